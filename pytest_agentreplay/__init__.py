@@ -1,0 +1,1 @@
+"""Record a test's calls to LLM providers once, and replay them offline."""

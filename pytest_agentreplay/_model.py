@@ -1,0 +1,121 @@
+"""The values that every layer shares. None of them knows an HTTP client or a provider."""
+
+from __future__ import annotations
+
+import enum
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+Headers = tuple[tuple[str, str], ...]
+"""Lower-case names with their values. A name may repeat."""
+
+
+class Edit(NamedTuple):
+    """Put `text` in the place of `[start:end]`."""
+
+    start: int
+    end: int
+    text: str
+
+
+Editor = Callable[[str], Sequence[Edit]]
+"""Says what to change in a text: in order, without overlaps."""
+
+
+def apply_edits(text: str, edits: Sequence[Edit]) -> str:
+    if not edits:
+        return text
+    pieces, done = [], 0
+    for start, end, replacement in edits:
+        pieces += text[done:start], replacement
+        done = end
+    return "".join(pieces) + text[done:]
+
+
+def without_overlaps(edits: list[Edit]) -> list[Edit]:
+    """In order. Of two that overlap, the earlier stays, and then the longer."""
+    kept: list[Edit] = []
+    for edit in sorted(edits, key=lambda edit: (edit.start, -edit.end)):
+        if not kept or edit.start >= kept[-1].end:
+            kept.append(edit)
+    return kept
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """What was sent. Header names are lower-case."""
+
+    method: str
+    url: str
+    headers: Mapping[str, str]
+    body: bytes = b""
+
+    def json(self) -> Any:
+        return json.loads(self.body)
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    """What came back, with any compression undone."""
+
+    status: int
+    headers: Headers = ()
+    body: bytes = b""
+    reason: str = ""
+    """The status line's phrase, where it is not the usual one."""
+    http_version: str = "HTTP/1.1"
+
+    def header(self, name: str) -> str:
+        """The first value of a header, or an empty string."""
+        name = name.lower()
+        for key, value in self.headers:
+            if key == name:
+                return value
+        return ""
+
+    def json(self) -> Any:
+        return json.loads(self.body)
+
+
+FailureKind = Literal[
+    "connect", "connect_timeout", "read", "read_timeout", "write", "write_timeout",
+    "pool_timeout", "protocol", "proxy", "tls", "decoding",
+]  # fmt: skip
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """A transport error, in terms that every client can raise again."""
+
+    kind: FailureKind
+    message: str
+    name: str = ""
+    """The class that the recording client raised. Adapters look it up in a table of their own."""
+
+
+class Ending(str, enum.Enum):
+    """How far a response got."""
+
+    COMPLETE = "complete"
+    FAILED = "failed"
+    """A transport error came before the response, or in the middle of it."""
+    ABANDONED = "abandoned"
+    """The caller closed it unread."""
+    CANCELLED = "cancelled"
+    """The caller gave up while it was waiting."""
+    OPEN = "open"
+    """It was still going when its test ended."""
+
+
+class Key(NamedTuple):
+    content_hash: str
+    occurrence: int
+    parent: str = ""
+    """The `name` of the key of the recorded function that this call was made in."""
+
+    @property
+    def name(self) -> str:
+        own = f"{self.content_hash[:16]}.{self.occurrence}"
+        return f"{self.parent}/{own}" if self.parent else own
