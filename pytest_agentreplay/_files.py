@@ -1,0 +1,173 @@
+"""File writes that survive other writers and `kill -9`. Every failure is an `OSError`.
+
+A reader never needs the lock: it sees a whole old file or a whole new one, and at
+worst a torn last line.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+if sys.platform == "win32":
+    import msvcrt
+    import time
+
+    # Windows locks keep readers out too, so the locked byte lies past any content.
+    _FAR_BYTE = 2**31 - 2
+
+    def _lock(file: BinaryIO) -> None:
+        file.seek(_FAR_BYTE)
+        while True:
+            try:
+                return msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+            except PermissionError:
+                time.sleep(0.005)
+
+    def _unlock(file: BinaryIO) -> None:
+        file.seek(_FAR_BYTE)
+        msvcrt.locking(file.fileno(), msvcrt.LK_UNLCK, 1)
+
+else:
+    import fcntl
+
+    def _lock(file: BinaryIO) -> None:
+        fcntl.flock(file, fcntl.LOCK_EX)
+
+    def _unlock(file: BinaryIO) -> None:
+        # Closing is not enough: a forked child would keep the lock alive.
+        fcntl.flock(file, fcntl.LOCK_UN)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[BinaryIO]:
+    """Open `path` to read and append, at its start, shutting out threads and processes.
+
+    The file and its folders are created if need be. The lock is not reentrant.
+    """
+    while True:
+        with _open(path) as file:
+            _lock(file)
+            try:
+                if _is_at(file, path):
+                    file.seek(0)
+                    yield file
+                    return
+            finally:
+                _unlock(file)
+
+
+def append(file: BinaryIO, data: bytes) -> None:
+    """Add `data` in one write, on a line of its own even if the last line is torn."""
+    if data and file.seek(0, os.SEEK_END):
+        file.seek(-1, os.SEEK_END)
+        if file.read(1) != b"\n":
+            data = b"\n" + data
+    _write(file, data)
+
+
+def replace(path: Path, data: bytes) -> None:
+    """Give `path` this content, atomically and durably, keeping its mode and any symlink.
+
+    The caller may hold `locked(path)`; that handle, and its lock, stay with the old content.
+    """
+    target = Path(os.path.realpath(path))
+    # A fixed name, so that the next rewrite reuses what a killed one left behind, and a
+    # short one, since the target's may be as long as the file system allows.
+    temporary = target.with_name(f".{zlib.crc32(os.fsencode(target.name)):08x}.tmp")
+    if temporary.is_symlink():
+        temporary.unlink()
+    with locked(temporary) as file:
+        try:
+            file.truncate(0)
+            with suppress(FileNotFoundError):
+                temporary.chmod(stat.S_IMODE(target.stat().st_mode))
+            _write(file, data)
+            os.fsync(file.fileno())
+            _rename(temporary, target)
+        except BaseException:
+            if _is_at(file, temporary):
+                with suppress(OSError):
+                    temporary.unlink()
+            raise
+
+
+def move(source: Path, target: Path) -> None:
+    """Put `source` in the place of `target`, atomically and durably."""
+    # Windows syncs only a file that is open for writing.
+    with open(source, "r+b" if sys.platform == "win32" else "rb") as file:
+        os.fsync(file.fileno())
+    _rename(source, target)
+
+
+def _open(path: Path) -> BinaryIO:
+    try:
+        return open(path, "a+b", buffering=0, opener=_opener)
+    except FileNotFoundError:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return open(path, "a+b", buffering=0, opener=_opener)
+
+
+def _opener(path: str, flags: int) -> int:
+    if sys.platform == "win32":
+        import _winapi
+
+        # Unlike `open`, allow a rename or removal while the file is held.
+        share_read_write_delete, open_always = 7, 4
+        access = _winapi.GENERIC_READ | _winapi.GENERIC_WRITE
+        handle = _winapi.CreateFile(path, access, share_read_write_delete, 0, open_always, 0, 0)
+        return msvcrt.open_osfhandle(handle, os.O_APPEND | os.O_NOINHERIT)
+    else:
+        return os.open(path, flags, 0o666)
+
+
+def _is_at(file: BinaryIO, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), os.stat(path))
+    except FileNotFoundError:
+        return False
+
+
+def _write(file: BinaryIO, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        written = file.write(rest)
+        if not written:
+            raise OSError(errno.EIO, "The file takes no more data", file.name)
+        rest = rest[written:]
+
+
+def _rename(source: Path, target: Path) -> None:
+    if sys.platform == "win32":
+        _rename_over_open_file(source, target)
+    else:
+        os.replace(source, target)
+        # The rename is done, and some file systems cannot sync a folder.
+        with suppress(OSError):
+            folder = os.open(target.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+
+
+def _rename_over_open_file(source: Path, target: Path) -> None:
+    """Windows renames an open file, but not over one: then the old one steps aside first."""
+    try:
+        os.replace(source, target)
+    except PermissionError:
+        aside = target.with_name(f".{os.urandom(4).hex()}.old")
+        os.replace(target, aside)
+        try:
+            os.replace(source, target)
+        except OSError:
+            os.replace(aside, target)
+            raise
+        aside.unlink()
