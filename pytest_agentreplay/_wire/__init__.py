@@ -1,0 +1,1 @@
+"""The formats that bodies travel in. Nothing here does I/O."""

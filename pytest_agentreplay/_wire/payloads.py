@@ -1,0 +1,89 @@
+"""The JSON documents in a response, however it is framed."""
+
+from __future__ import annotations
+
+import binascii
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from pytest_agentreplay._wire import eventstream, sse
+
+_BETWEEN_DOCUMENTS = re.compile(r"[\s,\x1e]*")
+_NOT_JSON = (ValueError, msgspec.DecodeError, RecursionError)
+
+
+def json_payloads(body: bytes, content_type: str) -> list[Any]:
+    """In order, leaving out what is cut off or is not JSON. An array gives its items.
+
+    The bytes decide the framing, since gateways mislabel it; the content type only breaks a tie.
+    """
+    if eventstream.is_stream(body):
+        return [found for frame in eventstream.decode(body)[0] for found in _in_frame(frame)]
+    body = body.removeprefix(b"\xef\xbb\xbf")
+    if not sse.is_stream(body):
+        if whole := _parsed(body):
+            return whole[0] if isinstance(whole[0], list) else whole
+        if body.lstrip().startswith((b"{", b"[", b"\x1e")):
+            return list(_one_after_another(body.decode(errors="replace")))
+        if "event-stream" not in content_type.lower():
+            return [found for line in body.splitlines() for found in _object(line)]
+    return [found for event in sse.events(body) for found in _in_event(event.data)]
+
+
+def wrapped_chunk(document: Any) -> bytes | None:
+    """The model's own event, which Bedrock's invoke API sends as base64."""
+    if isinstance(document, dict) and isinstance(document.get("bytes"), str):
+        try:
+            return binascii.a2b_base64(document["bytes"])
+        except ValueError:
+            return None
+    return None
+
+
+def _parsed(text: bytes | str) -> list[Any]:
+    """One document or none, since `null` is a document too."""
+    try:
+        return [msgspec.json.decode(text)]
+    except _NOT_JSON:
+        try:
+            return [json.loads(text)]  # Slower, but it takes NaN and half a surrogate pair.
+        except _NOT_JSON:
+            return []
+
+
+def _object(line: bytes) -> list[Any]:
+    return _parsed(line) if line.startswith(b"{") else []
+
+
+def _in_event(data: str) -> list[Any]:
+    # Some servers leave out the blank line between events.
+    return _parsed(data) or [found for line in data.split("\n") for found in _object(line.encode())]
+
+
+def _in_frame(frame: eventstream.Frame) -> list[Any]:
+    kind = frame.header(":event-type") or frame.header(":exception-type")
+    documents = _parsed(frame.payload)
+    if documents and (chunk := wrapped_chunk(documents[0])) and (inner := _parsed(chunk)):
+        return inner
+    return [{kind: document} for document in documents]
+
+
+def _one_after_another(text: str) -> Iterator[Any]:
+    """NDJSON, or an array without its end."""
+    text, decoder = text.strip(), json.JSONDecoder()
+    first_line = text.partition("\n")[0]
+    if not text.startswith("[") and _parsed(first_line.lstrip("\x1e")):
+        for line in text.split("\n"):
+            yield from _parsed(line.lstrip("\x1e"))
+        return
+    position = int(text.startswith("[") and not _parsed(first_line))
+    while gap := _BETWEEN_DOCUMENTS.match(text, position):
+        try:
+            document, position = decoder.raw_decode(text, gap.end())
+        except _NOT_JSON:
+            return
+        yield document
