@@ -1,0 +1,1 @@
+"""The cassettes of vcrpy, pytest-recording and cassetter."""
