@@ -22,7 +22,6 @@ else:
 
 GZIP_MAGIC = b"\x1f\x8b"
 
-_TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep"
 _CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |$)", re.MULTILINE)
 # The TOML parser's time and memory grow with the square of the number of parts in a key.
 _DEEP_TOML_KEY = re.compile(
@@ -47,7 +46,7 @@ def load(path: Path) -> Any:
             return _json(text)
         return safe_yaml.load(text)
     except RecursionError:
-        raise LimitError(_TOO_DEEP) from None
+        raise safe_yaml.too_deep() from None
 
 
 def _content(path: Path) -> bytes:
@@ -98,7 +97,7 @@ def _json(text: str) -> Any:
 
 def _toml(text: str) -> Any:
     if _DEEP_TOML_KEY.search(text):
-        raise LimitError(_TOO_DEEP)
+        raise safe_yaml.too_deep()
     try:
         return _shallow(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
@@ -114,4 +113,4 @@ def _shallow(document: Any) -> Any:
         if not parents:
             return document
         level = [v for p in parents for v in (p.values() if isinstance(p, dict) else p)]
-    raise LimitError(_TOO_DEEP)
+    raise safe_yaml.too_deep()

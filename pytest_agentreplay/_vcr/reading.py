@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime, timezone
 from email.utils import parsedate_to_datetime
 from pathlib import Path
@@ -194,13 +195,13 @@ def _line(value: Any, what: str) -> str:
 
 
 def _time(recorded_at: Any, response: Response) -> datetime | None:
-    try:
-        if recorded_at:
-            # Python 3.10 reads neither `Z` nor a fraction of other than 3 or 6 digits.
-            text = re.sub(r"\.(\d+)", lambda m: f".{m[1]:0<6.6}", str(recorded_at))
-            time = datetime.fromisoformat(text.replace("Z", "+00:00"))
-        else:
-            time = parsedate_to_datetime(response.header("date"))
-    except (ValueError, OverflowError):
-        return None
-    return time if time.tzinfo else time.replace(tzinfo=timezone.utc)
+    # Python 3.10 reads neither `Z` nor a fraction of other than 3 or 6 digits.
+    stamp = re.sub(r"\.(\d+)", lambda m: f".{m[1]:0<6.6}", str(recorded_at)).replace("Z", "+00:00")
+    for parse, text in (
+        (datetime.fromisoformat, stamp),
+        (parsedate_to_datetime, response.header("date")),
+    ):
+        with suppress(ValueError, OverflowError):
+            time = parse(text)
+            return time if time.tzinfo else time.replace(tzinfo=timezone.utc)
+    return None

@@ -40,6 +40,8 @@ def load(text: str) -> Any:
     try:
         return builder.document()
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # libyaml looks ahead, and may notice first
+            raise too_deep() from None
         line = error.problem_mark.line + 1 if error.problem_mark else builder.line
         raise ValueError(f"line {line} is not valid YAML: {error.problem}") from None
     except yaml.YAMLError:
@@ -128,9 +130,13 @@ class _Builder:
         return anchored.value, anchored.levels
 
 
+def too_deep() -> LimitError:
+    return LimitError(f"it is nested more than {MAX_NESTING} levels deep")
+
+
 def _check_depth(depth: int) -> None:
     if depth > MAX_NESTING:
-        raise LimitError(f"it is nested more than {MAX_NESTING} levels deep")
+        raise too_deep()
 
 
 def _scalar(text: str, tag: str, quoted: bool) -> Any:
