@@ -17,11 +17,27 @@ from pathlib import Path
 from typing import BinaryIO
 
 if sys.platform == "win32":
+    import ctypes
     import msvcrt
     import time
+    from ctypes.wintypes import DWORD, HANDLE, LPCWSTR, LPVOID
+
+    _create_file = ctypes.WinDLL("kernel32", use_last_error=True).CreateFileW
+    _create_file.argtypes = LPCWSTR, DWORD, DWORD, LPVOID, DWORD, DWORD, HANDLE
+    _create_file.restype = HANDLE
 
     # Windows locks keep readers out too, so the locked byte lies past any content.
     _FAR_BYTE = 2**31 - 2
+
+    def _opener(path: str, flags: int) -> int:
+        """Unlike `os.open`, let the file be renamed or removed while it is held."""
+        read_and_write, share_all, open_always, normal = 0xC0000000, 7, 4, 0x80
+        handle = _create_file(
+            os.fspath(path), read_and_write, share_all, None, open_always, normal, None
+        )
+        if handle == HANDLE(-1).value:
+            raise ctypes.WinError(ctypes.get_last_error())
+        return msvcrt.open_osfhandle(handle, os.O_APPEND | os.O_NOINHERIT)
 
     def _lock(file: BinaryIO) -> None:
         file.seek(_FAR_BYTE)
@@ -37,6 +53,8 @@ if sys.platform == "win32":
 
 else:
     import fcntl
+
+    _opener = None
 
     def _lock(file: BinaryIO) -> None:
         fcntl.flock(file, fcntl.LOCK_EX)
@@ -87,10 +105,11 @@ def replace(path: Path, data: bytes) -> None:
     with locked(temporary) as file:
         try:
             file.truncate(0)
-            with suppress(FileNotFoundError):
-                temporary.chmod(stat.S_IMODE(target.stat().st_mode))
+            # Writable for now, or a left-over could not be opened again.
+            _copy_mode(target, temporary, stat.S_IWUSR)
             _write(file, data)
             os.fsync(file.fileno())
+            _copy_mode(target, temporary)
             _rename(temporary, target)
         except BaseException:
             if _is_at(file, temporary):
@@ -115,17 +134,9 @@ def _open(path: Path) -> BinaryIO:
         return open(path, "a+b", buffering=0, opener=_opener)
 
 
-def _opener(path: str, flags: int) -> int:
-    if sys.platform == "win32":
-        import _winapi
-
-        # Unlike `open`, allow a rename or removal while the file is held.
-        share_read_write_delete, open_always = 7, 4
-        access = _winapi.GENERIC_READ | _winapi.GENERIC_WRITE
-        handle = _winapi.CreateFile(path, access, share_read_write_delete, 0, open_always, 0, 0)
-        return msvcrt.open_osfhandle(handle, os.O_APPEND | os.O_NOINHERIT)
-    else:
-        return os.open(path, flags, 0o666)
+def _copy_mode(source: Path, target: Path, extra: int = 0) -> None:
+    with suppress(FileNotFoundError):
+        target.chmod(stat.S_IMODE(source.stat().st_mode) | extra)
 
 
 def _is_at(file: BinaryIO, path: Path) -> bool:

@@ -1,0 +1,152 @@
+import io
+import os
+import stat
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from pytest_agentreplay import _files
+from pytest_agentreplay._files import append, locked, move, replace
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes, links or signals")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "data.jsonl"
+
+
+def python(code, *args):
+    prelude = "import os, sys, pathlib\nfrom pytest_agentreplay._files import *\n"
+    prelude += "path = pathlib.Path(sys.argv[1])\n"
+    return subprocess.Popen([sys.executable, "-c", prelude + code, *map(str, args)])
+
+
+def test_locking_creates_the_file_and_its_folders_and_nothing_else(tmp_path):
+    path = tmp_path / "a" / "b" / "data"
+    with locked(path) as file:
+        append(file, b"one\n")
+        assert os.listdir(path.parent) == ["data"]
+        assert path.read_bytes() == b"one\n"
+    with locked(path) as file:
+        assert file.read() == b"one\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [(b"", b"new\n"), (b"a\n", b"a\nnew\n"), (b"a\r\n", b"a\r\nnew\n"), (b"to", b"to\nnew\n")],
+)
+def test_an_append_starts_on_its_own_line(path, before, after):
+    path.write_bytes(before)
+    with locked(path) as file:
+        append(file, b"new\n")
+    assert path.read_bytes() == after
+
+
+def test_a_short_write_is_continued():
+    class Narrow(io.BytesIO):
+        def write(self, data):
+            return super().write(data[:3])
+
+    file = Narrow(b"torn")
+    append(file, b"a longer line\n")
+    assert file.getvalue() == b"torn\na longer line\n"
+
+
+def test_no_update_is_lost_among_threads_and_processes_that_append_and_rewrite(path):
+    code = """
+from concurrent.futures import ThreadPoolExecutor
+def add(turn):
+    with locked(path) as file:
+        old = file.read()
+        line = b"%d\\n" % len(old.split())
+        replace(path, old + line) if turn % 5 == 0 else append(file, line)
+list(ThreadPoolExecutor(4).map(add, range(60)))
+"""
+    assert [child.wait() for child in [python(code, path) for _ in range(3)]] == [0, 0, 0]
+    assert [int(line) for line in path.read_bytes().split()] == list(range(180))
+    assert os.listdir(path.parent) == [path.name]
+
+
+def test_a_waiter_appends_to_the_file_that_replaced_the_one_it_opened(path, monkeypatch):
+    opened, lock = threading.Event(), _files._lock
+
+    def add():
+        with locked(path) as file:
+            append(file, b"waiter\n")
+
+    with ThreadPoolExecutor(1) as pool:
+        with locked(path):
+            monkeypatch.setattr(_files, "_lock", lambda file: (opened.set(), lock(file)))
+            waiter = pool.submit(add)
+            assert opened.wait(30)
+            replace(path, b"rewritten\n")
+        waiter.result()
+    assert path.read_bytes() == b"rewritten\nwaiter\n"
+
+
+def test_rewrites_that_race_without_the_lock_never_mix(path):
+    versions = [bytes([65 + n]) * (50_000 + n) for n in range(12)]
+
+    def rewrite(data):
+        replace(path, data)
+        return path.read_bytes()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(rewrite, versions)) <= set(versions)
+    assert os.listdir(path.parent) == [path.name]
+
+
+@posix_only
+@pytest.mark.parametrize("mode", [0o600, 0o664, 0o444])
+def test_a_rewrite_keeps_the_mode_and_the_symlink(path, mode):
+    path.write_bytes(b"old")
+    path.chmod(mode)
+    link = path.with_name("link")
+    link.symlink_to(path.name)
+    replace(link, b"new")
+    assert link.is_symlink()
+    assert (path.read_bytes(), stat.S_IMODE(path.stat().st_mode)) == (b"new", mode)
+
+
+@posix_only
+def test_a_rewrite_that_runs_out_of_room_changes_nothing(path):
+    path.write_bytes(b"old")
+    code = """
+import resource
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+try:
+    replace(path, bytes(5000))
+except OSError:
+    sys.exit(7)
+"""
+    assert python(code, path).wait() == 7
+    assert (path.read_bytes(), os.listdir(path.parent)) == (b"old", [path.name])
+
+
+def test_the_next_rewrite_clears_up_after_a_killed_one(path):
+    path.write_bytes(b"old")
+    assert python("os.fsync = lambda _: os._exit(9)\nreplace(path, bytes(99))", path).wait() == 9
+    assert (path.read_bytes(), len(os.listdir(path.parent))) == (b"old", 2)
+    replace(path, b"new")
+    assert (path.read_bytes(), os.listdir(path.parent)) == (b"new", [path.name])
+
+
+@posix_only
+def test_a_file_with_the_longest_name_can_be_rewritten(tmp_path):
+    path = tmp_path / ("n" * 255)
+    replace(path, b"new")
+    assert path.read_bytes() == b"new"
+
+
+def test_a_move_takes_the_place_of_the_target_or_leaves_it_alone(path):
+    source = path.with_name("data.new")
+    source.write_bytes(b"new")
+    path.write_bytes(b"old")
+    move(source, path)
+    with pytest.raises(FileNotFoundError):
+        move(source, path)
+    assert (path.read_bytes(), os.listdir(path.parent)) == (b"new", [path.name])
