@@ -62,10 +62,30 @@ def encode(frames: Iterable[Frame]) -> bytes:
     pieces: list[bytes] = []
     for frame in frames:
         total = _PRELUDE.size + len(frame.headers) + len(frame.payload) + _CHECKSUM_SIZE
-        lengths = struct.pack(">II", total, len(frame.headers))
-        message = lengths + _checksum(lengths) + frame.headers + frame.payload
+        message = _prelude(total, len(frame.headers)) + frame.headers + frame.payload
         pieces += message, _checksum(message)
     return b"".join(pieces)
+
+
+def split_broken(rest: bytes) -> tuple[bytes, bytes, bytes]:
+    """What `decode` left over, as the bytes before the payload, the payload, and those after."""
+    lengths = _lengths(rest, 0)
+    if lengths is None:
+        return b"", b"", rest
+    start, end = _PRELUDE.size + lengths[1], lengths[0] - _CHECKSUM_SIZE
+    return rest[:start], rest[start:end], rest[end:]
+
+
+def resized(head: bytes, growth: int) -> bytes:
+    """The start of a broken frame whose payload grew, so that it lacks just what it lacked."""
+    if not growth:
+        return head
+    total, headers, _ = _PRELUDE.unpack_from(head)
+    return _prelude(min(total + growth, 2**32 - 1), headers) + head[_PRELUDE.size :]
+
+
+def _prelude(total: int, headers: int) -> bytes:
+    return _PRELUDE.pack(total, headers, crc32(struct.pack(">II", total, headers)))
 
 
 def _lengths(body: bytes, start: int) -> tuple[int, int] | None:

@@ -34,7 +34,7 @@ def json_payloads(body: bytes, content_type: str) -> list[Any]:
     return [found for event in sse.events(body) for found in _in_event(event.data)]
 
 
-def wrapped_chunk(document: Any) -> bytes | None:
+def _wrapped_chunk(document: Any) -> bytes | None:
     """The model's own event, which Bedrock's invoke API sends as base64."""
     if isinstance(document, dict) and isinstance(document.get("bytes"), str):
         try:
@@ -67,7 +67,7 @@ def _in_event(data: str) -> list[Any]:
 def _in_frame(frame: eventstream.Frame) -> list[Any]:
     kind = frame.header(":event-type") or frame.header(":exception-type")
     documents = _parsed(frame.payload)
-    if documents and (chunk := wrapped_chunk(documents[0])) and (inner := _parsed(chunk)):
+    if documents and (chunk := _wrapped_chunk(documents[0])) and (inner := _parsed(chunk)):
         return inner
     return [{kind: document} for document in documents]
 
