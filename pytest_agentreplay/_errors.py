@@ -21,6 +21,7 @@ class Halt(BaseException):
         super().__init__(message)
         self.cause = cause or message.partition("\n")[0]
         """A few words, equal for all that have the same cure."""
+        self.phase = ""
 
 
 class CassetteMiss(Halt):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import json
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -27,7 +28,8 @@ Editor = Callable[[str], Sequence[Edit]]
 def apply_edits(text: str, edits: Sequence[Edit]) -> str:
     if not edits:
         return text
-    pieces, done = [], 0
+    pieces: list[str] = []
+    done = 0
     for start, end, replacement in edits:
         pieces += text[done:start], replacement
         done = end
@@ -79,6 +81,25 @@ class Response:
         return json.loads(self.body)
 
 
+BodyKind = Literal["none", "json", "form", "multipart", "text", "binary"]
+
+
+@dataclass(slots=True)
+class Content:
+    """What a request means: all that is hashed, without credentials or noise.
+
+    The body is a JSON value, whatever its kind. `docs/format.md` has the details.
+    """
+
+    method: str
+    url: str
+    """Without the query, and without a loopback port."""
+    query: dict[str, Any]
+    headers: dict[str, str]
+    kind: BodyKind
+    body: Any
+
+
 FailureKind = Literal[
     "connect", "connect_timeout", "read", "read_timeout", "write", "write_timeout",
     "pool_timeout", "protocol", "proxy", "tls", "decoding",
@@ -109,13 +130,19 @@ class Ending(str, enum.Enum):
     """It was still going when its test ended."""
 
 
-class Key(NamedTuple):
-    content_hash: str
-    occurrence: int
-    parent: str = ""
-    """The `name` of the key of the recorded function that this call was made in."""
+class Mode(str, enum.Enum):
+    AUTO = "auto"
+    REPLAY = "replay"
+    RECORD = "record"
+    FRESH = "fresh"
+    OFF = "off"
+
+    def __str__(self) -> str:
+        return self.value
 
     @property
-    def name(self) -> str:
-        own = f"{self.content_hash[:16]}.{self.occurrence}"
-        return f"{self.parent}/{own}" if self.parent else own
+    def may_record(self) -> bool:
+        """Whether any test could make a live call."""
+        if self is Mode.AUTO:
+            return os.environ.get("CI", "").strip().lower() in ("", "0", "false")
+        return self is not Mode.REPLAY

@@ -1,0 +1,93 @@
+"""What is known about endpoints: model APIs, telemetry, cached downloads and token services."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from ._hosts import HostRule, Target
+
+MODEL_PATHS = re.compile(
+    r"""(?x)
+      /chat/completions(?:/|$)
+    | /v\d\w*/(?:completions|embeddings|responses|moderations|rerank|realtime)(?:/|$)
+    | /v\d\w*/(?:audio/(?:speech|transcriptions|translations)|images/(?:generations|edits))$
+    | /v\d\w*/messages/(?:count_tokens|batches)
+    | /openai/(?:deployments|responses)(?:/|$)
+    | :(?:generateContent|streamGenerateContent|countTokens|embedContent|batchEmbedContents
+        |rawPredict|streamRawPredict)$
+    | BidiGenerateContent
+    | /model/.+/(?:converse|converse-stream|invoke|invoke-with-response-stream)$
+    """
+)
+COMMON_PATHS = re.compile(
+    r"/(?:messages|chat|generate|embed|embeddings|completions?|responses|rerank|api/show)/?$"
+)
+"""A user's own service may have these too, so the body must name a model."""
+
+TELEMETRY = """
+    api.openai.com/v1/traces api.smith.langchain.com *.api.smith.langchain.com
+    *.langfuse.com/api/public/ingestion *.langfuse.com/api/public/otel
+    logfire-*.pydantic.dev/v1/traces logfire-*.pydantic.dev/v1/metrics
+    logfire-*.pydantic.dev/v1/logs logfire-*.pydantic.dev/v1/info
+    *.i.posthog.com app.posthog.com/batch app.posthog.com/capture *.ingest.sentry.io
+    *.ingest.*.sentry.io telemetry.crewai.com api.agentops.ai otlp.agentops.ai
+    statsig.anthropic.com api.segment.io huggingface.co/api/telemetry
+"""
+LANGSMITH_INTAKE = re.compile(r"/(?:info|runs|runs/(?:multipart|batch)|otel/.*)$")
+
+DOWNLOADS = """
+    openaipublic.blob.core.windows.net raw.githubusercontent.com/BerriAI/litellm
+    raw.githubusercontent.com/pydantic/genai-prices raw.githubusercontent.com/nltk/nltk_data
+    cdn-lfs*.huggingface.co cdn-lfs*.hf.co *.cdn.hf.co *.xethub.hf.co
+    chroma-onnx-models.s3.amazonaws.com storage.googleapis.com/cohere-public/tokenizers
+"""
+HUB_FILES = re.compile(r"/resolve(?:-cache)?/|^/api/(?:models|datasets)/[^/]+/[^/]+(?:/|$)")
+
+CLOUD_TOKEN_HOSTS = ("oauth2.googleapis.com", "sts.googleapis.com", "login.microsoftonline.com")
+
+
+def is_model_path(path: str) -> bool:
+    return MODEL_PATHS.search(path) is not None
+
+
+def may_be_model_path(path: str) -> bool:
+    return COMMON_PATHS.search(path) is not None
+
+
+def names_a_model(body: object) -> bool:
+    return isinstance(body, dict) and isinstance(body.get("model"), str)
+
+
+def is_telemetry(target: Target) -> bool:
+    if target.host.endswith("smith.langchain.com"):
+        # Prompts and data sets come from the same host, and they do feed a test.
+        return _listed(TELEMETRY, target) and LANGSMITH_INTAKE.search(target.path) is not None
+    return _listed(TELEMETRY, target)
+
+
+def is_download(target: Target) -> bool:
+    if target.host == "huggingface.co":
+        return HUB_FILES.search(target.path) is not None
+    return _listed(DOWNLOADS, target)
+
+
+def is_token_exchange(target: Target, body: object) -> bool:
+    if not isinstance(body, dict):
+        return False
+    if target.host.startswith("sts.") and target.host.endswith(".amazonaws.com"):
+        return str(body.get("Action")).startswith(("AssumeRole", "GetSessionToken"))
+    return "grant_type" in body or target.path.endswith(":generateAccessToken")
+
+
+def _listed(table: str, target: Target) -> bool:
+    # Comparing the ends first spares most hosts the compiling of every wildcard.
+    return any(
+        target.host.endswith(rule.host.rpartition("*")[2]) and rule.covers(target)
+        for rule in _rules(table)
+    )
+
+
+@lru_cache
+def _rules(table: str) -> list[HostRule]:
+    return [HostRule.parse(entry) for entry in table.split()]
