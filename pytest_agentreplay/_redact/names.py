@@ -1,0 +1,84 @@
+"""Which headers, parameters, fields and variables hold secrets, going by their names."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from .._variables import PLACEHOLDER
+from . import REDACTED
+
+ACCOUNT_HEADERS = frozenset(
+    """openai-organization openai-project anthropic-organization-id anthropic-workspace-id
+    chatgpt-account-id x-goog-user-project x-ms-client-principal-id""".split()
+)
+CREDENTIAL_FIELDS = frozenset(
+    """api_key apikey apiKey api-key x-api-key authorization_token access_token accessToken
+    refresh_token refreshToken id_token client_secret clientSecret client_assertion
+    subject_token aws_secret_access_key aws_session_token WebIdentityToken""".split()
+)
+GRANT_FIELDS = frozenset(["assertion", "code", "code_verifier", "password", "client_id"])
+"""Credentials only beside a `grant_type`."""
+
+_CREDENTIAL_PARAMETERS = frozenset(
+    """api_key apikey api-key access_token auth_token client_secret subscription-key
+    password awsaccesskeyid""".split()
+)
+_SIGNING_PARAMETER = re.compile(
+    r"x-(?:amz|goog)-(?:signature|credential|security-token|date|expires|algorithm|signedheaders)"
+)
+_AMBIGUOUS_PARAMETERS = frozenset(["key", "token", "sig", "signature", "secret", "auth", "appid"])
+_SECRET_VARIABLE = re.compile(
+    r"(?:^|_)(?:(?P<bare>KEY)|(?:API|ACCESS|PRIVATE)_?KEY(?:_ID)?|TOKEN|SECRET|PASS(?:WORD|WD|PHRASE)?"
+    r"|PGPASSWORD|CREDENTIALS?|PAT|AUTH|ORG(?:ANIZATION)?_ID|OPENAI_PROJECT_ID)(?:_|$)"
+)
+_NOT_THE_SECRET = re.compile(r"_(?:FILE|PATH|DIR|SOCK|URL|URI|HOST|NAME|TYPE|MODE|ENDPOINT|MODEL)$")
+
+
+def could_be_secret(value: str) -> bool:
+    """False for words such as `test`, `postgres` or `not-needed`."""
+    if len(value) < 8 or REDACTED in value:
+        return False
+    if len(value) >= 16 and " " not in value:
+        return True
+    return re.search(r"\d.*[^\W\d]|[^\W\d].*\d|[a-z][A-Z]|[^\w. -]", value) is not None
+
+
+def looks_random(value: str) -> bool:
+    return (
+        len(value) >= 16 and re.search(r"\d.*[A-Za-z]|[A-Za-z].*\d|[a-z][A-Z]", value) is not None
+    )
+
+
+@lru_cache(maxsize=512)
+def is_secret_header(name: str) -> bool:
+    if name in ACCOUNT_HEADERS:
+        return True
+    if name.startswith(("sec-websocket-", "access-control-", "www-", "proxy-authenticate")):
+        return False
+    if re.search("idempotency|page|next|continuation|cache|partition|sync", name):
+        return False
+    ending = r"(?:^|[-_])(?:authorization|auth|cookie|(?:api)?key|token|secret|password|signature)$"
+    return re.search(ending, name) is not None
+
+
+def is_credential_parameter(name: str, value: str, *, to_model: bool) -> bool:
+    name = name.lower()
+    if name in _CREDENTIAL_PARAMETERS or _SIGNING_PARAMETER.fullmatch(name):
+        return True
+    if name not in _AMBIGUOUS_PARAMETERS:
+        return False
+    # Elsewhere `?key=colour` may well name what is asked for.
+    stand_in = rf"(?i)^$|{REDACTED}|{PLACEHOLDER}|^(?:none|test|test.?key)$|dummy|fake|^sk-"
+    return to_model or looks_random(value) or re.search(stand_in, value) is not None
+
+
+def is_secret_variable(name: str, value: str) -> bool:
+    name = name.upper()
+    matches = list(_SECRET_VARIABLE.finditer(name))
+    if not matches or _NOT_THE_SECRET.search(name) or re.match(r"[/~.]\S*/|[A-Za-z]:\\", value):
+        return False
+    # `SORT_KEY` and `CACHE_KEY` hold no secrets, so a bare `KEY` needs a value that looks like one.
+    return (
+        looks_random(value) if all(match["bare"] for match in matches) else could_be_secret(value)
+    )

@@ -1,0 +1,172 @@
+"""The secrets that one test is known to have, and where they stand in a text."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import hashlib
+import json
+import os
+import re
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from urllib.parse import quote, quote_plus, unquote
+
+from .._model import Edit, Response, apply_edits, without_overlaps
+from . import REDACTED
+from .names import could_be_secret, is_secret_header, is_secret_variable, looks_random
+
+Finder = Callable[..., Iterable[Iterable[str]]]
+"""The `pytest_agent_replay_redact` hook."""
+
+_TOKEN_NAMES = (
+    "access_token|refresh_token|id_token|client_secret|api_key|accessToken|refreshToken"
+    "|[Ss]ecretAccessKey|[Ss]essionToken"
+)
+_TOKEN_FIELD = rf'"(?:{_TOKEN_NAMES})"\s*:\s*("(?:[^"\\]|\\.)+")|<(?:{_TOKEN_NAMES})>([^<]+)<'
+_ACCOUNT_FIELD = r'"user_id"\s*:\s*"((?:user|org)_[A-Za-z0-9]{20,})"'
+_TOKEN_HINTS = (b"_token", b"Token", b"ecret", b"api_key", b"user_id")
+_SHORTEST = 4
+
+
+class Secrets:
+    def __init__(self, find: Finder, variables: Iterable[str] = ()) -> None:
+        self._find = find
+        self._variables = tuple(variables)
+        self._environment: object = None
+        self._values: set[str] = set()
+        self._spellings: tuple[str, ...] = ()
+        self._patterns: list[re.Pattern[str]] = []
+        self._headers_seen: set[str] = set()
+        self.version = 0
+        """Grows with each secret learnt. What was redacted before may hold the new one."""
+
+    def declare(self, value: str | re.Pattern[str]) -> None:
+        """Take `value` for a secret, however it looks."""
+        if isinstance(value, re.Pattern):
+            self._patterns.append(value)
+        elif len(value) < _SHORTEST or value in self._values or value in REDACTED:
+            return
+        else:
+            self._values.add(value)
+            self._spellings += _spellings(value)
+        self.version += 1
+
+    def learn(self, value: str) -> None:
+        """Take `value` for a secret, unless it is an ordinary word."""
+        if could_be_secret(value):
+            self.declare(value)
+
+    def learn_environment(self) -> None:
+        # Decoding the whole environment costs more than a replayed call, so compare it raw.
+        raw = getattr(os.environ, "_data", os.environ)
+        if raw == self._environment:
+            return
+        self._environment = dict(raw)
+        for name, value in dict(os.environ).items():
+            for secret in _secrets_in_variable(name, value):
+                self.declare(secret)
+        for name in self._variables:
+            self.declare(os.environ.get(name, "").strip())
+
+    def learn_headers(self, headers: Iterable[tuple[str, str]]) -> None:
+        for name, value in headers:
+            if is_secret_header(name) and value not in self._headers_seen:
+                self._headers_seen.add(value)
+                for secret in _secrets_in_header(name, value):
+                    self.learn(secret)
+
+    def learn_response(self, response: Response) -> None:
+        self.learn_headers(response.headers)
+        if not any(hint in response.body for hint in _TOKEN_HINTS):
+            return
+        text = response.body.decode(errors="replace")
+        for quoted, bare in re.findall(_TOKEN_FIELD, text):
+            with contextlib.suppress(ValueError):
+                self.learn(bare or json.loads(quoted))
+        for account in re.findall(_ACCOUNT_FIELD, text):
+            self.learn(account)
+        for token in re.findall(r"(?:^|&)(?:access|refresh|id)_token=([^&\s]+)", text):
+            self.learn(unquote(token))
+
+    def edits(self, text: str) -> list[Edit]:
+        if len(text) < _SHORTEST:
+            return []
+        found = {spelling for spelling in self._spellings if spelling in text}
+        for pieces in self._find(text=text):
+            found.update([pieces] if isinstance(pieces, str) else pieces)
+        spans = [match.span() for pattern in self._patterns for match in pattern.finditer(text)]
+        for secret in filter(None, found):
+            start = text.find(secret)
+            while start >= 0:
+                spans.append((start, start + len(secret)))
+                start = text.find(secret, start + len(secret))
+        return _merged(spans, text) if spans else []
+
+    def redact(self, text: str) -> str:
+        return apply_edits(text, self.edits(text))
+
+    def redact_binary(self, data: bytes) -> bytes:
+        """Keeps the length, which binary formats tend to depend on."""
+        for value in self._values:
+            secret = value.encode(errors="replace")
+            data = data.replace(secret, b"X" * len(secret))
+        return data
+
+    def redact_header(self, name: str, value: str) -> str:
+        if name == "set-cookie":
+            return re.sub(r"^([^=;]*=)[^;]+", rf"\g<1>{REDACTED}", value)
+        return REDACTED if is_secret_header(name) else self.redact(value)
+
+
+def fingerprint(secret: str) -> str:
+    """16 bits: enough to know a secret again where it stood, too few to work it out."""
+    return hashlib.sha256(b"agent-replay:" + secret.encode(errors="replace")).hexdigest()[:4]
+
+
+def _merged(spans: list[tuple[int, int]], text: str) -> list[Edit]:
+    """Secrets that overlap become one, so that no end of either is left."""
+    edits: list[Edit] = []
+    for start, end in sorted(spans):
+        if edits and start < edits[-1].end:
+            start, end = edits[-1].start, max(end, edits.pop().end)
+        if start < end:
+            edits.append(Edit(start, end, REDACTED))
+    return without_overlaps([edit for edit in edits if text[edit.start : edit.end] not in REDACTED])
+
+
+@lru_cache(maxsize=256)
+def _spellings(secret: str) -> tuple[str, ...]:
+    data = secret.encode(errors="replace")
+    escaped = json.dumps(secret)[1:-1]
+    forms = {secret, escaped, escaped.replace("/", "\\/"), quote(data, safe=""), quote_plus(data)}
+    if len(data) >= 12:
+        # In base64 a secret has three forms, by where it starts in a group of three bytes.
+        forms.add(base64.b64encode(data).decode())
+        for skipped in range(3):
+            whole_groups = data[skipped:][: (len(data) - skipped) // 3 * 3]
+            forms.add(base64.b64encode(whole_groups).decode())
+    return tuple(forms)
+
+
+@lru_cache(maxsize=2048)
+def _secrets_in_variable(name: str, value: str) -> tuple[str, ...]:
+    value = value.strip()
+    passwords = re.findall(r"://[^\s/:@]*:([^\s/@]+)@", value) if "@" in value else []
+    found = [password for password in map(unquote, passwords) if could_be_secret(password)]
+    return (*found, value) if is_secret_variable(name, value) else tuple(found)
+
+
+def _secrets_in_header(name: str, value: str) -> list[str]:
+    if name.endswith("cookie"):
+        cookies = value.split(";")[:1] if name == "set-cookie" else value.split(";")
+        values = (cookie.partition("=")[2].strip(' "') for cookie in cookies)
+        return list(filter(looks_random, values))
+    scheme, _, credentials = value.partition(" ")
+    if scheme.startswith("AWS4-"):
+        return re.findall(r"Credential=([^/]+)", credentials)
+    if scheme.lower() == "basic":
+        with contextlib.suppress(ValueError):
+            user, _, password = base64.b64decode(credentials).decode().partition(":")
+            return [credentials, password or user]
+    return [credentials.strip() or value]
