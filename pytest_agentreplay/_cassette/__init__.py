@@ -1,0 +1,1 @@
+"""The file: its lines, and how they are read and written. `docs/format.md` is the specification."""

@@ -1,0 +1,165 @@
+"""One line of a cassette. Requests and parts stay unparsed until somebody asks for them."""
+
+from __future__ import annotations
+
+import base64
+from http import HTTPStatus
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from .._model import Ending, Failure, Response
+from .._wire.folding import fold, unfold
+
+VERSION = 1
+ANSWER_TYPES = ("call", "step", "window")
+"""The lines that answer a key: a provider call, a recorded function, a window."""
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+ABSENT = Raw()
+
+
+class Key(Struct, frozen=True, omit_defaults=True):
+    content_hash: str
+    occurrence: Count
+    parent: str = ""
+    """The `name` of the key of what this call was made within."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.parent and self.parent + '/'}{self.content_hash[:16]}.{self.occurrence}"
+
+
+class StoredResponse(Struct, omit_defaults=True):
+    status: Annotated[int, msgspec.Meta(ge=100, le=999)]
+    text: str | None = None
+    stream: list[Any] | None = None
+    base64: str | None = None
+    headers: dict[str, str | list[str]] = {}
+    reason: str = ""
+    http_version: str = "HTTP/1.1"
+
+    @classmethod
+    def of(cls, response: Response) -> StoredResponse:
+        headers: dict[str, Any] = {}
+        for name, value in response.headers:
+            headers.setdefault(name, []).append(value)
+        stored = cls(
+            response.status,
+            headers={name: each if len(each) > 1 else each[0] for name, each in headers.items()},
+            reason=response.reason,
+            http_version=response.http_version,
+        )
+        text = as_text(response.body)
+        if text is None:
+            stored.base64 = base64.b64encode(response.body).decode()
+        elif segments := fold(text):
+            stored.stream = segments
+        else:
+            stored.text = text
+        return stored
+
+    def restore(self) -> Response:
+        """`ValueError` if the body is malformed."""
+        if self.stream is not None:
+            body = unfold(self.stream)
+        elif self.base64 is not None:
+            body = base64.b64decode(self.base64, validate=True)
+        else:
+            body = (self.text or "").encode()
+        headers = []
+        for name, value in sorted(self.headers.items()):
+            if isinstance(value, str):
+                headers.append((name, value))
+            else:
+                headers += [(name, each) for each in value]
+        return Response(self.status, tuple(headers), body, self.reason, self.http_version)
+
+
+class Volatile(Struct, omit_defaults=True):
+    """The values of the recording run that another run has others for."""
+
+    places: dict[str, list[str]] = {}
+    """What each marker stood for: a folder with its resolved form, or a port."""
+    port: int = 0
+    """The loopback port of the request's URL."""
+    env: dict[str, str] = {}
+    """The variables that the URL came from."""
+    secrets: list[str] = []
+    """Fingerprints of the secrets that were taken out of the request."""
+    # These three are written once a run, on the first line that needs them.
+    ids: list[str] = []
+    declared: dict[int, str] = {}
+    renamed: list[tuple[str, str, str, str]] = []
+    """Kind and value in this run, and the earlier run and value that it stood for."""
+
+
+class Totals(Struct, omit_defaults=True):
+    calls: Count = 0
+    tokens: Count = 0
+    dollars: float | None = None
+
+
+class Line(Struct, kw_only=True, omit_defaults=True, eq=False):
+    v: int
+    type: str
+
+    key: Key | None = None
+    request: Raw = ABSENT
+    response: StoredResponse | None = None
+    result: Raw = ABSENT
+    """What a recorded function or a window gave."""
+    ending: Ending = Ending.COMPLETE
+    error: Failure | None = None
+    chunks: list[Count] = []
+    """The sizes in which an incomplete body arrived."""
+    gates: list[tuple[Count, Count]] = []
+    """The bytes from this offset came after that many calls had been sent."""
+    provisional: bool = False
+    drifted: bool = False
+    """The answer was given to another request."""
+    teardown: bool = False
+    volatile: Volatile | None = None
+    seq: Count = 0
+    seconds: float = 0.0
+
+    id: str = ""
+    items: Raw = ABSENT
+
+    owner: str = ""
+    totals: Totals | None = None
+
+    run: str = ""
+    at: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.key.name if self.key else ""
+
+
+decode_line = msgspec.json.Decoder(Line).decode
+_encode = msgspec.json.Encoder().encode
+
+
+def encode_line(line: Line) -> bytes:
+    data = _encode(line) + b"\n"
+    if not data.isascii():
+        # JSON allows these bare, but editors and `str.splitlines` take them for line ends.
+        for character in "\x85\u2028\u2029":
+            data = data.replace(character.encode(), b"\\u%04x" % ord(character))
+    return data
+
+
+def as_text(data: bytes) -> str | None:
+    try:
+        return None if b"\0" in data else data.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+def usual_reason(status: int) -> str:
+    try:
+        return HTTPStatus(status).phrase
+    except ValueError:
+        return ""

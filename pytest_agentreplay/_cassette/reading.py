@@ -1,0 +1,233 @@
+"""Loading a cassette. A bad line costs that line only, and nothing in a file is ever run."""
+
+from __future__ import annotations
+
+import codecs
+import enum
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from .._errors import AgentReplayError
+from .._limits import MAX_NESTING
+from .lines import ANSWER_TYPES, VERSION, Key, Line, decode_line
+
+if TYPE_CHECKING:
+    from .._model import Content
+    from .parts import PartReader
+
+
+class Fault(enum.Enum):
+    TORN = "torn"
+    CONFLICT = "conflict"
+    UNKNOWN = "unknown"
+    """Of a version or type that a later release wrote."""
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    number: int
+    fault: Fault
+    cause: str
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """A line as it stands in the file, for rewrites that must keep what they cannot read."""
+
+    number: int
+    data: bytes
+    line: Line | None
+
+
+@dataclass
+class Cassette:
+    path: Path
+    exists: bool = False
+    finished: bool = False
+    answers: dict[Key, Line] = field(default_factory=dict)
+    parts: dict[str, Line] = field(default_factory=dict)
+    finishes: list[Line] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    superseded: list[Line] = field(default_factory=list)
+
+    def extend(self, lines: list[Line], newer: Cassette) -> None:
+        self.answers |= {line.key: line for line in lines if line.key}
+        self.parts |= newer.parts
+        self.finishes = newer.finishes
+        for cached in "_finished_runs", "calls":
+            vars(self).pop(cached, None)
+
+    def stands(self, line: Line) -> bool:
+        """False for a provisional line that its own run never confirmed."""
+        return not line.provisional or line.run in self._finished_runs
+
+    @cached_property
+    def _finished_runs(self) -> set[str]:
+        return {line.run for line in self.finishes}
+
+    @cached_property
+    def calls(self) -> list[Line]:
+        """The lines that answer, in the order that they were sent."""
+        return sorted(filter(self.stands, self.answers.values()), key=lambda line: line.seq)
+
+    @cached_property
+    def reader(self) -> PartReader:
+        from .parts import PartReader
+
+        return PartReader(self.parts)
+
+    def content(self, line: Line) -> Content | None:
+        """The request of `line`, unless a part of it is lost. Do not change it."""
+        from .parts import Unreadable
+
+        try:
+            return self.reader.content(line)
+        except Unreadable:
+            return None
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"{self.path}:{each.number}: skipped {each.cause}" for each in self.skipped]
+
+
+def load(path: Path) -> Cassette:
+    """A file that does not exist is an empty cassette. One that cannot be read is an error."""
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        return Cassette(path)
+    except OSError as error:
+        raise AgentReplayError(
+            f"{path}: cannot read the cassette: {cause_of(error, path)}"
+        ) from None
+    return parse(data, path)
+
+
+def cause_of(error: OSError, path: Path) -> str:
+    if path.is_dir():
+        return "it is a folder, where a file should be"
+    in_the_way = next((parent for parent in path.parents if parent.is_file()), None)
+    if in_the_way:
+        return f"{in_the_way} is a file, where a folder should be"
+    return error.strerror or str(error)
+
+
+def parse(data: bytes, path: Path) -> Cassette:
+    cassette = Cassette(path, exists=True)
+    for number, text in enumerate(_split(data), 1):
+        line = _read(text)
+        if isinstance(line, Line):
+            cassette.finished = line.type == "finished"
+            if line.type == "part":
+                cassette.parts[line.id] = line
+            elif line.key is None:
+                cassette.finishes.append(line)
+            else:
+                if line.key in cassette.answers:
+                    cassette.superseded.append(cassette.answers[line.key])
+                cassette.answers[line.key] = line
+        elif line:
+            fault, cause = line
+            cassette.skipped.append(Skipped(number, fault, cause))
+            # Only a torn line shows an unfinished run. We don't record over what we can't judge.
+            cassette.finished = fault is not Fault.TORN
+    if cassette.skipped:
+        _refuse_other_files(as_utf8(data), cassette)
+    return cassette
+
+
+def rows(data: bytes) -> list[Row]:
+    return [
+        Row(
+            number,
+            text.strip().removeprefix(codecs.BOM_UTF8),
+            line if isinstance(line, Line) else None,
+        )
+        for number, text in enumerate(_split(data), 1)
+        if (line := _read(text))
+    ]
+
+
+def as_utf8(data: bytes) -> bytes:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace").encode()
+    if b"\0" in data[:2] and data[:2].strip(b"\0") == b"{":
+        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", "replace").encode()
+    return data.removeprefix(codecs.BOM_UTF8)
+
+
+def _split(data: bytes) -> list[bytes]:
+    data = as_utf8(data)
+    return data.splitlines() if b"\r" in data else data.split(b"\n")
+
+
+def _read(text: bytes) -> Line | tuple[Fault, str] | None:
+    """The line, or why it cannot be used, or `None` for a blank one."""
+    if not text:
+        return None
+    try:
+        line = decode_line(text)
+    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+        if text.startswith(codecs.BOM_UTF8):
+            return _read(text.lstrip(codecs.BOM_UTF8))
+        return _diagnosis(text, error) if text.strip() else None
+    if line.v != VERSION or line.type not in _TYPES:
+        return _unknown(line.v, line.type)
+    if (line.key is None) == (line.type in ANSWER_TYPES):
+        return Fault.TORN, f"a {line.type} line with a missing or misplaced key"
+    if line.type == "call" and not (line.response or line.error) and line.ending in _ANSWERED:
+        return Fault.TORN, "a call with no response"
+    return line
+
+
+_TYPES = frozenset([*ANSWER_TYPES, "part", "finished"])
+_ANSWERED = ("complete", "failed")
+
+
+def _unknown(version: object, kind: object) -> tuple[Fault, str]:
+    what = f"type {kind!r:.40}" if version == VERSION else f"format version {version!r:.20}"
+    return Fault.UNKNOWN, f"a line of {what}, which needs a newer pytest-agent-replay"
+
+
+def _diagnosis(text: bytes, error: Exception) -> tuple[Fault, str]:
+    if text.startswith((b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")):
+        return Fault.CONFLICT, "the marker of a merge conflict"
+    if isinstance(error, RecursionError):
+        return Fault.TORN, f"a line that is nested more than {MAX_NESTING} levels deep"
+    try:
+        document = msgspec.json.decode(text)
+    except UnicodeDecodeError:
+        return Fault.TORN, "a line that is not UTF-8"
+    except (msgspec.MsgspecError, RecursionError):
+        return Fault.TORN, "a torn line (it is not whole JSON)"
+    if isinstance(document, dict) and "v" in document:
+        version, kind = document["v"], document.get("type")
+        if version != VERSION or (isinstance(kind, str) and kind not in _TYPES):
+            return _unknown(version, kind)
+    return Fault.TORN, f"a malformed line ({error})"
+
+
+def _refuse_other_files(data: bytes, cassette: Cassette) -> None:
+    """Taking one of these for an empty cassette would pay for its calls again."""
+    start = data.lstrip()[:200]
+    first_line = start.splitlines()[0].strip() if start else b""
+    if start.startswith(b"version https://git-lfs"):
+        cause = "it is a Git LFS pointer, not the cassette. Run `git lfs pull`"
+    elif cassette.answers or cassette.finishes:
+        return
+    elif first_line in (b"{", b"[") and b'"type"' in data:
+        cause = (
+            "it was pretty-printed, but a cassette has one JSON object a line. "
+            "Restore it from version control, or pass it through `jq -c .`"
+        )
+    elif first_line.startswith((b"interactions:", b"version: 1")):
+        cause = "it is a vcrpy cassette. Convert it with `agent-replay import`"
+    elif start.startswith((b"\x1f\x8b", b"PK\x03\x04")):
+        cause = "it is compressed. Unpack it first"
+    else:
+        return
+    raise AgentReplayError(f"{cassette.path}: cannot read the cassette: {cause}.")

@@ -1,0 +1,94 @@
+"""A cassette with some of its calls changed or dropped, and nothing else lost."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from msgspec import structs
+
+from .._model import Content
+from .lines import Key, Line, Volatile, encode_line
+from .parts import PartWriter
+from .reading import Cassette, Fault, Row, parse, rows
+
+Call = tuple[Line, Content | None]
+"""A line with its request, or `None` for a request that cannot be read."""
+
+
+def calls_of(cassette: Cassette) -> dict[Key, Call]:
+    return {key: (line, cassette.content(line)) for key, line in cassette.answers.items()}
+
+
+def rebuild(data: bytes, path: Path, calls: Mapping[Key, Call]) -> bytes:
+    """`calls` has, by its old key, each call that stays. Lines that we cannot read stay too."""
+    cassette = parse(data, path)
+    unreadable = [line for line, content in calls.values() if content is None]
+    needed = cassette.reader.in_use(unreadable)
+    if any(each.fault is Fault.UNKNOWN for each in cassette.skipped):
+        needed = set(cassette.parts)  # There is no telling which of them such a line uses.
+    all_rows = rows(data)
+    last = {row.line.key: row for row in all_rows if row.line and row.line.key}
+    kept = [row for row in all_rows if _stays(row, last, calls, needed)]
+    run_values = _run_values(row.line for row in all_rows if row.line)
+    writer, written = (
+        PartWriter({part: cassette.parts[part] for part in needed & cassette.parts.keys()}),
+        [],
+    )
+    for row in kept:
+        if not (row.line and row.line.key):
+            written.append(row.data + b"\n")
+            continue
+        line, content = calls[row.line.key]
+        line = _with_run_values(line, run_values.pop(line.run, Volatile()))
+        if content is not None:
+            line.request, parts = writer.split(content)
+            written += map(encode_line, parts)
+        written.append(encode_line(line))
+    return b"".join(written)
+
+
+def _stays(row: Row, last: Mapping[Key, Row], calls: Mapping[Key, Call], parts: set[str]) -> bool:
+    if row.line and row.line.key:
+        return last[row.line.key] is row and row.line.key in calls
+    return not row.line or row.line.type != "part" or row.line.id in parts
+
+
+def _run_values(lines: Iterable[Line]) -> dict[str, Volatile]:
+    """What is written once a run must outlive the line that it was written on."""
+    by_run: dict[str, Volatile] = {}
+    for line in lines:
+        if line.volatile:
+            values = by_run.setdefault(line.run, Volatile())
+            values.ids += line.volatile.ids
+            values.declared |= line.volatile.declared
+            values.renamed += line.volatile.renamed
+    return by_run
+
+
+def _with_run_values(line: Line, values: Volatile) -> Line:
+    volatile = structs.replace(
+        line.volatile or Volatile(),
+        ids=values.ids,
+        declared=values.declared,
+        renamed=values.renamed,
+    )
+    return structs.replace(line, volatile=None if volatile == Volatile() else volatile)
+
+
+def rekeyed(calls: Mapping[Key, Call], hashes: Mapping[Key, str]) -> dict[Key, Call]:
+    """Give some calls a new hash. Those that become identical are counted in send order."""
+    result: dict[Key, Call] = {}
+    names = {"": ""}
+    for depth in sorted({key.name.count("/") for key in calls}):
+        groups: dict[tuple[str, str], list[Key]] = {}
+        for key in (key for key in calls if key.name.count("/") == depth):
+            group = hashes.get(key, key.content_hash), names.get(key.parent, key.parent)
+            groups.setdefault(group, []).append(key)
+        for (digest, parent), keys in groups.items():
+            renumber = len({(key.content_hash, key.parent) for key in keys}) > 1
+            for index, key in enumerate(sorted(keys, key=lambda key: calls[key][0].seq)):
+                new_key = Key(digest, index if renumber else key.occurrence, parent)
+                names[key.name] = new_key.name
+                result[key] = structs.replace(calls[key][0], key=new_key), calls[key][1]
+    return result
