@@ -1,0 +1,4 @@
+"""Which recorded call answers a request, and why none does. No I/O.
+
+When in doubt, a false miss and never a false hit.
+"""

@@ -1,0 +1,195 @@
+"""From a request to what it means, and from that to its hash."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote, unquote_plus, unquote_to_bytes
+
+from .._cassette.lines import as_text
+from .._endpoints import is_model_path
+from .._errors import LimitError
+from .._hosts import DEFAULT_PORTS, target_of
+from .._limits import MAX_BODY
+from .._model import BodyKind, Content, Request
+from .._redact.names import CREDENTIAL_FIELDS, GRANT_FIELDS, is_credential_parameter
+from .._wire.canonical import canonical, parse
+
+MEANINGFUL_HEADERS = frozenset(
+    """accept accept-language range if-match if-none-match if-modified-since prefer
+    last-event-id soapaction x-http-method-override anthropic-beta anthropic-version
+    openai-beta x-amz-target x-amzn-bedrock-guardrailidentifier
+    x-amzn-bedrock-guardrailversion x-amzn-bedrock-trace x-amzn-bedrock-service-tier
+    x-amzn-bedrock-performanceconfig-latency x-amzn-bedrock-accept x-goog-upload-command
+    x-goog-upload-offset x-goog-fieldmask x-portkey-provider x-portkey-config
+    azureml-model-deployment x-github-api-version notion-version stripe-version""".split()
+)
+_FORM = "application/x-www-form-urlencoded"
+_USUAL_ACCEPT = frozenset(
+    ["*/*", "application/json", "text/event-stream", "application/vnd.amazon.eventstream"]
+)
+
+
+class Parsed(NamedTuple):
+    content: Content
+    hash: str
+    """Of `content` as it is, before any redaction or renaming."""
+    credentials: tuple[str, ...] = ()
+    """The values that were left out of it."""
+    port: int = 0
+    """The loopback port that was left out of its URL."""
+
+
+def content_hash(content: Content, canonical_body: bytes | None = None) -> str:
+    head = [content.method, content.url, content.query, content.headers, content.kind]
+    digest = hashlib.sha256(canonical(head) + b"\n")
+    digest.update(canonical_body or canonical(content.body))
+    return digest.hexdigest()
+
+
+def parse_request(request: Request) -> Parsed:
+    url, query, credentials, port = parse_url(request.url)
+    headers = {}
+    for name in MEANINGFUL_HEADERS.intersection(request.headers):
+        if value := _header_value(name, request.headers[name]):
+            headers[name] = value
+    kind, body, text = _body(request, headers)
+    if kind in ("json", "form") and isinstance(body, dict) and not _CREDENTIALS.isdisjoint(body):
+        names = CREDENTIAL_FIELDS | GRANT_FIELDS if "grant_type" in body else CREDENTIAL_FIELDS
+        for name in [name for name in body if name in names and isinstance(body[name], str | None)]:
+            credentials, text = (*credentials, body.pop(name) or ""), None
+    if len(headers) > 1:
+        headers = dict(sorted(headers.items()))
+    content = Content(request.method, url, query, headers, kind, body)
+    return Parsed(content, content_hash(content, text), credentials, port)
+
+
+_CREDENTIALS = CREDENTIAL_FIELDS | {"grant_type"}
+
+
+@lru_cache(maxsize=512)
+def parse_url(url: str) -> tuple[str, dict[str, Any], tuple[str, ...], int]:
+    """The URL as every client would spell it, its query, its credentials and its loopback port."""
+    target = target_of(url)
+    host = f"[{target.host}]" if ":" in target.host else target.host
+    if not target.loopback and target.port != DEFAULT_PORTS.get(target.scheme):
+        host += f":{target.port}"
+    segments = (quote(unquote_to_bytes(each), "!$&'()*+,;=:@") for each in target.path.split("/"))
+    address = f"{target.scheme}://{host}{'/'.join(segments)}"
+    credentials = [unquote(target.userinfo.rpartition(":")[2])]
+    to_model = target.host.endswith(".googleapis.com") or is_model_path(target.path)
+    kept = []
+    for name, value in _pairs(target.query):
+        if isinstance(value, str) and is_credential_parameter(name, value, to_model=to_model):
+            credentials.append(value)
+        else:
+            kept.append((name, value))
+    return address, _grouped(kept), tuple(credentials), target.port if target.loopback else 0
+
+
+@lru_cache(maxsize=256)
+def _header_value(name: str, value: str) -> str:
+    if name != "accept" and not name.endswith("-beta"):
+        return value
+    entries = [entry.strip() for entry in value.split(",")]
+    if name == "accept":
+        return "" if _USUAL_ACCEPT.issuperset(entries) else value
+    return ",".join(sorted(set(entries)))  # Some SDKs join a set.
+
+
+def _body(request: Request, headers: dict[str, str]) -> tuple[BodyKind, Any, bytes | None]:
+    data = request.body
+    if not data:
+        return "none", None, None
+    if len(data) > MAX_BODY:
+        raise LimitError(f"a request body is larger than the limit of {MAX_BODY >> 20} MiB")
+    if "content-encoding" in request.headers:
+        data = _decompressed(data, request.headers["content-encoding"])
+    content_type = request.headers.get("content-type", "")
+    media_type = content_type.partition(";")[0].strip().lower()
+    # Clients that are given JSON as bytes call it a form, or nothing.
+    if "json" in media_type or (media_type in ("", _FORM) and data[:1] in b"{["):
+        try:
+            document, text = parse(data)
+        except ValueError:
+            pass
+        else:
+            if media_type not in ("", _FORM, "application/json"):
+                headers["content-type"] = media_type
+            return "json", document, text
+    elif media_type == _FORM and re.fullmatch(rb"[!-~]*=[!-~]*", data):
+        return "form", _grouped(_pairs(data.decode())), None
+    elif media_type.startswith("multipart/") and (parts := _parts(data, content_type)) is not None:
+        return "multipart", parts, None
+    if media_type not in ("", _FORM, "application/octet-stream"):
+        headers["content-type"] = media_type
+    value = _text_or_digest(data)
+    return "text" if isinstance(value, str) else "binary", value, None
+
+
+def _decompressed(data: bytes, encoding: str) -> bytes:
+    from .._wire.compression import decoder_for
+
+    decoder = decoder_for(encoding)
+    try:
+        return decoder.feed(data) + decoder.flush() if decoder else data
+    except ValueError:
+        return data
+
+
+def _text_or_digest(data: bytes) -> str | dict[str, Any]:
+    """An upload is never sent again from a cassette, so its hash is all that is kept."""
+    text = as_text(data)
+    return {"sha256": hashlib.sha256(data).hexdigest(), "size": len(data)} if text is None else text
+
+
+def _pairs(text: str) -> list[tuple[str, Any]]:
+    pairs: list[tuple[str, Any]] = []
+    for field in filter(None, text.split("&")):
+        name, equals, value = field.partition("=")
+        try:
+            decoded = unquote_plus(value, errors="strict") if equals else None
+            pairs.append((unquote_plus(name, errors="strict"), decoded))
+        except UnicodeDecodeError:
+            pairs.append((name, {"encoded": field}))
+    return pairs
+
+
+def _grouped(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """A name that repeats has a list, in the order sent."""
+    groups: dict[str, list[Any]] = {}
+    for name, value in pairs:
+        groups.setdefault(name, []).append(value)
+    return {name: values if len(values) > 1 else values[0] for name, values in groups.items()}
+
+
+def _parts(data: bytes, content_type: str) -> dict[str, Any] | None:
+    import mimetypes
+
+    from .._wire import multipart
+
+    parts = multipart.parse(data, content_type)
+    if parts is None:
+        return None
+    fields = []
+    for part in parts:
+        details: dict[str, Any] = _grouped(part.headers)
+        disposition = str(details.get("content-disposition"))
+        named = re.fullmatch(r'form-data; name="([^"]*)"(?:; filename="([^"]*)")?', disposition)
+        name, filename = named.groups() if named else ("", None)
+        if named:
+            del details["content-disposition"]
+        if filename is not None:
+            details["filename"] = filename
+        # A type that the client guessed from the file's name differs between machines.
+        guessed = ("application/octet-stream", mimetypes.guess_type(filename or "")[0])
+        if details.get("content-type", "") in guessed:
+            del details["content-type"]
+        details.pop("content-length", None)
+        value = _text_or_digest(part.body)
+        plain = not details and isinstance(value, str)
+        fields.append((name, value if plain else {**details, "@body": value}))
+    return _grouped(fields)

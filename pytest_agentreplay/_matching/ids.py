@@ -1,0 +1,78 @@
+"""Finds known UUIDs in a text: with or without dashes, in either case, whole or cut short."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from .._generated import Ids
+
+_RUN = re.compile(r"[0-9a-fA-F]{8}[0-9a-fA-F-]*")
+_AS_HEX = bytes(ord("0") if chr(byte) in "0123456789abcdefABCDEF" else 32 for byte in range(256))
+
+
+class Mention(NamedTuple):
+    start: int
+    end: int
+    digits: str
+    """All 32, however many were written."""
+    dashed: bool
+    upper: bool
+
+    @property
+    def form(self) -> str:
+        return f"{self.end - self.start}{'d' if self.dashed else ''}"
+
+    def spell(self, digits: str) -> str:
+        """Another UUID, written as this one is."""
+        text = (_dashed(digits) if self.dashed else digits)[: self.end - self.start]
+        return text.upper() if self.upper else text
+
+
+def mentions(text: str, known: Sequence[Ids]) -> Iterator[Mention]:
+    # Translating is many times quicker than the pattern, and most texts hold no id.
+    if b"00000000" not in text.encode(errors="replace").translate(_AS_HEX):
+        return
+    for match in _RUN.finditer(text):
+        run, offset = match[0].lower(), 0
+        while offset <= len(run) - 8:
+            start = run[offset : offset + 8]
+            found = None
+            for ids in known:
+                if start in ids.by_start and (found := _at(run[offset : offset + 37], ids)):
+                    break
+            if found is None:
+                offset += 1
+                continue
+            digits, length, dashed = found
+            position = match.start() + offset
+            upper = text[position : position + length].isupper()
+            yield Mention(position, position + length, digits, dashed, upper)
+            offset += length
+
+
+def _at(run: str, ids: Ids) -> tuple[str, int, bool] | None:
+    if run[:32] in ids.all:
+        return run[:32], 32, False
+    digits = run[:36].replace("-", "")
+    if digits in ids.all and run.startswith(_dashed(digits)):
+        return digits, 36, True
+    digits = ids.by_start[run[:8]]
+    if digits[12:13] != "4":
+        return None  # The others start with the time, which many share.
+    dashed = run[8:9] == "-"
+    whole, length = _dashed(digits) if dashed else digits, 8
+    while length < len(whole) and run[length : length + 1] == whole[length]:
+        length += 1
+    if run[length : length + 1] not in ("", "-"):
+        # A word follows, whose first letters may agree with the id by chance.
+        if len(run) >= 32:
+            return None
+        length = run.rfind("-", 0, length) if dashed else 8 if length < 12 else length
+    length = len(run[:length].rstrip("-"))
+    return digits, length, dashed and length > 8
+
+
+def _dashed(digits: str) -> str:
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"

@@ -1,0 +1,175 @@
+"""A request's shape: what is left when today's rules have taken out what may differ.
+
+The same rules are applied to today's request and to the recorded ones, so a new rule needs no
+new recording.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from .. import _generated
+from .._model import Content, Edit, apply_edits, without_overlaps
+from .._settings import Settings
+from .._variables import LOCATIONS, users_value
+from .content import content_hash, parse_url
+from .ids import mentions
+from .places import NUMBERED, ROOT, folder_edits
+from .renaming import Value
+from .walk import Walker
+
+Normalize = Callable[[Content], None]
+
+ID, PATTERN, PLACE, DECLARED = "id", "pattern", "place", "declared"
+MARKER = re.compile(r"(<replay:[\w.-]+>)")
+_NEVER_RENAMED = ("model", "api-version", "anthropic_version")
+"""A date in one of these names a version, not a day."""
+
+
+class Shape(NamedTuple):
+    content: Content
+    hash: str
+    values: list[Value]
+    """What was masked, in order."""
+
+
+class Masks:
+    def __init__(
+        self,
+        settings: Settings,
+        normalize: Normalize,
+        recorded_ids: _generated.Ids,
+        recorded_roots: Sequence[str],
+    ) -> None:
+        self._normalize = normalize
+        self._ignored = [rule for rule in settings.ignore if isinstance(rule, re.Pattern)]
+        # Of two that start together the longer wins, so a datetime goes before its date.
+        self._patterns = settings.volatile
+        self._recorded_ids = recorded_ids
+        self._recorded_roots = recorded_roots
+        self._walkers: dict[tuple[tuple[int, str], ...], Walker[Value]] = {}
+
+    def shape(self, content: Content, declared: Mapping[int, str]) -> Shape:
+        content = replace(content)
+        self._normalize(content)
+        key = tuple(declared.items())
+        if key not in self._walkers:
+            self._walkers[key] = Walker(lambda text, found: self._masked(text, found, key))
+        masked, values = self._walkers[key].content(_without_versions(content))
+        masked = _with_versions(masked, content)
+        return Shape(masked, content_hash(masked), values)
+
+    def _masked(self, text: str, found: list[Value], declared: Sequence[tuple[int, str]]) -> str:
+        for root in self._recorded_roots:
+            # Fixed text such as /app may have been the recording machine's root by chance.
+            text = apply_edits(text, without_overlaps(folder_edits(text, root, ROOT)))
+        for pattern in self._ignored:
+            pieces = MARKER.split(text)
+            pieces[::2] = [pattern.sub("", piece) for piece in pieces[::2]]
+            text = "".join(pieces)
+        masks = dict(self._masks(text, declared))
+        edits = without_overlaps(list(masks))
+        found += filter(None, map(masks.get, edits))
+        return apply_edits(text, edits)
+
+    def _masks(
+        self, text: str, declared: Sequence[tuple[int, str]]
+    ) -> Iterator[tuple[Edit, Value | None]]:
+        if "<replay:" in text:
+            for match in MARKER.finditer(text):
+                if numbered := NUMBERED.fullmatch(match[0]):
+                    yield Edit(*match.span(), f"<replay:{numbered[1]}>"), (PLACE, match[0])
+                else:
+                    yield Edit(*match.span(), match[0]), None
+        for index, value in declared:
+            for start, end in literal_spans(text, value):
+                yield Edit(start, end, declared_mask(index)), (DECLARED, value)
+        for index, pattern in enumerate(self._patterns):
+            for match in pattern.finditer(text):
+                if match[0]:
+                    yield Edit(*match.span(), f"<replay:volatile-{index}>"), (PATTERN, match[0])
+        if self._recorded_ids.all and len(text) >= 8:
+            for each in mentions(text, [self._recorded_ids, *_generated.generations]):
+                yield Edit(each.start, each.end, f"<replay:id-{each.form}>"), (ID, each.digits)
+
+
+def declared_mask(index: int) -> str:
+    return f"<replay:declared-{index}>"
+
+
+def literal_spans(text: str, value: str) -> Iterator[tuple[int, int]]:
+    """A short value counts only as a word of its own: `17` is not in `170`."""
+    start = text.find(value) if value else -1
+    while start >= 0:
+        end = start + len(value)
+        after_escape = text[max(0, start - 2) : start] in ("\\n", "\\t")
+        joins_before = text[max(0, start - 1) : start].isalnum() and value[0].isalnum()
+        joins_after = text[end : end + 1].isalnum() and value[-1].isalnum()
+        if len(value) >= 8 or not ((joins_before and not after_escape) or joins_after):
+            yield start, end
+        start = text.find(value, end)
+
+
+def _without_versions(content: Content) -> Content:
+    def less(fields: object) -> object:
+        if not isinstance(fields, dict):
+            return fields
+        return {key: None if key in _NEVER_RENAMED else value for key, value in fields.items()}
+
+    return replace(content, headers={}, query=less(content.query), body=less(content.body))  # type: ignore[arg-type]
+
+
+def _with_versions(masked: Content, original: Content) -> Content:
+    for fields, source in (masked.query, original.query), (masked.body, original.body):
+        if isinstance(fields, dict):
+            fields.update({key: source[key] for key in _NEVER_RENAMED if key in source})
+    masked.headers = original.headers
+    return masked
+
+
+def locations_in(content: Content, port: int) -> dict[str, str]:
+    """The variables that this request's URL seems to come from."""
+    found = {}
+    for name in LOCATIONS:
+        if not (value := users_value(name).strip()):
+            continue
+        if "://" in LOCATIONS[name][0]:
+            try:
+                url, _, _, its_port = parse_url(value if "://" in value else f"http://{value}")
+            except ValueError:
+                continue
+            value = url.rstrip("/")
+            if its_port in (port, 80) and (content.url + "/").startswith(value + "/"):
+                found[name] = value
+        elif value in content.query.values() or re.search(_as_piece(value), content.url):
+            found[name] = value
+    return found
+
+
+def relocated(content: Content, env: Mapping[str, str]) -> Content:
+    """A recorded request, sent where it goes today if its variables are unset."""
+    url, query = content.url, content.query
+    for name, value in env.items():
+        if name not in LOCATIONS or not value or users_value(name):
+            continue
+        if name.startswith("AWS_") and (
+            users_value("AWS_REGION") or users_value("AWS_DEFAULT_REGION")
+        ):
+            continue
+        today = LOCATIONS[name][0]
+        if "://" in today:
+            url = today + url.removeprefix(value) if url.startswith(value) else url
+            continue
+        url = re.sub(_as_piece(value), today, url)
+        query = {key: today if each == value else each for key, each in query.items()}
+        if value == "global":  # The one Vertex location that is not in the host's name.
+            url = url.replace("//aiplatform.", f"//{today}-aiplatform.")
+    return replace(content, url=url, query=query)
+
+
+def _as_piece(value: str) -> str:
+    """A region or a project is a whole label of the host, or a whole segment of the path."""
+    return rf"(?<=[/.]){re.escape(value)}(?=[/.]|-aiplatform|$)"

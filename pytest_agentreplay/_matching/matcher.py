@@ -1,0 +1,174 @@
+"""Hands out a cassette's lines: an exact match first, each line once, ties in send order.
+
+The steps go from cheap to dear, and most requests end at the first: the request as it was sent,
+then its stable form, then its shape.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from .._cassette.lines import Key, Line
+from .._cassette.reading import Cassette
+from .._model import Editor
+from .._settings import Settings
+from .content import Parsed, content_hash
+
+if TYPE_CHECKING:
+    from .loose import LooseMatcher
+    from .masks import Normalize, Shape
+    from .stable import Stabiliser, Stable
+
+
+class Unmatched(NamedTuple):
+    key: Key
+    """Reserved for this call, should it be recorded."""
+    stable: Stable
+
+
+class Matcher:
+    def __init__(
+        self, cassette: Cassette, settings: Settings, stabiliser: Stabiliser, normalize: Normalize
+    ) -> None:
+        self.cassette = cassette
+        self.settings = settings
+        self.stabiliser = stabiliser
+        self.declared: list[str] = []
+        self.used: set[Line] = set()
+        self._normalize = normalize
+        self._next: dict[tuple[str, str], int] = {}
+        self._exact_hits: list[Line] = []
+        self._loose: LooseMatcher | None = None
+
+    def as_sent(self, parsed: Parsed, parent: str) -> Line | None:
+        """The line for a request that holds nothing to redact or rename."""
+        occurrence = self._next.get((parsed.hash, parent), 0)
+        key = Key(parsed.hash, occurrence, parent)
+        line = self.cassette.answers.get(key)
+        if line is None or line in self.used or not self.cassette.stands(line):
+            return None
+        self._exact_hits.append(line)
+        return self._take(line, key)
+
+    def find(self, parsed: Parsed, parent: str) -> Line | Unmatched:
+        while True:
+            stable = self.stabiliser.stable(parsed.content)
+            key, line = self._next_key(content_hash(stable.content), parent)
+            shape = self.shape(stable) if line and self._places_swapped else None
+            # Markers that were renamed no longer mean what they say, so they cannot match exactly.
+            swapped = shape is not None and any(kind == "place" for kind, _ in shape.values)
+            if line and not swapped:
+                self._exact_hits.append(line)
+                return self._take(line, key)
+            if not any(self.unused()):
+                break
+            shape = self.shape(stable)
+            if found := self.loose.find(shape, key, own_key_too=swapped):
+                return self._take(found, None if line and found is not line else key)
+            if not self.loose.infer(shape, self._declared(), self.unused()):
+                break
+        while key in self.cassette.answers and self.cassette.stands(self.cassette.answers[key]):
+            key = Key(key.content_hash, key.occurrence + 1, parent)
+        self._next[key.content_hash, parent] = key.occurrence + 1
+        return Unmatched(key, stable)
+
+    def find_window(self, parsed: Parsed, parent: str) -> Line | Unmatched:
+        """A window has no occurrence and no renaming, and answers as often as it is asked."""
+        stable = self.stabiliser.stable(parsed.content)
+        key = Key(content_hash(stable.content), 0, parent)
+        line = self.cassette.answers.get(key)
+        return self._take(line, None) if line else Unmatched(key, stable)
+
+    def extend(self, newer: Cassette, own_run: str) -> None:
+        lines = [
+            line
+            for key, line in newer.answers.items()
+            if key not in self.cassette.answers and line.run != own_run
+        ]
+        self.cassette.extend(lines, newer)
+        for cached in "_last_standing", "_children":
+            vars(self).pop(cached, None)
+        if self._loose:
+            self._loose.take_in(lines)
+
+    def editor(self, line: Line, port: int) -> Editor | None:
+        moved = self._loose.renaming.moved.get(line.run, {}) if self._loose else {}
+        volatile = line.volatile
+        if not moved and not (volatile and (volatile.places or volatile.port not in (0, port))):
+            return None
+        from .rebind import editor_for
+
+        return editor_for(line, moved, self.stabiliser.places.seen, port)
+
+    def unused(self) -> Iterator[Line]:
+        if len(self.used) < len(self.cassette.calls):
+            yield from (line for line in reversed(self.cassette.calls) if line not in self.used)
+
+    def within(self, line: Line) -> list[Line]:
+        """The calls that were made inside `line`, at any depth. They are used whenever it is."""
+        lines = []
+        for child in self._children.get(line.name, ()):
+            lines += [child, *self.within(child)]
+        self.used.update(lines)
+        return lines
+
+    def shape(self, stable: Stable) -> Shape:
+        return self.loose.today(stable.content, self._declared())
+
+    def renamed(self) -> list[tuple[str, str, str, str]]:
+        return self._loose.renaming.pairs() if self._loose else []
+
+    @property
+    def loose(self) -> LooseMatcher:
+        if self._loose is None:
+            from .loose import LooseMatcher
+
+            self._loose = LooseMatcher(self.cassette, self.stabiliser, self._normalize, self.used)
+        self._loose.prepare(self.settings, self._exact_hits)
+        return self._loose
+
+    def _declared(self) -> list[str]:
+        return [self.stabiliser.text(value) for value in self.declared]
+
+    @property
+    def _places_swapped(self) -> bool:
+        moved = self._loose.renaming.moved.values() if self._loose else ()
+        return any("place" in kinds for kinds in moved)
+
+    def _take(self, line: Line, key: Key | None) -> Line:
+        self.used.add(line)
+        if key:
+            self._next[key.content_hash, key.parent] = key.occurrence + 1
+        return line
+
+    def _next_key(self, digest: str, parent: str) -> tuple[Key, Line | None]:
+        occurrence = self._next.get((digest, parent), 0)
+        while True:
+            key = Key(digest, occurrence, parent)
+            line = self.cassette.answers.get(key)
+            if line is None:
+                return key, None
+            if not self.cassette.stands(line):
+                # An error that was never confirmed: step on to its retry, or else take its place.
+                if occurrence > self._last_standing.get((digest, parent), -1):
+                    return key, None
+            elif line not in self.used:
+                return key, line
+            occurrence += 1
+
+    @cached_property
+    def _last_standing(self) -> dict[tuple[str, str], int]:
+        keys = sorted(
+            (line.key for line in self.cassette.calls if line.key), key=lambda key: key.occurrence
+        )
+        return {(key.content_hash, key.parent): key.occurrence for key in keys}
+
+    @cached_property
+    def _children(self) -> dict[str, list[Line]]:
+        children: dict[str, list[Line]] = {}
+        for line in self.cassette.calls:
+            if line.key and line.key.parent:
+                children.setdefault(line.key.parent, []).append(line)
+        return children

@@ -1,0 +1,74 @@
+"""The form of a request that is stored and keyed: no secrets, and markers for today's places."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from .. import _generated
+from .._ambient import Folders
+from .._model import Content, apply_edits
+from .._redact import REDACTED
+from .._redact.names import CREDENTIAL_FIELDS, could_be_secret
+from .._redact.secrets import Secrets, fingerprint
+from .ids import mentions
+from .places import Places
+from .walk import Walker
+
+
+class Stable(NamedTuple):
+    content: Content
+    fingerprints: list[str]
+    """Of the secrets that were taken out."""
+    ids: list[str]
+    """The UUIDs in it that this process generated."""
+
+
+class Stabiliser:
+    def __init__(self, secrets: Secrets, folders: Callable[[], Folders] | None) -> None:
+        """With no `folders`, places are left as they are."""
+        self.secrets = secrets
+        self.places = Places()
+        self._folders = folders
+        self._state: object = None
+        self._walker = Walker(self._change, self._field)
+
+    @property
+    def state(self) -> object:
+        """While it stays equal, a request keeps its stable form."""
+        return self.secrets.version, self._folders and self._folders()
+
+    def stable(self, content: Content) -> Stable:
+        while True:
+            if self._state != self.state:
+                self._state, self._walker = self.state, Walker(self._change, self._field)
+            result, found = self._walker.content(content)
+            if self._state == self.state:  # Or else the walk itself learnt a secret.
+                each = dict.fromkeys(found)
+                secrets = [value for is_secret, value in each if is_secret]
+                return Stable(
+                    result, secrets, [value for is_secret, value in each if not is_secret]
+                )
+
+    def text(self, text: str) -> str:
+        return self._change(text, [])
+
+    def _change(self, text: str, found: list[tuple[bool, str]]) -> str:
+        if edits := self.secrets.edits(text):
+            found += [(True, fingerprint(text[start:end])) for start, end, _ in edits]
+            text = apply_edits(text, edits)
+        if len(text) < 4 or self._folders is None:
+            return text
+        text = apply_edits(text, self.places.edits(text, self._folders()))
+        found += [(False, each.digits) for each in mentions(text, _generated.generations)]
+        return text
+
+    def _field(self, key: str, text: str) -> str:
+        if key in CREDENTIAL_FIELDS and text:
+            self.secrets.learn(text)
+            return REDACTED
+        if key in ("authorization", "Authorization"):
+            self.secrets.learn_headers([("authorization", text)])
+        elif key == "password" and could_be_secret(text):
+            self.secrets.declare(text)
+        return text

@@ -1,0 +1,86 @@
+"""Changes every string of a request. History repeats, so each message is walked only once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Any, Generic, TypeVar
+
+from .._errors import LimitError
+from .._limits import MAX_NESTING
+from .._model import Content
+from .._wire.canonical import TOO_DEEP, encode
+
+Found = TypeVar("Found")
+
+
+class Walker(Generic[Found]):
+    """`change(text, found)` gives the new text, and adds to `found` what it took out.
+
+    What is found comes in an order that does not depend on the order of an object's keys.
+    `field(key, text)` may replace a string by the name that it stands under.
+    """
+
+    def __init__(
+        self,
+        change: Callable[[str, list[Found]], str],
+        field: Callable[[str, str], str] | None = None,
+    ) -> None:
+        self._change = change
+        self._field = field
+        self._known: dict[str | bytes, tuple[Any, list[Found]]] = {}
+
+    def content(self, content: Content) -> tuple[Content, list[Found]]:
+        found: list[Found] = []
+        url = self._text(content.url, found)
+        query, headers = (
+            self._value(content.query, found, 2),
+            self._value(content.headers, found, 2),
+        )
+        body = self._value(content.body, found, 0)
+        return Content(content.method, url, query, headers, content.kind, body), found
+
+    def _text(self, text: str, found: list[Found]) -> str:
+        known = self._known.get(text)
+        if known is None:
+            own: list[Found] = []
+            known = self._known[text] = self._change(text, own), own
+        found += known[1]
+        return known[0]
+
+    def _item(self, item: Any, found: list[Found], depth: int) -> Any:
+        if not isinstance(item, dict):
+            return self._value(item, found, depth)
+        key = encode(item)
+        known = self._known.get(key)
+        if known is None:
+            own: list[Found] = []
+            known = self._known[key] = self._value(item, own, depth), own
+        found += known[1]
+        return known[0]
+
+    def _value(self, value: Any, found: list[Found], depth: int) -> Any:
+        if isinstance(value, str):
+            return self._text(value, found)
+        if not isinstance(value, list | dict) or not value:
+            return value
+        if depth >= MAX_NESTING:
+            raise LimitError(TOO_DEEP)
+        if isinstance(value, list):
+            walk = self._item if depth < 2 else self._value
+            return [walk(item, found, depth + 1) for item in value]
+        result: dict[str, Any] = {}
+        found_by_key = []
+        for key, item in value.items():
+            own: list[Found] = []
+            new_key = self._text(key, own)
+            if new_key in result:
+                new_key += f"<replay:key-{len(result)}>"  # Two keys must not become one.
+            if self._field and isinstance(item, str):
+                item = self._field(key, item)
+            result[new_key] = self._value(item, own, depth + 1)
+            if own:
+                found_by_key.append((new_key, own))
+        for _, own in sorted(found_by_key, key=itemgetter(0)):
+            found += own
+        return result
