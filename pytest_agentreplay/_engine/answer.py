@@ -1,0 +1,95 @@
+"""An answer to a call, whichever source gave it, and how it goes into a line and comes back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from .._cassette.lines import Line, StoredResponse, as_text
+from .._model import Editor, Ending, Failure, Headers, Response, apply_edits
+from .._redact.secrets import Secrets
+
+_PASSING_TROUBLE = (401, 402, 403, 407, 408, 409, 425, 429)
+
+
+@dataclass(slots=True)
+class Answer:
+    response: Response | None
+    error: Failure | None = None
+    ending: Ending = Ending.COMPLETE
+    chunks: Sequence[int] = ()
+    gates: Sequence[tuple[int, int]] = ()
+    seconds: float = 0.0
+
+    @property
+    def may_be_retried(self) -> bool:
+        status = self.response.status if self.response else 0
+        return self.error is not None or status in _PASSING_TROUBLE or status >= 500
+
+    @property
+    def is_provisional(self) -> bool:
+        """Whether it may tell more about the run that recorded it than about the request."""
+        if self.may_be_retried or self.ending is not Ending.COMPLETE or self.response is None:
+            return True
+        body = self.response.body
+        if self.response.status == 400:
+            # Google and xAI say so for a bad key, and Anthropic for an empty account.
+            return any(sign in body.lower() for sign in (b"api key", b"api_key", b"credit balance"))
+        from .._wire import sse
+
+        return sse.is_stream(body) and sse.ends_in_error(body)
+
+
+def local_answer(body: bytes = b"{}") -> Answer:
+    headers = ("content-length", str(len(body))), ("content-type", "application/json")
+    return Answer(Response(200, headers, body))
+
+
+def store(answer: Answer, line: Line, secrets: Secrets) -> None:
+    """Put `answer` into `line`, without its secrets."""
+    line.ending, line.provisional = answer.ending, answer.is_provisional
+    line.chunks, line.gates = list(answer.chunks), list(answer.gates)
+    line.seconds = round(answer.seconds, 3)
+    if answer.response:
+        secrets.learn_response(answer.response)
+        line.response = StoredResponse.of(redacted(answer.response, secrets))
+    if answer.error:
+        line.error = replace(answer.error, message=secrets.redact(answer.error.message))
+
+
+def redacted(response: Response, secrets: Secrets) -> Response:
+    from .._wire import eventstream
+    from .._wire.rewrite import rewrite
+
+    body = rewrite(response.body, response.header("content-type"), secrets.edits)
+    if as_text(body) is None and not eventstream.is_stream(body):
+        body = secrets.redact_binary(body)
+    headers = tuple((name, secrets.redact_header(name, value)) for name, value in response.headers)
+    return replace(response, headers=headers, body=body, reason=secrets.redact(response.reason))
+
+
+def restore(line: Line, editor: Editor | None, method: str = "") -> Answer:
+    """`ValueError` for a line whose body is malformed."""
+    response = line.response.restore() if line.response else None
+    if response and editor:
+        from .._wire.rewrite import rewrite
+
+        headers = tuple(
+            (
+                name,
+                apply_edits(value, editor(value)) if "location" in name or "url" in name else value,
+            )
+            for name, value in response.headers
+        )
+        body = rewrite(response.body, response.header("content-type"), editor)
+        response = replace(response, headers=headers, body=body)
+    if response and line.ending is Ending.COMPLETE and method != "HEAD":
+        # Redaction, renaming or an edit by hand may have changed the length.
+        length = str(len(response.body))
+        if response.header("content-length") not in ("", length) and response.status != 304:
+            response = replace(response, headers=_with(response.headers, "content-length", length))
+    return Answer(response, line.error, line.ending, line.chunks, line.gates, line.seconds)
+
+
+def _with(headers: Headers, name: str, value: str) -> Headers:
+    return tuple((key, value if key == name else old) for key, old in headers)

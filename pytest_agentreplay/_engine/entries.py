@@ -1,0 +1,86 @@
+"""A call's place in its cassette and in its test's list of calls."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+from .. import _generated
+from .._cassette.lines import VERSION, Line, Volatile
+from .._matching.content import Parsed
+from .._matching.matcher import Matcher, Unmatched
+from .._matching.stable import Stable
+from .._model import Request, Response
+
+
+@dataclass(slots=True, eq=False)
+class Exchange:
+    """A call as this run saw it."""
+
+    line: Line
+    request: Request | None
+    """`None` for a call inside a replayed function, and for a function."""
+    replayed: bool
+    phase: str
+    response: Response | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Slot:
+    """The key that a live call was given when it was sent, and what its line will hold."""
+
+    line: Line
+    stable: Stable
+    exchange: Exchange | None
+    """`None` for a call that goes live but is in the cassette already."""
+
+
+class Scribe:
+    """Writes down the volatile values of one run."""
+
+    def __init__(self, matcher: Matcher) -> None:
+        self.run = os.urandom(4).hex()
+        self._matcher = matcher
+        self._sent: set[str] = set()
+        self._issued: set[str] = set()
+        self._written: set[object] = set()
+
+    def line(self, kind: str, unmatched: Unmatched, parsed: Parsed, seq: int) -> Line:
+        """What is known when the call is sent."""
+        from .._matching.masks import locations_in
+
+        self._sent.update(unmatched.stable.ids)
+        env = locations_in(parsed.content, parsed.port) if kind == "call" else {}
+        redact = self._matcher.stabiliser.secrets.redact
+        volatile = Volatile(
+            places=dict(self._matcher.stabiliser.places.seen),
+            port=parsed.port,
+            env={name: redact(value) for name, value in env.items()},
+        )
+        return Line(
+            v=VERSION, type=kind, key=unmatched.key, volatile=volatile, seq=seq, run=self.run
+        )
+
+    def note_issued(self, answer: bytes) -> None:
+        """A provider in this very process makes its ids as we do. They are still not ours."""
+        from .._matching.ids import mentions
+
+        found = mentions(answer.decode(errors="replace"), _generated.generations)
+        self._issued.update(each.digits for each in found if each.digits not in self._sent)
+
+    def complete(self, line: Line, stable: Stable) -> None:
+        """Fill in the rest as the line is written."""
+        matcher = self._matcher
+        _, fingerprints, ids = stable
+        declared = enumerate(map(matcher.stabiliser.text, matcher.declared))
+        volatile = line.volatile or Volatile()
+        volatile.secrets = fingerprints
+        volatile.ids += [each for each in ids if each not in self._issued and self._is_new(each)]
+        volatile.declared |= {index: value for index, value in declared if self._is_new(index)}
+        volatile.renamed += [pair for pair in matcher.renamed() if self._is_new(pair)]
+        line.volatile = None if volatile == Volatile() else volatile
+
+    def _is_new(self, value: object) -> bool:
+        is_new = value not in self._written
+        self._written.add(value)
+        return is_new

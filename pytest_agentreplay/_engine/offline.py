@@ -1,0 +1,87 @@
+"""What happens to calls that belong in no cassette: telemetry, tokens, and calls outside tests."""
+
+from __future__ import annotations
+
+from .. import _endpoints
+from .._errors import CassetteMiss, Halt
+from .._hosts import Target, target_of
+from .._model import Request
+from .._redact import REDACTED
+from .._redact.names import is_secret_header
+from .._settings import Settings
+from .._variables import placeholder_in
+from . import active
+from .answer import Answer, local_answer
+from .playback import Playback
+from .scope import Fate, fate_of
+
+
+def stand_in_token(target: Target) -> Answer | None:
+    """SDKs fetch a token once a process, so only the test that ran first has that call."""
+    if target.host not in _endpoints.CLOUD_TOKEN_HOSTS:
+        return None
+    return local_answer(
+        b'{"access_token":"%s","token_type":"Bearer","expires_in":3600}' % REDACTED.encode()
+    )
+
+
+def why_not_live(request: Request, target: Target) -> str | None:
+    """A stand-in for a credential must not reach a real provider."""
+    if target.loopback:
+        return None
+    credentials = " ".join(
+        value for name, value in request.headers.items() if is_secret_header(name)
+    )
+    variable = placeholder_in(f"{request.url} {credentials}") or placeholder_in(
+        request.body[:4096].decode(errors="replace")
+    )
+    if variable:
+        return (
+            f"{variable} is not set, and a live call to {target.host} needs it.\n"
+            f"  The call was not made. Set {variable}, and run again."
+        )
+    if REDACTED in request.headers.get("authorization", ""):
+        return (
+            f"A live call to {target.host} would carry a replayed token, which is redacted.\n"
+            "  The call was not made. Run this test alone with --record, or with --fresh."
+        )
+    return None
+
+
+class Outside:
+    """Receives the calls of a pytest run that are made while no cassette is open."""
+
+    def __init__(self, settings: Settings, *, covers_all: bool, offline: bool) -> None:
+        self._settings = settings
+        self._covers_all = covers_all
+        self._offline = offline
+        self.quiet = offline
+        """Whether telemetry is answered here. Exporters send it well after their test."""
+        self.hosts: set[str] = set()
+        """Those that a model call went to, unrecorded."""
+
+    def claims(self, target: Target) -> bool:
+        fate = self._fate(target)
+        if fate is Fate.TELEMETRY:
+            return True
+        is_model = _endpoints.is_model_path(target.path) or target.path.endswith("/v1/messages")
+        return fate is Fate.CAPTURE and is_model and self._covers_all and not active.stack
+
+    def send(self, request: Request) -> Playback | None:
+        target = target_of(request.url)
+        refusal = why_not_live(request, target)
+        if self._fate(target) is Fate.TELEMETRY:
+            local = refusal or (self.quiet and not active.stack)
+            return Playback(local_answer()) if local else None
+        if self._offline:
+            raise CassetteMiss(
+                f"A call to {target.host} was made outside any test or fixture, "
+                "where no cassette is open.\n  Move it into a fixture, and record that."
+            )
+        if refusal:
+            raise Halt(refusal)
+        self.hosts.add(target.host)
+        return None
+
+    def _fate(self, target: Target) -> Fate:
+        return fate_of(target, self._settings.live_hosts, self._settings.record_hosts)

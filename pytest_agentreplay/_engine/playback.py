@@ -1,0 +1,142 @@
+"""Gives an answer to its caller as it came: the head, the body, and how it ended."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextvars import ContextVar
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+from .._errors import CassetteMiss
+from .._model import Ending, Failure, Response
+from .answer import Answer
+
+if TYPE_CHECKING:
+    from .session import Session
+
+ErrorFor = Callable[[Failure], BaseException]
+"""Turns a transport error into the client's own exception."""
+
+retry_is_next: ContextVar[bool] = ContextVar("agent_replay_retry_is_next", default=False)
+"""The last call here was a replayed error, so an SDK's next sleep would wait for nothing."""
+
+_POLL_SECONDS = 0.005
+_PATIENCE_SECONDS = 5.0
+# Taken now, since tests replace both to control time.
+_sleep, _clock = time.sleep, time.monotonic
+
+
+class Playback:
+    """Use `head` and then `chunks`, or their async twins. `close` ends any waiting."""
+
+    def __init__(self, answer: Answer, session: Session | None = None, what: str = "") -> None:
+        self.answer = answer
+        self._session = session
+        self._what = what
+        self._closed = False
+        if (retry := answer.may_be_retried) or retry_is_next.get():
+            retry_is_next.set(retry)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the response's body is all there is to it, with no waiting and no error."""
+        return self.answer.ending is Ending.COMPLETE and not self.answer.gates
+
+    def head(self, error_for: ErrorFor) -> Response:
+        if self.answer.response is None:
+            for _ in self._end(error_for):
+                _sleep(_POLL_SECONDS)
+        assert self.answer.response
+        return self.answer.response
+
+    async def ahead(self, error_for: ErrorFor) -> Response:
+        await _pause(0)  # A live call lets other tasks run, and code depends on that.
+        if self.answer.response is None:
+            for _ in self._end(error_for):
+                await _pause(_POLL_SECONDS)
+        assert self.answer.response
+        return self.answer.response
+
+    def chunks(self, error_for: ErrorFor) -> Iterator[bytes]:
+        for chunk in self._steps(error_for):
+            if chunk is None:
+                _sleep(_POLL_SECONDS)
+            else:
+                yield chunk
+
+    async def achunks(self, error_for: ErrorFor) -> AsyncIterator[bytes]:
+        for chunk in self._steps(error_for):
+            if chunk is None:
+                await _pause(_POLL_SECONDS)
+            else:
+                yield chunk
+
+    def close(self) -> None:
+        self._closed = True
+
+    def _steps(self, error_for: ErrorFor) -> Iterator[bytes | None]:
+        """The chunks, with `None` wherever the caller must wait a moment."""
+        assert self.answer.response
+        body, gates = self.answer.response.body, dict(self.answer.gates)
+        cuts = sorted({*accumulate(self.answer.chunks), *gates, len(body)})
+        start = 0
+        for cut in cuts:
+            if start < min(cut, len(body)):
+                yield from self._gate(gates.get(start, 0))
+                yield body[start:cut]
+                start = cut
+        yield from self._end(error_for)
+
+    def _gate(self, calls: int) -> Iterator[None]:
+        """An event of a long-lived stream waits for the calls that were sent before it."""
+        deadline = _clock() + _PATIENCE_SECONDS + self.answer.seconds
+        while self._session and self._session.sent < calls and self._still(deadline):
+            yield None
+
+    def _end(self, error_for: ErrorFor) -> Iterator[None]:
+        answer, session = self.answer, self._session
+        if answer.error:
+            raise error_for(answer.error)
+        if answer.ending is Ending.COMPLETE or session is None:
+            return
+        if answer.ending is not Ending.ABANDONED:
+            # The recording waited here until its caller gave up or its test ended.
+            deadline = _clock() + _PATIENCE_SECONDS + 2 * answer.seconds
+            while self._still(deadline):
+                yield None
+        if self._closed or session.closed:
+            raise error_for(Failure("read", "The connection was closed."))
+        raise session.halt(
+            CassetteMiss,
+            f"The test reads more of a response than was recorded: {self._what}\n"
+            f"  cassette: {session.shown_path}\n"
+            f"  The recording was {answer.ending.value} after "
+            f"{len(answer.response.body) if answer.response else 0} bytes.\n"
+            f"  To record it again: {session.advice.fresh()}",
+            "read past the end of a recorded stream",
+        )
+
+    def _still(self, deadline: float) -> bool:
+        return (
+            not (self._closed or (self._session and self._session.closed)) and _clock() < deadline
+        )
+
+
+async def _pause(seconds: float) -> None:
+    trio = sys.modules.get("trio")
+    if trio is not None and _in_trio(trio):
+        await trio.sleep(seconds)
+    else:
+        import asyncio
+
+        await asyncio.sleep(seconds)
+
+
+def _in_trio(trio: object) -> bool:
+    try:
+        trio.lowlevel.current_task()  # type: ignore[attr-defined]
+    except RuntimeError:
+        return False
+    return True

@@ -1,0 +1,213 @@
+"""A live call on its way into the cassette.
+
+Each chunk goes on to the caller as it arrives, and the call is on disk before the caller can see
+its end. The caller gets the head and the bytes that replay will give, secrets excepted.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from dataclasses import replace
+from operator import itemgetter
+from typing import TYPE_CHECKING
+
+from .._cassette.lines import usual_reason
+from .._errors import Halt, LimitError
+from .._limits import MAX_BODY
+from .._model import Ending, Failure, Response
+from .._wire import sse
+from .._wire.compression import Decoder, decoder_for
+from . import active
+from .answer import Answer
+from .playback import ErrorFor, retry_is_next
+
+if TYPE_CHECKING:
+    from .entries import Slot
+    from .session import Session
+
+FailureOf = Callable[[BaseException], Failure | None]
+"""Turns the client's own exception into a transport error, if it is one."""
+
+_OF_THE_CONNECTION = ("connection", "keep-alive", "transfer-encoding")
+_clock = time.monotonic
+
+
+class CorruptBody(Exception):
+    """The response cannot be decompressed. It has been recorded as such."""
+
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+class Recording:
+    """Send inside `sending`, call `start` with the head, and give the caller `relay`'s chunks.
+
+    A client that is not read by iteration uses `feed`, `finish` and `stop` in place of `relay`.
+    """
+
+    def __init__(self, session: Session, slot: Slot, method: str) -> None:
+        self._session = session
+        self._slot = slot
+        self._method = method
+        self._lock = threading.RLock()
+        self._began = _clock()
+        self._head: Response | None = None
+        self._decoder: Decoder | None = None
+        self._body = bytearray()
+        self._chunks: list[int] = []
+        self._gates: list[tuple[int, int]] = []
+        self._to_come: int | None = None
+        self._content_type = ""
+        self._saved: tuple[Ending, int] | None = None
+        self._over = False
+        self.waiting = True
+        """Whether the caller is waiting for the provider now."""
+        retry_is_next.set(False)
+
+    @contextlib.contextmanager
+    def sending(self, failure_of: FailureOf) -> Iterator[None]:
+        with self._watching(failure_of), active.live():
+            yield
+
+    def start(
+        self, status: int, headers: Iterable[tuple[str, str]], reason: str = "", version: str = ""
+    ) -> Response:
+        """Takes the head as it came, and gives the one to show to the caller."""
+        named = sorted(((name.lower(), value) for name, value in headers), key=itemgetter(0))
+        found = dict(named)
+        bodiless = self._method == "HEAD" or status in (204, 304)
+        self._decoder = None if bodiless else decoder_for(found.get("content-encoding", ""))
+        dropped = _OF_THE_CONNECTION + (
+            ("content-encoding", "content-length") if self._decoder else ()
+        )
+        length = found.get("content-length", "")
+        self._to_come = 0 if bodiless else int(length) if length.isdecimal() else None
+        self._content_type = found.get("content-type", "")
+        self._head = Response(
+            status,
+            tuple(header for header in named if header[0] not in dropped),
+            reason="" if reason == usual_reason(status) else reason,
+            http_version=version or "HTTP/1.1",
+        )
+        self.waiting = False
+        if self._to_come == 0:
+            self._save(Ending.COMPLETE)
+        return self._head
+
+    def relay(
+        self, chunks: Iterable[bytes], failure_of: FailureOf, error_for: ErrorFor
+    ) -> Iterator[bytes]:
+        with self._watching(failure_of, error_for):
+            self.waiting = True
+            for raw in chunks:
+                if chunk := self.feed(raw):
+                    self.waiting = False
+                    yield chunk
+                    self.waiting = True
+            self.finish()
+
+    async def arelay(
+        self, chunks: AsyncIterable[bytes], failure_of: FailureOf, error_for: ErrorFor
+    ) -> AsyncIterator[bytes]:
+        with self._watching(failure_of, error_for):
+            self.waiting = True
+            async for raw in chunks:
+                if chunk := self.feed(raw):
+                    self.waiting = False
+                    yield chunk
+                    self.waiting = True
+            self.finish()
+
+    def feed(self, raw: bytes) -> bytes:
+        """Takes bytes as they came, and gives them decompressed. May raise `CorruptBody`."""
+        chunk = self._decoded(raw)
+        if chunk:
+            if self._method == "GET" and "event-stream" in self._content_type:
+                sent = self._session.sent
+                if sent > (self._gates[-1][1] if self._gates else self._slot.line.seq + 1):
+                    self._gates.append((len(self._body), sent))
+            self._body += chunk
+            self._chunks.append(len(chunk))
+        if self._to_come is not None:
+            self._to_come -= len(raw)
+        if self._to_come == 0 or (chunk and self._sees_the_end()):
+            self._save(Ending.COMPLETE)
+        return chunk
+
+    def finish(self) -> None:
+        """The body has ended. May raise `CorruptBody`."""
+        self._decoded(None)
+        self.stop(Ending.COMPLETE)
+
+    def stop(self, ending: Ending = Ending.ABANDONED, error: Failure | None = None) -> None:
+        """Nothing more will come. Only the first call counts."""
+        with self._lock:
+            if self._over:
+                return
+            self._over = True
+            try:
+                if ending is Ending.ABANDONED and self.waiting:
+                    ending = Ending.CANCELLED  # Closed by one thread while another was reading.
+                if self._saved != (Ending.COMPLETE, len(self._body)):
+                    self._save(ending, error)
+            finally:
+                self._session.recordings.discard(self)
+
+    def save_as_it_stands(self) -> None:
+        """Its test is ending. If more comes, the line is written again."""
+        with self._lock:
+            if not self._over and self._saved != (Ending.COMPLETE, len(self._body)):
+                self._save(Ending.OPEN if self.waiting else Ending.ABANDONED)
+
+    @contextlib.contextmanager
+    def _watching(self, failure_of: FailureOf, error_for: ErrorFor | None = None) -> Iterator[None]:
+        try:
+            yield
+        except CorruptBody as corrupt:
+            assert error_for
+            raise error_for(corrupt.failure) from None
+        except BaseException as error:
+            if failure := failure_of(error):
+                self.stop(Ending.FAILED, failure)
+            elif self._head is None and isinstance(error, Exception | Halt):
+                self._over = True  # The client refused to send it, and will again.
+                self._session.recordings.discard(self)
+            else:
+                self.stop()
+            raise
+
+    def _decoded(self, raw: bytes | None) -> bytes:
+        try:
+            if self._decoder:
+                raw = self._decoder.flush() if raw is None else self._decoder.feed(raw)
+            if len(self._body) + len(raw or b"") > MAX_BODY:
+                raise LimitError(f"it is larger than the limit of {MAX_BODY >> 20} MiB")
+        except ValueError as error:
+            failure = Failure("decoding", str(error))
+            self.stop(Ending.FAILED, failure)
+            raise CorruptBody(failure) from None
+        except LimitError as error:
+            self._over, self._body = True, bytearray()
+            message = f"Cannot record a response into {self._session.shown_path}: {error}"
+            raise self._session.halt(Halt, message) from None
+        return raw or b""
+
+    def _sees_the_end(self) -> bool:
+        """SDKs stop at a stream's last event, and never read on to its real end."""
+        if "ndjson" in self._content_type:
+            tail = self._body[self._body.rfind(b"\n", 0, -1) + 1 :]
+            return tail.endswith(b"\n") and b'"done":true' in tail.replace(b" ", b"")
+        return sse.is_final(self._body)  # type: ignore[arg-type]
+
+    def _save(self, ending: Ending, error: Failure | None = None) -> None:
+        with self._lock:
+            self._saved = ending, len(self._body)
+            response = self._head and replace(self._head, body=bytes(self._body))
+            chunks = () if ending is Ending.COMPLETE else self._chunks
+            seconds = _clock() - self._began
+            self._session.save(
+                self._slot, Answer(response, error, ending, chunks, self._gates, seconds)
+            )
