@@ -1,1 +1,114 @@
-"""The pytest plugin."""
+"""The pytest plugin. This module loads in every run, so it does the least that it can.
+
+The rest is imported by `activate`, once something asks for recording or replay.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from .. import _ambient, _generated, _hooks
+from .._patching import Patches
+from . import options
+
+if TYPE_CHECKING:
+    from .._api import Replay
+    from .run import Run
+
+NAME = "agent_replay"
+_RUN = pytest.StashKey["Run"]()
+_WATCHING = pytest.StashKey[bool]()
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(_hooks)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    options.add(parser)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Generator[None]:
+    # A conftest.py may import code that makes an id, or builds a client, as it loads.
+    _watch(early_config)
+    options.set_early_placeholders(early_config, parser, args)
+    yield
+    options.claim_short_flags(early_config, parser, args)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", options.MARKER_HELP)
+    _watch(config)
+    options.configure(config)
+    if options.has_a_job(config):
+        activate(config)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_finish(session: pytest.Session) -> None:
+    if any(map(asks_for_us, session.items)):
+        activate(session.config)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node: Any) -> None:
+    """The xdist controller collects nothing, so it learns here that its workers had work."""
+    if NAME in getattr(node, "workeroutput", ()):
+        activate(node.config).summary.merge(node)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_fixture_setup(fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
+    value = yield
+    if fixturedef.argname in ("tmp_path_factory", "tmpdir_factory") and hasattr(
+        value, "getbasetemp"
+    ):
+        _ambient.folders = _ambient.folders._replace(basetemp=str(value.getbasetemp()))
+    elif fixturedef.argname == "tmp_path":
+        _ambient.folders = _ambient.folders._replace(tmp_path=getattr(value, "name", ""))
+    return value
+
+
+@pytest.fixture
+def agent_replay(request: pytest.FixtureRequest) -> Replay:
+    """This test's cassette, and what was called. Asking for it turns replay on for the test."""
+    return activate(request.config).replay_for(request.node)
+
+
+def asks_for_us(item: pytest.Item) -> bool:
+    return NAME in getattr(item, "fixturenames", ()) or item.get_closest_marker(NAME) is not None
+
+
+def activate(config: pytest.Config) -> Run:
+    if _RUN not in config.stash:
+        from .run import Run
+
+        config.stash[_RUN] = Run(config)
+    return config.stash[_RUN]
+
+
+def _watch(config: pytest.Config) -> None:
+    if config.stash.setdefault(_WATCHING, False):
+        return
+    config.stash[_WATCHING] = True
+    patches, outer = Patches(), (_ambient.folders, _ambient.project)
+
+    def project() -> Any:
+        from .._engine.hooks import register_built_ins
+
+        register_built_ins(config.pluginmanager)
+        return options.settings(config), config.hook
+
+    def restore() -> None:
+        patches.undo()
+        _ambient.folders, _ambient.project = outer
+
+    config.add_cleanup(restore)
+    _generated.watch(patches)
+    _ambient.folders, _ambient.project = _ambient.Folders(str(config.rootpath)), project

@@ -1,0 +1,136 @@
+"""Opening a cassette without a marker or fixture."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+from .. import _ambient
+from .._engine import active
+from .._engine.hooks import installed_hooks
+from .._engine.session import Session
+from .._engine.tape import tape_for
+from .._errors import AgentReplayError, AgentReplayWarning, Halt
+from .._intercept import intercepting
+from .._model import Mode
+from .._settings import project_settings
+from .._variables import Placeholders, placeholders
+from .replay import Replay
+
+
+class use_cassette:
+    """Record or replay the calls made within a `with` or `async with` block.
+
+    `mode` is `auto`, `replay`, `record`, `fresh` or `off`. The other keywords are the settings,
+    as on the marker. A miss is raised again at the end of the block if it was swallowed.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], mode: str, **settings: Any) -> None:
+        if _ambient.project:
+            (project, self._hooks), self._root = _ambient.project(), ""
+        else:
+            root, project = project_settings(Path.cwd())
+            self._hooks, self._root = installed_hooks(), str(root)
+        self._path = Path(os.path.abspath(os.path.expanduser(path)))
+        self._settings = project.updated({**settings, "mode": mode}, "use_cassette")
+        self._blocks: list[contextlib.AbstractContextManager[Replay]] = []
+
+    def __enter__(self) -> Replay:
+        block = self._open()
+        replay = block.__enter__()
+        self._blocks.append(block)
+        return replay
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        tb: TracebackType | None,
+    ) -> None:
+        self._blocks.pop().__exit__(kind, error, tb)
+
+    async def __aenter__(self) -> Replay:
+        return self.__enter__()
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        tb: TracebackType | None,
+    ) -> None:
+        self.__exit__(kind, error, tb)
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[Replay]:
+        mode = self._settings.mode
+        assert mode
+        session = Session(
+            tape_for(self._path, mode), mode, self._settings, self._hooks, root=self._root
+        )
+        session.matcher  # noqa: B018  A file that cannot be read is an error here, not in a call.
+        replay, failure = Replay(session), None
+        with (
+            intercepting(),
+            _keys(mode, Path(self._root or _ambient.folders.root)),
+            _opened(session),
+        ):
+            try:
+                yield replay
+            except BaseException as error:
+                failure = error
+            if failure is None and session.settings.all_used:
+                session.check_all_used()
+            with contextlib.suppress(Halt):
+                session.close(passed=failure is None)
+        for warning in session.warnings:
+            warnings.warn(warning, AgentReplayWarning, stacklevel=4)
+        if session.halts and not isinstance(failure, KeyboardInterrupt):
+            raise _for_the_caller(session.halts[0])
+        if failure is not None:
+            raise failure
+
+
+def _for_the_caller(halt: Halt) -> BaseException:
+    """Once the code under test is behind us, trouble with a file is an ordinary exception."""
+    return AgentReplayError(str(halt)) if type(halt) is Halt else halt
+
+
+@contextlib.contextmanager
+def _opened(session: Session) -> Iterator[None]:
+    outer = active.own.get()
+    active.own.set(session)
+    active.stack.append(session)
+    try:
+        yield
+    finally:
+        active.leave(session)
+        active.own.set(outer)  # An async fixture may end its block in another context.
+
+
+_lock = threading.Lock()
+_set: list[Placeholders] = []
+_blocks_with_keys = 0
+
+
+@contextlib.contextmanager
+def _keys(mode: Mode, root: Path) -> Iterator[None]:
+    """Blocks may overlap, so placeholders stay until the last has ended."""
+    global _blocks_with_keys
+    with _lock:
+        _blocks_with_keys += 1
+        if mode is not Mode.OFF:
+            _set.append(Placeholders(placeholders(may_record=mode.may_record, root=root)))
+            _set[-1].set()
+    try:
+        yield
+    finally:
+        with _lock:
+            _blocks_with_keys -= 1
+            while _set and not _blocks_with_keys:
+                _set.pop().unset()

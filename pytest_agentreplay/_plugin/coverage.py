@@ -1,0 +1,70 @@
+"""Which tests are covered, in which mode, and with which settings."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pytest
+
+from .._errors import AgentReplayError
+from .._model import Mode
+from .._settings import NAMES, Settings, check_name
+from . import options
+
+MARKER = FIXTURE = "agent_replay"
+_OTHER_RECORDERS = ("recording", "vcr", "cassetter")
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    mode: Mode
+    settings: Settings
+
+
+class Coverage:
+    def __init__(self, config: pytest.Config) -> None:
+        self.project = options.settings(config)
+        self.all = options.covers_all(config)
+        self.forced = options.forced_mode(config)
+        self._takes_over_vcr = self.project.vcr or config.option.agent_replay_from_vcr
+        self._plugins = config.pluginmanager
+
+    @property
+    def mode(self) -> Mode:
+        """For a test whose markers name none."""
+        return self.forced or self.project.mode or Mode.REPLAY
+
+    def plan(self, item: pytest.Item, *, asked: bool = False) -> Plan | None:
+        """`None` leaves the test alone. A bad marker is an `AgentReplayError`."""
+        asked = asked or FIXTURE in getattr(item, "fixturenames", ())
+        enabled, settings = self.from_markers(item)
+        if enabled is None and not asked and item.get_closest_marker("vcr"):
+            if self._takes_over_vcr:
+                enabled = True
+            elif any(map(self._plugins.has_plugin, _OTHER_RECORDERS)):
+                enabled = False
+        mode = Mode.OFF if enabled is False else self.forced or settings.mode or Mode.REPLAY
+        # With the fixture, a live test still gets to see its calls.
+        if asked or ((enabled or self.all) and mode is not Mode.OFF):
+            return Plan(mode, settings)
+        return None
+
+    def from_markers(self, node: Any) -> tuple[bool | None, Settings]:
+        """Whether markers turn us on or off, if there are any, and the settings with theirs."""
+        enabled, settings = None, self.project
+        for marker in reversed(list(node.iter_markers(MARKER))):
+            where, keywords = f"@pytest.mark.{MARKER} on {node.name}", dict(marker.kwargs)
+            if marker.args:
+                raise AgentReplayError(f'{where}: it takes keywords only, such as mode="replay".')
+            for name in keywords:
+                check_name(name, ("enabled", *NAMES), where)
+            enabled = keywords.pop("enabled", True)
+            if not isinstance(enabled, bool):
+                raise AgentReplayError(f"{where}: bad enabled: it is True or False.")
+            settings = settings.updated(keywords, where)
+        return enabled, settings
+
+    def for_fixture(self, node: Any, user: Plan) -> Plan:
+        """Settings come from the scope's node alone, so they hold for any selection of tests."""
+        return Plan(user.mode, replace(self.from_markers(node)[1], all_used=False))

@@ -1,0 +1,84 @@
+"""Where a cassette lies. A name is legal on Windows, and no two differ only by case."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import re
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+FIXTURE_PREFIX = "fixture@"
+_PLAIN = re.compile(r"(?!(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$))[a-z0-9_][a-z0-9_.\[\]-]{0,89}")
+
+
+def file_name(name: str, prefix: str = "") -> str:
+    """A name that loses anything on the way gets a hash, after a sign that no plain one has."""
+    if not _PLAIN.fullmatch(name):
+        readable = re.sub(r"[^A-Za-z0-9_.\[\]-]+", "_", name.replace("::", "."))[:80]
+        readable = re.sub(r"(?i)^(?=\.|(?:con|prn|aux|nul|com\d|lpt\d)\.)", "_", readable)
+        name = f"{readable}~{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:10]}"
+    return f"{prefix}{name}.jsonl"
+
+
+def name_in_module(node: pytest.Item | pytest.Collector) -> str:
+    """The node id after its first `::`, without what xdist adds to it."""
+    names = []
+    for each in reversed(node.listchain()):
+        if isinstance(each, pytest.File):
+            break
+        names.append(each.name)
+    return "::".join(reversed(names))
+
+
+def folder_for(module: Path, root: Path, setting: str) -> Path:
+    if not setting:
+        return module.parent / "cassettes" / module.stem
+    inside = module.parent.relative_to(root) if module.is_relative_to(root) else Path()
+    return root / Path(setting).expanduser() / inside / module.stem
+
+
+def of_test(item: pytest.Item, setting: str) -> Path:
+    return folder_for(item.path, item.config.rootpath, setting) / file_name(name_in_module(item))
+
+
+def fixture_name(fixturedef: pytest.FixtureDef[Any], node: Any, parameters: list[str]) -> str:
+    """By its scope node, its definition and its parameters."""
+    function = inspect.unwrap(fixturedef.func)
+    names = getattr(function, "__qualname__", "").split(".")[:-1]
+    if "<locals>" in names:
+        names = []
+    if fixturedef.scope in ("class", "module"):
+        scope = [name for name in name_in_module(node).split("::") if name]
+        # A fixture may build on another of the same name from further out.
+        origin = [] if (home := home_of(fixturedef, node)) == node.path else [home.stem]
+        names = scope + origin + (names if names != scope else [])
+        if scope and names == scope and "." not in getattr(function, "__qualname__", ""):
+            names.append(node.path.stem)
+    name = "::".join([*names, fixturedef.argname]).replace("::", ".")
+    return f"{name}[{'-'.join(parameters)}]" if parameters else name
+
+
+def of_fixture(fixturedef: pytest.FixtureDef[Any], node: Any, name: str, setting: str) -> Path:
+    module = node.path if fixturedef.scope in ("class", "module") else home_of(fixturedef, node)
+    return folder_for(module, node.config.rootpath, setting) / file_name(name, FIXTURE_PREFIX)
+
+
+def home_of(fixturedef: pytest.FixtureDef[Any], node: Any) -> Path:
+    """The file that defines a fixture. One from an installed plugin counts as being at the root."""
+    function = inspect.unwrap(fixturedef.func)
+    root: Path = node.config.rootpath
+    path = Path(getattr(inspect.getmodule(function), "__file__", None) or "")
+    path = Path(getattr(function, "__globals__", {}).get("__file__") or path)
+    if path.is_relative_to(root) and "site-packages" not in path.relative_to(root).parts:
+        return path
+    return root / f"{getattr(function, '__module__', 'plugin').replace('.', '_')}.py"
+
+
+def parameter_id(value: object, index: int) -> str:
+    """Stable from run to run, and where it can be, under a change of order."""
+    text = value if isinstance(value, str) else getattr(value, "__name__", None) or repr(value)
+    unstable = not isinstance(value, str) and (re.search(r"0x|[/\\<]|\{[^:]*\}", text) is not None)
+    return str(index) if unstable else str(text)

@@ -1,0 +1,227 @@
+"""Flags, settings, and the mode that they add up to. Imported in every run.
+
+`--record`, `--replay` and `--fresh` are never registered: if another plugin had one too, pytest
+would not start. Where nobody owns one, it is rewritten to its long form.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from .._model import Mode
+    from .._settings import Settings
+    from .._variables import Placeholders
+
+MODES = ("auto", "replay", "record", "fresh", "off")
+SHORT_FLAGS = ("--record", "--replay", "--fresh")
+MARKER_HELP = (
+    "agent_replay(enabled=True, mode=None, all_used=False, **settings): "
+    "replay this test's calls to LLM providers from its cassette."
+)
+_PREFIX = "agent_replay_"
+_SETTINGS = {
+    "mode": ("string", f"Cover every test, in this mode: {', '.join(MODES)}"),
+    "dir": ("string", "One folder for all cassettes, in place of cassettes/ beside each test"),
+    "live_hosts": ("linelist", "Never recorded and never refused: host[:port][/path]"),
+    "record_hosts": ("linelist", "Recorded even on loopback: host[:port][/path]"),
+    "ignore": ("linelist", "Left out of matching: JSON paths, or /patterns/"),
+    "volatile": ("linelist", "Renamed for matching: patterns, date, datetime or uuid"),
+    "secrets": ("linelist", "Environment variables whose values are never written"),
+    "vcr": ("bool", "Honour @pytest.mark.vcr and the vcr_config fixture"),
+}
+
+_PARSER = pytest.StashKey[pytest.Parser]()
+_YIELDED = pytest.StashKey[list[str]]()
+_PROJECT = pytest.StashKey["Settings"]()
+PLACEHOLDERS: pytest.StashKey[Placeholders] = pytest.StashKey()
+"""Those that stand for the whole run."""
+
+
+def add(parser: pytest.Parser) -> None:
+    group = parser.getgroup("agent-replay", "recording and replaying calls to LLM providers")
+    group.addoption(
+        "--agent-replay",
+        action="store_true",
+        help="Replay every test's calls, and record tests that have no finished cassette "
+        "(unless CI is set). Also: --replay never records, --record adds missing calls, "
+        "and --fresh records everything again.",
+    )
+    group.addoption("--agent-replay-mode", choices=MODES, help="Cover every test, in this mode.")
+    group.addoption(
+        "--agent-replay-switch", action="append", choices=MODES[1:4], help="==SUPPRESS=="
+    )
+    group.addoption(
+        "--agent-replay-prune",
+        action="store_true",
+        help="Remove calls that passing tests did not make, and cassettes of deleted tests.",
+    )
+    group.addoption(
+        "--agent-replay-accept-drift",
+        action="store_true",
+        help="Offline, answer a miss from the nearest unused call, and keep it if the test passes.",
+    )
+    group.addoption(
+        "--agent-replay-from-vcr",
+        action="store_true",
+        help="Offline, write cassettes from the vcrpy cassettes that tests have now.",
+    )
+    for name, (kind, text) in _SETTINGS.items():
+        parser.addini(_PREFIX + name, text, type=kind)  # type: ignore[arg-type]
+
+
+def set_early_placeholders(config: pytest.Config, parser: pytest.Parser, args: list[str]) -> None:
+    """By the mode as it looks before any conftest.py has had the chance to own a flag."""
+    switches = [flag[2:] for flag in _typed(args) if _is_free(flag, parser, args)]
+    _set_placeholders(config, _mode_name(config, config.known_args_namespace, switches))
+
+
+def claim_short_flags(config: pytest.Config, parser: pytest.Parser, args: list[str]) -> None:
+    config.stash[_PARSER] = parser
+    for flag in _typed(args):
+        if _is_free(flag, parser, args):
+            args[:] = [f"--agent-replay-switch={flag[2:]}" if arg == flag else arg for arg in args]
+        else:
+            config.stash.setdefault(_YIELDED, []).append(flag)
+
+
+def configure(config: pytest.Config) -> None:
+    _check_setting_names(config)
+    if len(switches := sorted(set(config.option.agent_replay_switch or ()))) > 1:
+        raise pytest.UsageError(f"--{switches[0]} and --{switches[1]} cannot be used together.")
+    job, asked = _offline_job(config.option), [*switches, config.option.agent_replay_mode]
+    if " and " in job:
+        raise pytest.UsageError(f"{job} cannot be used together.")
+    if job and (live := {"record", "fresh", "off"}.intersection(asked)):
+        raise pytest.UsageError(f"{job} works offline, so not in mode {live.pop()}.")
+    _set_placeholders(config, _mode_name(config, config.option))
+    for flag in () if hasattr(config, "workerinput") else config.stash.get(_YIELDED, []):
+        from .._errors import AgentReplayWarning
+
+        message = (
+            f"{flag} belongs to another plugin or a conftest.py, so pytest-agent-replay "
+            f"did not get it. For its {flag[2:]} mode, use --agent-replay-mode={flag[2:]}."
+        )
+        config.issue_config_time_warning(AgentReplayWarning(message), stacklevel=2)
+
+
+def covers_all(config: pytest.Config) -> bool:
+    return bool(_mode_name(config, config.option))
+
+
+def has_a_job(config: pytest.Config) -> bool:
+    """Whether there is work even if no test asks for us."""
+    return covers_all(config) or bool(config.getini(_PREFIX + "vcr"))
+
+
+def forced_mode(config: pytest.Config) -> Mode | None:
+    """The mode from the command line or the environment, which goes before a marker's."""
+    from .._settings import parse_mode
+
+    name = _forced_name(config.option)
+    try:
+        mode = parse_mode(name) if name else None
+    except ValueError as error:
+        raise pytest.UsageError(f"AGENT_REPLAY_MODE: {error}") from None
+    return mode
+
+
+def settings(config: pytest.Config) -> Settings:
+    from .._errors import AgentReplayError
+    from .._settings import Settings
+
+    if _PROJECT not in config.stash:
+        try:
+            values = {_PREFIX + name: config.getini(_PREFIX + name) for name in _SETTINGS}
+            given = {name: value for name, value in values.items() if value}
+            config.stash[_PROJECT] = Settings().updated(given, str(config.inipath or "-o"), _PREFIX)
+        except (AgentReplayError, TypeError, ValueError) as error:
+            raise pytest.UsageError(str(error)) from None
+    return config.stash[_PROJECT]
+
+
+def flag_for(config: pytest.Config, mode: str) -> str:
+    """The shortest flag that selects `mode` in this project."""
+    parser, flag = config.stash.get(_PARSER, None), f"--{mode}"
+    owned = parser is None or hasattr(config.option, mode) or flag in config.stash.get(_YIELDED, [])
+    return f"--agent-replay-mode={mode}" if owned else flag
+
+
+def _typed(args: list[str]) -> list[str]:
+    options = args[: args.index("--")] if "--" in args else args
+    return [flag for flag in SHORT_FLAGS if flag in options]
+
+
+def _is_free(flag: str, parser: pytest.Parser, args: list[str]) -> bool:
+    try:
+        return flag in parser.parse_known_and_unknown_args(args)[1]
+    except pytest.UsageError:
+        return False  # pytest will say what is wrong.
+
+
+def _offline_job(option: Any) -> str:
+    jobs = (
+        job
+        for job in ("accept-drift", "from-vcr")
+        if getattr(option, _PREFIX + job.replace("-", "_"), False)
+    )
+    return " and ".join(f"--agent-replay-{job}" for job in jobs)
+
+
+def _forced_name(option: Any, switches: list[str] | None = None) -> str:
+    switches = switches or getattr(option, "agent_replay_switch", None)
+    if _offline_job(option):
+        return "replay"
+    if switches:
+        return switches[0]
+    if getattr(option, "agent_replay", False):
+        # With a long form, as with a short one, it means that other mode.
+        return getattr(option, "agent_replay_mode", None) or "auto"
+    name = getattr(option, "agent_replay_mode", None) or os.environ.get("AGENT_REPLAY_MODE", "")
+    return name.strip()
+
+
+def _mode_name(config: pytest.Config, option: Any, switches: list[str] | None = None) -> str:
+    """The mode for every test, if there is one."""
+    try:
+        name = _forced_name(option, switches) or config.getini(_PREFIX + "mode")
+    except TypeError as error:
+        raise pytest.UsageError(str(error)) from None
+    # Pruning must see what every test uses, and must not make any of them live.
+    return str(name).strip().lower() or "replay" * getattr(option, "agent_replay_prune", False)
+
+
+def _set_placeholders(config: pytest.Config, mode: str) -> None:
+    if PLACEHOLDERS in config.stash:
+        config.stash[PLACEHOLDERS].unset()
+        del config.stash[PLACEHOLDERS]
+    if mode not in MODES[:4]:
+        return
+    from .._model import Mode
+    from .._variables import Placeholders, placeholders
+
+    values = placeholders(may_record=Mode(mode).may_record, root=config.rootpath)
+    config.stash[PLACEHOLDERS] = ours = Placeholders(values)
+    config.add_cleanup(ours.unset)
+    ours.set()
+
+
+def _check_setting_names(config: pytest.Config) -> None:
+    """pytest only warns of an unknown setting, and a misspelt mode would make calls live."""
+    text = config.inipath.read_text("utf-8", "replace") if config.inipath else ""
+    text = "\n".join([text, *(config.getoption("override_ini", None) or ())])
+    known = [_PREFIX + name for name in _SETTINGS]
+    for name in (
+        re.findall(r"(?m)^[ \t]*(agent[_-]?replay[_-][\w-]+)[ \t]*[=:]", text)
+        if "replay" in text
+        else ()
+    ):
+        if name not in known:
+            from .._settings import suggestion
+
+            where = config.inipath or "-o"
+            raise pytest.UsageError(f"{where}: unknown setting {name!r}. {suggestion(name, known)}")

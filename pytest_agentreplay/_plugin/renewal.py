@@ -1,0 +1,135 @@
+"""`--fresh` for wide fixtures. Tests quote their fixtures' answers, so they change together.
+
+A fixture is renewed only when all of its scope runs, and its new cassette is accepted only with
+those of all its tests.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatch
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .._engine.session import Session
+from .._engine.tape import accept
+from .._errors import AgentReplayError
+from . import names
+from .summary import Summary
+
+
+class Renewal:
+    def __init__(self, config: pytest.Config, summary: Summary) -> None:
+        self._config = config
+        self._summary = summary
+        self._deselected: list[pytest.Item] = []
+        self._collected_whole = True
+        self._users: dict[str, list[str]] = {}
+        self._waiting: set[str] = set()
+
+    def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
+        self._deselected += items
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._collected_whole &= not report.failed
+
+    def runs_whole(self, fixturedef: pytest.FixtureDef[Any], node: Any) -> bool:
+        option = self._config.option
+        if not self._collected_whole or getattr(option, "lf", False):
+            return False
+        for item in self._deselected:
+            if fixturedef.argname in getattr(item, "fixturenames", ()) and node in item.listchain():
+                return False
+        if fixturedef.scope in ("class", "module"):
+            return self._is_selected(node.path, names.name_in_module(node))
+        home = names.home_of(fixturedef, node)
+        if self._is_test_module(home.name):
+            return self._is_selected(home)
+        reach = home.parent if home.name == "conftest.py" else self._config.rootpath
+        narrowed = option.ignore or option.ignore_glob
+        return not narrowed and all(map(self._is_selected, self._modules_under(reach)))
+
+    def note_users(self, path: Path, users: list[pytest.Item]) -> None:
+        self._users[str(path)] = [user.nodeid for user in users]
+        self._waiting.update(self._users[str(path)])
+
+    def waits_for(self, item: pytest.Item) -> bool:
+        return item.nodeid in self._waiting
+
+    def note_test(self, item: pytest.Item, session: Session | None, passed: bool) -> None:
+        if not self.waits_for(item):
+            return
+        # A test that has no cassette quotes nothing, so it cannot be left behind.
+        quotes = session is not None and session.tape.path.exists()
+        new = str(session.tape.path) if session and session.tape.awaits_acceptance else ""
+        ok = not quotes or (passed and not (session and session.halts))
+        self._summary.tally.renewed_tests[item.nodeid] = (ok, new)
+
+    def note_fixture(self, session: Session, passed: bool, held_back: bool) -> None:
+        tally, path = self._summary.tally, str(session.tape.path)
+        if held_back and session.sent:
+            tally.held_back[path] = None
+        if session.tape.awaits_acceptance:
+            ok, users = tally.renewed_fixtures.get(path, (True, self._users.get(path, [])))
+            tally.renewed_fixtures[path] = (ok and passed, users)
+
+    def finish(self) -> None:
+        """On the controller, once every outcome is known."""
+        if hasattr(self._config, "workerinput"):
+            return
+        tally = self._summary.tally
+        fixtures, tests = dict(tally.renewed_fixtures), tally.renewed_tests
+        bad = {user for ok, users in fixtures.values() for user in users if not ok}
+        bad |= {
+            user for _, users in fixtures.values() for user in users if not tests.get(user, [0])[0]
+        }
+        # A failure spreads from test to fixture to test, through all that share anything.
+        while spoilt := [
+            path for path, (ok, users) in fixtures.items() if not ok or bad & {*users}
+        ]:
+            for path in spoilt:
+                bad.update(fixtures.pop(path)[1])
+        good = [new for test, (ok, new) in tests.items() if new and ok and test not in bad]
+        for path in [*fixtures, *good]:
+            if path in tally.elsewhere:
+                continue
+            try:
+                accept(Path(path))
+            except AgentReplayError as error:
+                tally.problems.append(str(error))
+            else:
+                tally.unaccepted.pop(path, None)
+                tally.written[path] = None
+
+    @cached_property
+    def _arguments(self) -> list[tuple[Path, str]]:
+        split = (argument.partition("::") for argument in self._config.args)
+        here = self._config.invocation_params.dir
+        return [(Path(os.path.abspath(here / path)), name) for path, _, name in split]
+
+    def _is_selected(self, module: Path, name: str = "") -> bool:
+        return any(
+            module.is_relative_to(path) and (not part or f"{name}::".startswith(f"{part}::"))
+            for path, part in self._arguments
+        )
+
+    def _is_test_module(self, name: str) -> bool:
+        return any(fnmatch(name, pattern) for pattern in self._config.getini("python_files"))
+
+    def _modules_under(self, reach: Path) -> Iterator[Path]:
+        config = self._config
+        tops = [top for each in config.getini("testpaths") for top in config.rootpath.glob(each)]
+        skipped = config.getini("norecursedirs")
+        for top in [top for top in tops if top.is_relative_to(reach)] or [reach]:
+            for folder, folders, files in os.walk(top):
+                is_venv = "pyvenv.cfg" in files
+                folders[:] = [
+                    name
+                    for name in folders
+                    if not (is_venv or any(fnmatch(name, p) for p in skipped))
+                ]
+                yield from (Path(folder, name) for name in files if self._is_test_module(name))
