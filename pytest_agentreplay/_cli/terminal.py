@@ -1,0 +1,80 @@
+"""All that commands print. Recorded text is never markup, and never a control code."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
+
+from rich.console import Console
+from rich.text import Text
+
+from .._printable import printable
+
+Item = TypeVar("Item")
+Piece = str | tuple[str, str]
+"""Text, or text with its style."""
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError
+
+
+_out = _Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+_err = _Console(highlight=False, markup=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+def say(*pieces: Piece) -> None:
+    """Print one line, or several. Long lines are left for the terminal to wrap."""
+    styled = [(piece, "") if isinstance(piece, str) else piece for piece in pieces]
+    safe = [(printable(text), style) for text, style in styled]
+    if _out.is_terminal:
+        _out.print(Text.assemble(*safe))
+    else:
+        print("".join(text for text, _ in safe))
+
+
+def table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Names in the first column and numbers in the rest. No name is ever cut short."""
+    cells = [[Text(printable(cell)) for cell in row] for row in (head, *rows)]
+    widths = [max(cell.cell_len for cell in column) for column in zip(*cells, strict=True)]
+    for row in cells:
+        for index, (cell, width) in enumerate(zip(row, widths, strict=True)):
+            cell.align("right" if index else "left", width)
+        say(("  ".join(cell.plain for cell in row).rstrip(), "bold" if row is cells[0] else ""))
+
+
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON, for programs")
+
+
+def print_json(value: Any, indent: int | None = 2) -> None:
+    """In ASCII, so that it is the same JSON in any encoding and holds no control code."""
+    print(json.dumps(value, indent=indent, default=str).replace("\x7f", "\\u007f"))
+
+
+def complain(problem: BaseException | str) -> None:
+    _err.print(Text(printable(f"agent-replay: {explained(problem)}")))
+
+
+def explained(problem: BaseException | str) -> str:
+    if isinstance(problem, OSError) and problem.strerror and problem.filename:
+        return f"{problem.filename}: {problem.strerror}"
+    return str(problem)
+
+
+def progress(items: Sequence[Item], doing: str) -> Iterator[Item]:
+    """`items`, with a bar on standard error if that is a terminal and there are many."""
+    if len(items) < 10 or not sys.stderr.isatty():
+        yield from items
+        return
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(
+        *columns, console=_err, transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        yield from bar.track(items, description=doing)

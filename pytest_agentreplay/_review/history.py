@@ -1,0 +1,107 @@
+"""Each request repeats the conversation so far. Only what it adds is worth reading."""
+
+from __future__ import annotations
+
+import json
+from collections import deque
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .._dialects import Meaning, Message, interpret
+from .._engine.viewing import request_of
+from .._model import Content, Response
+
+HISTORY_FIELDS = ("messages", "input", "contents")
+_LONG = 16
+
+
+@dataclass(frozen=True, slots=True)
+class _Sent:
+    """A request's history, apart from the rest of it."""
+
+    field: str
+    items: list[Any]
+    rest: Content
+
+
+class History:
+    """Takes a cassette's calls in order."""
+
+    def __init__(self, dialects: Any) -> None:
+        self._dialects = dialects
+        # Ours read a history item by item. A user's dialect need not.
+        self._may_skip = len(dialects.get_hookimpls()) == 1
+        self._recent: deque[tuple[_Sent, Meaning]] = deque(maxlen=32)
+        self._seen: set[tuple[Hashable, Hashable]] = set()
+
+    def read(
+        self, content: Content, port: int, response: Response | None
+    ) -> tuple[Meaning | None, tuple[Message, ...]]:
+        """What the call means, and its new messages."""
+        sent = _taken_apart(content) if self._may_skip else None
+        meaning, known = (sent and self._continued(sent, port, response)) or (
+            interpret(request_of(content, port), response, self._dialects),
+            0,
+        )
+        if meaning is None:
+            return None, ()
+        if sent:
+            self._recent.appendleft((sent, meaning))
+        return meaning, self._new(meaning, known)
+
+    def _continued(
+        self, sent: _Sent, port: int, response: Response | None
+    ) -> tuple[Meaning, int] | None:
+        """If it goes on from a recent call, the dialect needs its first item and its new ones."""
+
+        def meaning_of(items: list[Any], response: Response | None) -> Meaning | None:
+            content = replace(sent.rest, body={**sent.rest.body, sent.field: items})
+            return interpret(request_of(content, port), response, self._dialects)
+
+        for earlier, theirs in self._recent:
+            count = len(earlier.items)
+            if earlier.items == sent.items[:count] and earlier.rest == sent.rest:
+                start = meaning_of(sent.items[:1], None)
+                ours = meaning_of(sent.items[:1] + sent.items[count:], response)
+                if start and ours and ours.messages[: len(start.messages)] == start.messages:
+                    messages = theirs.messages + ours.messages[len(start.messages) :]
+                    return replace(ours, messages=messages), len(theirs.messages)
+                break
+        return None
+
+    def _new(self, meaning: Meaning, known: int) -> tuple[Message, ...]:
+        """A message is history if it has followed the same message before.
+
+        What comes after the model's last turn is the question, and always counts as new.
+        """
+        messages = meaning.messages
+        question = len(messages)
+        while question and messages[question - 1].role not in ("assistant", "system"):
+            question -= 1
+        start = min(known, question)
+        previous = _identity(messages[start - 1]) if start else None
+        new, pairs = [], []
+        for index, message in enumerate(messages[start:], start):
+            pairs.append((previous, previous := _identity(message)))
+            if index >= question or pairs[-1] not in self._seen:
+                new.append(message)
+        answer = Message("assistant", meaning.text, meaning.tool_calls)
+        self._seen.update([*pairs, (previous, _identity(answer))])
+        return tuple(new)
+
+
+def _taken_apart(content: Content) -> _Sent | None:
+    body = content.body
+    for field in HISTORY_FIELDS if isinstance(body, dict) else ():
+        if isinstance(items := body.get(field), list) and len(items) >= _LONG:
+            return _Sent(field, items, replace(content, body={**body, field: None}))
+    return None
+
+
+def _identity(message: Message) -> Hashable:
+    tools = tuple(
+        (tool.name, json.dumps(tool.arguments, sort_keys=True, default=str))
+        for tool in message.tool_calls
+    )
+    return message.role, message.text.strip(), tools

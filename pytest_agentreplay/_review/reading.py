@@ -1,0 +1,75 @@
+"""From a cassette's lines to its calls, in the order that people read them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from .._cassette.lines import Line
+from .._cassette.reading import Cassette, cause_of, parse
+from .._dialects import Message, prices
+from .._engine.hooks import installed_hooks
+from .._errors import AgentReplayError
+from .calls import Call, Reviewed
+from .history import History
+
+
+def read(path: Path) -> Reviewed:
+    """`AgentReplayError` if there is no cassette to read."""
+    return review(bytes_of(path), path)
+
+
+def review(data: bytes, path: Path) -> Reviewed:
+    """For a cassette that is not on disk, such as one from version control."""
+    cassette = parsed(data, path)
+    history = History(installed_hooks().pytest_agent_replay_dialect)
+    calls, warnings = [], cassette.warnings
+    for number, (line, depth) in enumerate(nested(cassette), 1):
+        content, response, meaning = cassette.content(line), None, None
+        new: tuple[Message, ...] = ()
+        try:
+            response = line.response.restore() if line.response else None
+        except ValueError as error:
+            warnings.append(f"{path}: the response of call {number} is malformed: {error}")
+        if content is None:
+            warnings.append(f"{path}: the request of call {number} is damaged or has lost a part")
+        elif line.type == "call":
+            meaning, new = history.read(
+                content, line.volatile.port if line.volatile else 0, response
+            )
+        cost = prices.cost(meaning, content.url) if meaning and content else None
+        provisional = not cassette.stands(line)
+        calls.append(Call(number, depth, line, content, response, meaning, new, cost, provisional))
+    return Reviewed(cassette, tuple(calls), len(data), tuple(warnings))
+
+
+def bytes_of(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise AgentReplayError(
+            f"{path}: cannot read the cassette: {cause_of(error, path)}"
+        ) from None
+
+
+def parsed(data: bytes, path: Path) -> Cassette:
+    cassette = parse(data, path)
+    if cassette.skipped and not (cassette.answers or cassette.finishes or cassette.parts):
+        first = cassette.skipped[0]
+        raise AgentReplayError(
+            f"{path}: no line of it belongs to a cassette. Line {first.number} is {first.cause}."
+        )
+    return cassette
+
+
+def nested(cassette: Cassette) -> Iterator[tuple[Line, int]]:
+    """Each line with its depth. The calls of a function that never returned are at the top."""
+    names = {key.name for key in cassette.answers}
+    children: dict[str, list[Line]] = {}
+    for key, line in sorted(cassette.answers.items(), key=lambda item: item[1].seq):
+        children.setdefault(key.parent if key.parent in names else "", []).append(line)
+    pending = [(line, 0) for line in reversed(children.pop("", []))]
+    while pending:
+        line, depth = pending.pop()
+        yield line, depth
+        pending += [(child, depth + 1) for child in reversed(children.pop(line.name, []))]

@@ -1,0 +1,95 @@
+"""Bodies and figures as short text, the same in every view."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from .._cassette.lines import as_text
+from .._dialects import ToolCall
+from .._wire.canonical import encode
+from .calls import Call, Totals
+
+
+def as_json(value: Any) -> str:
+    """On one line. Numbers keep their digits."""
+    try:
+        return msgspec.json.format(encode(value), indent=0).decode()
+    except (TypeError, ValueError, msgspec.MsgspecError):
+        return json.dumps(value, ensure_ascii=False, default=repr)
+
+
+def tool_text(tool: ToolCall) -> str:
+    return f"{tool.name}({as_json(tool.arguments)})"
+
+
+def turn_text(text: str, tools: Iterable[ToolCall]) -> str:
+    return "\n".join(filter(None, [text, *map(tool_text, tools)]))
+
+
+def request_text(call: Call) -> str:
+    """The body, or the arguments of a function."""
+    if call.content is None or call.content.kind == "none":
+        return ""
+    body = call.content.body
+    return body if call.content.kind == "text" and isinstance(body, str) else as_json(body)
+
+
+def answer_text(call: Call) -> str:
+    """What came back, for a call whose answer no dialect has read."""
+    if call.line.result:
+        return as_json(call.line.result)
+    body = call.response.body if call.response else b""
+    text = as_text(body)
+    if text is None:
+        return f"[{size(len(body))} of {call.response and call.response.header('content-type')}]"
+    return as_json(msgspec.Raw(body)) if _is_json(body) else text
+
+
+def has_answer(call: Call) -> bool:
+    """Whether a dialect has read the answer."""
+    meaning = call.meaning
+    return bool(meaning and (meaning.text or meaning.tool_calls or meaning.usage))
+
+
+def outcome(call: Call) -> str:
+    """The status or the transport error, if there is one."""
+    status = str(call.response.status) if call.response else ""
+    error = call.line.error
+    return " ".join(
+        filter(None, [status, error and f"{error.name or error.kind}: {error.message}"])
+    )
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return "-"
+    return f"${cost:,.2f}" if cost >= 1 or not cost else f"${cost:.{4 if cost >= 0.001 else 6}f}"
+
+
+def cost_of(totals: Totals) -> str:
+    """A `+` says that some calls have no known price."""
+    if totals.cost is None:
+        return "unknown" if totals.unpriced else "-"
+    return dollars(totals.cost) + ("+" if totals.unpriced else "")
+
+
+def size(count: int) -> str:
+    if count < 1000:
+        return f"{count} B"
+    return f"{count / 1e3:.1f} kB" if count < 1e6 else f"{count / 1e6:.1f} MB"
+
+
+def _is_json(body: bytes) -> bool:
+    try:
+        msgspec.json.decode(body, type=msgspec.Raw)
+    except (msgspec.MsgspecError, RecursionError):
+        return False
+    return True
