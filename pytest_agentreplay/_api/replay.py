@@ -5,10 +5,17 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._engine.session import Session
 from .._errors import AgentReplayError
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from contextlib import AbstractContextManager
+
+    from .._dialects import ToolCall, Usage
+    from .calls import Call
 
 
 class Replay:
@@ -29,6 +36,31 @@ class Replay:
     def path(self) -> Path:
         return self._session.tape.path
 
+    @property
+    def calls(self) -> list[Call]:
+        """This run's HTTP calls so far, in the order sent."""
+        from .calls import calls_of
+
+        return calls_of(self._session)
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        """The tools that the models called, in order."""
+        return [tool_call for call in self.calls for tool_call in call.tool_calls]
+
+    @property
+    def usage(self) -> Usage:
+        from .calls import usage_of
+
+        return usage_of(self.calls)
+
+    @property
+    def cost(self) -> float | None:
+        """Dollars for all model calls, live or replayed. `None` if any has no known price."""
+        from .calls import cost_of
+
+        return cost_of(self.calls)
+
     def volatile(self, value: Any) -> None:
         """Declare a value that differs between runs, or an `re.Pattern` for such values.
 
@@ -45,6 +77,24 @@ class Replay:
         if isinstance(declared, str) and len(declared) < 4:
             raise AgentReplayError("A secret needs 4 characters, or it would be found everywhere.")
         self._session.secrets.declare(declared)
+
+    def proxy(self) -> AbstractContextManager[Any]:
+        """Serve the cassette to child processes, which are given the proxy's `env`."""
+        from .._proxy import serve
+
+        return serve(self._session)
+
+    def run_agent(
+        self,
+        name: str,
+        args: Sequence[str],
+        cwd: str | os.PathLike[str] | None = None,
+        tags: Mapping[str, str] | None = None,
+    ) -> Any:
+        """Run a coding agent, with its model calls going through the proxy."""
+        from .._agents import run_agent
+
+        return run_agent(self._session, name, args, cwd, tags)
 
 
 def _declared(value: Any, what: str) -> str | re.Pattern[str]:
