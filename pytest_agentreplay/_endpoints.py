@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from functools import lru_cache
 
@@ -26,8 +27,7 @@ COMMON_PATHS = re.compile(
 """A user's own service may have these too, so the body must name a model."""
 
 TELEMETRY = """
-    api.openai.com/v1/traces api.smith.langchain.com *.api.smith.langchain.com
-    *.langfuse.com/api/public/ingestion *.langfuse.com/api/public/otel
+    api.openai.com/v1/traces *.langfuse.com/api/public/ingestion *.langfuse.com/api/public/otel
     logfire-*.pydantic.dev/v1/traces logfire-*.pydantic.dev/v1/metrics
     logfire-*.pydantic.dev/v1/logs logfire-*.pydantic.dev/v1/info
     *.i.posthog.com app.posthog.com/batch app.posthog.com/capture *.ingest.sentry.io
@@ -35,6 +35,13 @@ TELEMETRY = """
     statsig.anthropic.com api.segment.io huggingface.co/api/telemetry
 """
 LANGSMITH_INTAKE = re.compile(r"/(?:info|runs|runs/(?:multipart|batch)|otel/.*)$")
+INTAKE_PATHS = ("/runs/multipart", "/api/public/ingestion", "/otel/v1/traces")
+"""Those of self-hosted LangSmith and Langfuse."""
+_LANGSMITH_VARIABLES = ("LANGSMITH_ENDPOINT", "LANGCHAIN_ENDPOINT")
+_OTLP_PATHS = ("/v1/traces", "/v1/metrics", "/v1/logs")
+_OTLP_VARIABLES = tuple(
+    f"OTEL_EXPORTER_OTLP{signal}_ENDPOINT" for signal in ("", "_TRACES", "_METRICS", "_LOGS")
+)
 
 DOWNLOADS = """
     openaipublic.blob.core.windows.net raw.githubusercontent.com/BerriAI/litellm
@@ -44,7 +51,15 @@ DOWNLOADS = """
 """
 HUB_FILES = re.compile(r"/resolve(?:-cache)?/|^/api/(?:models|datasets)/[^/]+/[^/]+(?:/|$)")
 
-CLOUD_TOKEN_HOSTS = ("oauth2.googleapis.com", "sts.googleapis.com", "login.microsoftonline.com")
+LOGINS = """
+    oauth2.googleapis.com sts.googleapis.com accounts.google.com/o/oauth2/token
+    portal.sso.*.amazonaws.com/federation oidc.*.amazonaws.com/token
+    api.anthropic.com/v1/oauth/token
+"""
+METADATA_SERVICES = """
+    169.254.169.254 169.254.170.2 169.254.170.23 [fd00:ec2::254] [fd00:ec2::23]
+    metadata.google.internal
+"""
 
 
 def is_model_path(path: str) -> bool:
@@ -60,10 +75,12 @@ def names_a_model(body: object) -> bool:
 
 
 def is_telemetry(target: Target) -> bool:
-    if target.host.endswith("smith.langchain.com"):
+    if target.host.endswith("api.smith.langchain.com") or _named_by(_LANGSMITH_VARIABLES, target):
         # Prompts and data sets come from the same host, and they do feed a test.
-        return _listed(TELEMETRY, target) and LANGSMITH_INTAKE.search(target.path) is not None
-    return _listed(TELEMETRY, target)
+        return LANGSMITH_INTAKE.search(target.path) is not None
+    if target.path.endswith(_OTLP_PATHS) and _named_by(_OTLP_VARIABLES, target):
+        return True
+    return target.path.endswith(INTAKE_PATHS) or _listed(TELEMETRY, target)
 
 
 def is_download(target: Target) -> bool:
@@ -72,12 +89,38 @@ def is_download(target: Target) -> bool:
     return _listed(DOWNLOADS, target)
 
 
+def is_login(target: Target, body: object) -> bool:
+    """A call by which an SDK gets its own credentials: once a process, and in its machine's way."""
+    fields = body if isinstance(body, dict) else {}
+    if target.host == "iamcredentials.googleapis.com":
+        return target.path.endswith((":generateAccessToken", "/allowedLocations"))
+    if target.host == "login.microsoftonline.com":
+        return target.path.endswith("/token")
+    if is_aws_sts(target):
+        by_sdk = str(fields.get("RoleSessionName")).startswith(("botocore-session", "litellm"))
+        return by_sdk or fields.get("Action") == "AssumeRoleWithWebIdentity"
+    return _listed(LOGINS, target) or is_metadata_service(target)
+
+
+def is_metadata_service(target: Target) -> bool:
+    return _listed(METADATA_SERVICES, target)
+
+
+def is_aws_sts(target: Target) -> bool:
+    return target.host.startswith("sts.") and target.host.endswith(".amazonaws.com")
+
+
 def is_token_exchange(target: Target, body: object) -> bool:
     if not isinstance(body, dict):
         return False
-    if target.host.startswith("sts.") and target.host.endswith(".amazonaws.com"):
+    if is_aws_sts(target):
         return str(body.get("Action")).startswith(("AssumeRole", "GetSessionToken"))
-    return "grant_type" in body or target.path.endswith(":generateAccessToken")
+    return "grant_type" in body
+
+
+def _named_by(variables: tuple[str, ...], target: Target) -> bool:
+    host = rf"://{re.escape(target.host)}(?:[:/]|$)"
+    return any(re.search(host, url) for url in map(os.environ.get, variables) if url)
 
 
 def _listed(table: str, target: Target) -> bool:

@@ -7,19 +7,28 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+
+from . import _logins
 
 PLACEHOLDER = "agent-replay-placeholder-"
 LISTED_IN = "AGENT_REPLAY_PLACEHOLDERS"
 """Names the variables that we set, so that a worker process can tell them from the user's."""
 
+
+def placeholder(name: str) -> str:
+    return PLACEHOLDER + name.lower().replace("_", "-")
+
+
 # The first of each group gets the placeholder, unless any of the group is set.
 KEYS = (
     "OPENAI_API_KEY",
     "ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN",
-    "GEMINI_API_KEY GOOGLE_API_KEY GOOGLE_GENAI_USE_VERTEXAI",
+    "GEMINI_API_KEY GOOGLE_API_KEY",
     "AZURE_OPENAI_API_KEY AZURE_OPENAI_AD_TOKEN",
+    "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_BEARER_TOKEN_BEDROCK",
+    "AWS_SECRET_ACCESS_KEY AWS_ACCESS_KEY_ID AWS_BEARER_TOKEN_BEDROCK",
     "CO_API_KEY COHERE_API_KEY",
     "COHERE_API_KEY CO_API_KEY",
     "GROQ_API_KEY",
@@ -34,101 +43,106 @@ KEYS = (
     "TAVILY_API_KEY",
 )
 
-_AZURE = f"https://{PLACEHOLDER}azure-openai-endpoint.openai.azure.com"
-_AWS_LOGINS = (
-    "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_PROFILE AWS_BEARER_TOKEN_BEDROCK "
-    "AWS_WEB_IDENTITY_TOKEN_FILE AWS_SHARED_CREDENTIALS_FILE AWS_CONFIG_FILE"
+AZURE_ENDPOINT = f"https://{placeholder('AZURE_OPENAI_ENDPOINT')}.openai.azure.com"
+AWS_REGION = "us-east-1"
+"""A real one, since SDKs and mocks of AWS look regions up."""
+AWS_REGIONS = ("AWS_REGION", "AWS_DEFAULT_REGION")
+_AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+_VERTEX = (
+    "GOOGLE_CLOUD_PROJECT",
+    "GOOGLE_CLOUD_LOCATION",
+    "ANTHROPIC_VERTEX_PROJECT_ID",
+    "CLOUD_ML_REGION",
+    "VERTEXAI_LOCATION",
 )
-_AWS_REGIONS = "AWS_REGION AWS_DEFAULT_REGION"
+_GOOGLE_LOGINS = (
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "GOOGLE_API_KEY",
+    "GEMINI_API_KEY",
+    "VERTEXAI_CREDENTIALS",
+    "VERTEXAI_PROJECT",
+)
+_CONTAINER_ROLES = ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "AWS_CONTAINER_CREDENTIALS_FULL_URI")
 
-# Where a call goes when a variable is unset. The second value says whether we must set it.
-LOCATIONS = {
-    "OPENAI_BASE_URL": ("https://api.openai.com/v1", False),
-    "OPENAI_API_BASE": ("https://api.openai.com/v1", False),
-    "ANTHROPIC_BASE_URL": ("https://api.anthropic.com", False),
-    "ANTHROPIC_API_URL": ("https://api.anthropic.com", False),
-    "GOOGLE_GEMINI_BASE_URL": ("https://generativelanguage.googleapis.com", False),
-    "GROQ_BASE_URL": ("https://api.groq.com", False),
-    "CO_API_URL": ("https://api.cohere.com", False),
-    "OLLAMA_HOST": ("http://127.0.0.1", False),
-    "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": ("https://bedrock-runtime.us-east-1.amazonaws.com", False),
-    "AZURE_OPENAI_ENDPOINT": (_AZURE, True),
-    "OPENAI_API_VERSION": ("2024-10-21", True),
-    "AWS_REGION": ("us-east-1", True),
-    "AWS_DEFAULT_REGION": ("us-east-1", True),
-    "GOOGLE_CLOUD_PROJECT": (f"{PLACEHOLDER}google-cloud-project", True),
-    "GOOGLE_CLOUD_LOCATION": ("us-central1", True),
-    "ANTHROPIC_VERTEX_PROJECT_ID": (f"{PLACEHOLDER}anthropic-vertex-project-id", True),
-    "CLOUD_ML_REGION": ("us-central1", True),
+# A cloud's client cannot be built without these.
+_CLOUDS = {
+    "AZURE_OPENAI_ENDPOINT": AZURE_ENDPOINT,
+    **dict.fromkeys(AWS_REGIONS, AWS_REGION),
+    **{name: placeholder(name) for name in ("OPENAI_API_VERSION", *_VERTEX)},
 }
 
-# Without these, SDKs ask a metadata service for credentials, or fetch tables on import.
-OFFLINE = {
-    "AWS_EC2_METADATA_DISABLED": "true",
-    "NO_GCE_CHECK": "true",
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+# Where a call goes when one of these is unset.
+ENDPOINTS = {
+    "OPENAI_BASE_URL": "https://api.openai.com/v1",
+    "OPENAI_API_BASE": "https://api.openai.com/v1",
+    "ANTHROPIC_BASE_URL": "https://api.anthropic.com",
+    "ANTHROPIC_API_URL": "https://api.anthropic.com",
+    "ANTHROPIC_API_BASE": "https://api.anthropic.com",
+    "GOOGLE_GEMINI_BASE_URL": "https://generativelanguage.googleapis.com",
+    "GROQ_BASE_URL": "https://api.groq.com",
+    "CO_API_URL": "https://api.cohere.com",
+    "OLLAMA_HOST": "http://127.0.0.1",
+    "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": f"https://bedrock-runtime.{AWS_REGION}.amazonaws.com",
+    "ANTHROPIC_BEDROCK_BASE_URL": f"https://bedrock-runtime.{AWS_REGION}.amazonaws.com",
+    "AZURE_OPENAI_ENDPOINT": AZURE_ENDPOINT,
 }
+
+LOCATIONS = {n: (v, False) for n, v in (ENDPOINTS | _CLOUDS).items()}  # TRANSITION
+
+# Without these, SDKs ask a metadata service for credentials.
+_OFFLINE = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
+# litellm builds requests from tables that it downloads, so every mode must use the bundled ones.
+_TABLES = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
 
 
 def users_value(name: str) -> str:
     """What the user set a variable to. A placeholder of ours counts as unset."""
-    if name in os.environ.get(LISTED_IN, "").split():
-        return ""
-    return os.environ.get(name, "")
+    value = os.environ.get(name, "")
+    ours = (_CLOUDS | _OFFLINE | _TABLES).get(name) or placeholder(name)
+    return "" if value == ours and name in os.environ.get(LISTED_IN, "").split() else value
 
 
 def placeholders(*, may_record: bool, root: Path) -> dict[str, str]:
     """What to set, so that clients can be built. A run that may record hides no real login."""
     defined = _defined_in_dotenv(root) if may_record else set()
 
-    def unset(names: str) -> bool:
-        return not any(users_value(name) or name in defined for name in names.split())
+    def is_set(*names: str) -> bool:
+        return any(users_value(name) or name in defined for name in names)
 
-    values = {
-        name: _placeholder(name) for group in KEYS if unset(group) for name in group.split()[:1]
-    }
-    values |= {name: value for name, (value, needed) in LOCATIONS.items() if needed and unset(name)}
-    has_aws_files = os.path.isdir(os.path.expanduser("~/.aws"))
-    if not unset(_AWS_REGIONS) or has_aws_files:
-        _drop(values, _AWS_REGIONS.split())
-    if unset(_AWS_LOGINS) and not (may_record and (has_aws_files or not unset(_AWS_REGIONS))):
-        values |= {name: _placeholder(name) for name in _AWS_LOGINS.split()[:2]}
-    if may_record:
-        if not unset("GOOGLE_APPLICATION_CREDENTIALS") or _has_gcloud_login():
-            _drop(values, ["GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID"])
-        # A guess at these would send a live call to the wrong place.
-        if not unset("AZURE_OPENAI_ENDPOINT AZURE_OPENAI_API_KEY"):
-            _drop(values, ["OPENAI_API_VERSION"])
-        if "GOOGLE_CLOUD_PROJECT" not in values:
-            _drop(values, ["GOOGLE_CLOUD_LOCATION"])
-        if "ANTHROPIC_VERTEX_PROJECT_ID" not in values:
-            _drop(values, ["CLOUD_ML_REGION"])
-    # litellm builds requests from its tables, so every mode must use the same ones.
-    return values | {
-        name: value
-        for name, value in OFFLINE.items()
-        if unset(name) and (not may_record or name.startswith("LITELLM"))
-    }
-
-
-def _drop(values: dict[str, str], names: Iterable[str]) -> None:
-    for name in names:
+    groups = (group.split() for group in KEYS)
+    values = {group[0]: placeholder(group[0]) for group in groups if not is_set(*group)}
+    others = _CLOUDS | _TABLES | ({} if may_record else _OFFLINE)
+    values |= {name: value for name, value in others.items() if not is_set(name)}
+    for name in _taken_care_of(is_set, may_record=may_record):
         values.pop(name, None)
+    return values
 
 
-def _has_gcloud_login() -> bool:
-    folder = os.environ.get("APPDATA") or os.path.expanduser("~/.config")
-    return os.path.exists(os.path.join(folder, "gcloud", "application_default_credentials.json"))
-
-
-def _placeholder(name: str) -> str:
-    return PLACEHOLDER + name.lower().replace("_", "-")
+def _taken_care_of(is_set: Callable[..., bool], *, may_record: bool) -> Iterator[str]:
+    """The variables whose placeholders would overrule what the user has set up elsewhere."""
+    aws = _logins.aws_profile()
+    if is_set(*AWS_REGIONS) or "region" in aws:
+        yield from AWS_REGIONS
+    if "aws_access_key_id" in aws:
+        yield from _AWS_KEYS
+    if not may_record:
+        return  # Other logins expire and need the network, and a replay must not depend on them.
+    roles = "AWS_WEB_IDENTITY_TOKEN_FILE", *_CONTAINER_ROLES
+    if aws or is_set(*AWS_REGIONS, *_AWS_KEYS, "AWS_BEARER_TOKEN_BEDROCK", "AWS_PROFILE", *roles):
+        yield from (*_AWS_KEYS, *AWS_REGIONS)
+    if _logins.has_anthropic_login() or is_set("ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID"):
+        yield "ANTHROPIC_API_KEY"
+    if is_set("AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"):
+        yield from ("AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY", "OPENAI_API_VERSION")
+    if _logins.has_google_login() or is_set(*_VERTEX, *_GOOGLE_LOGINS):
+        yield from (*_VERTEX, "GEMINI_API_KEY")  # On Vertex, a key goes before a login.
 
 
 def placeholder_in(text: str) -> str | None:
     """The variable whose placeholder `text` holds."""
-    match = re.search(PLACEHOLDER + "([a-z-]+)", text) if PLACEHOLDER in text else None
+    if PLACEHOLDER not in text:
+        return None
+    match = re.search(PLACEHOLDER + "([a-z-]+?)(?:-aiplatform)?(?![a-z-])", text)
     return match[1].upper().replace("-", "_") if match else None
 
 

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import json
+import re
+import time
+
 from .. import _endpoints
 from .._errors import CassetteMiss, Halt
 from .._hosts import Target, target_of
-from .._model import Request
+from .._model import Request, Response
 from .._redact import REDACTED
 from .._redact.names import is_secret_header
 from .._settings import Settings
@@ -15,14 +19,43 @@ from .answer import Answer, local_answer
 from .playback import Playback
 from .scope import Fate, fate_of
 
+_STAND_IN_SECONDS = 60
+"""SDKs renew a token some minutes before its end, and botocore rejects one that has ended."""
 
-def stand_in_token(target: Target) -> Answer | None:
-    """SDKs fetch a token once a process, so only the test that ran first has that call."""
-    if target.host not in _endpoints.CLOUD_TOKEN_HOSTS:
+
+def stand_in_token(target: Target) -> Answer | None:  # TRANSITION
+    return _stand_in(target, None) if target.host == "oauth2.googleapis.com" else None
+
+
+def answer_login(target: Target, body: object, *, may_record: bool) -> Playback | None:
+    """For a test that is offline. Only the first test to run logs in, so no cassette has it."""
+    answer = _stand_in(target, body)
+    if answer is None and may_record and not _endpoints.is_metadata_service(target):
+        return None  # The SDK saves what it gets, so a stand-in would spoil the user's login.
+    return Playback(answer or Answer(Response(404, (("content-length", "0"),), b"")))
+
+
+def _stand_in(target: Target, body: object) -> Answer | None:
+    """It is due for renewal at once, so a later live call fetches a real one."""
+    expiry = time.time() + _STAND_IN_SECONDS
+    date = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(expiry))
+    keys = dict.fromkeys(["accessKeyId", "secretAccessKey", "sessionToken"], REDACTED)
+    reply: dict[str, object]
+    if _endpoints.is_aws_sts(target) and isinstance(body, dict):
+        fields = {name[0].upper() + name[1:]: key for name, key in keys.items()}
+        xml = "".join(f"<{k}>{v}</{k}>" for k, v in (fields | {"Expiration": date}).items())
+        for tag in "Credentials", f"{body.get('Action')}Result", f"{body.get('Action')}Response":
+            xml = f"<{tag}>{xml}</{tag}>"
+        return Answer(Response(200, (("content-type", "text/xml"),), xml.encode()))
+    if target.host.startswith("portal.sso."):
+        reply = {"roleCredentials": keys | {"expiration": int(expiry * 1000)}}
+    elif target.path.endswith(":generateAccessToken"):
+        reply = {"accessToken": REDACTED, "expireTime": date}
+    elif target.path.endswith("/token") and re.search("google|microsoft", target.host):
+        reply = {"access_token": REDACTED, "token_type": "Bearer", "expires_in": _STAND_IN_SECONDS}
+    else:
         return None
-    return local_answer(
-        b'{"access_token":"%s","token_type":"Bearer","expires_in":3600}' % REDACTED.encode()
-    )
+    return local_answer(json.dumps(reply).encode())
 
 
 def why_not_live(request: Request, target: Target) -> str | None:
