@@ -14,6 +14,8 @@ class Folders(NamedTuple):
     basetemp: str = ""
     tmp_path: str = ""
     """The name of the running test's own folder in `basetemp`."""
+    others: tuple[tuple[str, str], ...] = ()
+    """Further folders that differ between runs, each after a word for its kind."""
 
 
 folders = Folders()

@@ -120,6 +120,7 @@ class Line(Struct, kw_only=True, omit_defaults=True, eq=False):
     drifted: bool = False
     """The answer was given to another request."""
     teardown: bool = False
+    phase: str = ""
     volatile: Volatile | None = None
     seq: Count = 0
     seconds: float = 0.0

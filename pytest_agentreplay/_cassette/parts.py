@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from typing import Any, Literal
 
 import msgspec
@@ -151,10 +152,11 @@ class PartWriter:
         self._lists: dict[str, list[bytes]] = {}
         self._latest: dict[bytes, tuple[bytes, str, int]] = {}
         reader = PartReader(existing or {})
+        respelt = cache(lambda item: encode(decode(item)))  # A file may have other escapes.
         for part in existing or ():
             try:
-                self._remember(part, reader.items(part))
-            except Unreadable:
+                self._remember(part, list(map(respelt, reader.items(part))))
+            except (Unreadable, msgspec.MsgspecError, ValueError, RecursionError):
                 continue
 
     def split(self, content: Content) -> tuple[Raw, list[Line]]:

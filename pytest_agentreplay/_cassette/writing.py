@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Callable
+from datetime import datetime, timezone
 from pathlib import Path
 
 from .. import _files
@@ -57,4 +57,4 @@ def rewrite(path: Path, change: Callable[[bytes], bytes | None]) -> bool:
 
 
 def now() -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    return datetime.now(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -8,9 +8,9 @@ so that blocks which run side by side keep their calls apart.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from .._hosts import Target, target_of
 
@@ -32,9 +32,13 @@ stack: list[Session | None] = []
 """The last is the one in force. `None` stands for a test or fixture that is left alone."""
 outside: Receiver | None = None
 """Takes the calls that no cassette is open for."""
+proxies: set[int] = set()
+"""The loopback ports of our own proxies. What is sent there is decided there."""
+other_recorders: tuple[Callable[[], bool], ...] = ()
+"""Each tells whether another recorder has a cassette open."""
 
 own: ContextVar[Session | None] = ContextVar("agent_replay_own", default=None)
-parent: ContextVar[tuple[Session, str] | None] = ContextVar("agent_replay_parent", default=None)
+parent: ContextVar[Sequence[Any] | None] = ContextVar("agent_replay_parent", default=None)
 """The recorded function that is running: its session, and the name of its key."""
 phase: ContextVar[str] = ContextVar("agent_replay_phase", default="")
 
@@ -54,12 +58,14 @@ def current() -> Session | None:
 def claim(url: str) -> Receiver | None:
     """Who decides about a call to `url`. `None` leaves it alone, body unread."""
     receiver = current() or outside
-    if receiver is None or _live.get():
+    if receiver is None or is_live():
         return None
     try:
         target = target_of(url)
     except ValueError:
         return None  # The client has its own words for a bad URL.
+    if target.loopback and target.port in proxies:
+        return None
     return receiver if receiver.claims(target) else None
 
 
@@ -76,7 +82,8 @@ def live() -> Iterator[None]:
 
 
 def is_live() -> bool:
-    return _live.get()
+    """Whether what leaves from here has been let out, by us or by another recorder."""
+    return _live.get() or (bool(other_recorders) and any(is_open() for is_open in other_recorders))
 
 
 def leave(session: Session | None) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from .. import _ambient, _endpoints
 from .._cassette.lines import VERSION, Line, Totals
@@ -57,6 +57,10 @@ class Borrowed:
     drifted: bool
 
 
+class Unfinished(Protocol):
+    def save_as_it_stands(self) -> None: ...
+
+
 class Session:
     def __init__(
         self,
@@ -85,18 +89,22 @@ class Session:
         """Lets a test runner mix in a class of its own."""
         self.before_call: Callable[[], None] | None = None
         """Lets processes that share the cassette take turns."""
+        self.parse: Callable[[Request], Parsed] = parse_request
+        """Lets a test's own filters take values out of a request."""
+        self.on_write: list[Callable[[], None]] = []
         self.on_close: list[Callable[[bool], None]] = []
         self.totals: Callable[[], Totals | None] = lambda: None
         self.tearing_down = False
 
         self.sent = 0
         self.exchanges: list[Exchange] = []
-        self.recordings: set[Recording] = set()
+        self.recordings: set[Unfinished] = set()
         self.halts: list[Halt] = []
         self.warnings: dict[str, None] = {}
         self.closed = False
 
         self._root = root
+        self._other_folders: tuple[tuple[str, str], ...] = ()
         self._lock = threading.RLock()
         self._unlearnt: list[tuple[Request | None, Parsed]] = []
         self._secrets_at_first_call: int | None = None
@@ -152,7 +160,7 @@ class Session:
         if fate is Fate.LIVE:
             self._check_credentials(request, target)
             return None
-        parsed = parse_request(request)
+        parsed = self.parse(request)
         if fate is Fate.CAPTURE_IF_MODEL and not _endpoints.names_a_model(parsed.content.body):
             return None
         is_token = _endpoints.is_token_exchange(target, parsed.content.body)
@@ -201,7 +209,7 @@ class Session:
                 self._check_credentials(request, target_of(request.url))
             self.tape.check_writable()
             line = self._scribe.line(kind, found, parsed, seq)
-            line.teardown = self.tearing_down
+            line.teardown, line.phase = self.tearing_down, active.phase.get()
             self.exchanges.append(Exchange(line, request, bool(borrowed), active.phase.get()))
             slot = Slot(line, found.stable, self.exchanges[-1])
             if self._secrets_at_first_call is None:
@@ -233,6 +241,8 @@ class Session:
             self.tape.append(slot.line, slot.stable.content)
             if self._passed:
                 self._finish()  # The call outlived its test, whose cassette must stay finished.
+            for callback in self.on_write:
+                callback()
 
     def catch_up(self) -> None:
         """Take in the calls that other processes have written since the cassette was read."""
@@ -247,6 +257,10 @@ class Session:
             else:
                 volatile = (*self.settings.volatile, parse_volatile(value))
                 self.settings = self.matcher.settings = replace(self.settings, volatile=volatile)
+
+    def declare_folder(self, kind: str, folder: str) -> None:
+        with self._lock:
+            self._other_folders += ((kind, folder),)
 
     def learn_secrets(self) -> None:
         """Only what is written or shown needs them, so a plain hit does not pay for this."""
@@ -342,7 +356,8 @@ class Session:
             raise self.halt(Halt, refusal)
 
     def _folders(self) -> _ambient.Folders:
-        return _ambient.Folders(self._root) if self._root else _ambient.folders
+        folders = _ambient.Folders(self._root) if self._root else _ambient.folders
+        return folders._replace(others=self._other_folders) if self._other_folders else folders
 
     def _fate(self, target: Target) -> Fate:
         return fate_of(target, self.settings.live_hosts, self.settings.record_hosts)

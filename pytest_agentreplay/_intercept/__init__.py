@@ -17,7 +17,10 @@ from .. import _generated
 from .._errors import AgentReplayError
 from .._patching import Patches
 from . import guard, sleeps
+from .beyond_http import PATCHES
 from .clients import ADAPTERS
+
+_NEIGHBOURS = {"vcr.cassette": "recorders", "cassetter._state": "recorders"}
 
 _lock = threading.RLock()
 _patches = Patches()
@@ -35,7 +38,7 @@ def intercepting() -> Iterator[None]:
                 _generated.watch(_patches)
                 guard.patch(_patches)
                 sleeps.patch(_patches)
-                for client, adapter in ADAPTERS.items():
+                for client, adapter in (ADAPTERS | PATCHES | _NEIGHBOURS).items():
                     _patches.on_import(client, partial(_patch, adapter))
         yield
     finally:

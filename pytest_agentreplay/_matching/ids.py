@@ -37,16 +37,17 @@ def mentions(text: str, known: Sequence[Ids]) -> Iterator[Mention]:
     for match in _RUN.finditer(text):
         run, offset = match[0].lower(), 0
         while offset <= len(run) - 8:
-            start = run[offset : offset + 8]
+            start, position = run[offset : offset + 8], match.start() + offset
             found = None
             for ids in known:
-                if start in ids.by_start and (found := _at(run[offset : offset + 37], ids)):
+                if start in ids.by_start and (
+                    found := _at(text[position : position + 37].lower(), ids)
+                ):
                     break
             if found is None:
                 offset += 1
                 continue
             digits, length, dashed = found
-            position = match.start() + offset
             upper = text[position : position + length].isupper()
             yield Mention(position, position + length, digits, dashed, upper)
             offset += length
@@ -65,12 +66,16 @@ def _at(run: str, ids: Ids) -> tuple[str, int, bool] | None:
     whole, length = _dashed(digits) if dashed else digits, 8
     while length < len(whole) and run[length : length + 1] == whole[length]:
         length += 1
-    if run[length : length + 1] not in ("", "-"):
-        # A word follows, whose first letters may agree with the id by chance.
-        if len(run) >= 32:
-            return None
-        length = run.rfind("-", 0, length) if dashed else 8 if length < 12 else length
-    length = len(run[:length].rstrip("-"))
+    # An id that was cut short may be followed by a word whose first letters agree by chance.
+    following = run[length : length + 1]
+    if re.match(r"[0-9a-f-]{32}", run) and following and following in "0123456789abcdef":
+        return None  # Another whole id, with the same start.
+    if dashed:
+        group = run.rfind("-", 0, length)
+        if group > 0 and (following.isalnum() or length - group < 4):
+            length = group
+    elif following.isalpha():
+        length -= length % 2  # Ids are seldom cut to an odd length.
     return digits, length, dashed and length > 8
 
 

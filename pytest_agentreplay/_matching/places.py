@@ -116,6 +116,11 @@ class Places:
 
     def edits(self, text: str, folders: Folders) -> list[Edit]:
         edits = []
+        for kind, folder in folders.others:  # First, so that they win a tie.
+            for form in _forms(folder):
+                for start, end, spell in _mentions(text, form):
+                    marker = self._marker(f"tmp-{kind}", folder, _forms(folder))
+                    edits.append(_replacement(text, start, end, form, spell, marker))
         for form in _forms(folders.basetemp):
             for start, end, spell in _mentions(text, form):
                 edits.append(self._temporary(text, start, end, form, spell, folders))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -10,4 +11,14 @@ if TYPE_CHECKING:
 
 
 def plugins(run: Run) -> Iterator[object]:
-    yield from ()
+    option = run.config.option
+    wanted = {
+        "vcr": option.agent_replay_from_vcr or run.coverage.project.vcr,
+        "drift": option.agent_replay_accept_drift,
+        "prune": option.agent_replay_prune,
+        "journal": True,
+        "spending": True,
+        "colour": True,
+    }
+    for name in filter(wanted.get, wanted):
+        yield from importlib.import_module(f".{name}", __package__).plugins(run)

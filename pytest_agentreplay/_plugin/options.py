@@ -35,7 +35,7 @@ _SETTINGS = {
     "vcr": ("bool", "Honour @pytest.mark.vcr and the vcr_config fixture"),
 }
 
-_PARSER = pytest.StashKey[pytest.Parser]()
+_PARSER = pytest.StashKey[tuple[pytest.Parser, list[str]]]()
 _YIELDED = pytest.StashKey[list[str]]()
 _PROJECT = pytest.StashKey["Settings"]()
 PLACEHOLDERS: pytest.StashKey[Placeholders] = pytest.StashKey()
@@ -81,7 +81,7 @@ def set_early_placeholders(config: pytest.Config, parser: pytest.Parser, args: l
 
 
 def claim_short_flags(config: pytest.Config, parser: pytest.Parser, args: list[str]) -> None:
-    config.stash[_PARSER] = parser
+    config.stash[_PARSER] = parser, args
     for flag in _typed(args):
         if _is_free(flag, parser, args):
             args[:] = [f"--agent-replay-switch={flag[2:]}" if arg == flag else arg for arg in args]
@@ -146,9 +146,11 @@ def settings(config: pytest.Config) -> Settings:
 
 def flag_for(config: pytest.Config, mode: str) -> str:
     """The shortest flag that selects `mode` in this project."""
-    parser, flag = config.stash.get(_PARSER, None), f"--{mode}"
-    owned = parser is None or hasattr(config.option, mode) or flag in config.stash.get(_YIELDED, [])
-    return f"--agent-replay-mode={mode}" if owned else flag
+    if _PARSER in config.stash:
+        parser, args = config.stash[_PARSER]
+        if _is_free(f"--{mode}", parser, [f"--{mode}", *args]):
+            return f"--{mode}"
+    return f"--agent-replay-mode={mode}"
 
 
 def _typed(args: list[str]) -> list[str]:
