@@ -1,0 +1,64 @@
+import json
+
+import httpx2
+import pytest
+
+from pytest_agentreplay import CassetteMiss, _ambient, use_cassette
+
+CHAT = "http://api.example.test/v1/chat/completions"
+
+
+class Bench:
+    """One cassette, a real client, and the provider behind every host name."""
+
+    def __init__(self, path, client, provider):
+        self.path, self.client, self.provider = path, client, provider
+
+    def open(self, mode, **settings):
+        return use_cassette(self.path, mode, **settings)
+
+    def ask(self, *prompts, url=CHAT, headers=None, **fields):
+        messages = [{"role": "user", "content": prompt} for prompt in prompts]
+        body = {"model": "gpt-4o", "messages": messages, **fields}
+        reply = self.client.post(url, json=body, headers=headers).raise_for_status()
+        return reply.json()["choices"][0]["message"]["content"]
+
+    def record(self, script, **settings):
+        with self.open("record", **settings) as replay:
+            return script(replay)
+
+    def replay(self, script, **settings):
+        heard = len(self.provider.requests)
+        try:
+            with self.open("replay", **settings) as replay:
+                return script(replay)
+        finally:
+            assert len(self.provider.requests) == heard
+
+    def misses(self, script, **settings):
+        with pytest.raises(CassetteMiss) as caught:
+            self.replay(script, **settings)
+        return str(caught.value)
+
+    def lines(self, type="call"):
+        lines = map(json.loads, self.path.read_bytes().splitlines())
+        return [line for line in lines if line["type"] == type]
+
+    def text(self):
+        return self.path.read_text(encoding="utf-8")
+
+
+@pytest.fixture
+def bench(tmp_path, provider, network):
+    with httpx2.Client(verify=False, timeout=20) as client:
+        yield Bench(tmp_path / "cassette.jsonl", client, provider)
+
+
+@pytest.fixture
+def move(monkeypatch):
+    """Sets the folders that a pytest run on some machine would have."""
+
+    def to(root="", basetemp="", tmp_path=""):
+        monkeypatch.setattr(_ambient, "folders", _ambient.Folders(root, basetemp, tmp_path))
+
+    return to

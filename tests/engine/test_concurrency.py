@@ -1,0 +1,83 @@
+"""Each of many calls at once gets its own answer."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import anyio
+import httpx2
+import pytest
+
+from pytest_agentreplay import use_cassette
+
+URL = "http://api.example.test/a"
+
+
+def test_sixteen_threads_share_a_client_and_a_cassette(bench, provider):
+    def script(_):
+        with ThreadPoolExecutor(16) as pool:
+            return list(pool.map(lambda n: bench.ask(f"question {n % 100}"), range(200)))
+
+    recorded = bench.record(script)
+    assert len(set(recorded)) == len(bench.lines()) == len(provider.requests) == 200
+    replayed = bench.replay(script)
+    assert all({*replayed[n::100]} == {*recorded[n::100]} for n in range(100))
+
+
+@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+def test_thirty_identical_tasks_get_thirty_answers(bench, backend):
+    async def main():
+        answers = []
+
+        async def call():
+            answers.append((await client.get(URL)).text)
+
+        async with httpx2.AsyncClient(verify=False) as client, anyio.create_task_group() as group:
+            for _ in range(30):
+                group.start_soon(call)
+        return sorted(answers)
+
+    recorded = bench.record(lambda _: anyio.run(main, backend=backend))
+    assert len(set(recorded)) == 30
+    assert bench.replay(lambda _: anyio.run(main, backend=backend)) == recorded
+
+
+def test_answers_that_arrive_out_of_order_go_to_the_calls_as_they_were_sent(bench, provider):
+    async def main():
+        async with httpx2.AsyncClient(verify=False) as client:
+            slow = asyncio.create_task(client.get(URL))
+            await asyncio.to_thread(provider.wait_for, 1)
+            quick = await client.get(URL)
+            gate.set()
+            return (await slow).text, quick.text
+
+    provider.queue(gate := threading.Event())
+    recorded = bench.record(lambda _: asyncio.run(main()))
+    assert [line["key"]["occurrence"] for line in bench.lines()] == [1, 0]
+    assert bench.replay(lambda _: asyncio.run(main())) == recorded
+
+
+def test_a_replayed_call_stays_offline_while_another_is_being_recorded(bench, provider):
+    answer = bench.record(lambda _: bench.ask("known"))
+    provider.queue(gate := threading.Event())
+    with bench.open("record"), ThreadPoolExecutor() as pool:
+        live = pool.submit(bench.ask, "new")
+        provider.wait_for(2)
+        assert bench.ask("known") == answer
+        gate.set()
+        live.result()
+    assert len(provider.requests) == 2
+
+
+def test_blocks_side_by_side_keep_their_calls_apart(tmp_path, network):
+    async def block(name, client, mode):
+        async with use_cassette(tmp_path / f"{name}.jsonl", mode):
+            return [(await client.get(f"{URL}/{name}")).text for _ in range(3)]
+
+    async def main(mode):
+        async with httpx2.AsyncClient(verify=False) as client:
+            return await asyncio.gather(block("left", client, mode), block("right", client, mode))
+
+    assert asyncio.run(main("record")) == asyncio.run(main("replay"))
+    assert "/right" not in (tmp_path / "left.jsonl").read_text()
+    assert "/left" not in (tmp_path / "right.jsonl").read_text()

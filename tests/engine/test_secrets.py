@@ -1,0 +1,184 @@
+"""No secret is written, and none changes what matches."""
+
+import base64
+import json
+import re
+from urllib.parse import quote
+
+import pytest
+
+from pytest_agentreplay import CassetteMiss
+from tests.support.provider import Raw
+
+SECRET = "h7Qx2Lm9Vt4Rz8Kc1Wp6Nd3s"
+URL = "http://api.example.test/a"
+# Put together here, so that no scanner takes this file for a leak.
+SHAPED = [
+    prefix + tail
+    for prefix in "sk- sk-proj- sk-ant-api03- sk-or-v1- csk- gsk_ xai- hf_ r8_ pplx- nvapi- tvly- "
+    "AIza ya29. ghp_ github_pat_ xoxb- lsv2_pt_ fw_ ABSK".split()
+    for tail in [SECRET * 2]
+] + ["AKIA" + "Q7X2LM9VT4RZ8KC1", "eyJhbGciOiJSUzI1NiJ9.eyJzdWIiOiIxIn0." + SECRET]
+
+
+def assert_not_written(bench, secret=SECRET):
+    text = bench.text()
+    assert text
+    for line in bench.lines():
+        response = line.get("response", {})
+        text += base64.b64decode(response.get("base64", "")).decode("latin-1")
+        text += "".join(re.findall(r'"content": ?"([^"]*)"', response.get("text", "")))
+    assert secret not in text
+    assert base64.b64encode(secret.encode()).decode()[:-4] not in text
+
+
+@pytest.mark.parametrize(
+    "credential",
+    [
+        {"headers": {"authorization": f"Bearer {SECRET}"}},
+        {"headers": {"x-api-key": SECRET}},
+        {"headers": {"api-key": SECRET}},
+        {"headers": {"x-goog-api-key": SECRET}},
+        {"headers": {"x-acme-token": SECRET}},
+        {"headers": {"openai-organization": SECRET}},
+        {"headers": {"cookie": f"theme=dark; session={SECRET}"}},
+        {"auth": ("user", SECRET)},
+        {"params": {"key": SECRET}},
+        {"params": {"X-Amz-Signature": SECRET, "X-Amz-Date": "20260101T000000Z"}},
+        {"json": {"api_key": SECRET}},
+    ],
+    ids=lambda credential: re.sub(r"\W+", "-", str(credential))[1:26],
+)
+def test_a_credential_is_not_written_even_when_the_provider_echoes_it(bench, provider, credential):
+    provider.queue(Raw(401, body={"error": f"Bad key: {SECRET}."}, headers={"x-echo": SECRET}))
+    live = bench.record(lambda _: bench.client.post(URL, **{"json": {}, **credential}))
+    assert SECRET in live.text
+    assert_not_written(bench)
+    keyless = bench.replay(lambda _: bench.client.post(URL, json={}))
+    assert keyless.json() == {"error": "Bad key: __REDACTED__."}
+    assert int(keyless.headers["content-length"]) == len(keyless.content)
+
+
+@pytest.mark.parametrize("secret", SHAPED, ids=lambda secret: secret[:9])
+def test_a_key_of_a_known_shape_is_not_written_wherever_it_stands(bench, secret):
+    def script(_):
+        return bench.ask(f"KEY={secret}\n", json.dumps({"out": f"\n{secret}"}), f"Use {secret}.")
+
+    bench.record(script)
+    assert_not_written(bench, secret)
+    assert bench.replay(script).endswith("Use __REDACTED__.")
+
+
+def test_a_secret_from_the_environment_is_not_written_in_any_form(bench, provider, monkeypatch):
+    secret = 'p@ss/w"rd+' + SECRET
+    monkeypatch.setenv("DB_PASSWORD", secret)
+    monkeypatch.setenv("DATABASE_URL", "postgres://app:hunter2hunter2@db/app")
+    forms = [secret, json.dumps(secret), quote(secret, safe=""), "hunter2hunter2"]
+    forms += [base64.b64encode(b"x" * pad + secret.encode()).decode() for pad in range(3)]
+    provider.routes["/a"] = Raw(body=b"\x00\xff" + secret.encode())
+    bench.record(lambda _: [bench.ask(*forms), bench.client.get(URL)])
+    assert_not_written(bench)
+    assert not any(form in bench.text() for form in forms)
+
+
+def test_a_secret_that_a_stream_splits_is_not_written(bench, provider, monkeypatch):
+    monkeypatch.setenv("ACME_TOKEN", SECRET)
+    provider.queue(f"It is {SECRET}, I think.")
+
+    def script(_):
+        body = {"model": "m", "stream": True, "messages": [{"role": "user", "content": "Key?"}]}
+        text = bench.client.post("http://api.example.test/v1/chat/completions", json=body).text
+        return re.findall(r'"content": ?"([^"]*)"', text)
+
+    live, replayed = bench.record(script), bench.replay(script)
+    assert not any(SECRET in delta for delta in live)
+    assert "".join(replayed) == "It is __REDACTED__, I think."
+    assert len(replayed) == len(live)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Raw(headers={"set-cookie": f"session={SECRET}; Path=/"}, body=f"Welcome, {SECRET}"),
+        Raw(headers={"openai-organization": SECRET}, body=f"Limit reached for {SECRET}"),
+        Raw(body={"access_token": SECRET, "expires_in": 60}),
+        Raw(body=f"access_token={SECRET}&scope=all"),
+        Raw(body=f"<Credentials><SessionToken>{SECRET}</SessionToken></Credentials>"),
+        Raw(body={"url": f"https://files.example.test/a?X-Amz-Signature={SECRET}&x=1"}),
+        Raw(302, headers={"location": f"https://files.example.test/a?sig={SECRET}"}),
+        Raw(body={"error": {}, "user_id": f"user_{SECRET}"}),
+    ],
+)
+def test_a_secret_that_the_provider_issues_is_not_written(bench, provider, reply):
+    provider.queue(reply)
+    bench.record(lambda _: bench.client.get(URL))
+    assert_not_written(bench)
+
+
+def test_ordinary_words_are_never_taken_for_secrets(bench, monkeypatch):
+    values = {
+        "OPENAI_API_KEY": "test",
+        "DB_PASSWORD": "postgres",
+        "VLLM_API_KEY": "not-needed",
+        "TOKENIZER": "gpt-4o-2024-08-06",
+        "SORT_KEY": "created_at",
+        "TOKEN_FILE": "/run/secrets/token1",
+    }
+    for name, value in values.items():
+        monkeypatch.setenv(name, value)
+    prompt = " ".join([*values.values(), "task-management-system-version-2 risk-free"])
+    bench.record(lambda _: bench.ask(prompt, headers={"authorization": "Bearer postgres"}))
+    assert "REDACTED" not in bench.text()
+
+
+@pytest.mark.parametrize(("recording", "replaying"), [(True, False), (False, True)])
+def test_which_secrets_a_machine_has_set_does_not_change_what_matches(
+    bench, monkeypatch, recording, replaying
+):
+    def script(is_set, value=SECRET):
+        with monkeypatch.context() as patch:
+            if is_set:
+                patch.setenv("ACME_TOKEN", SECRET)
+            return [bench.ask(f"Log in with {value}, please."), bench.ask(f"{value} again", "ok")]
+
+    bench.record(lambda _: script(recording))
+    assert bench.replay(lambda _: script(replaying))[1] == "answer 2 to: ok"
+    bench.misses(lambda _: script(replaying, "a-different-value-12345"))
+
+
+def test_a_secret_may_have_another_value_on_another_machine(bench, monkeypatch):
+    monkeypatch.setenv("PIN", "open sesame")
+    bench.record(lambda _: bench.ask("Say open sesame", "ok"), secrets=["PIN"])
+    assert_not_written(bench, "open sesame")
+    monkeypatch.setenv("PIN", "abracadabra")
+    assert bench.replay(lambda _: bench.ask("Say abracadabra", "ok"), secrets=["PIN"])
+
+
+@pytest.mark.parametrize("declared", ["open sesame", re.compile(r"open s\w+")], ids=str)
+def test_a_secret_that_is_declared_late_is_taken_out_again(bench, declared):
+    def script(replay):
+        answers = [bench.ask("Say open sesame")]
+        replay.secret(declared)
+        return [*answers, bench.ask("Say open sesame")]
+
+    bench.record(script)
+    assert_not_written(bench, "open sesame")
+    assert bench.replay(script) == [f"answer {n} to: Say __REDACTED__" for n in (1, 2)]
+
+
+def test_a_token_that_only_its_use_gives_away_is_taken_out_again(bench, provider):
+    provider.routes["/login"] = Raw(body={"ticket": SECRET})
+
+    def script(_):
+        ticket = bench.client.post("http://api.example.test/login").json()["ticket"]
+        return bench.ask("a", headers={"authorization": f"Bearer {ticket}"})
+
+    assert bench.record(script) == bench.replay(script)
+    assert_not_written(bench)
+
+
+def test_a_miss_shows_no_secret(bench):
+    bench.record(lambda _: bench.ask("Use the key"))
+    with pytest.raises(CassetteMiss) as caught, bench.open("replay"):
+        bench.ask(f"Use the key {SECRET}", headers={"x-api-key": SECRET})
+    assert SECRET not in str(caught.value)
