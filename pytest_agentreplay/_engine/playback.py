@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextvars import ContextVar
 from itertools import accumulate
 from typing import TYPE_CHECKING
@@ -22,6 +23,10 @@ ErrorFor = Callable[[Failure], BaseException]
 retry_is_next: ContextVar[bool] = ContextVar("agent_replay_retry_is_next", default=False)
 """The last call here was a replayed error, so an SDK's next sleep would wait for nothing."""
 
+_EVENT_ENDS = {
+    "text/event-stream": re.compile(rb"\n\r?\n"),
+    "application/x-ndjson": re.compile(rb"\n"),
+}
 _POLL_SECONDS = 0.005
 _PATIENCE_SECONDS = 5.0
 # Taken now, since tests replace both to control time.
@@ -44,6 +49,16 @@ class Playback:
         """Whether the response's body is all there is to it, with no waiting and no error."""
         return self.answer.ending is Ending.COMPLETE and not self.answer.gates
 
+    @property
+    def is_events(self) -> bool:
+        """Whether it comes one event a chunk, as from a provider. Some code counts on that."""
+        return self._event_end is not None
+
+    @property
+    def _event_end(self) -> re.Pattern[bytes] | None:
+        content_type = self.answer.response.header("content-type") if self.answer.response else ""
+        return _EVENT_ENDS.get(content_type.partition(";")[0].strip().lower())
+
     def head(self, error_for: ErrorFor) -> Response:
         if self.answer.response is None:
             for _ in self._end(error_for):
@@ -60,34 +75,45 @@ class Playback:
         return self.answer.response
 
     def chunks(self, error_for: ErrorFor) -> Iterator[bytes]:
-        for chunk in self._steps(error_for):
+        for chunk in self._steps():
             if chunk is None:
                 _sleep(_POLL_SECONDS)
             else:
                 yield chunk
+        for _ in self._end(error_for):
+            _sleep(_POLL_SECONDS)
 
-    async def achunks(self, error_for: ErrorFor) -> AsyncIterator[bytes]:
-        for chunk in self._steps(error_for):
+    async def achunks(
+        self, error_for: ErrorFor, asked: Callable[[], Awaitable[object]] | None = None
+    ) -> AsyncIterator[bytes]:
+        """A client that reads ahead gives `asked`, which returns when its caller wants more."""
+        for chunk in self._steps():
             if chunk is None:
                 await _pause(_POLL_SECONDS)
             else:
                 yield chunk
+        if asked and self.answer.ending is not Ending.COMPLETE:
+            await asked()
+        for _ in self._end(error_for):
+            await _pause(_POLL_SECONDS)
 
     def close(self) -> None:
         self._closed = True
 
-    def _steps(self, error_for: ErrorFor) -> Iterator[bytes | None]:
+    def _steps(self) -> Iterator[bytes | None]:
         """The chunks, with `None` wherever the caller must wait a moment."""
         assert self.answer.response
         body, gates = self.answer.response.body, dict(self.answer.gates)
-        cuts = sorted({*accumulate(self.answer.chunks), *gates, len(body)})
+        ends = list(accumulate(self.answer.chunks))
+        if not ends and (event_end := self._event_end):
+            ends = [found.end() for found in event_end.finditer(body)]
+        cuts = sorted({*ends, *gates, len(body)})
         start = 0
         for cut in cuts:
             if start < min(cut, len(body)):
                 yield from self._gate(gates.get(start, 0))
                 yield body[start:cut]
                 start = cut
-        yield from self._end(error_for)
 
     def _gate(self, calls: int) -> Iterator[None]:
         """An event of a long-lived stream waits for the calls that were sent before it."""

@@ -32,6 +32,7 @@ FailureOf = Callable[[BaseException], Failure | None]
 """Turns the client's own exception into a transport error, if it is one."""
 
 _OF_THE_CONNECTION = ("connection", "keep-alive", "transfer-encoding")
+_FINAL = (Ending.COMPLETE, Ending.FAILED)
 _clock = time.monotonic
 
 
@@ -65,12 +66,20 @@ class Recording:
         self._over = False
         self.waiting = True
         """Whether the caller is waiting for the provider now."""
+        self.caller_waits: Callable[[], bool] = lambda: self.waiting
+        """A client that reads ahead of its caller must say it in another way."""
         retry_is_next.set(False)
 
     @contextlib.contextmanager
-    def sending(self, failure_of: FailureOf) -> Iterator[None]:
-        with self._watching(failure_of), active.live():
-            yield
+    def sending(self, failure_of: FailureOf, error_for: ErrorFor | None = None) -> Iterator[None]:
+        """With `error_for`, a transport error is raised in the very form that replay will give."""
+        try:
+            with self._watching(failure_of), active.live():
+                yield
+        except Exception as error:
+            if error_for and (failure := failure_of(error)):
+                raise error_for(failure) from error
+            raise
 
     def start(
         self, status: int, headers: Iterable[tuple[str, str]], reason: str = "", version: str = ""
@@ -149,9 +158,12 @@ class Recording:
                 return
             self._over = True
             try:
-                if ending is Ending.ABANDONED and self.waiting:
+                if ending is Ending.ABANDONED and self.caller_waits():
                     ending = Ending.CANCELLED  # Closed by one thread while another was reading.
-                if self._saved != (Ending.COMPLETE, len(self._body)):
+                is_news = self._saved is None or self._saved[1] != len(self._body)
+                if is_news or (
+                    ending in _FINAL and self._saved != (Ending.COMPLETE, len(self._body))
+                ):
                     self._save(ending, error)
             finally:
                 self._session.recordings.discard(self)
@@ -160,7 +172,7 @@ class Recording:
         """Its test is ending. If more comes, the line is written again."""
         with self._lock:
             if not self._over and self._saved != (Ending.COMPLETE, len(self._body)):
-                self._save(Ending.OPEN if self.waiting else Ending.ABANDONED)
+                self._save(Ending.OPEN if self.caller_waits() else Ending.ABANDONED)
 
     @contextlib.contextmanager
     def _watching(self, failure_of: FailureOf, error_for: ErrorFor | None = None) -> Iterator[None]:

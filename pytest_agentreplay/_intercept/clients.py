@@ -1,6 +1,13 @@
-"""The module whose import brings in each adapter."""
+"""The module whose import brings in each adapter.
+
+requests and botocore send through urllib3. aiobotocore and the httpx transports that SDKs build
+on aiohttp send through aiohttp.
+"""
 
 ADAPTERS = {
     "httpx": "httpx",
     "httpx2": "httpx",
+    "urllib3": "urllib3",
+    "urllib.request": "urllib",
+    "aiohttp": "aiohttp",
 }

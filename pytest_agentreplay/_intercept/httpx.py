@@ -40,12 +40,12 @@ def patch(httpx: Any, patches: Patches) -> None:
     def handle_request(transport: Any, request: Any) -> Any:
         url = str(request.url)
         receiver = active.claim(url)
-        if receiver is None or _is_mocked(httpx):
+        if receiver is None or _is_left_alone(httpx, transport, send):
             return send(transport, request)
         outcome = receiver.send(_request(request, url, request.read()))
         if isinstance(outcome, Playback):
             head = outcome.head(client.error_for)
-            if outcome.is_whole:
+            if outcome.is_whole and not outcome.is_events:
                 return client.response(head, httpx.ByteStream(head.body))
             return client.response(
                 head, client.Stream(outcome.chunks(client.error_for), outcome.close)
@@ -64,12 +64,12 @@ def patch(httpx: Any, patches: Patches) -> None:
     async def handle_async_request(transport: Any, request: Any) -> Any:
         url = str(request.url)
         receiver = active.claim(url)
-        if receiver is None or _is_mocked(httpx):
+        if receiver is None or _is_left_alone(httpx, transport, asend):
             return await asend(transport, request)
         outcome = receiver.send(_request(request, url, await request.aread()))
         if isinstance(outcome, Playback):
             head = await outcome.ahead(client.error_for)
-            if outcome.is_whole:
+            if outcome.is_whole and not outcome.is_events:
                 return client.response(head, httpx.ByteStream(head.body))
             return client.response(
                 head, client.Stream(outcome.achunks(client.error_for), outcome.close)
@@ -88,8 +88,13 @@ def patch(httpx: Any, patches: Patches) -> None:
     patches.set(httpx.AsyncHTTPTransport, "handle_async_request", handle_async_request)
 
 
-def _is_mocked(httpx: Any) -> bool:
-    """respx patches the layer under ours, and only that of the httpx that it imported."""
+def _is_left_alone(httpx: Any, transport: Any, send: Any) -> bool:
+    """Unix sockets, and the mocks that are under us."""
+    if getattr(getattr(transport, "_pool", None), "_uds", None):
+        return True
+    if getattr(send, "__module__", "").startswith("pytest_httpx"):
+        return True
+    # respx patches only the httpx that it imported.
     mocks = sys.modules.get("respx.mocks")
     return mocks is not None and mocks.httpx is httpx and bool(mocks.HTTPCoreMocker.routers)
 
