@@ -5,10 +5,12 @@ from __future__ import annotations
 import argparse
 import glob
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from .._cassette.reading import as_utf8
 from .._errors import AgentReplayError
 from .terminal import complain, progress
 
@@ -16,6 +18,7 @@ Result = TypeVar("Result")
 
 CASSETTES = (".jsonl",)
 NEW_CASSETTES = (".jsonl.new",)
+ALL_CASSETTES = CASSETTES + NEW_CASSETTES
 _NOT_THE_PROJECT = ("node_modules", "__pycache__", "site-packages")
 
 
@@ -54,17 +57,20 @@ def some(found: list[Path], paths: Iterable[Path], what: str = "cassettes") -> l
 
 def is_cassette(path: Path) -> bool:
     """Whether it holds a line of ours, or is a damaged file where only cassettes lie."""
-    import re
+    return "cassettes" in path.absolute().parts[-3:-1] or has_our_lines(start_of(path))
 
-    from .._cassette.reading import as_utf8
 
+def has_our_lines(data: bytes) -> bool:
+    return re.search(rb'"v": ?\d+, ?"type":|"content_hash": ?"\w{64}"', data) is not None
+
+
+def start_of(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            start = as_utf8(file.read(2**16))
-    except OSError:
-        return True  # Reading it will say why not.
-    ours = rb'"v":\s*\d+,\s*"type":|"type":\s*"(?:call|part|finished)",\s*"v":|"content_hash":'
-    return re.search(ours, start) is not None or path.absolute().parent.parent.name == "cassettes"
+            return as_utf8(file.read(2**16))
+    except OSError as error:
+        complain(error)
+        return b""
 
 
 class Batch(Generic[Result]):

@@ -37,6 +37,16 @@ def say(*pieces: Piece) -> None:
         print("".join(text for text, _ in safe))
 
 
+def labelled(label: str, text: str, style: str, depth: int = 0) -> None:
+    """Text in a column beside its label. All its lines are indented, so none can pass for ours."""
+    margin = f"{'  ' * depth}  {label:9} "
+    lines = printable(text.replace("\r\n", "\n")).split("\n")
+    if _out.is_terminal and (width := _out.width - len(margin)) >= 30:
+        lines = [part.plain for line in lines for part in Text(line).wrap(_out, width, tab_size=4)]
+    body = "\n".join([lines[0], *(line and " " * len(margin) + line for line in lines[1:])])
+    say((margin, style), (body, "dim" if style == "dim" else ""))
+
+
 def table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Names in the first column and numbers in the rest. No name is ever cut short."""
     cells = [[Text(printable(cell)) for cell in row] for row in (head, *rows)]

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
+import msgspec
 from msgspec import Raw, structs
 
 from .._cassette import writing
-from .._cassette.lines import Line, StoredResponse, Volatile, encode_line
+from .._cassette.lines import Key, Line, StoredResponse, Volatile, encode_line
 from .._cassette.reading import Cassette, Row, cause_of, parse, rows
 from .._cassette.rebuilding import Call, calls_of, rebuild, rekeyed
 from .._errors import AgentReplayError
 from .._matching.content import content_hash
 from .._matching.stable import Stabiliser
+from .._model import Response
 from .._redact.secrets import Secrets
 from .._wire.rewrite import rewrite
 from .answer import redacted
@@ -31,69 +35,109 @@ def scrub(path: Path, secrets: Secrets) -> bool:
 
 def scrubbed(data: bytes, path: Path, secrets: Secrets) -> bytes | None:
     """The cassette without its secrets, or `None` if it holds none."""
-    cassette = parse(data, path)
-    stabiliser = Stabiliser(secrets, None)
-    calls = calls_of(cassette)
-    _learn(cassette, stabiliser)
-    hashes, changed = {}, False
-    for key, call in calls.items():
-        calls[key] = line, content = _clean(call, stabiliser)
-        if content and content != call[1]:
-            hashes[key] = content_hash(content)
-        changed = changed or structs.astuple(line) != structs.astuple(call[0])
-    # Also where no call reaches: replaced and unreadable lines, unused parts, declared values.
-    elsewhere = any(_clean_row(row, secrets) != row.data for row in rows(data))
-    if not (hashes or changed or elsewhere):
+    calls, hashes = _clean_calls(parse(data, path), secrets)
+    if not hashes and not _leaking(rows(data), secrets):
         return None
     result = rebuild(data, path, rekeyed(calls, hashes))
+    # Also where no call reaches: unreadable lines, the parts kept for them, declared values.
     return b"".join(_clean_row(row, secrets) + b"\n" for row in rows(result))
 
 
-def _clean_row(row: Row, secrets: Secrets) -> bytes:
-    if row.line is None:
-        return rewrite(row.data, "application/json", secrets.edits)
-    line = structs.replace(row.line)
-    _clean_answer(line, secrets)
-    for field in "request", "items":
-        if value := bytes(getattr(line, field)):
-            setattr(line, field, Raw(rewrite(value, "application/json", secrets.edits)))
-    if volatile := line.volatile:
-        declared = {index: secrets.redact(value) for index, value in volatile.declared.items()}
-        renamed = [pair for pair in volatile.renamed if not any(map(secrets.edits, pair))]
-        line.volatile = structs.replace(volatile, declared=declared, renamed=renamed)
-    return (
-        row.data if structs.astuple(line) == structs.astuple(row.line) else encode_line(line)[:-1]
-    )
+def leaking_rows(data: bytes, path: Path, secrets: Secrets) -> list[Row]:
+    """The lines that hold a secret. There are some exactly if `scrub` would change the file."""
+    _, hashes = _clean_calls(parse(data, path), secrets)
+    every = rows(data)
+    return _leaking(every, secrets) or [row for row in every if row.line and row.line.key in hashes]
+
+
+def _leaking(every: list[Row], secrets: Secrets) -> list[Row]:
+    return [row for row in every if _clean_row(row, secrets) != row.data]
+
+
+def _clean_calls(cassette: Cassette, secrets: Secrets) -> tuple[dict[Key, Call], dict[Key, str]]:
+    """The calls with clean requests, and the new hashes of those that changed."""
+    stabiliser = Stabiliser(secrets, None)
+    _learn(cassette, stabiliser)
+    calls, hashes = calls_of(cassette), {}
+    for key, (line, content) in calls.items():
+        if content is None:
+            continue
+        clean, fingerprints, _ = stabiliser.stable(content)
+        if clean != content:
+            # By these, a machine that does not know the secret can still match the request.
+            volatile = line.volatile or Volatile()
+            volatile = structs.replace(volatile, secrets=volatile.secrets + fingerprints)
+            calls[key] = structs.replace(line, volatile=volatile), clean
+            hashes[key] = content_hash(clean)
+    return calls, hashes
 
 
 def _learn(cassette: Cassette, stabiliser: Stabiliser) -> None:
     """A secret that one call gives away may stand in any other."""
-    for line in cassette.answers.values():
-        if line.response:
-            stabiliser.secrets.learn_response(line.response.restore())
+    secrets = stabiliser.secrets
+    for line in *cassette.superseded, *cassette.answers.values():
+        if response := _response(line):
+            secrets.learn_response(response)
+        if line.result:
+            secrets.learn_response(Response(200, body=bytes(line.result)))
         if content := cassette.content(line):
-            stabiliser.secrets.learn_headers(content.headers.items())
+            secrets.learn_headers(content.headers.items())
             stabiliser.stable(content)
 
 
-def _clean(call: Call, stabiliser: Stabiliser) -> Call:
-    line, content = call
-    line, secrets = structs.replace(line), stabiliser.secrets
-    if content:
-        content, fingerprints, _ = stabiliser.stable(content)
-        if fingerprints:
-            volatile = line.volatile or Volatile()
-            line.volatile = structs.replace(volatile, secrets=volatile.secrets + fingerprints)
-    _clean_answer(line, secrets)
-    return line, content
+def _response(line: Line) -> Response | None:
+    try:
+        return line.response.restore() if line.response else None
+    except ValueError:
+        return None
 
 
-def _clean_answer(line: Line, secrets: Secrets) -> None:
-    if line.response:
-        response = line.response.restore()
-        if (clean := redacted(response, secrets)) != response:
-            line.response = StoredResponse.of(clean)
+def _clean_row(row: Row, secrets: Secrets) -> bytes:
+    if row.line is None or (row.line.response and _response(row.line) is None):
+        return _clean_json(row.data, secrets)
+    line = structs.replace(row.line, owner=secrets.redact(row.line.owner))
+    if (response := _response(line)) and (clean := redacted(response, secrets)) != response:
+        line.response = StoredResponse.of(clean)
     if line.error:
         line.error = replace(line.error, message=secrets.redact(line.error.message))
-    if line.result:
-        line.result = Raw(rewrite(bytes(line.result), "application/json", secrets.edits))
+    if line.items:
+        line.items = Raw(_clean_text_lines(bytes(line.items), secrets))
+    for field in "request", "result", "items":
+        if value := bytes(getattr(line, field)):
+            setattr(line, field, Raw(_clean_json(value, secrets)))
+    if volatile := line.volatile:
+        line.volatile = structs.replace(
+            volatile,
+            env={name: secrets.redact(value) for name, value in volatile.env.items()},
+            declared={index: secrets.redact(value) for index, value in volatile.declared.items()},
+            renamed=[pair for pair in volatile.renamed if not any(map(secrets.edits, pair))],
+        )
+    unchanged = structs.astuple(line) == structs.astuple(row.line)
+    return row.data if unchanged else encode_line(line)[:-1]
+
+
+def _clean_json(data: bytes, secrets: Secrets) -> bytes:
+    return rewrite(data, "application/json", secrets.edits)
+
+
+def _clean_text_lines(items: bytes, secrets: Secrets) -> bytes:
+    """A part holds a long text line by line, and a private key spans many of those."""
+    try:
+        segments = msgspec.json.decode(items, type=list[_TextSegment])
+    except (msgspec.MsgspecError, ValueError, RecursionError):
+        return items
+    changed = False
+    for segment in segments:
+        whole = "".join(segment.add)
+        ends = list(accumulate(map(len, segment.add)))
+        for start, end, word in secrets.edits(whole):
+            if "\n" in whole[start:end]:
+                # Other parts copy by position, so each line keeps its place.
+                for index in range(bisect_right(ends, start), bisect_left(ends, end) + 1):
+                    segment.add[index], changed = word + "\n", True
+    return msgspec.json.encode(segments) if changed else items
+
+
+class _TextSegment(msgspec.Struct, omit_defaults=True):
+    copy: tuple[str, int, int] | None = None
+    add: list[str] = []

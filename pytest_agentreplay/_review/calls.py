@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -58,8 +59,6 @@ class Call:
     @property
     def result(self) -> Any:
         """What a function or a window gave, as it is stored."""
-        import json
-
         return json.loads(bytes(self.line.result)) if self.line.result else None
 
     @property
@@ -165,9 +164,13 @@ class Reviewed:
 
     @cached_property
     def by_model(self) -> dict[str, Totals]:
+        return {model: Totals.of(calls) for model, calls in self.calls_by_model.items()}
+
+    @cached_property
+    def calls_by_model(self) -> dict[str, list[Call]]:
         """Calls that went to no model are under the empty name."""
         groups: dict[str, list[Call]] = {}
         for call in self.calls:
             model = (call.meaning.model or call.meaning.provider) if call.meaning else ""
             groups.setdefault(model, []).append(call)
-        return {model: Totals.of(calls) for model, calls in groups.items()}
+        return groups

@@ -10,19 +10,22 @@ from itertools import zip_longest
 from typing import TypeVar
 
 from .._dialects import Message
+from .._matching.differences import Kind, between
+from .._model import Content
 from . import words
 from .calls import Call, Reviewed
 from .history import HISTORY_FIELDS
 
 Item = TypeVar("Item")
 
-_CONVERSATION = (*HISTORY_FIELDS, "system", "systemInstruction", "instructions", "prompt")
 _NOISE = re.compile(
     r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
     r"|\b(?:chatcmpl|call|toolu|tooluse|msg|resp|req|fc|rs)[-_](?=[\w-]{0,80}[\dA-Z])[\w-]{8,}"
     r"|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?"
     r'|(?:(?<="created": )|(?<=_at": )|(?<="timestamp": ))\d{10,}(?:\.\d+)?'
 )
+_ISSUED = re.compile(_NOISE.pattern + r'|"(?:request_?[iI]d|id)": "[\w-]{12,}"')
+"""In an answer, also the ids that a server makes anew for each call."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,38 +110,61 @@ def _quiet(text: str) -> str:
 
 
 def _changes(old: Call | None, new: Call | None) -> Iterator[Change]:
-    def differences(before: dict[str, str], after: dict[str, str]) -> Iterator[Change]:
-        for where in before | after:
-            if _quiet(before.get(where, "")) != _quiet(after.get(where, "")):
-                yield Change(where, before.get(where, ""), after.get(where, ""))
-
-    if old and new:
-        yield from differences(_settings(old), _settings(new))
-    elif (only := old or new) and not only.meaning:
-        yield from differences(
-            *({"request": words.request_text(c)} if c else {} for c in (old, new))
-        )
+    if old and new and old.content and new.content:
+        yield from _differing(_model(old), _model(new))
+        yield from _between(words.settings(old), words.settings(new))
+    else:
+        yield from _differing(_request(old), _request(new))
     before, after = (call.new_messages if call else () for call in (old, new))
-    for pair in _aligned(before, after, [_said, lambda message: message.role]):
-        yield from differences(
-            *({m.role: words.turn_text(m.text, m.tool_calls)} if m else {} for m in pair)
-        )
-    yield from differences(_answer(old), _answer(new))
+    said = [
+        change
+        for one, other in _aligned(before, after, [_said, lambda message: message.role])
+        for change in _differing(_turn(one), _turn(other))
+    ]
+    yield from said
+    if old and new and not said:
+        # Images and files have no words, so only the request itself shows that they changed.
+        for change in _between(_last_turn(old), _last_turn(new)):
+            if not re.search(r"(?i)(?:^|[._]|use)id$|signature$", change.where):
+                yield change
+    yield from _differing(_answer(old), _answer(new), _ISSUED)
 
 
-def _settings(call: Call) -> dict[str, str]:
-    """All of the request but its conversation."""
-    found = {"endpoint": call.title, "model": call.meaning.model if call.meaning else ""}
-    if content := call.content:
-        found |= {f"query.{name}": words.as_json(value) for name, value in content.query.items()}
-        found |= {f"headers.{name}": value for name, value in content.headers.items()}
-        if isinstance(content.body, dict):
-            skipped = (*_CONVERSATION, "model") if call.meaning else ()
-            body = content.body.items()
-            found |= {name: words.as_json(value) for name, value in body if name not in skipped}
-        else:
-            found["request"] = words.request_text(call)
-    return found
+def _differing(
+    old: dict[str, str], new: dict[str, str], noise: re.Pattern[str] = _NOISE
+) -> Iterator[Change]:
+    for where in old | new:
+        before, after = old.get(where, ""), new.get(where, "")
+        if before != after and noise.sub("", before) != noise.sub("", after):
+            yield Change(where, before, after)
+
+
+def _between(old: Content | None, new: Content | None) -> Iterator[Change]:
+    for each in between(old, new) if old and new else ():
+        as_text = str if each.is_of_text else words.as_json
+        before = "" if each.kind is Kind.ADDED else as_text(each.old)
+        after = "" if each.kind is Kind.REMOVED else as_text(each.new)
+        yield from _differing({each.where: before}, {each.where: after})
+
+
+def _model(call: Call) -> dict[str, str]:
+    return {"model": call.meaning.model} if call.meaning else {}
+
+
+def _request(call: Call | None) -> dict[str, str]:
+    return {"request": words.request_text(call)} if call and not call.meaning else {}
+
+
+def _turn(message: Message | None) -> dict[str, str]:
+    return {message.role: words.turn_text(message.text, message.tool_calls)} if message else {}
+
+
+def _last_turn(call: Call) -> Content | None:
+    body = call.content.body if call.content and call.meaning else None
+    for field in HISTORY_FIELDS if isinstance(body, dict) else ():
+        if body and isinstance(items := body.get(field), list) and items:
+            return Content("", "", {}, {}, "json", {"last_message": items[-1]})
+    return None
 
 
 def _answer(call: Call | None) -> dict[str, str]:

@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
 from .._cassette.lines import as_text
-from .._dialects import ToolCall
+from .._dialects import ToolCall, Usage
+from .._engine.viewing import request_of
+from .._model import Content
 from .._wire.canonical import encode
 from .calls import Call, Totals
+from .history import HISTORY_FIELDS
+
+_CONVERSATION = (*HISTORY_FIELDS, "system", "systemInstruction", "instructions", "prompt")
 
 
 def as_json(value: Any) -> str:
@@ -28,6 +34,22 @@ def tool_text(tool: ToolCall) -> str:
 
 def turn_text(text: str, tools: Iterable[ToolCall]) -> str:
     return "\n".join(filter(None, [text, *map(tool_text, tools)]))
+
+
+def address(call: Call) -> str:
+    """The title with the query."""
+    if call.content is None or not call.content.query:
+        return call.title
+    return f"{call.content.method} {request_of(replace(call.content, kind='none', body=None)).url}"
+
+
+def settings(call: Call) -> Content | None:
+    """All of the request but its model and its conversation."""
+    content = call.content
+    if not (content and call.meaning and isinstance(content.body, dict)):
+        return content
+    skipped = (*_CONVERSATION, "model") if call.meaning.messages else ("model",)
+    return replace(content, body={k: v for k, v in content.body.items() if k not in skipped})
 
 
 def request_text(call: Call) -> str:
@@ -71,6 +93,8 @@ def counted(number: int, noun: str) -> str:
 def dollars(cost: float | None) -> str:
     if cost is None:
         return "-"
+    if 0 < cost < 1e-6:
+        return "<$0.000001"
     return f"${cost:,.2f}" if cost >= 1 or not cost else f"${cost:.{4 if cost >= 0.001 else 6}f}"
 
 
@@ -79,6 +103,20 @@ def cost_of(totals: Totals) -> str:
     if totals.cost is None:
         return "unknown" if totals.unpriced else "-"
     return dollars(totals.cost) + ("+" if totals.unpriced else "")
+
+
+def summary(totals: Totals) -> str:
+    usage = totals.usage
+    pieces = [counted(totals.calls, "call")]
+    if usage.total_tokens:
+        pieces += [tokens(usage), "price unknown" if totals.cost is None else cost_of(totals)]
+    return ", ".join(pieces + [f"{totals.drifted} drifted"] * bool(totals.drifted))
+
+
+def tokens(usage: Usage) -> str:
+    cached = f" ({usage.cache_read_tokens:,} cached)" if usage.cache_read_tokens else ""
+    thought = f" ({usage.reasoning_tokens:,} reasoning)" if usage.reasoning_tokens else ""
+    return f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out{thought}"
 
 
 def size(count: int) -> str:

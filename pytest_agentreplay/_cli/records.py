@@ -1,0 +1,80 @@
+"""What `--json` prints. Programs depend on these names."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from .._review import Call, Comparison, Reviewed, Totals, words
+
+
+def totals(summed: Totals) -> dict[str, Any]:
+    return {
+        "calls": summed.calls,
+        **asdict(summed.usage),
+        "cost": summed.cost,
+        "unpriced": summed.unpriced,
+        "drifted": summed.drifted,
+    }
+
+
+def cassette(reviewed: Reviewed, full: bool) -> dict[str, Any]:
+    return {
+        "path": reviewed.path,
+        "owner": reviewed.owner,
+        "finished": reviewed.finished,
+        "totals": totals(reviewed.totals),
+        "calls": [_call(call, full) for call in reviewed.calls],
+    }
+
+
+def comparison(compared: Comparison) -> dict[str, Any]:
+    old, new = (
+        {"path": each.path, "tools": each.tool_names, "totals": totals(each.totals)}
+        for each in (compared.old, compared.new)
+    )
+    calls = [
+        {
+            "state": pair.state,
+            "old": pair.old and pair.old.number,
+            "new": pair.new and pair.new.number,
+            "changes": list(map(asdict, pair.changes)),
+        }
+        for pair in compared.pairs
+        if pair.state != "same"
+    ]
+    return {"old": old, "new": new, "differs": compared.differs, "calls": calls}
+
+
+def _call(call: Call, full: bool) -> dict[str, Any]:
+    content, meaning = call.content, call.meaning
+    record = {
+        "number": call.number,
+        "type": call.kind,
+        "depth": call.depth,
+        "method": content and content.method,
+        "url": content and words.address(call).partition(" ")[2],
+        "status": call.response and call.response.status,
+        "error": call.line.error and asdict(call.line.error),
+        "marks": call.marks,
+        "at": call.at,
+        "seconds": call.seconds,
+    }
+    if meaning:
+        record |= {
+            "provider": meaning.provider,
+            "model": meaning.model,
+            "repeated": 0 if full else call.repeated,
+            "messages": list(map(asdict, meaning.messages if full else call.new_messages)),
+            "text": meaning.text,
+            "tool_calls": list(map(asdict, meaning.tool_calls)),
+            "usage": meaning.usage and asdict(meaning.usage),
+            "cost": call.cost,
+        }
+    if full or not meaning:
+        record["request"] = words.request_text(call)
+    if call.kind != "call":
+        record["result"] = call.result
+    elif full or not words.has_answer(call):
+        record["response"] = words.answer_text(call)
+    return record

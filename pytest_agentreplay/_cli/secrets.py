@@ -1,0 +1,35 @@
+"""Which secrets `check` and `scrub` look for."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from .._errors import AgentReplayError
+from .._redact.secrets import Secrets
+from .._review.findings import known_secrets
+from .._settings import project_settings
+
+
+def add_env_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--env",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="also take the value of this environment variable for a secret; may be repeated",
+    )
+
+
+def secrets_by_file(variables: list[str]) -> Callable[[Path], Secrets]:
+    """Each file has its own project's settings, and what is learnt from it stays with it."""
+    if any(len(os.environ.get(name, "").strip()) < 4 for name in variables):
+        # The argument may be the secret itself, so it is not quoted.
+        raise AgentReplayError(
+            "--env takes the name of an environment variable that holds 4 characters or more"
+        )
+    settings_of = cache(project_settings)
+    return lambda path: known_secrets((*settings_of(path.absolute().parent)[1].secrets, *variables))

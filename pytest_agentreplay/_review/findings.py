@@ -1,0 +1,75 @@
+"""What is wrong with a cassette. No finding quotes the file, so none can show a secret."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._cassette.reading import Cassette, Fault, Row, rows
+from .._engine.hooks import installed_hooks
+from .._engine.scrub import leaking_rows
+from .._errors import AgentReplayError
+from .._matching.content import content_hash
+from .._redact.secrets import Secrets
+from .reading import bytes_of, parsed
+
+_AGAIN = "Restore the file, or record it again with `pytest --fresh`."
+_PLACES = {"part": "the text of a request", "finished": "the name of the test"}
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    path: Path
+    line: int | None
+    kind: str
+    message: str
+
+
+def known_secrets(variables: tuple[str, ...]) -> Secrets:
+    """Those of this environment, with the values of `variables`, and all that have a shape."""
+    secrets = Secrets(installed_hooks().pytest_agent_replay_redact, variables)
+    secrets.learn_environment()
+    return secrets
+
+
+def findings(path: Path, secrets: Secrets) -> list[Finding]:
+    try:
+        data = bytes_of(path)
+        cassette = parsed(data, path)
+        found = [*_damage(cassette, rows(data)), *_leaks(leaking_rows(data, path, secrets))]
+    except AgentReplayError as error:
+        message = secrets.redact(str(error).removeprefix(f"{path}: "))
+        return [Finding(path, None, "unreadable", message)]
+    found.sort(key=lambda each: each[0] or float("inf"))
+    return [Finding(path, number, kind, secrets.redact(text)) for number, kind, text in found]
+
+
+def _damage(cassette: Cassette, every: list[Row]) -> Iterator[tuple[int | None, str, str]]:
+    for each in cassette.skipped:
+        if each.fault is Fault.CONFLICT:
+            yield each.number, "conflict", f"{each.cause}. Keep one side, or record it again."
+        elif each.fault is Fault.TORN:
+            yield each.number, "torn", f"{each.cause}. Replay skips it; delete the line."
+    last = {row.line.key: row for row in every if row.line and row.line.key}
+    for key, row in last.items():
+        assert key
+        line = cassette.answers[key]
+        if (content := cassette.content(line)) is None:
+            yield row.number, "request", f"the request is damaged or has lost a part. {_AGAIN}"
+        elif content_hash(content) != key.content_hash:
+            yield row.number, "key", f"the key does not fit its request, which was edited. {_AGAIN}"
+        try:
+            if line.response:
+                line.response.restore()
+        except ValueError:
+            yield row.number, "response", f"the body of the response is malformed. {_AGAIN}"
+    if not cassette.finished:
+        yield None, "unfinished", "its recording never passed. `pytest --record` goes on with it."
+
+
+def _leaks(leaking: list[Row]) -> Iterator[tuple[int | None, str, str]]:
+    for row in leaking:
+        place = _PLACES.get(row.line.type, f"a {row.line.type}") if row.line else "this line"
+        cure = "Revoke it, and take it out with `agent-replay scrub`."
+        yield row.number, "secret", f"{place} holds what looks like a secret. {cure}"

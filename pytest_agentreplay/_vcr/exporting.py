@@ -1,0 +1,61 @@
+"""A cassette's calls as the interactions that vcrpy would have recorded."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+from .._cassette.lines import Line
+from .._cassette.reading import Cassette
+from .._engine.viewing import request_of, with_recorded_places
+from .._model import Content, Ending
+from .interaction import Interaction
+
+_BEDROCK_MODEL = re.compile(r"(?<=/model/)[^/?]+(?=/(?:converse|invoke))")
+
+
+def interactions_of(cassette: Cassette) -> tuple[list[Interaction], list[str]]:
+    """With notes on what vcrpy's format cannot hold."""
+    interactions, notes = [], Counter[str]()
+    for line in cassette.calls:
+        content = cassette.content(line)
+        if line.type != "call":
+            notes["left out recorded functions and windows, which will run for real"] += 1
+        elif content is None:
+            notes["left out calls whose request is damaged"] += 1
+        elif not content.url.startswith("http"):
+            notes["left out WebSocket traffic"] += 1
+        elif line.response is None:
+            notes["left out calls that got no response"] += 1
+        else:
+            try:
+                interactions.append(_interaction(line, content))
+            except ValueError:
+                notes["left out calls whose response is malformed"] += 1
+                continue
+            if line.ending is not Ending.COMPLETE:
+                notes["responses that were cut short end where they were cut"] += 1
+            if _has_upload(content):
+                notes["binary uploads are empty, as only their hash is kept"] += 1
+    return interactions, [f"{note} ({count})" for note, count in notes.items()]
+
+
+def _interaction(line: Line, content: Content) -> Interaction:
+    assert line.response
+    port = line.volatile.port if line.volatile else 0
+    request = request_of(with_recorded_places(content, line), port)
+    # vcrpy compares paths as they are spelt, and botocore escapes the colons of a model's id.
+    url = _BEDROCK_MODEL.sub(lambda model: model[0].replace(":", "%3A"), request.url)
+    time = None
+    with suppress(ValueError):
+        time = datetime.fromisoformat(line.at.replace("Z", "+00:00"))
+    return Interaction(replace(request, url=url), line.response.restore(), bool(request.body), time)
+
+
+def _has_upload(content: Content) -> bool:
+    if content.kind == "multipart":
+        return "'sha256':" in repr(content.body)
+    return content.kind == "binary"

@@ -1,0 +1,82 @@
+"""Another recorder's interactions, recorded by our engine as if they had just happened."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Sequence
+from datetime import timezone
+from pathlib import Path
+
+from .._cassette.lines import Line
+from .._engine.answer import Answer
+from .._engine.hooks import installed_hooks
+from .._engine.scope import Fate, fate_of
+from .._engine.session import Borrowed, Session
+from .._engine.tape import Tape
+from .._errors import AgentReplayError, Halt
+from .._hosts import target_of
+from .._matching.content import parse_request
+from .._model import Content, Mode
+from .._settings import Settings
+from .interaction import Interaction
+
+
+class _DatedTape(Tape):
+    """A call is as old as its answer, not as its import."""
+
+    at = ""
+
+    def append(self, line: Line, content: Content | None = None, *, sync: bool = False) -> None:
+        if line.key:
+            line.at = self.at
+        super().append(line, content)
+
+
+def as_cassette(interactions: Sequence[Interaction], root: Path, settings: Settings) -> bytes:
+    """A finished cassette, with the keys and the redaction of any other."""
+    if not interactions:
+        raise AgentReplayError("it holds no calls")
+    with tempfile.TemporaryDirectory(prefix="agent-replay-") as folder:
+        tape = _DatedTape(Path(folder, "import.jsonl"))
+        session = Session(tape, Mode.RECORD, settings, installed_hooks(), root=str(root))
+        for each in interactions:
+            session.secrets.learn_headers(each.request.headers.items())
+            session.secrets.learn_response(each.response)
+        try:
+            for each in interactions:
+                _record(each, session, tape)
+            session.close(passed=True)
+        except Halt as halt:
+            raise AgentReplayError(str(halt)) from None
+        return tape.path.read_bytes()
+
+
+def caveats(interactions: Sequence[Interaction], settings: Settings) -> list[str]:
+    """Why some of these calls will not replay as they are."""
+    notes = []
+    bodiless = [str(n) for n, each in enumerate(interactions, 1) if not each.has_request_body]
+    if bodiless:
+        notes.append(
+            f"the source kept no request body for call {', '.join(bodiless)}, so a request that "
+            "has one will miss. `pytest --agent-replay-from-vcr` takes bodies from the test."
+        )
+    targets = [target_of(each.request.url) for each in interactions]
+    left_alone = {
+        target.host: None
+        for target in targets
+        if fate_of(target, settings.live_hosts, settings.record_hosts)
+        not in (Fate.CAPTURE, Fate.CAPTURE_IF_MODEL)
+    }
+    if left_alone:
+        notes.append(
+            f"some calls to {', '.join(left_alone)} are not captured by default. "
+            "To replay them, add the host to agent_replay_record_hosts."
+        )
+    return notes
+
+
+def _record(interaction: Interaction, session: Session, tape: _DatedTape) -> None:
+    time = interaction.recorded_at
+    tape.at = f"{time.astimezone(timezone.utc):%Y-%m-%dT%H:%M:%SZ}" if time else ""
+    session.fallback = lambda *_: Borrowed(Answer(interaction.response), drifted=False)
+    session.decide("call", parse_request(interaction.request), interaction.request)
