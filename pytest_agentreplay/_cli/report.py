@@ -1,0 +1,97 @@
+"""Write one HTML file to browse cassettes: search, conversations, timelines, tokens and cost,
+and old beside new where a .new recording exists. The page needs no network.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+from itertools import takewhile
+from pathlib import Path
+
+from .._engine.hooks import installed_hooks
+from .._errors import AgentReplayError
+from .._redact.secrets import Secrets
+from .._report import Contents, page
+from .._review import Reviewed, read, words
+from .._settings import project_settings
+from .paths import CASSETTES, NEW_CASSETTES, Batch, add_paths_argument, cassettes, some
+from .terminal import say
+
+EXAMPLE = """
+    agent-replay report tests -o report.html
+    agent-replay report tests/cassettes/test_agent/test_refund.jsonl -o refund.html
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_paths_argument(parser)
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", type=Path, required=True, help="the page to write"
+    )
+
+
+def main(args: argparse.Namespace) -> int:
+    found = some(cassettes(args.paths, CASSETTES + NEW_CASSETTES), args.paths)
+    _check_output(args.output, found)
+    names = _names(list(dict.fromkeys(map(_old_of, found))))
+    contents = Contents(_secrets())
+
+    def readable(path: Path) -> Reviewed:
+        try:
+            return read(path)
+        except AgentReplayError as error:
+            # The page may be shared, so it holds no more of a path than the cassette's name.
+            shown = Path(names[_old_of(path)]).with_name(path.name).as_posix()
+            contents.add_unreadable(str(error).replace(str(path), shown))
+            raise
+
+    def add(path: Path) -> None:
+        old, new = readable(path), None
+        try:
+            new = readable(Path(f"{path}.new")) if Path(f"{path}.new").exists() else None
+        finally:
+            contents.add(names[path], old, new)
+
+    batch = Batch(list(names), "Reading", add)
+    list(batch)
+    if not contents:
+        raise AgentReplayError(f"no cassette could be read, so {args.output} was not written")
+    html = page(contents)
+    args.output.parent.mkdir(parents=True, exist_ok=True)
+    args.output.write_bytes(html)
+    say(f"Wrote {args.output}: {words.counted(len(contents), 'cassette')}, {words.size(len(html))}")
+    return batch.status
+
+
+def _check_output(output: Path, found: list[Path]) -> None:
+    if output.is_dir():
+        raise AgentReplayError(f"{output} is a folder. Name a file, such as report.html")
+    if output.name.endswith(CASSETTES + NEW_CASSETTES) or (
+        output.exists() and any(map(output.samefile, found))
+    ):
+        raise AgentReplayError(f"{output} is a cassette's name. Use one such as report.html")
+
+
+def _old_of(path: Path) -> Path:
+    """A `.new` is shown beside its old cassette, if that exists."""
+    old = path.with_suffix("")
+    return old if path.suffix == ".new" and old.is_file() else path
+
+
+def _names(paths: list[Path]) -> dict[Path, str]:
+    """Each path from the folder that they all share."""
+    parts = [Path(os.path.abspath(path)).parts for path in paths]
+    levels = zip(*(each[:-1] for each in parts), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    return {
+        path: "/".join(each[shared:]).removesuffix(".jsonl")
+        for path, each in zip(paths, parts, strict=True)
+    }
+
+
+def _secrets() -> Secrets:
+    _, settings = project_settings(Path.cwd())
+    secrets = Secrets(installed_hooks().pytest_agent_replay_redact, settings.secrets)
+    secrets.learn_environment()
+    return secrets

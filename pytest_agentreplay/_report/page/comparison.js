@@ -1,0 +1,43 @@
+// Old beside new, call by call, with the words that changed.
+
+const KEPT_AROUND_A_CHANGE = 200;
+
+function comparison(cassette, at) {
+  const { pairs, calls } = cassette.new;
+  const changed = pairs.filter((pair) => pair.state !== "same").length;
+  const summary = changed ? `${whole(changed)} of ${counted(pairs.length, "call")} changed` : "no call changed";
+  return [
+    el("div.sides.titles", {}, el("div", {}, "Old"), el("div", {}, `New: ${summary}`)),
+    pairs.map((pair, index) => pairCard(pair, cassette.calls[pair.old], calls[pair.new], index + 1, at)),
+  ];
+}
+
+function pairCard(pair, before, after, number, at) {
+  const call = after ?? before;
+  const title = [el("a", { href: link({ ...at, call: number }) }, `#${number}`), " ", call.title];
+  const topic = call.sent.length && labelled(report.blocks[call.sent.at(-1)]).slice(0, 200);
+  const side = (each) => (each ? el("div.facts.side", {}, facts(each), " ", callBadges(each)) : el("div.absent"));
+  return el(
+    "article.call.card.stop",
+    { id: `call-${number}`, tabindex: -1 },
+    el("header", {}, el("h2", {}, title), badge(pair.state), el("span.topic.quiet", {}, topic)),
+    pair.changes.map(([role, old, renewed]) =>
+      el("div.sides", {}, changes(role, old, "del"), changes(role, renewed, "ins")),
+    ),
+    el("div.sides", {}, side(before), side(after)),
+  );
+}
+
+// The pieces take turns: kept, changed, kept...
+function changes(role, pieces, tag) {
+  if (!pieces.some(Boolean)) return el("div.absent");
+  const text = pieces.map((piece, index) => (index % 2 ? piece && el(tag, {}, piece) : kept(piece)));
+  return framed({ role }, "", "", text);
+}
+
+function kept(text) {
+  const edge = KEPT_AROUND_A_CHANGE;
+  if (text.length < 4 * edge) return text;
+  const [start, end] = [between(text, edge), between(text, text.length - edge)];
+  return [text.slice(0, start), unfolding(text.slice(start, end)), text.slice(end)];
+}

@@ -1,0 +1,76 @@
+// Search finds a phrase in any case, and across line breaks.
+
+const CONTEXT = 90;
+
+function phrase(query = "") {
+  const words = query.trim().replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").split(/\s+/);
+  return words[0] ? new RegExp(`(${words.join("\\s+")})`, "iu") : null;
+}
+
+function highlighted(text, pattern) {
+  if (!pattern) return text;
+  return text.split(pattern).map((piece, index) => (index % 2 ? el("mark", {}, piece) : piece));
+}
+
+const labelled = ({ label, text }) => (label ? `${label} ${text}` : text);
+
+function excerpt(text, pattern) {
+  const match = pattern.exec(text);
+  const start = between(text, Math.max(0, match.index - CONTEXT));
+  const end = between(text, match.index + match[0].length + 2 * CONTEXT);
+  return highlighted((start ? "…" : "") + text.slice(start, end) + (end < text.length ? "…" : ""), pattern);
+}
+
+function hitsIn(cassette, pattern, matching) {
+  const name = [cassette.name, cassette.owner].find((text) => pattern.test(text));
+  const hits = name ? [{ where: "name", text: name }] : [];
+  const seen = new Set();
+  for (const [view, calls] of [["", cassette.calls], ["new", cassette.new?.calls ?? []]]) {
+    calls.forEach((call, index) => {
+      const hit = (role, text) =>
+        hits.push({ where: `${view && ".new "}#${index + 1} ${role}`, text, view, call: index + 1 });
+      const facts = [call.title, call.phase, call.endpoint, call.failure].find((text) => text && pattern.test(text));
+      if (facts) hit("call", facts);
+      for (const id of [...call.sent, ...call.answer, ...call.settings]) {
+        // Settings come with every call, and a `.new` says much of the old one again.
+        const isRepeat = seen.has(id) && (view || call.settings.includes(id));
+        if (!matching.has(id) || isRepeat) continue;
+        seen.add(id);
+        hit(report.blocks[id].role, matching.get(id));
+      }
+    });
+  }
+  return hits;
+}
+
+function results(query) {
+  const pattern = phrase(query);
+  const matching = new Map();
+  report.blocks.forEach((block, id) => {
+    const text = labelled(block);
+    if (pattern.test(text)) matching.set(id, text);
+  });
+  const found = report.cassettes
+    .map((cassette) => ({ name: cassette.name, hits: hitsIn(cassette, pattern, matching) }))
+    .filter(({ hits }) => hits.length);
+  const count = found.reduce((sum, { hits }) => sum + hits.length, 0);
+
+  const draw = ({ name, hits }) => {
+    const card = el("section.hits.card", {}, el("h2", {}, name));
+    const drawHit = ({ where, text, view, call }) =>
+      el(
+        "div",
+        {},
+        el(
+          "a.block.stop",
+          { href: link({ cassette: name, view, call, q: query }) },
+          el("span.role", {}, where),
+          el("span.text", {}, excerpt(text, pattern)),
+        ),
+      );
+    return el("div", {}, card, inBatches(card, hits, drawHit));
+  };
+  const list = el("div");
+  const title = count ? `${counted(count, "hit")} in ${counted(found.length, "cassette")}` : "No hits";
+  return [el("h1", {}, title, el("span.quiet", {}, ` for “${query}”`)), list, inBatches(list, found, draw)];
+}
