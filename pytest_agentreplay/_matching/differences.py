@@ -68,7 +68,8 @@ def describe(difference: Difference) -> str:
         _, old, new, _ = changes(old, new, 1)[0]
         if not (old and new):
             return f"{where} {'gained' if new else 'lost'} {quoted(old or new, 40)}"
-    return f"{where} {brief(old, 40)} → {brief(new, 40)}"
+    old, new = brief(old, 40), brief(new, 40)
+    return f"{where} changed: {new}" if old == new else f"{where} {old} → {new}"
 
 
 def is_long_text(difference: Difference) -> bool:

@@ -7,7 +7,9 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 _WORD = re.compile(r"\w{1,40}(?:[-:./]\w{1,40}){0,8}|\s{1,40}|.", re.DOTALL)
-_ENCODED = re.compile(r"data:([\w.+/-]{1,60});base64,|(?=[A-Za-z0-9+/_-]{256})")
+_ENCODED = re.compile(
+    r"data:([\w.+/-]{1,60});base64,|(?=[\w+/-]{256})(?=.{0,255}[A-Z])(?=.{0,255}[\d+/])", re.ASCII
+)
 _COMPARED = 1500
 """Characters that are aligned word by word, at each place where the texts part."""
 _CONTEXT, _CHANGED = 32, 48
@@ -79,8 +81,11 @@ def _first_change(old: str, new: str) -> tuple[tuple[int, int], tuple[int, int]]
         skipped += 1
     start = len("".join(ours[:skipped]))
     ours, theirs = ours[skipped:], theirs[skipped:]
+    while max(len(old), len(new)) <= _COMPARED and ours and ours[-1:] == theirs[-1:]:
+        del ours[-1], theirs[-1]
     for i, j, size in SequenceMatcher(str.isspace, ours, theirs, False).get_matching_blocks():
-        if len("".join(ours[i : i + size])) >= 8:
+        is_the_end = size == 0 and max(len(old), len(new)) <= _COMPARED
+        if is_the_end or len("".join(ours[i : i + size])) >= 8:
             return (start, start + len("".join(ours[:i]))), (
                 start,
                 start + len("".join(theirs[:j])),
@@ -110,7 +115,7 @@ def _end_of(text: str, shared: int) -> str:
     if len(text) <= min(shared, _CONTEXT):
         return text
     kept = text[len(text) - min(shared, _CONTEXT) :]
-    return "…" + re.sub(r"^\w{0,12}\s", "", kept)
+    return "…" + re.sub(r"^\S{0,12}\s", "", kept)
 
 
 def _start_of(text: str, other: str) -> str:
