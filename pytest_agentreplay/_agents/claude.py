@@ -1,0 +1,67 @@
+"""Claude Code."""
+
+from __future__ import annotations
+
+import uuid
+from pathlib import Path
+from typing import Any
+
+from .._dialects import Usage
+from .adapter import Agent, AgentContext, AgentPlan, LogReader
+from .ledger import AgentTurn
+from .logs import count, json_lines, seconds
+
+_SWITCHES = """
+    CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC DISABLE_AUTOUPDATER DISABLE_TELEMETRY
+    DISABLE_ERROR_REPORTING CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS CLAUDE_CODE_DISABLE_AUTO_MEMORY
+""".split()
+_CHOOSES_A_CONVERSATION = {"--session-id", "--resume", "-r", "--continue", "-c", "--from-pr"}
+
+
+class Claude(Agent):
+    name = "claude"
+    install = "npm install -g @anthropic-ai/claude-code"
+    variables = ("CLAUDE", "ANTHROPIC_")
+    ignore = (
+        "metadata",
+        r"/(?<=Today's date is )\d{4}-\d\d-\d\d/",
+        r"/(?m)^ - (?:Platform|Shell|OS Version): .*/",
+        r"/\.\w{3}(?=; cc_entrypoint=)/",  # A checksum of the prompt, folders and all.
+    )
+
+    def plan(self, context: AgentContext) -> AgentPlan:
+        env = dict.fromkeys(_SWITCHES, "1") | {
+            "CLAUDE_CONFIG_DIR": str(context.home / ".claude"),
+            "CLAUDE_CODE_TMPDIR": str(context.home / "tmp"),
+        }
+        if _CHOOSES_A_CONVERSATION & {arg.partition("=")[0] for arg in context.args}:
+            return AgentPlan("claude", context.args, env)
+        conversation = str(uuid.uuid4())
+        return AgentPlan("claude", ["--session-id", conversation, *context.args], env, conversation)
+
+    def log_root(self, context: AgentContext) -> Path:
+        return context.home / ".claude" / "projects"
+
+    def log_reader(self, root: Path) -> LogReader:
+        return json_lines(root, "**/*.jsonl", _turn)
+
+
+def _turn(record: Any, notes: dict[str, Any]) -> AgentTurn | None:
+    """Each block of an answer has a record, with the same id and usage."""
+    cwd = notes.setdefault("cwd", record["cwd"])
+    message = record["message"]
+    if record["type"] != "assistant" or message["model"] == "<synthetic>":
+        return None
+    if not message["stop_reason"]:
+        return None  # Its usage is not final.
+    counts = message["usage"]
+    read = count(counts, "cache_read_input_tokens")
+    written = count(counts, "cache_creation_input_tokens")
+    usage = Usage(
+        count(counts, "input_tokens") + read + written,
+        count(counts, "output_tokens"),
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+    )
+    at = seconds(record["timestamp"])
+    return AgentTurn(record["sessionId"], message["id"], cwd, at, message["model"], usage)

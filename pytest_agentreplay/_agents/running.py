@@ -1,0 +1,167 @@
+"""One run of an agent, from its plan to the last pass over its log."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+from .._api.calls import Call, calls_of, usage_of
+from .._dialects import ToolCall, Usage
+from .._errors import AgentReplayError
+from .._proxy import Traffic, watched_proxy
+from .._proxy.rules import applying
+from .adapter import Agent, AgentContext
+from .environment import environment, program_path
+from .ledger import AgentReport, Ledger
+from .registry import agent_named
+
+if TYPE_CHECKING:
+    from .._engine.session import Session
+    from .process import Child
+
+Folder = str | os.PathLike[str]
+
+_WATCH_SECONDS = 0.2
+_PASSES_AFTER_A_MISS = 10
+"""An agent that has not stopped by itself by then is only retrying."""
+
+
+@dataclass(frozen=True, slots=True)
+class AgentRun:
+    """What an agent did."""
+
+    exit_status: int
+    """128 plus the number, if a signal ended it."""
+    output: str
+    errors: str
+    """Its standard error. Like `output`, without secrets."""
+    calls: list[Call] = field(repr=False)
+    conversations: list[str]
+    """The ids that carry this run's tags."""
+    ingested: AgentReport
+    """What the agent's own log held."""
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [tool_call for call in self.calls for tool_call in call.tool_calls]
+
+    @property
+    def usage(self) -> Usage:
+        return usage_of(self.calls)
+
+
+def run_agent(
+    session: Session,
+    name: str,
+    args: Sequence[str],
+    cwd: Folder | None = None,
+    tags: Mapping[str, str] | None = None,
+    home: Folder | None = None,
+) -> AgentRun:
+    """Run it with no input, and keep its output. A miss is raised, whatever its exit status."""
+    __tracebackhide__ = True
+    if isinstance(args, str | bytes):
+        raise AgentReplayError('An agent\'s arguments are a list, such as ["-p", "Fix the bug"].')
+    launch = Launch(session, agent_named(session.hooks, name), args, cwd, tags or {}, home)
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        run = launch.run(output=(stdout, stderr))
+        if launch.traffic.halts:
+            raise launch.traffic.halts[0]
+        return replace(run, output=_text(session, stdout), errors=_text(session, stderr))
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    session: Session
+    agent: Agent
+    args: Sequence[str]
+    cwd: Folder | None
+    tags: Mapping[str, str]
+    home: Folder | None
+    traffic: Traffic = field(default_factory=Traffic)
+
+    def run(self, output: Sequence[IO[bytes]] = (), signals: list[int] | None = None) -> AgentRun:
+        """Without `output` it has our terminal. What appears in `signals` is sent to it."""
+        from .process import Child
+
+        agent = self.agent
+        with self._context() as context:
+            plan = agent.plan(context)
+            env = environment(agent, context, plan)
+            program = program_path(agent, plan.program, context.cwd, env)
+            agent.before_spawn(context, plan)
+            try:
+                child = Child([program, *plan.args], context.cwd, env, output)
+            except (OSError, ValueError) as error:
+                raise AgentReplayError(f"Cannot start {plan.program}: {error}") from None
+            try:
+                status, report = self._watch(child, context, signals, unattended=bool(output))
+            finally:
+                child.end()
+            report += agent.after_exit(context)
+        return AgentRun(status, "", "", self._calls(), context.ledger.conversations, report)
+
+    def _watch(
+        self, child: Child, context: AgentContext, signals: list[int] | None, *, unattended: bool
+    ) -> tuple[int, AgentReport]:
+        drain, report = self.agent.watcher(context), AgentReport()
+        patience = _PASSES_AFTER_A_MISS
+        while (status := child.wait(_WATCH_SECONDS)) is None:
+            while signals:
+                child.pass_on(signals.pop(0))
+            if drain:
+                report += drain()
+            if self.traffic.halts and unattended and not (patience := patience - 1):
+                child.end()
+        return status, report
+
+    @contextlib.contextmanager
+    def _context(self) -> Iterator[AgentContext]:
+        session, agent = self.session, self.agent
+        cwd = Path(os.path.realpath(self.cwd or os.getcwd()))
+        if not cwd.is_dir():
+            raise AgentReplayError(f"Cannot run {agent.name} in {cwd}: it is not a folder.")
+        tags = {str(key): str(value) for key, value in self.tags.items()}
+        with (
+            _home(self.home) as home,
+            applying(session, ignore=agent.ignore, volatile=agent.volatile),
+            watched_proxy(session, self.traffic) as proxy,
+        ):
+            session.declare_folder("cwd", os.path.abspath(self.cwd or cwd))
+            session.declare_folder("home", str(home))
+            started = time.time()
+            ledger = Ledger(self._note, self.traffic, cwd, started, tags)
+            args = tuple(map(os.fspath, self.args))
+            yield AgentContext(cwd, args, tags, None, started, home, proxy, ledger)
+
+    def _note(self, event: dict[str, Any]) -> None:
+        pass
+
+    def _calls(self) -> list[Call]:
+        ours = set(map(id, self.traffic.requests))
+        exchanges = [each for each in list(self.session.exchanges) if each.line.type == "call"]
+        both = zip(exchanges, calls_of(self.session), strict=False)
+        return [call for exchange, call in both if id(exchange.request) in ours]
+
+
+@contextlib.contextmanager
+def _home(given: Folder | None) -> Iterator[Path]:
+    with contextlib.ExitStack() as stack:
+        folder = given or stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="agent-home-", ignore_cleanup_errors=True)
+        )
+        home = Path(os.path.realpath(folder))
+        home.mkdir(parents=True, exist_ok=True)
+        yield home
+
+
+def _text(session: Session, file: IO[bytes]) -> str:
+    session.learn_secrets()
+    file.seek(0)
+    return session.secrets.redact(file.read().decode(errors="replace").replace(os.linesep, "\n"))

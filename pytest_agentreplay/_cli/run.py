@@ -1,0 +1,115 @@
+"""Run a coding agent, or any command, with its model calls recorded or replayed.
+
+The program keeps the terminal, and its exit status is ours. A miss makes that non-zero.
+Its tools really run on replay: replay only cassettes that you trust.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import shlex
+from dataclasses import replace
+from typing import Any
+
+from .._agents.process import adopting_orphans, caught_signals
+from .._agents.registry import agent_named, agents
+from .._agents.running import AgentRun, Launch
+from .._api import use_cassette
+from .._engine.hooks import installed_hooks
+from .._engine.session import Session, shown
+from .._errors import AgentReplayError, CassetteMiss
+from .terminal import complain, say
+
+EXAMPLE = """
+    agent-replay run claude --cassette fix.jsonl --record -- -p "Fix the typo in README.md"
+    agent-replay run claude --cassette fix.jsonl -- -p "Fix the typo in README.md"
+    agent-replay run exec --cassette app.jsonl --record -- node app.js
+"""
+_MODES = {
+    "replay": "replay, and fail on any other call (the default)",
+    "record": "replay what is recorded, and record the rest",
+    "fresh": "record everything again",
+}
+
+
+class _ListAgents(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        say("\n".join(agents(installed_hooks())))
+        parser.exit()
+
+
+class _Failed(Exception):
+    """A run that failed finishes no cassette, and replaces none."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s NAME --cassette FILE [options] -- ARGS"
+    add = parser.add_argument
+    add("name", metavar="NAME", help="claude, codex, opencode, or exec for any command")
+    add("args", metavar="ARGS", nargs=argparse.PARSER, help="for the program").required = False
+    add("--cassette", metavar="FILE", required=True, help="the cassette to use")
+    modes = parser.add_mutually_exclusive_group()
+    for mode, purpose in _MODES.items():
+        modes.add_argument(f"--{mode}", dest="mode", action="store_const", const=mode, help=purpose)
+    add("--tag", metavar="KEY=VALUE", type=_tag, action="append", help="stamp the conversation")
+    add("--journal", metavar="FOLDER", help="write calls, stamps and turns to a journal there")
+    add("--home", metavar="FOLDER", help="the agent's home, in place of a new empty one")
+    add("--list", action=_ListAgents, nargs=0, help="list the agents, and exit")
+
+
+def main(args: argparse.Namespace) -> int:
+    words = args.args or []
+    words = words[1:] if words[:1] == ["--"] else words
+    run = session = None
+    with caught_signals() as signals, contextlib.suppress(_Failed, CassetteMiss):
+        try:
+            with use_cassette(args.cassette, args.mode or "replay") as replay, adopting_orphans():
+                session = replay._session
+                _advise(session, args)
+                agent = agent_named(session.hooks, args.name)
+                launch = Launch(session, agent, words, None, dict(args.tag or ()), args.home)
+                run = launch.run(signals=signals)
+                if run.exit_status:
+                    raise _Failed
+        except AgentReplayError:
+            if run is None or session is None or not session.halts:
+                raise
+    assert run
+    assert session
+    if session.halts:
+        complain(session.halts[0])
+    if session.tape.awaits_acceptance:
+        complain(f"the old cassette is kept, and the new one is {shown(session.tape.target)}")
+    complain(_summary(session, run))
+    return run.exit_status or (1 if session.halts else 0)
+
+
+def _tag(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise argparse.ArgumentTypeError("a tag is KEY=VALUE, such as ticket=17")
+    return key, value
+
+
+def _advise(session: Session, args: argparse.Namespace) -> None:
+    command = shlex.join(["agent-replay", "run", args.name, "--cassette", args.cassette])
+    session.advice = replace(
+        session.advice,
+        record=lambda: f"{command} --record -- ...",
+        fresh=lambda: f"{command} --fresh -- ...",
+    )
+
+
+def _summary(session: Session, run: AgentRun) -> str:
+    replayed = sum(call.replayed for call in run.calls)
+    missed = sum(isinstance(halt, CassetteMiss) for halt in session.halts)
+    return (
+        f"{_counted(replayed, 'call')} replayed, {len(run.calls) - replayed} recorded, "
+        f"{missed} missed; {_counted(run.ingested.turns, 'turn')} ingested; "
+        f"{_counted(run.usage.total_tokens, 'token')}"
+    )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,37 @@
+"""Sends a child's request on to its provider. A replay never imports this."""
+
+from __future__ import annotations
+
+import httpx2
+
+from .._intercept.httpx import _Client
+from .._model import Headers, Request
+
+_CONNECT_SECONDS = 30
+
+
+class Forwarder:
+    def __init__(self) -> None:
+        # How long to wait for an answer, and how many to ask for at once, is up to the child.
+        self._client = httpx2.AsyncClient(limits=httpx2.Limits(max_connections=None))
+        self.failure_of = _Client(httpx2).failure_of
+
+    async def send(self, request: Request) -> httpx2.Response:
+        headers = {**request.headers, "accept-encoding": "identity"}
+        outgoing = httpx2.Request(
+            request.method,
+            request.url,
+            headers=[(k.encode(), v.encode(errors="surrogateescape")) for k, v in headers.items()],
+            content=request.body,
+            extensions={"timeout": httpx2.Timeout(None, connect=_CONNECT_SECONDS).as_dict()},
+        )
+        return await self._client.send(outgoing, stream=True)
+
+    def headers(self, response: httpx2.Response) -> Headers:
+        return tuple(
+            (name.decode("latin-1").lower(), value.decode("latin-1"))
+            for name, value in response.headers.raw
+        )
+
+    async def close(self) -> None:
+        await self._client.aclose()
