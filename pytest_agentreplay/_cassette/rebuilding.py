@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from msgspec import structs
 
 from .._model import Content
-from .lines import Key, Line, Volatile, encode_line
+from .lines import Key, Line, Totals, Volatile, encode_line
 from .parts import PartWriter
 from .reading import Cassette, Fault, Row, parse, rows
 
@@ -78,6 +78,24 @@ def _with_run_values(line: Line, values: Volatile) -> Line:
 
 def rekeyed(calls: Mapping[Key, Call], hashes: Mapping[Key, str]) -> dict[Key, Call]:
     """Give some calls a new hash. Those that become identical are counted in send order."""
+    return _numbered(calls, hashes, close_gaps=False)
+
+
+def without(data: bytes, path: Path, dropped: Collection[Key], totals: Totals | None) -> bytes:
+    """The cassette less some calls. `totals` are those of the calls that stay, if known."""
+    calls = {key: call for key, call in calls_of(parse(data, path)).items() if key not in dropped}
+    # Replay counts from 0 and stops at the first occurrence that is missing.
+    kept = rows(rebuild(data, path, _numbered(calls, {}, close_gaps=True)))
+    written = [row.data + b"\n" for row in kept]
+    for index, line in reversed(list(enumerate(row.line for row in kept))):
+        if line and line.type == "finished":
+            written[index], totals = encode_line(structs.replace(line, totals=totals)), None
+    return b"".join(written)
+
+
+def _numbered(
+    calls: Mapping[Key, Call], hashes: Mapping[Key, str], *, close_gaps: bool
+) -> dict[Key, Call]:
     result: dict[Key, Call] = {}
     names = {"": ""}
     for depth in sorted({key.name.count("/") for key in calls}):
@@ -86,9 +104,10 @@ def rekeyed(calls: Mapping[Key, Call], hashes: Mapping[Key, str]) -> dict[Key, C
             group = hashes.get(key, key.content_hash), names.get(key.parent, key.parent)
             groups.setdefault(group, []).append(key)
         for (digest, parent), keys in groups.items():
-            renumber = len({(key.content_hash, key.parent) for key in keys}) > 1
-            for index, key in enumerate(sorted(keys, key=lambda key: calls[key][0].seq)):
-                new_key = Key(digest, index if renumber else key.occurrence, parent)
+            merged = len({(key.content_hash, key.parent) for key in keys}) > 1
+            keys.sort(key=lambda key: calls[key][0].seq if merged else key.occurrence)
+            for index, key in enumerate(keys):
+                new_key = Key(digest, index if merged or close_gaps else key.occurrence, parent)
                 names[key.name] = new_key.name
                 result[key] = structs.replace(calls[key][0], key=new_key), calls[key][1]
     return result

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import pytest
@@ -13,7 +14,22 @@ from .._settings import NAMES, Settings, check_name
 from . import options
 
 MARKER = FIXTURE = "agent_replay"
-_OTHER_RECORDERS = ("recording", "vcr", "cassetter")
+_OTHER_RECORDERS = {
+    "pytest_recording.plugin": "recording",
+    "pytest_vcr": "vcr",
+    "cassetter.pytest_plugin": "cassetter",
+}
+
+
+def other_recorders(config: pytest.Config) -> set[str]:
+    """By module, since a plugin is registered under whatever name it was loaded by."""
+    modules = (getattr(plugin, "__name__", "") for plugin in config.pluginmanager.get_plugins())
+    return {_OTHER_RECORDERS[module] for module in modules if module in _OTHER_RECORDERS}
+
+
+def is_for_vcr(item: pytest.Item) -> bool:
+    asks = "vcr_cassette" in getattr(item, "fixturenames", ())
+    return asks or item.get_closest_marker("vcr") is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,21 +44,27 @@ class Coverage:
         self.all = options.covers_all(config)
         self.forced = options.forced_mode(config)
         self._takes_over_vcr = self.project.vcr or config.option.agent_replay_from_vcr
-        self._plugins = config.pluginmanager
+        self._config = config
 
     @property
     def mode(self) -> Mode:
         """For a test whose markers name none."""
         return self.forced or self.project.mode or Mode.REPLAY
 
+    @cached_property
+    def _has_other_recorder(self) -> bool:
+        """One that is switched off would let its tests go live."""
+        is_off = getattr(self._config.option, "disable_recording", False)
+        return bool(other_recorders(self._config)) and not is_off
+
     def plan(self, item: pytest.Item, *, asked: bool = False) -> Plan | None:
         """`None` leaves the test alone. A bad marker is an `AgentReplayError`."""
         asked = asked or FIXTURE in getattr(item, "fixturenames", ())
         enabled, settings = self.from_markers(item)
-        if enabled is None and not asked and item.get_closest_marker("vcr"):
+        if enabled is None and not asked and is_for_vcr(item):
             if self._takes_over_vcr:
                 enabled = True
-            elif any(map(self._plugins.has_plugin, _OTHER_RECORDERS)):
+            elif self._has_other_recorder:
                 enabled = False
         mode = Mode.OFF if enabled is False else self.forced or settings.mode or Mode.REPLAY
         # With the fixture, a live test still gets to see its calls.

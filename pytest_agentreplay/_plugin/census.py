@@ -1,0 +1,159 @@
+"""What a run shows of which tests exist and which calls they use. It judges nothing."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import pytest
+
+from .._engine.session import Session
+from .._errors import AgentReplayError
+from .._model import Mode
+from . import names
+
+if TYPE_CHECKING:
+    from .run import Run
+
+Test = tuple[str, str]
+"""A module's path, and a name in it."""
+LineId = tuple[str, str]
+"""The name of a line's key, and the run that wrote it."""
+
+
+@dataclass
+class Facts:
+    """Plain values, so that a worker can send them. Those of several workers add up."""
+
+    doubts: set[str] = field(default_factory=set)
+    """Why nothing may be removed."""
+    modules: set[str] = field(default_factory=set)
+    partial: set[str] = field(default_factory=set)
+    """The modules in which something was skipped before it could be collected."""
+    tests: set[Test] = field(default_factory=set)
+    """Deselected ones too."""
+    users: set[tuple[str, Test]] = field(default_factory=set)
+    """A fixture's name, and a test that asks for it."""
+    passed: set[Test] = field(default_factory=set)
+    failed: set[Test] = field(default_factory=set)
+    """Also skipped, or passed only when it was run again."""
+    owned: set[str] = field(default_factory=set)
+    """The cassette of each test that exists, and of each fixture that ran."""
+    homeless: set[str] = field(default_factory=set)
+    """The modules with a test that missed and has no cassette."""
+    uses: list[dict[str, Any]] = field(default_factory=list)
+    """The fields of each `Use`."""
+
+    def add(self, other: dict[str, Any]) -> None:
+        for name, values in other.items():
+            ours = getattr(self, name)
+            (ours.extend if isinstance(ours, list) else ours.update)(values)
+
+
+@dataclass
+class Use:
+    """One opening of a cassette."""
+
+    path: str
+    owner: str
+    scope: str
+    """The module or folder of the tests that it was opened for."""
+    passed: bool = False
+    unused: set[LineId] = field(default_factory=set)
+    maybe_cached: set[LineId] = field(default_factory=set)
+    """Unused calls that were made earlier in the same process, whose result may have been kept."""
+    totals: dict[str, Any] | None = None
+
+
+class Census:
+    def __init__(self, run: Run) -> None:
+        self.facts = Facts()
+        self._run = run
+        self._open: dict[Session, Use] = {}
+        self._called: set[pytest.Item] = set()
+        self._running: pytest.Item | None = None
+        self._made: set[str] = set()
+        run.on_open.append(self._opened)
+        run.on_close.append(self._closed)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if not report.passed:
+            self.facts.partial.add(str(collector.path))
+        elif isinstance(collector, pytest.Module):
+            self.facts.modules.add(str(collector.path))
+        return report
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.facts.doubts.add("there was an error in collection")
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        test = _test(item)
+        self.facts.tests.add(test)
+        self.facts.users.update((name, test) for name in getattr(item, "fixturenames", ()))
+        with contextlib.suppress(AgentReplayError):  # A bad marker fails its own test.
+            setting = self._run.coverage.from_markers(item)[1].dir
+            self.facts.owned.add(str(names.of_test(item, setting)))
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if (item := self._running) is None:
+            return  # The controller, or no test is covered.
+        if report.nodeid != item.nodeid:
+            return
+        if not report.passed:
+            self.facts.failed.add(_test(item))
+        elif report.when == "call":
+            self._called.add(item)
+        elif report.when == "teardown" and item in self._called:
+            self.facts.passed.add(_test(item))
+
+    def pytest_keyboard_interrupt(self) -> None:
+        self.facts.doubts.add("the run was interrupted")
+
+    def _opened(self, session: Session, node: Any) -> None:
+        self.facts.owned.add(str(session.tape.path))
+        if session.mode is Mode.OFF:
+            return
+        if isinstance(node, pytest.Item):
+            self._running = node
+        self._open[session] = use = Use(str(session.tape.path), session.owner, str(node.path))
+        self.facts.uses.append(vars(use))
+
+    def _closed(self, session: Session, node: Any, passed: bool) -> None:
+        use = self._open.pop(session, None)
+        if use is None:
+            return
+        if session.halts and not session.tape.path.exists():
+            self.facts.homeless.add(str(node.path))
+        lines = {exchange.line for exchange in session.exchanges}
+        made = {line.key.content_hash for line in lines if line.key}
+        if passed:
+            with contextlib.suppress(AgentReplayError):  # An unreadable file stays as it is.
+                self._note_unused(use, session, self._made - made)
+                use.passed = True
+        self._made |= made
+
+    def _note_unused(self, use: Use, session: Session, made_by_others: set[str]) -> None:
+        matcher = session.matcher
+        used = {*matcher.used, *(exchange.line for exchange in session.exchanges)}
+        for line in list(used):
+            used.update(matcher.within(line))
+        unused = {key: line for key, line in matcher.cassette.answers.items() if line not in used}
+        for key, line in unused.items():
+            use.unused.add((line.name, line.run))
+            if key.content_hash in made_by_others and not key.parent:
+                kept = [line, *matcher.within(line)]
+                use.maybe_cached.update((each.name, each.run) for each in kept)
+        if unused:
+            use.totals = msgspec.to_builtins(session.totals())
+
+
+def _test(item: pytest.Item) -> Test:
+    return str(item.path), names.name_in_module(item)

@@ -1,0 +1,188 @@
+"""Finds the cassettes whose owner is gone. Whatever cannot be proved is left alone."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from fnmatch import fnmatch
+from functools import cached_property
+from pathlib import Path
+
+import pytest
+
+from .._cassette.reading import load
+from .._errors import AgentReplayError
+from . import names
+from .census import Facts, Test
+from .drafts import fixture_of
+
+
+class Survey:
+    """The run's facts, set against the files."""
+
+    def __init__(self, config: pytest.Config, facts: Facts, setting: str) -> None:
+        self._config = config
+        self._facts = facts
+        self._setting = setting
+        self._root = config.rootpath
+        self._passed = facts.passed - facts.failed
+        # Both narrow collection itself, so what was left out is never seen.
+        narrowed = getattr(config.option, "lf", False) or any("::" in arg for arg in config.args)
+        self._whole = set() if narrowed else set(map(Path, facts.modules - facts.partial))
+        self._names: dict[Path, set[str]] = {}
+        for module, name in facts.tests:
+            self._names.setdefault(Path(module), set()).add(name)
+        here = config.invocation_params.dir
+        paths = (Path(os.path.abspath(here / arg)) for arg in config.args)
+        self._given_folders = [path for path in paths if os.path.isdir(path)]
+
+    def has_passed(self, test: Test) -> bool:
+        return test in self._passed
+
+    def all_passed(self, scope: Path, fixture: str = "") -> bool:
+        """Whether every test in a module or folder did, or every one that asks for `fixture`."""
+        modules = (
+            [scope] if scope.is_file() else [m for m in self._suite if m.is_relative_to(scope)]
+        )
+        if not self._whole.issuperset(modules):
+            return False
+        users = [test for name, test in self._facts.users if name == fixture] if fixture else []
+        unproven = set(users or self._facts.tests) - self._passed
+        return not any(Path(module).is_relative_to(scope) for module, _ in unproven)
+
+    def orphans(self) -> Iterator[tuple[Path, str]]:
+        """Each with the reason."""
+        homeless = {Path(module).stem for module in self._facts.homeless}
+        for folder, module in sorted(self._folders.items()):
+            if module.stem in homeless:
+                continue  # One of these may be that test's, under its old name.
+            for path in sorted(folder.glob("*.jsonl")):
+                if str(path) in self._facts.owned or not (owner := _owner_of(path)):
+                    continue
+                fixture = fixture_of(owner)
+                if (
+                    why := self._why_fixture(module, fixture)
+                    if fixture
+                    else self._why(module, owner)
+                ):
+                    yield path, why
+
+    @cached_property
+    def linked(self) -> set[str]:
+        """The cassettes that a link shares with another test."""
+        paths = (path for folder in self._folders for path in folder.iterdir())
+        links = {*map(str, paths), *self._facts.owned}
+        return {os.path.realpath(path) for path in links if os.path.islink(path)}
+
+    def _why(self, module: Path, owner: str) -> str:
+        if self._is_gone(module):
+            return "its module is gone"
+        collected = self._names.get(module, set())
+        if module not in self._whole or owner in collected:
+            return ""
+        function = owner.partition("[")[0]
+        if "." in function or function == module.stem:
+            return ""  # A doctest, which is collected only on request.
+        cases = [name for name in collected if name.partition("[")[0] == function]
+        if cases:
+            # A list of parameters that is empty on this machine gives one skipped case.
+            in_doubt = any((str(module), name) in self._facts.failed for name in cases)
+            return "" if in_doubt else "its test no longer has those parameters"
+        source = _source(module)
+        is_written = (
+            re.search(rf"(?m)^[ \t]*(?:async def|def|class) +{re.escape(name)}\b", source)
+            for name in function.split("::")
+        )
+        # A test may be defined under a condition that does not hold here.
+        return "" if all(is_written) else "its test is gone"
+
+    def _why_fixture(self, module: Path, fixture: str) -> str:
+        # An installed plugin's fixtures are filed under the name of its module, at the root.
+        if self._is_test_module(module.name) and self._is_gone(module):
+            plugins = {name.replace(".", "_") for name in list(sys.modules)}
+            return "" if module.stem in plugins else "its module is gone"
+        is_local = module in self._whole and not re.search(
+            rf"\b{re.escape(fixture)}\b", _source(module)
+        )
+        if not (is_local or module.exists()):
+            return ""
+        return "no test uses its fixture" * self.all_passed(module if is_local else self._root)
+
+    def _is_gone(self, module: Path) -> bool:
+        """A file of that name elsewhere may have moved there, or keep its cassettes here."""
+        if os.path.lexists(module):
+            return False
+        return self._whole.issuperset(self._by_stem.get(module.stem, ()))
+
+    @cached_property
+    def _folders(self) -> dict[Path, Path]:
+        """Each folder of cassettes that this run answers for, with its module."""
+        modules = set(self._whole)
+        store = Path(os.path.abspath(self._root / Path(self._setting).expanduser()))
+        if not self._setting:
+            for folder, _ in self._walk(self._given_folders):
+                modules.update(folder / f"{each.name}.py" for each in folder.glob("cassettes/*"))
+        elif store.is_relative_to(self._root):  # One outside it may serve other projects too.
+            for folder in {path.parent for path in store.rglob("*.jsonl")} - {store}:
+                modules.add(self._root / f"{folder.relative_to(store)}.py")
+        folders = {
+            names.folder_for(module, self._root, self._setting): module
+            for module in modules
+            if module in self._whole or any(map(module.is_relative_to, self._given_folders))
+        }
+        return {
+            folder: module
+            for folder, module in folders.items()
+            if folder.is_dir() and not (folder.is_symlink() or folder.parent.is_symlink())
+        }
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[Path]]:
+        found: dict[str, list[Path]] = {}
+        for folder, files in self._walk([self._root, *self._given_folders]):
+            for path in (folder / name for name in files):
+                found.setdefault(path.stem, []).append(path)
+        return found
+
+    @cached_property
+    def _suite(self) -> list[Path]:
+        tops = [top for each in self._config.getini("testpaths") for top in self._root.glob(each)]
+        return [top for top in tops if top.is_file()] + [
+            folder / name
+            for folder, files in self._walk([*(tops or [self._root]), *self._given_folders])
+            for name in files
+            if self._is_test_module(name)
+        ]
+
+    def _walk(self, tops: list[Path]) -> Iterator[tuple[Path, list[str]]]:
+        skipped = ["cassettes", "__pycache__", *self._config.getini("norecursedirs")]
+        for top in dict.fromkeys(tops):
+            for folder, folders, files in os.walk(top):
+                is_venv = "pyvenv.cfg" in files or "conda-meta" in folders
+                folders[:] = [
+                    name
+                    for name in folders
+                    if not (is_venv or any(Path(folder, name).match(p) for p in skipped))
+                ]
+                yield Path(folder), files
+
+    def _is_test_module(self, name: str) -> bool:
+        patterns = self._config.getini("python_files")
+        return any(fnmatch(name, Path(pattern).name) for pattern in patterns)
+
+
+def _owner_of(path: Path) -> str:
+    """Only a file that lies under the name of the owner that it names is provably ours."""
+    try:
+        finishes = load(path).finishes
+    except AgentReplayError:
+        return ""
+    owner = finishes[-1].owner if finishes else ""
+    prefix = names.FIXTURE_PREFIX * owner.startswith(names.FIXTURE_PREFIX)
+    return owner if path.name == names.file_name(owner.removeprefix(prefix), prefix) else ""
+
+
+def _source(module: Path) -> str:
+    return module.read_text("utf-8-sig", "replace")
