@@ -148,6 +148,19 @@ _ENTRY_PARSERS: dict[str, Any] = {
 
 def project_settings(start: Path) -> tuple[Path, Settings]:
     """Without pytest: the root folder and settings, from the file that pytest would read."""
+    root, path, section = _project(start)
+    ours = {name: value for name, value in section.items() if name.startswith(PREFIX)}
+    return root, Settings().updated(ours, path, PREFIX)
+
+
+def cache_folder(start: Path) -> Path:
+    """Without pytest: where it would keep its cache."""
+    root, _, section = _project(start)
+    usual = os.path.join(os.environ.get("TOX_ENV_DIR", ""), ".pytest_cache")
+    return root / os.path.expandvars(os.path.expanduser(section.get("cache_dir", usual)))
+
+
+def _project(start: Path) -> tuple[Path, str, Mapping[str, Any]]:
     names = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml")
     root = None
     for folder in (start, *start.parents):
@@ -157,9 +170,8 @@ def project_settings(start: Path) -> tuple[Path, Settings]:
             if path.name == "pyproject.toml":
                 root = root or folder
             if (section := _pytest_section(path)) is not None:
-                ours = {name: value for name, value in section.items() if name.startswith(PREFIX)}
-                return folder, Settings().updated(ours, str(path), PREFIX)
-    return root or start, Settings()
+                return folder, str(path), section
+    return root or start, "", {}
 
 
 def _pytest_section(path: Path) -> Mapping[str, Any] | None:

@@ -43,23 +43,31 @@ class Scribe:
         self._matcher = matcher
         self._sent: set[str] = set()
         self._issued: set[str] = set()
+        self._last_place: object = None
+        self._env: dict[str, str] = {}
         self._written: set[object] = set()
 
     def line(self, kind: str, unmatched: Unmatched, parsed: Parsed, seq: int) -> Line:
         """What is known when the call is sent."""
-        from .._matching.masks import locations_in
-
         self._sent.update(unmatched.stable.ids)
-        env = locations_in(parsed.content, parsed.port) if kind == "call" else {}
-        redact = self._matcher.stabiliser.secrets.redact
         volatile = Volatile(
             places=dict(self._matcher.stabiliser.places.seen),
             port=parsed.port,
-            env={name: redact(value) for name, value in env.items()},
+            env=self._locations(parsed) if kind == "call" else {},
         )
         return Line(
             v=VERSION, type=kind, key=unmatched.key, volatile=volatile, seq=seq, run=self.run
         )
+
+    def _locations(self, parsed: Parsed) -> dict[str, str]:
+        from .._matching.locations import locations_in
+
+        secrets = self._matcher.stabiliser.secrets
+        place = parsed.content.url, parsed.port, secrets.version, secrets.environment
+        if place != self._last_place:
+            found = locations_in(parsed.content, parsed.port).items()
+            self._last_place, self._env = place, {name: secrets.redact(url) for name, url in found}
+        return self._env
 
     def note_issued(self, answer: bytes) -> None:
         """A provider in this very process makes its ids as we do. They are still not ours."""

@@ -163,9 +163,12 @@ class Session:
         parsed = self.parse(request)
         if fate is Fate.CAPTURE_IF_MODEL and not _endpoints.names_a_model(parsed.content.body):
             return None
-        is_token = _endpoints.is_token_exchange(target, parsed.content.body)
-        if is_token and not self.may_go_live and (answer := offline.stand_in_token(target)):
-            return Playback(answer)
+        body = parsed.content.body
+        if _endpoints.is_login(target, body):
+            if self.may_go_live:
+                return None
+            return offline.answer_login(target, body, may_record=self.mode.may_record)
+        is_token = _endpoints.is_token_exchange(target, body)
         outcome = self.decide("call", parsed, request, parent)
         if isinstance(outcome, Exchange):
             if not (is_token and self.may_go_live):

@@ -32,7 +32,7 @@ class Mention(NamedTuple):
 
 def mentions(text: str, known: Sequence[Ids]) -> Iterator[Mention]:
     # Translating is many times quicker than the pattern, and most texts hold no id.
-    if b"00000000" not in text.encode(errors="replace").translate(_AS_HEX):
+    if len(text) < 8 or b"00000000" not in text.encode(errors="replace").translate(_AS_HEX):
         return
     for match in _RUN.finditer(text):
         run, offset = match[0].lower(), 0

@@ -73,6 +73,7 @@ class Locations:
         stands_in = aws and regions and not any(map(users_value, AWS_REGIONS))
         if aws and stands_in and aws[1] in (*regions, aws_profile().get("region")):
             url = url[: aws.start(1)] + AWS_REGION + url[aws.end(1) :]
+            url = url.replace(f"s3.{AWS_REGION}.", "s3.", 1)  # There, S3's host names no region.
         return replace(content, url=url)
 
 

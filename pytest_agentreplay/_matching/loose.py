@@ -14,9 +14,11 @@ from .._redact import REDACTED
 from .._redact.secrets import fingerprint
 from .._settings import Settings
 from . import holes
-from .masks import ID, Masks, Normalize, Shape, declared_mask, relocated
+from .locations import Locations
+from .masks import ID, Masks, Normalize, Shape, declared_mask
 from .places import ROOT
 from .renaming import Renaming, Value
+from .shortcut import Shortcut
 from .stable import Stabiliser
 
 _SECRET_HOLE = re.compile(f"({REDACTED})")
@@ -30,9 +32,10 @@ class LooseMatcher:
         self._stabiliser = stabiliser
         self._normalize = normalize
         self._used = used
-        self._ids = Ids()
+        self.ids = Ids()
         self._declared: dict[str, dict[int, str]] = {}
         self._roots: dict[str, None] = {}
+        self._locations = Locations()
         self.renaming = Renaming()
         self._settings: Settings | None = None
         self._state: object = None
@@ -40,6 +43,7 @@ class LooseMatcher:
         self._shapes: dict[Line, Shape | None] = {}
         self._by_shape: dict[tuple[str, str], deque[Line]] = {}
         self.take_in([*cassette.superseded, *cassette.answers.values()])
+        self.shortcut = Shortcut(cassette.calls, self.renaming, self.ids)
 
     def take_in(self, lines: Iterable[Line]) -> None:
         """Read the volatile values that the recording runs wrote down."""
@@ -47,16 +51,17 @@ class LooseMatcher:
         for line in lines:
             if line.volatile:
                 for digits in line.volatile.ids:
-                    self._ids.add(digits)
+                    self.ids.add(digits)
                 self._declared.setdefault(line.run, {}).update(line.volatile.declared)
                 self._roots |= dict.fromkeys(line.volatile.places.get(ROOT, ()))
+                self._locations.take_in(line.volatile.env)
                 self.renaming.tie(line.run, line.volatile.renamed)
 
     def prepare(self, settings: Settings, exact_hits: list[Line]) -> None:
         """Bring the recorded shapes up to today's rules, and note what exact hits have fixed."""
         if settings is not self._settings:
             self._settings, self._state = settings, None
-            self._masks = Masks(settings, self._normalize, self._ids, list(self._roots))
+            self._masks = Masks(settings, self._normalize, self.ids, list(self._roots))
         if self._state != self._stabiliser.state:
             self._shapes, self._by_shape = {}, {}
             for line in self._cassette.calls:
@@ -69,7 +74,10 @@ class LooseMatcher:
                 self.renaming.bind(line.run, shape.values, shape.values)
 
     def today(self, content: Content, declared: Sequence[str]) -> Shape:
-        return self._masks.shape(content, dict(enumerate(declared)))
+        if self._locations.learn(content) and self._settings:
+            self._state = None
+            self.prepare(self._settings, [])
+        return self._masks.shape(self._locations.today(content), dict(enumerate(declared)))
 
     def recorded(self, line: Line) -> Shape | None:
         if line not in self._shapes:
@@ -77,9 +85,7 @@ class LooseMatcher:
             if content is None:
                 self._shapes[line] = None
                 return None
-            if line.volatile and line.volatile.env:
-                content = relocated(content, line.volatile.env)
-            content = self._stabiliser.stable(content).content
+            content = self._locations.recorded(self._stabiliser.stable(content).content)
             self._shapes[line] = self._masks.shape(content, self._declared.get(line.run, {}))
         return self._shapes[line]
 
@@ -107,7 +113,7 @@ class LooseMatcher:
     ) -> tuple[str, str] | None:
         for (kind, old), (_, new) in zip(recorded, today, strict=False):
             # Only an id that was generated then may stand for one that was generated today.
-            if kind == ID and old != new and (old not in self._ids.all or new in self._ids.all):
+            if kind == ID and old != new and (old not in self.ids.all or new in self.ids.all):
                 return old, new
         return self.renaming.conflict(line.run, recorded, today)
 

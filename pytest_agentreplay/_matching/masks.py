@@ -14,8 +14,7 @@ from typing import NamedTuple
 from .. import _generated
 from .._model import Content, Edit, apply_edits, without_overlaps
 from .._settings import Settings
-from .._variables import LOCATIONS, users_value
-from .content import content_hash, parse_url
+from .content import content_hash
 from .ids import mentions
 from .places import NUMBERED, ROOT, folder_edits
 from .renaming import Value
@@ -128,48 +127,3 @@ def _with_versions(masked: Content, original: Content) -> Content:
             fields.update({key: source[key] for key in _NEVER_RENAMED if key in source})
     masked.headers = original.headers
     return masked
-
-
-def locations_in(content: Content, port: int) -> dict[str, str]:
-    """The variables that this request's URL seems to come from."""
-    found = {}
-    for name in LOCATIONS:
-        if not (value := users_value(name).strip()):
-            continue
-        if "://" in LOCATIONS[name][0]:
-            try:
-                url, _, _, its_port = parse_url(value if "://" in value else f"http://{value}")
-            except ValueError:
-                continue
-            value = url.rstrip("/")
-            if its_port in (port, 80) and (content.url + "/").startswith(value + "/"):
-                found[name] = value
-        elif value in content.query.values() or re.search(_as_piece(value), content.url):
-            found[name] = value
-    return found
-
-
-def relocated(content: Content, env: Mapping[str, str]) -> Content:
-    """A recorded request, sent where it goes today if its variables are unset."""
-    url, query = content.url, content.query
-    for name, value in env.items():
-        if name not in LOCATIONS or not value or users_value(name):
-            continue
-        if name.startswith("AWS_") and (
-            users_value("AWS_REGION") or users_value("AWS_DEFAULT_REGION")
-        ):
-            continue
-        today = LOCATIONS[name][0]
-        if "://" in today:
-            url = today + url.removeprefix(value) if url.startswith(value) else url
-            continue
-        url = re.sub(_as_piece(value), today, url)
-        query = {key: today if each == value else each for key, each in query.items()}
-        if value == "global":  # The one Vertex location that is not in the host's name.
-            url = url.replace("//aiplatform.", f"//{today}-aiplatform.")
-    return replace(content, url=url, query=query)
-
-
-def _as_piece(value: str) -> str:
-    """A region or a project is a whole label of the host, or a whole segment of the path."""
-    return rf"(?<=[/.]){re.escape(value)}(?=[/.]|-aiplatform|$)"

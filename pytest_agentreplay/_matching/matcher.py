@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from .._cassette.lines import Key, Line
 from .._cassette.reading import Cassette
+from .._generated import Ids
 from .._model import Editor
 from .._settings import Settings
 from .content import Parsed, content_hash
@@ -55,6 +56,8 @@ class Matcher:
     def find(self, parsed: Parsed, parent: str) -> Line | Unmatched:
         while True:
             stable = self.stabiliser.stable(parsed.content)
+            if stable.ids and (found := self._by_shortcut(stable, parent)):
+                return found
             key, line = self._next_key(content_hash(stable.content), parent)
             shape = self.shape(stable) if line and self._places_swapped else None
             # Markers that were renamed no longer mean what they say, so they cannot match exactly.
@@ -100,7 +103,8 @@ class Matcher:
             return None
         from .rebind import editor_for
 
-        return editor_for(line, moved, self.stabiliser.places.seen, port)
+        ids = self._loose.ids if self._loose else Ids()
+        return editor_for(line, moved, self.stabiliser.places.seen, port, ids)
 
     def unused(self) -> Iterator[Line]:
         if len(self.used) < len(self.cassette.calls):
@@ -122,12 +126,24 @@ class Matcher:
 
     @property
     def loose(self) -> LooseMatcher:
+        loose = self._unprepared()
+        loose.prepare(self.settings, self._exact_hits)
+        return loose
+
+    def _unprepared(self) -> LooseMatcher:
         if self._loose is None:
             from .loose import LooseMatcher
 
             self._loose = LooseMatcher(self.cassette, self.stabiliser, self._normalize, self.used)
-        self._loose.prepare(self.settings, self._exact_hits)
         return self._loose
+
+    def _by_shortcut(self, stable: Stable, parent: str) -> Line | None:
+        if len(self.used) >= len(self.cassette.calls) or self._places_swapped:
+            return None
+        line = self._unprepared().shortcut.find(stable, parent, self.used)
+        if line:
+            self._exact_hits.append(line)  # Its ids aside, it is one.
+        return line and self._take(line, None)
 
     def _declared(self) -> list[str]:
         return [self.stabiliser.text(value) for value in self.declared]

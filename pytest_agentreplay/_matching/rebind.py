@@ -18,6 +18,7 @@ def editor_for(
     moved: Mapping[str, Mapping[str, str]],
     places: Mapping[str, Sequence[str]],
     port: int,
+    recorded_ids: Ids,
 ) -> Editor | None:
     """`None` where today's values are the recorded ones."""
     ports: dict[str, str] = {}
@@ -34,9 +35,6 @@ def editor_for(
             else:
                 folders.append((old, new))
     new_ids = moved.get(ID, {})
-    old_ids = Ids()
-    for digits in new_ids:
-        old_ids.add(digits)
     literals = {**moved.get(PATTERN, {}), **moved.get(DECLARED, {})}
     literals |= {
         _escaped(old): _escaped(new) for old, new in literals.items() if _escaped(old) != old
@@ -44,7 +42,11 @@ def editor_for(
     if not (ports or folders or new_ids or literals):
         return None
 
+    shortest = min(map(len, literals), default=4)
+
     def edits(text: str) -> list[Edit]:
+        if len(text) < min(shortest, 4):
+            return []
         found = [
             Edit(start, end, new)
             for old, new in literals.items()
@@ -58,7 +60,8 @@ def editor_for(
         if new_ids and len(text) >= 8:
             found += [
                 Edit(each.start, each.end, each.spell(new_ids[each.digits]))
-                for each in mentions(text, [old_ids])
+                for each in mentions(text, [recorded_ids])
+                if each.digits in new_ids
             ]
         return without_overlaps(found) if found else found
 

@@ -29,6 +29,7 @@ class Walker(Generic[Found]):
         self._change = change
         self._field = field
         self._known: dict[str | bytes, tuple[Any, list[Found]]] = {}
+        self._lists: dict[bytes, tuple[bytes, list[Any], list[Found]]] = {}
 
     def content(self, content: Content) -> tuple[Content, list[Found]]:
         found: list[Found] = []
@@ -47,6 +48,21 @@ class Walker(Generic[Found]):
             known = self._known[text] = self._change(text, own), own
         found += known[1]
         return known[0]
+
+    def _history(self, items: list[Any], found: list[Found], depth: int) -> list[Any]:
+        """Most often a list is an earlier one with a few more items, so only those are looked at."""
+        first = encode(items[0])
+        text, results, own = self._lists.get(first, (b"", [], []))
+        whole = encode(items)
+        if not (whole.startswith(text) and whole[len(text) : len(text) + 1] in b",]"):
+            results, own = [], []
+        results, own = list(results), list(own)
+        results += [self._item(item, own, depth + 1) for item in items[len(results) :]]
+        if len(self._lists) > 16:
+            self._lists.clear()
+        self._lists[first] = whole[:-1], results, own
+        found += own
+        return results
 
     def _item(self, item: Any, found: list[Found], depth: int) -> Any:
         if not isinstance(item, dict):
@@ -67,8 +83,9 @@ class Walker(Generic[Found]):
         if depth >= MAX_NESTING:
             raise LimitError(TOO_DEEP)
         if isinstance(value, list):
-            walk = self._item if depth < 2 else self._value
-            return [walk(item, found, depth + 1) for item in value]
+            if depth < 2:
+                return self._history(value, found, depth)
+            return [self._value(item, found, depth + 1) for item in value]
         result: dict[str, Any] = {}
         found_by_key = []
         for key, item in value.items():

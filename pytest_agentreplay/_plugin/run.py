@@ -22,6 +22,7 @@ from .._engine.session import Advice, Session
 from .._engine.tape import tape_for
 from .._errors import AgentReplayError, AgentReplayWarning, Halt
 from .._intercept import intercepting
+from .._intercept.telemetry import flush_exporters
 from .._model import Mode
 from .._variables import Placeholders, placeholders
 from . import extensions, names, options
@@ -74,6 +75,7 @@ class Run:
             raise pytest.UsageError(str(error)) from None
         cleanup.callback(setattr, active, "outside", active.outside)
         active.outside = self._outside
+        cleanup.callback(flush_exporters)
 
     def open(self, path: Path, plan: Plan, node: Any, owner: str) -> Session:
         assert self.test

@@ -33,11 +33,14 @@ class Secrets:
     def __init__(self, find: Finder, variables: Iterable[str] = ()) -> None:
         self._find = find
         self._variables = tuple(variables)
-        self._environment: object = None
+        self.environment: object = None
+        """Another object each time that the environment is seen to have changed."""
         self._values: set[str] = set()
         self._spellings: tuple[str, ...] = ()
         self._patterns: list[re.Pattern[str]] = []
         self._headers_seen: set[str] = set()
+        self._clean: set[str] = set()
+        """Short texts that hold no secret. Keys and headers come again in every call."""
         self.version = 0
         """Grows with each secret learnt. What was redacted before may hold the new one."""
 
@@ -50,6 +53,7 @@ class Secrets:
         else:
             self._values.add(value)
             self._spellings += _spellings(value)
+        self._clean = set()
         self.version += 1
 
     def learn(self, value: str) -> None:
@@ -60,11 +64,11 @@ class Secrets:
     def learn_environment(self) -> None:
         # Decoding the whole environment costs more than a replayed call, so compare it raw.
         raw = getattr(os.environ, "_data", os.environ)
-        if raw == self._environment:
+        if raw == self.environment:
             return
-        self._environment = dict(raw)
-        for name, value in dict(os.environ).items():
-            for secret in _secrets_in_variable(name, value):
+        self.environment = dict(raw)
+        for variable in list(raw.items()):
+            for secret in _secrets_in_variable(*variable):
                 self.declare(secret)
         for name in self._variables:
             self.declare(os.environ.get(name, "").strip())
@@ -90,7 +94,7 @@ class Secrets:
             self.learn(unquote(token))
 
     def edits(self, text: str) -> list[Edit]:
-        if len(text) < _SHORTEST:
+        if len(text) < _SHORTEST or text in self._clean:
             return []
         found = {spelling for spelling in self._spellings if spelling in text}
         for pieces in self._find(text=text):
@@ -101,7 +105,11 @@ class Secrets:
             while start >= 0:
                 spans.append((start, start + len(secret)))
                 start = text.find(secret, start + len(secret))
-        return _merged(spans, text) if spans else []
+        if spans:
+            return _merged(spans, text)
+        if len(text) < 100 and len(self._clean) < 4096:
+            self._clean.add(text)
+        return []
 
     def redact(self, text: str) -> str:
         return apply_edits(text, self.edits(text))
@@ -150,8 +158,8 @@ def _spellings(secret: str) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=2048)
-def _secrets_in_variable(name: str, value: str) -> tuple[str, ...]:
-    value = value.strip()
+def _secrets_in_variable(raw_name: str | bytes, raw_value: str | bytes) -> tuple[str, ...]:
+    name, value = os.fsdecode(raw_name), os.fsdecode(raw_value).strip()
     passwords = re.findall(r"://[^\s/:@]*:([^\s/@]+)@", value) if "@" in value else []
     found = [password for password in map(unquote, passwords) if could_be_secret(password)]
     return (*found, value) if is_secret_variable(name, value) else tuple(found)
