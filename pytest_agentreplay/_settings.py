@@ -169,12 +169,12 @@ def _project(start: Path) -> tuple[Path, str, Mapping[str, Any]]:
                 continue
             if path.name == "pyproject.toml":
                 root = root or folder
-            if (section := _pytest_section(path)) is not None:
+            if (section := pytest_section(path)) is not None:
                 return folder, str(path), section
     return root or start, "", {}
 
 
-def _pytest_section(path: Path) -> Mapping[str, Any] | None:
+def pytest_section(path: Path) -> Mapping[str, Any] | None:
     try:
         text = path.read_text("utf-8-sig")
         section = _toml_section(text) if path.suffix == ".toml" else _ini_section(text)

@@ -31,6 +31,11 @@ def locations_in(content: Content, port: int) -> dict[str, str]:
             continue
         if its_port in (port, 80) and _is_under(content.url, url.rstrip("/")):
             found[name] = url.rstrip("/")
+    # One gateway may serve several APIs. Only Anthropic's clients send this header.
+    anthropics = {name for name in found if name.startswith("ANTHROPIC_")}
+    if anthropics and (others := found.keys() - anthropics):
+        for name in others if "anthropic-version" in content.headers else anthropics:
+            del found[name]
     aws = _AWS.match(content.url)
     if aws and aws[1] in (*map(users_value, AWS_REGIONS), aws_profile().get("region")):
         found["AWS_REGION"] = aws[1]

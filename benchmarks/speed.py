@@ -1,0 +1,182 @@
+"""Measures this plugin, cassetter, vcrpy and a floor with no recorder, in one run.
+
+Run it with `tox -e speed`. `docs/speed.md` has the method and the latest figures.
+"""
+
+import argparse
+import json
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+import workloads
+
+HERE = Path(__file__).parent
+US = "agent-replay"
+PEERS = ("cassetter-yaml", "cassetter-toml", "vcrpy")
+PLUGINS = {US: "agent_replay", "cassetter": "cassetter", "vcrpy": "recording"}
+ENV = {**os.environ, "PYTHONPATH": str(HERE), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "CI": ""}
+
+SUITE = """
+import os, httpx2, pytest, workloads
+
+floor = workloads.floor_transport(httpx2) if os.environ["RECORDER"] == "floor" else None
+client = httpx2.Client(transport=floor)
+pytestmark = pytest.mark.vcr
+
+@pytest.fixture(scope="module")
+def vcr_config():
+    body = "raw_body" if os.environ["RECORDER"] == "vcrpy" else "body"
+    return {"match_on": ["method", "uri", body]}
+
+@pytest.mark.parametrize("n", range(300))
+def test_calls(n):
+    workloads.small(client, os.environ["URL"], 3, 3 * n)
+"""
+
+
+class Bench:
+    def __init__(self, folder, repeats):
+        self.folder, self.repeats, self.url = folder, repeats, workloads.serve()
+
+    def python(self, *arguments, cwd=None, **env):
+        """The output, and the milliseconds of the whole process."""
+        began = time.perf_counter()
+        done = subprocess.run(
+            [sys.executable, *map(str, arguments)],
+            cwd=cwd or tempfile.mkdtemp(dir=self.folder),
+            env=ENV | env,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout, (time.perf_counter() - began) * 1e3
+
+    def once(self, recorder, mode, work, count, folder):
+        arguments = HERE / "measure.py", recorder, mode, work, count, self.url, folder
+        return json.loads(self.python(*arguments)[0])
+
+    def best(self, recorders, mode, work, count):
+        """The least of each figure. Recorders take turns, so that they share any noise."""
+        folders = {name: tempfile.mkdtemp(dir=self.folder) for name in recorders}
+        runs = {name: [] for name in recorders}
+        for name in recorders if mode == "replay" else ():
+            if name != "floor":
+                self.once(name, "record", work, count, folders[name])
+        for _ in range(self.repeats):
+            for name in recorders:
+                folder = folders[name] if mode == "replay" else tempfile.mkdtemp(dir=self.folder)
+                runs[name].append(self.once(name, mode, work, count, folder))
+        return {
+            name: {k: min(run[k] for run in each) for k in each[0]} for name, each in runs.items()
+        }
+
+    def pytest(self, name, folder, *arguments):
+        plugin = ["-p", PLUGINS[name]] if name in PLUGINS else []
+        command = "-m", "pytest", "-q", "-W", "ignore", *plugin, *arguments
+        return self.python(*command, cwd=folder, RECORDER=name, URL=self.url)[1]
+
+
+def row(title, figures, floor=0.0, unit="ms"):
+    """Prints the figures over the floor, and how many times better ours is than the best peer's."""
+    over = {name: value - floor for name, value in figures.items() if name != "floor"}
+    cassetter = min((value for name, value in over.items() if "cassetter" in name), default=None)
+    peers = [value for value in (cassetter, over.get("vcrpy")) if value is not None]
+    cells = [floor or None, over[US], cassetter, over.get("vcrpy")]
+    shown = ["" if value is None else f"{value:,.{2 if abs(value) < 2 else 1}f}" for value in cells]
+    ratio = f"{min(peers) / over[US]:.1f}x" if peers and over[US] > 0 else ""
+    print(f"| {title}, {unit} | {' | '.join(shown)} | {ratio} |", flush=True)
+
+
+def calls(bench, title, work, count, peers=PEERS, mode="replay"):
+    results = bench.best(("floor", US, *peers), mode, work, count)
+    per = count if mode == "record" else 1
+    row(
+        title,
+        {name: each["ms"] / per for name, each in results.items()},
+        results["floor"]["ms"] / per,
+    )
+    return results
+
+
+def small(bench):
+    results = calls(bench, "200 small calls", "small", 200)
+    first = {name: each["first"] for name, each in results.items()}
+    row("Importing the recorder, and its first call", first, first["floor"])
+
+
+def many(bench):
+    # vcrpy needs about a minute for 2,000, and cassetter as long for 20,000.
+    calls(bench, "2,000 small calls", "small", 2000, PEERS[:2])
+    calls(bench, "20,000 small calls", "small", 20_000, ())
+
+
+def conversation(bench):
+    results = calls(bench, "A conversation of 100 turns", "conversation", 100)
+    row("Its cassette", {name: each["kB"] for name, each in results.items()}, unit="kB")
+    memory = {name: each["MiB"] for name, each in results.items()}
+    row("Its peak memory", memory, memory["floor"], "MiB")
+    calls(bench, "The same with volatile values in every turn", "volatile", 100, ())
+
+
+def streams(bench):
+    calls(bench, "20 streams of 2,000 events", "streams", 20)
+
+
+def recording(bench):
+    calls(bench, "Recording, for each of 200 small calls", "small", 200, mode="record")
+
+
+def suite(bench):
+    folders = {name: Path(tempfile.mkdtemp(dir=bench.folder)) for name in ("floor", *PLUGINS)}
+    for name, folder in folders.items():
+        (folder / "test_suite.py").write_text(SUITE)
+        flags = {"floor": [], US: ["--record"]}.get(name, ["--record-mode=once"])
+        bench.pytest(name, folder, *flags)
+    runs = {name: [] for name in folders}
+    for _ in range(bench.repeats):
+        for name, folder in folders.items():
+            runs[name].append(bench.pytest(name, folder, *["--replay"] * (name == US)))
+    best = {name: min(each) for name, each in runs.items()}
+    row("A suite of 300 tests with 3 calls each, whole process", best, best["floor"])
+
+
+def startup(bench):
+    folder = Path(tempfile.mkdtemp(dir=bench.folder))
+    (folder / "test_idle.py").write_text("def test_nothing(): pass")
+    rounds = [
+        {name: bench.pytest(name, folder) for name in ("floor", *PLUGINS)}
+        for _ in range(bench.repeats * 8)
+    ]
+    floor = statistics.median(each["floor"] for each in rounds)
+    added = {
+        name: statistics.median(each[name] - each["floor"] for each in rounds) for name in PLUGINS
+    }
+    row("pytest with the plugin unused", {name: floor + ms for name, ms in added.items()}, floor)
+
+
+def main():
+    parts = {f.__name__: f for f in (small, many, conversation, streams, recording, suite, startup)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"of: {', '.join(parts)}")
+    parser.add_argument("--repeats", type=int, default=7)
+    arguments = parser.parse_args()
+    packages = "pytest httpx2 cassetter vcrpy pytest-recording".split()
+    print(f"Python {platform.python_version()}, {platform.system()} {platform.machine()},", end=" ")
+    print(f"{os.cpu_count()} cores;", ", ".join(f"{name} {version(name)}" for name in packages))
+    print("\n| Over the floor | Floor | Ours | cassetter | vcrpy | Against the best peer |")
+    print("|---|--:|--:|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(folder, arguments.repeats)
+        for name in arguments.parts or parts:
+            parts[name](bench)
+
+
+if __name__ == "__main__":
+    main()
