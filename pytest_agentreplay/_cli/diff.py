@@ -144,7 +144,7 @@ def _heading(pair: Pair) -> None:
 def _change(change: Change, full: bool) -> None:
     old, new = change.old, change.new
     say((f"  {change.where}", "cyan"))
-    if full or not (old and new) or max(len(old), len(new)) <= 80:
+    if full or not (old and new) or max(len(old), len(new)) <= 80 or change.where == "url":
         for sign, text, style in ("-", old, "red"), ("+", new, "green"):
             for line in (text if full else shortened(text, _WHOLE)).splitlines():
                 say((f"    {sign} {line}", style))

@@ -56,6 +56,7 @@ def _call(call: Call, full: bool) -> dict[str, Any]:
         "url": content and words.address(call).partition(" ")[2],
         "status": call.response and call.response.status,
         "error": call.line.error and asdict(call.line.error),
+        "phase": call.line.phase,
         "marks": call.marks,
         "at": call.at,
         "seconds": call.seconds,

@@ -9,7 +9,6 @@ import argparse
 from collections.abc import Iterator
 
 from .._dialects import Message
-from .._matching.differences import brief
 from .._matching.excerpts import shortened
 from .._review import Call, Reviewed, read, words
 from . import paths, records
@@ -59,16 +58,16 @@ def _show(reviewed: Reviewed, full: bool) -> None:
     options = ""
     for call in reviewed.calls:
         say()
-        heading(call)
-        if call.meaning and options != (options := _options(call, full)) and options:
-            labelled("options", options, "dim", call.depth)
+        _heading(call)
+        if call.meaning and options != (options := _options(call, full)):
+            labelled("options", options or "none", "dim", call.depth)
         for label, text in _lines(call, full):
             labelled(label, text, _STYLES.get(label, "dim"), call.depth)
     say()
     say(("Total: " + words.summary(reviewed.totals), "bold"))
 
 
-def heading(call: Call) -> None:
+def _heading(call: Call) -> None:
     outcome = words.outcome(call)
     say(
         "  " * call.depth,
@@ -76,6 +75,7 @@ def heading(call: Call) -> None:
         (f"{call.meaning.model}  " if call.meaning and call.meaning.model else "", "bold"),
         (words.address(call), "dim" if call.meaning else "bold"),
         (f"  {outcome}" if outcome not in ("", "200") else "", "red"),
+        (f"  in {call.line.phase}" if call.line.phase else "", "cyan"),
         ("".join(f" [{mark}]" for mark in call.marks), "yellow"),
     )
 
@@ -84,35 +84,48 @@ def _options(call: Call, full: bool) -> str:
     settings = words.settings(call)
     if not (settings and isinstance(settings.body, dict)):
         return ""
-    described = words.as_json if full else _in_brief
-    return ", ".join(f"{name}={described(value)}" for name, value in sorted(settings.body.items()))
+    options = []
+    for name, value in sorted(settings.body.items()):
+        text = words.as_json(value)
+        if not full and name.startswith(("tools", "toolConfig")) and (tools := [*_names(value)]):
+            text = f"[{', '.join(tools)}]"
+        options.append(f"{name}={text if full or name == 'tools' else shortened(text, 80)}")
+    return ", ".join(options)
 
 
-def _in_brief(value: object) -> str:
-    if isinstance(value, list) and all(isinstance(item, dict) for item in value):
-        return f"[{', '.join(map(brief, value))}]"
-    return brief(value)
+def _names(tools: object) -> Iterator[str]:
+    """Providers nest the declarations of tools to different depths."""
+    if isinstance(tools, dict) and isinstance(name := tools.get("name"), str):
+        yield name
+    elif isinstance(tools, dict):
+        nested = [name for each in tools.values() for name in _names(each)]
+        yield from nested or ([str(tools["type"])] if "type" in tools else [])
+    elif isinstance(tools, list):
+        yield from (name for each in tools for name in _names(each))
 
 
 def _lines(call: Call, full: bool) -> Iterator[tuple[str, str]]:
-    def body(text: str) -> str:
-        return text if full else shortened(text, _BODY)
+    def bodies(texts: dict[str, str]) -> Iterator[tuple[str, str]]:
+        for label, text in texts.items():
+            pieces = text.split("\n") if call.is_socket else [text]
+            if text:
+                yield label, text if full else "\n".join(shortened(p, _BODY) for p in pieces)
 
     meaning = call.meaning
     if meaning and meaning.messages:
         if call.repeated and not full:
             yield "history", words.counted(call.repeated, "earlier message")
         yield from map(_said, meaning.messages if full else call.new_messages)
-    elif not meaning and (text := words.request_text(call)):
-        yield "request" if call.kind == "call" else "arguments", body(text)
+    elif not meaning:
+        yield from bodies(words.labelled_request(call))
     if meaning and words.has_answer(call):
         if meaning.text or meaning.tool_calls:
             yield _said(Message("assistant", meaning.text, meaning.tool_calls))
         if call.usage:
             price = "" if call.cost is None else f", {words.dollars(call.cost)}"
             yield "usage", words.tokens(call.usage) + price
-    elif text := words.answer_text(call):
-        yield "response" if call.kind == "call" else "result", body(text)
+    else:
+        yield from bodies(words.labelled_answer(call))
 
 
 def _said(message: Message) -> tuple[str, str]:

@@ -95,7 +95,8 @@ def _response(line: Line) -> Response | None:
 def _clean_row(row: Row, secrets: Secrets) -> bytes:
     if row.line is None or (row.line.response and _response(row.line) is None):
         return _clean_json(row.data, secrets)
-    line = structs.replace(row.line, owner=secrets.redact(row.line.owner))
+    line = structs.replace(row.line)
+    line.owner, line.phase = secrets.redact(line.owner), secrets.redact(line.phase)
     if (response := _response(line)) and (clean := redacted(response, secrets)) != response:
         line.response = StoredResponse.of(clean)
     if line.error:

@@ -52,6 +52,12 @@ class Call:
         return f"{self.content.method} {self.content.url}" if self.content else "(request lost)"
 
     @property
+    def is_socket(self) -> bool:
+        """Whether it is the handshake of a WebSocket, or a message sent over one."""
+        switched = self.response is not None and self.response.status == 101
+        return switched or (self.content is not None and self.content.method == "SEND")
+
+    @property
     def repeated(self) -> int:
         """How many messages are history."""
         return len(self.meaning.messages) - len(self.new_messages) if self.meaning else 0
@@ -88,7 +94,7 @@ class Call:
         marks = {
             "drifted": self.drifted,
             "provisional": self.provisional,
-            self.line.ending.value: self.line.ending is not Ending.COMPLETE,
+            self.line.ending.value: self.line.ending is not Ending.COMPLETE and not self.is_socket,
             "teardown": self.line.teardown,
         }
         return [word for word, applies in marks.items() if applies]

@@ -24,7 +24,7 @@ _NOISE = re.compile(
     r"|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?"
     r'|(?:(?<="created": )|(?<=_at": )|(?<="timestamp": ))\d{10,}(?:\.\d+)?'
 )
-_ISSUED = re.compile(_NOISE.pattern + r'|"(?:request_?[iI]d|id)": "[\w-]{12,}"')
+_ISSUED = re.compile(_NOISE.pattern + r'|"(?:request_?[iI]d|event_id|id)": ?"[\w-]{12,}"')
 """In an answer, also the ids that a server makes anew for each call."""
 
 
@@ -152,7 +152,7 @@ def _model(call: Call) -> dict[str, str]:
 
 
 def _request(call: Call | None) -> dict[str, str]:
-    return {"request": words.request_text(call)} if call and not call.meaning else {}
+    return words.labelled_request(call) if call and not call.meaning else {}
 
 
 def _turn(message: Message | None) -> dict[str, str]:
@@ -175,4 +175,4 @@ def _answer(call: Call | None) -> dict[str, str]:
     if call.meaning and words.has_answer(call):
         tools = words.turn_text("", call.tool_calls)
         return found | {"answer": call.meaning.text, "tool calls": tools}
-    return found | {"response" if call.kind == "call" else "result": words.answer_text(call)}
+    return found | words.labelled_answer(call)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +13,10 @@ import msgspec
 from .._cassette.lines import as_text
 from .._dialects import ToolCall, Usage
 from .._engine.viewing import request_of
+from .._matching.excerpts import one_line
 from .._model import Content
 from .._wire.canonical import encode
+from . import sockets
 from .calls import Call, Totals
 from .history import HISTORY_FIELDS
 
@@ -65,10 +68,34 @@ def answer_text(call: Call) -> str:
     if call.line.result:
         return as_json(call.line.result)
     body = call.response.body if call.response else b""
+    if call.is_socket:
+        with suppress(ValueError):
+            return "\n".join(sockets.received(body))
     text = as_text(body)
     if text is None:
         return f"[{size(len(body))} of {call.response and call.response.header('content-type')}]"
     return as_json(msgspec.Raw(body)) if _is_json(body) else text
+
+
+def labelled_request(call: Call) -> dict[str, str]:
+    """For a call that no dialect has read."""
+    label = "sent" if call.is_socket else "request" if call.kind == "call" else "arguments"
+    return {label: request_text(call)}
+
+
+def labelled_answer(call: Call) -> dict[str, str]:
+    """`answer_text`, with what a function yielded, returned and raised kept apart."""
+    if call.kind == "call":
+        return {"received" if call.is_socket else "response": answer_text(call)}
+    try:
+        stored = msgspec.json.decode(call.line.result, type=dict[str, msgspec.Raw])
+        if "raised" in stored:
+            error = msgspec.json.decode(stored["raised"], type=dict[str, Any])
+            stored["raised"] = msgspec.Raw(encode(f"{error.get('class')}: {error.get('message')}"))
+    except (msgspec.MsgspecError, ValueError, RecursionError):
+        return {"result": answer_text(call)}
+    names = ("yielded", "returned", "raised", "note")
+    return {name: as_json(stored[name]) for name in names if name in stored}
 
 
 def has_answer(call: Call) -> bool:
@@ -79,11 +106,10 @@ def has_answer(call: Call) -> bool:
 
 def outcome(call: Call) -> str:
     """The status or the transport error, if there is one."""
-    status = str(call.response.status) if call.response else ""
-    error = call.line.error
-    return " ".join(
-        filter(None, [status, error and f"{error.name or error.kind}: {error.message}"])
-    )
+    status = str(call.response.status) if call.response and not call.is_socket else ""
+    if error := call.line.error:
+        return f"{status} {error.name or error.kind}: {one_line(error.message)}".lstrip()
+    return status
 
 
 def counted(number: int, noun: str) -> str:

@@ -26,7 +26,7 @@ def interactions_of(cassette: Cassette) -> tuple[list[Interaction], list[str]]:
             notes["left out recorded functions and windows, which will run for real"] += 1
         elif content is None:
             notes["left out calls whose request is damaged"] += 1
-        elif not content.url.startswith("http"):
+        elif content.method == "SEND" or (line.response and line.response.status == 101):
             notes["left out WebSocket traffic"] += 1
         elif line.response is None:
             notes["left out calls that got no response"] += 1
