@@ -6,7 +6,7 @@ import contextlib
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ from .._dialects import ToolCall, Usage
 from .._errors import AgentReplayError
 from .._proxy import Traffic, watched_proxy
 from .._proxy.rules import applying
+from .._steps.diary import Diary, diaries
 from .adapter import Agent, AgentContext
 from .environment import environment, program_path
 from .ledger import AgentReport, Ledger
@@ -63,16 +64,17 @@ def run_agent(
     cwd: Folder | None = None,
     tags: Mapping[str, str] | None = None,
     home: Folder | None = None,
+    diary: Diary | None = None,
 ) -> AgentRun:
     """Run it with no input, and keep its output. A miss is raised, whatever its exit status."""
     __tracebackhide__ = True
     if isinstance(args, str | bytes):
         raise AgentReplayError('An agent\'s arguments are a list, such as ["-p", "Fix the bug"].')
-    launch = Launch(session, agent_named(session.hooks, name), args, cwd, tags or {}, home)
+    agent = agent_named(session.hooks, name)
+    launch = Launch(session, agent, args, cwd, tags or {}, home, diary or diaries.get(session))
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         run = launch.run(output=(stdout, stderr))
-        if launch.traffic.halts:
-            raise launch.traffic.halts[0]
+        launch.traffic.raise_first_halt()
         return replace(run, output=_text(session, stdout), errors=_text(session, stderr))
 
 
@@ -84,6 +86,7 @@ class Launch:
     cwd: Folder | None
     tags: Mapping[str, str]
     home: Folder | None
+    diary: Diary | None
     traffic: Traffic = field(default_factory=Traffic)
 
     def run(self, output: Sequence[IO[bytes]] = (), signals: list[int] | None = None) -> AgentRun:
@@ -117,6 +120,8 @@ class Launch:
                 child.pass_on(signals.pop(0))
             if drain:
                 report += drain()
+            if self.diary:
+                self.diary.flush()
             if self.traffic.halts and unattended and not (patience := patience - 1):
                 child.end()
         return status, report
@@ -138,10 +143,14 @@ class Launch:
             started = time.time()
             ledger = Ledger(self._note, self.traffic, cwd, started, tags)
             args = tuple(map(os.fspath, self.args))
-            yield AgentContext(cwd, args, tags, None, started, home, proxy, ledger)
+            journal = self.diary.journal.folder if self.diary and self.diary.journal else None
+            yield AgentContext(cwd, args, tags, journal, started, home, proxy, ledger)
 
     def _note(self, event: dict[str, Any]) -> None:
-        pass
+        if self.diary:
+            self.session.learn_secrets()
+            event = _redacted(event, self.session.secrets.redact)
+            self.diary.add({"kind": event["kind"], "agent": self.agent.name, **event})
 
     def _calls(self) -> list[Call]:
         ours = set(map(id, self.traffic.requests))
@@ -159,6 +168,12 @@ def _home(given: Folder | None) -> Iterator[Path]:
         home = Path(os.path.realpath(folder))
         home.mkdir(parents=True, exist_ok=True)
         yield home
+
+
+def _redacted(value: Any, redact: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {redact(key): _redacted(each, redact) for key, each in value.items()}
+    return redact(value) if isinstance(value, str) else value
 
 
 def _text(session: Session, file: IO[bytes]) -> str:

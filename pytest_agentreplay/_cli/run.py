@@ -7,9 +7,10 @@ Its tools really run on replay: replay only cassettes that you trust.
 from __future__ import annotations
 
 import argparse
-import contextlib
 import shlex
+import time
 from dataclasses import replace
+from secrets import token_hex
 from typing import Any
 
 from .._agents.process import adopting_orphans, caught_signals
@@ -19,6 +20,8 @@ from .._api import use_cassette
 from .._engine.hooks import installed_hooks
 from .._engine.session import Session, shown
 from .._errors import AgentReplayError, CassetteMiss
+from .._journal import Journal
+from .._steps.diary import Diary
 from .terminal import complain, say
 
 EXAMPLE = """
@@ -61,28 +64,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     words = args.args or []
     words = words[1:] if words[:1] == ["--"] else words
-    run = session = None
-    with caught_signals() as signals, contextlib.suppress(_Failed, CassetteMiss):
-        try:
-            with use_cassette(args.cassette, args.mode or "replay") as replay, adopting_orphans():
-                session = replay._session
-                _advise(session, args)
-                agent = agent_named(session.hooks, args.name)
-                launch = Launch(session, agent, words, None, dict(args.tag or ()), args.home)
-                run = launch.run(signals=signals)
-                if run.exit_status:
-                    raise _Failed
-        except AgentReplayError:
-            if run is None or session is None or not session.halts:
-                raise
+    agent = agent_named(installed_hooks(), args.name)
+    run = None
+    try:
+        with (
+            caught_signals() as signals,
+            use_cassette(args.cassette, args.mode or "replay") as replay,
+            adopting_orphans(),
+        ):
+            session = replay._session
+            _advise(session, args)
+            diary = _diary(session, args.journal) if args.journal else None
+            launch = Launch(session, agent, words, None, dict(args.tag or ()), args.home, diary)
+            run = launch.run(signals=signals)
+            if run.exit_status:
+                raise _Failed
+    except (_Failed, CassetteMiss, AgentReplayError):
+        if run is None:
+            raise
     assert run
-    assert session
+    if diary:
+        diary.flush()
     if session.halts:
         complain(session.halts[0])
     if session.tape.awaits_acceptance:
         complain(f"the old cassette is kept, and the new one is {shown(session.tape.target)}")
     complain(_summary(session, run))
     return run.exit_status or (1 if session.halts else 0)
+
+
+def _diary(session: Session, folder: str) -> Diary:
+    diary = Diary(session, Journal(folder), f"{time.strftime('%Y%m%d-%H%M%S')}-{token_hex(3)}")
+    diary.is_optional = False
+    return diary
 
 
 def _tag(text: str) -> tuple[str, str]:

@@ -48,8 +48,7 @@ def serve(session: Session) -> Iterator[Proxy]:
     except Exception:
         if not traffic.halts:
             raise
-    if traffic.halts:
-        raise traffic.halts[0]
+    traffic.raise_first_halt()
 
 
 @contextlib.contextmanager

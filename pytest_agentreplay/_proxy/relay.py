@@ -89,7 +89,12 @@ class Relay:
 
     async def _answer(self, incoming: web.BaseRequest, request: Request) -> web.StreamResponse:
         self._traffic.requests.append(request)
-        outcome = self._session.send(request)
+        try:
+            outcome = self._session.send(request)
+        except Exception as error:
+            # A hook or a route is at fault. In the test's own thread this would fail the test.
+            message = f"Cannot answer a call through the proxy: {type(error).__name__}: {error}"
+            raise self._session.halt(Halt, message) from None
         if isinstance(outcome, Playback):
             return await self._play(incoming, outcome)
         if outcome is None:

@@ -13,6 +13,12 @@ class Traffic:
     requests: list[Request] = field(default_factory=list)
     halts: list[Halt] = field(default_factory=list)
 
+    def raise_first_halt(self) -> None:
+        """Without the frames of the server's thread, which say nothing to the user."""
+        __tracebackhide__ = True
+        if self.halts:
+            raise self.halts[0].with_traceback(None) from None
+
     def mentions(self, text: str) -> bool:
         return any(
             any(text in value for value in request.headers.values())

@@ -11,12 +11,15 @@ from urllib.parse import quote, urlsplit
 
 from .._errors import AgentReplayError
 from .._model import Request
-from .._variables import LOCATIONS, PLACEHOLDER, users_value
+from .._variables import ENDPOINTS, PLACEHOLDER, users_value
 
 # For each: the variables for its base URL, and those for its key. The first that is set counts.
 _PROVIDERS = {
     "openai": ("OPENAI_BASE_URL OPENAI_API_BASE", "OPENAI_API_KEY"),
-    "anthropic": ("ANTHROPIC_BASE_URL ANTHROPIC_API_URL", "ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN"),
+    "anthropic": (
+        "ANTHROPIC_BASE_URL ANTHROPIC_API_URL ANTHROPIC_API_BASE",
+        "ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN",
+    ),
     "gemini": ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY GOOGLE_API_KEY"),
     "groq": ("GROQ_BASE_URL", "GROQ_API_KEY"),
     "cohere": ("CO_API_URL", "CO_API_KEY COHERE_API_KEY"),
@@ -76,7 +79,7 @@ def _set_of(variables: list[str]) -> dict[str, str]:
 
 
 def _base_url(variables: list[str]) -> str:
-    default = variables[0], LOCATIONS[variables[0]][0]
+    default = variables[0], ENDPOINTS[variables[0]]
     variable, url = next(iter(_set_of(variables).items()), default)
     try:
         if variable == "OLLAMA_HOST" and ("://" not in url or url == default[1]):
