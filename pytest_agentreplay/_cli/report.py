@@ -9,13 +9,11 @@ import os
 from itertools import takewhile
 from pathlib import Path
 
-from .._engine.hooks import installed_hooks
 from .._errors import AgentReplayError
-from .._redact.secrets import Secrets
 from .._report import Contents, page
 from .._review import Reviewed, read, words
-from .._settings import project_settings
 from .paths import CASSETTES, NEW_CASSETTES, Batch, add_paths_argument, cassettes, some
+from .secrets import secrets_by_file
 from .terminal import say
 
 EXAMPLE = """
@@ -35,7 +33,7 @@ def main(args: argparse.Namespace) -> int:
     found = some(cassettes(args.paths, CASSETTES + NEW_CASSETTES), args.paths)
     _check_output(args.output, found)
     names = _names(list(dict.fromkeys(map(_old_of, found))))
-    contents = Contents(_secrets())
+    contents, secrets_of = Contents(), secrets_by_file([])
 
     def readable(path: Path) -> Reviewed:
         try:
@@ -43,7 +41,8 @@ def main(args: argparse.Namespace) -> int:
         except AgentReplayError as error:
             # The page may be shared, so it holds no more of a path than the cassette's name.
             shown = Path(names[_old_of(path)]).with_name(path.name).as_posix()
-            contents.add_unreadable(str(error).replace(str(path), shown))
+            why = str(error).replace(str(path), shown)
+            contents.unreadable.append(secrets_of(path).redact(why))
             raise
 
     def add(path: Path) -> None:
@@ -51,16 +50,17 @@ def main(args: argparse.Namespace) -> int:
         try:
             new = readable(Path(f"{path}.new")) if Path(f"{path}.new").exists() else None
         finally:
-            contents.add(names[path], old, new)
+            contents.add(names[path], old, new, secrets_of(path))
 
     batch = Batch(list(names), "Reading", add)
     list(batch)
-    if not contents:
+    if not contents.cassettes:
         raise AgentReplayError(f"no cassette could be read, so {args.output} was not written")
     html = page(contents)
     args.output.parent.mkdir(parents=True, exist_ok=True)
     args.output.write_bytes(html)
-    say(f"Wrote {args.output}: {words.counted(len(contents), 'cassette')}, {words.size(len(html))}")
+    count = words.counted(len(contents.cassettes), "cassette")
+    say(f"Wrote {args.output}: {count}, {words.size(len(html))}")
     return batch.status
 
 
@@ -88,10 +88,3 @@ def _names(paths: list[Path]) -> dict[Path, str]:
         path: "/".join(each[shared:]).removesuffix(".jsonl")
         for path, each in zip(paths, parts, strict=True)
     }
-
-
-def _secrets() -> Secrets:
-    _, settings = project_settings(Path.cwd())
-    secrets = Secrets(installed_hooks().pytest_agent_replay_redact, settings.secrets)
-    secrets.learn_environment()
-    return secrets

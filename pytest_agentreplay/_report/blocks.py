@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from .._dialects import Message
 from .._review import Call, words
-from .._review.history import HISTORY_FIELDS
 
-_CONVERSATION = (*HISTORY_FIELDS, "system", "systemInstruction", "instructions", "prompt")
 _ONE_LINE = 80
 
 
@@ -32,12 +30,10 @@ def of_message(message: Message, tool_names: Mapping[str, str]) -> Iterator[Bloc
         yield _data("tool call", words.as_json(tool.arguments), tool.name)
 
 
-def of_settings(call: Call) -> Block | None:
+def of_settings(call: Call) -> Iterator[Block]:
     """What a model was sent besides the conversation: tools, temperature and the like."""
-    if not (call.meaning and call.content and isinstance(call.content.body, dict)):
-        return None
-    rest = {name: value for name, value in call.content.body.items() if name not in _CONVERSATION}
-    return _data("settings", words.as_json(rest)) if rest.keys() - {"model"} else None
+    if call.meaning and (settings := words.settings(call)) and settings.body:
+        yield _data("settings", words.as_json(settings.body))
 
 
 def of_request(call: Call) -> Iterator[Block]:
@@ -49,11 +45,16 @@ def of_request(call: Call) -> Iterator[Block]:
 
 
 def of_answer(call: Call) -> Iterator[Block]:
-    if call.meaning and (call.meaning.text or call.tool_calls):
+    if outcome := _outcome(call):
+        for name, value in outcome.items():
+            if name == "raised" and isinstance(value, dict):
+                yield Block("error", str(value.get("message", "")), str(value.get("class", "")))
+            else:
+                yield _data(name, value if isinstance(value, str) else words.as_json(value))
+    elif call.meaning and (call.meaning.text or call.tool_calls):
         yield from of_message(Message("assistant", call.meaning.text, call.tool_calls), {})
     elif not words.has_answer(call) and (text := words.answer_text(call)):
-        role = "response" if call.kind == "call" else "result"
-        yield _data("error" if failure(call) else role, text)
+        yield _data("error" if failure(call) else "response", text)
     if error := call.line.error:
         yield Block("error", error.message, error.name or error.kind)
 
@@ -62,7 +63,19 @@ def failure(call: Call) -> str:
     """A word or two, if the call went wrong."""
     if error := call.line.error:
         return error.name or error.kind
+    if "raised" in _outcome(call):
+        return "raised"
     return f"HTTP {call.response.status}" if call.response and call.response.status >= 400 else ""
+
+
+def _outcome(call: Call) -> dict[str, Any]:
+    """What a function or a window yielded, returned or raised."""
+    try:
+        stored = call.result
+    except (ValueError, RecursionError):
+        return {}
+    names = ("yielded", "returned", "raised") if isinstance(stored, dict) else ()
+    return {name: stored[name] for name in names if name in stored}
 
 
 def _data(role: str, text: str, label: str = "") -> Block:

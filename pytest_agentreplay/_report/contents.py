@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from .._dialects import Message
@@ -15,116 +17,98 @@ from .marking import marked
 from .timing import starts
 
 Json = dict[str, Any]
+Show = Callable[[str], str]
+"""Makes a recorded text fit for the page."""
 
 
+@dataclass
 class Contents:
     """Takes one cassette at a time, and keeps only what the page shows of it."""
 
-    def __init__(self, secrets: Secrets) -> None:
-        self._secrets = secrets
-        self._cassettes: list[Json] = []
-        self._unreadable: list[str] = []
-        self._blocks: dict[Block, int] = {}
-        # A history is its last block and the history before that, so that size stays linear.
-        self._chains: dict[tuple[int | None, int], int] = {}
+    cassettes: list[Json] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
+    blocks: dict[Block, int] = field(default_factory=dict)
+    chains: dict[tuple[int | None, int], int] = field(default_factory=dict)
+    """A history is the history before it and one more block, so that size stays linear."""
 
-    def __len__(self) -> int:
-        return len(self._cassettes)
-
-    def add(self, name: str, old: Reviewed, new: Reviewed | None = None) -> None:
-        cassette = {"name": printable(name), **self._recording(old)}
+    def add(self, name: str, old: Reviewed, new: Reviewed | None, secrets: Secrets) -> None:
+        for call in old.calls + (new.calls if new else ()):
+            if call.response:
+                secrets.learn_response(call.response)
+        show = cache(lambda text: printable(secrets.redact(text).replace("\r\n", "\n")))
+        cassette = {"name": printable(name), **self._recording(old, show)}
         if new:
-            pairs = [self._pair(pair) for pair in compare(old, new).pairs]
-            cassette["new"] = {**self._recording(new), "pairs": pairs}
-        self._cassettes.append(cassette)
-
-    def add_unreadable(self, why: str) -> None:
-        self._unreadable.append(self._shown(why))
+            pairs = [_pair(pair, show) for pair in compare(old, new).pairs]
+            cassette["new"] = {**self._recording(new, show), "pairs": pairs}
+        self.cassettes.append(cassette)
 
     def as_json(self) -> Json:
         return {
-            "cassettes": self._cassettes,
-            "unreadable": self._unreadable,
-            "blocks": [self._block(block) for block in self._blocks],
-            "chains": list(self._chains),
+            "cassettes": self.cassettes,
+            "unreadable": list(map(printable, self.unreadable)),
+            "blocks": [block._asdict() for block in self.blocks],
+            "chains": list(self.chains),
         }
 
-    def _recording(self, recording: Reviewed) -> Json:
-        calls = recording.calls
-        for call in calls:
-            if call.response:
-                self._secrets.learn_response(call.response)
-        conversation = _Conversation(self._blocks, self._chains)
-        path = recording.path
+    def _recording(self, recording: Reviewed, show: Show) -> Json:
+        calls, path = recording.calls, recording.path
+        conversation = _Conversation(self, show)
         return {
-            "file": printable(path.name),
-            "owner": self._shown(recording.owner),
-            "recorded": printable(recording.recorded_at[:10]),
+            "source": show(recording.owner or path.name),
+            "recorded": show(recording.recorded_at[:10]),
             "finished": recording.finished,
-            "warnings": [self._shown(w.replace(str(path), path.name)) for w in recording.warnings],
+            "warnings": [show(each.replace(str(path), path.name)) for each in recording.warnings],
             "calls": [
-                {**self._facts(call), "start": start, **conversation.add(call)}
+                {**_facts(call, show), "start": start, **conversation.add(call)}
                 for call, start in zip(calls, starts(calls), strict=True)
             ],
         }
 
-    def _facts(self, call: Call) -> Json:
-        model = call.meaning and (call.meaning.model or call.meaning.provider)
-        is_function = call.kind != "call" and call.content
-        texts = {
-            "title": call.content.url if call.content and is_function else model or call.title,
-            "model": model,
-            "endpoint": model and call.title,
-            "kind": {"step": "function", "window": "window"}.get(call.kind),
-            "phase": call.line.phase,
-            "failure": blocks.failure(call),
-        }
-        facts: Json = {name: self._shown(text) for name, text in texts.items() if text}
-        facts |= {"seconds": call.seconds, "depth": call.depth, "marks": call.marks}
-        if usage := call.usage:
-            facts |= {"input": usage.input_tokens, "output": usage.output_tokens}
-            facts |= {"cached": usage.cache_read_tokens, "cost": call.cost}
-        return facts
 
-    def _pair(self, pair: Pair) -> Json:
-        return {
-            "state": pair.state,
-            "old": pair.old and pair.old.number - 1,
-            "new": pair.new and pair.new.number - 1,
-            "changes": [
-                [
-                    self._shown(change.where),
-                    *marked(self._shown(change.old), self._shown(change.new)),
-                ]
-                for change in pair.changes
-            ],
-        }
+def _facts(call: Call, show: Show) -> Json:
+    model = call.meaning and (call.meaning.model or call.meaning.provider)
+    kind = {"step": "function", "window": "window"}.get(call.kind)
+    texts = {
+        "title": call.content.url if call.content and kind else model or call.title,
+        "model": model,
+        "endpoint": model and call.title,
+        "kind": kind,
+        "phase": call.line.phase,
+        "failure": blocks.failure(call),
+    }
+    facts: Json = {name: show(text) for name, text in texts.items() if text}
+    facts |= {"seconds": call.seconds, "depth": call.depth, "marks": call.marks}
+    if usage := call.usage:
+        facts |= {"input": usage.input_tokens, "output": usage.output_tokens}
+        facts |= {"cached": usage.cache_read_tokens, "cost": call.cost}
+    return facts
 
-    def _block(self, block: Block) -> Json:
-        texts = {"role": block.role, "text": block.text, "label": block.label}
-        return {name: self._shown(text) for name, text in texts.items()} | {"code": block.code}
 
-    def _shown(self, text: str) -> str:
-        return printable(self._secrets.redact(text).replace("\r\n", "\n"))
+def _pair(pair: Pair, show: Show) -> Json:
+    return {
+        "state": pair.state,
+        "old": pair.old and pair.old.number - 1,
+        "new": pair.new and pair.new.number - 1,
+        "changes": [[show(c.where), *marked(show(c.old), show(c.new))] for c in pair.changes],
+    }
 
 
 class _Conversation:
     """Numbers the blocks of one recording's calls, which it takes in order."""
 
-    def __init__(self, known: dict[Block, int], chains: dict[tuple[int | None, int], int]) -> None:
-        self._known, self._chains = known, chains
+    def __init__(self, contents: Contents, show: Show) -> None:
+        self._blocks, self._chains, self._show = contents.blocks, contents.chains, show
         self._tool_names: dict[str, str] = {}
         self._last: tuple[tuple[Message, ...], int | None] = (), None
 
     def add(self, call: Call) -> Json:
         history = self._history(call) if call.repeated else None
-        settings = blocks.of_settings(call)
         sent = self._said(call.new_messages) if call.meaning else self._ids(blocks.of_request(call))
         self._tool_names |= {tool.id: tool.name for tool in call.tool_calls if tool.id}
         return {
             "history": history,
             "folded": call.repeated,
-            "settings": self._ids([settings] if settings else []),
+            "settings": self._ids(blocks.of_settings(call)),
             "sent": sent,
             "answer": self._ids(blocks.of_answer(call)),
         }
@@ -152,4 +136,6 @@ class _Conversation:
         return ids
 
     def _ids(self, found: Iterable[Block]) -> list[int]:
-        return [self._known.setdefault(block, len(self._known)) for block in found]
+        show = self._show
+        shown = (Block(show(b.role), show(b.text), show(b.label), b.code) for b in found)
+        return [self._blocks.setdefault(block, len(self._blocks)) for block in shown]

@@ -50,22 +50,33 @@ def browser():
         browser.close()
 
 
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One for all tests, since a new one costs more than most of them."""
+    return browser.new_page()
+
+
 @pytest.fixture
-def visit(browser, report):
+def visit(tab, report):
     """Opens a report. The test fails if the page logs an error or asks for anything."""
-    page = browser.new_page()
     opened, requested, errors = set(), set(), []
-    page.on("request", lambda request: requested.add(request.url.partition("#")[0]))
-    page.on("pageerror", errors.append)
-    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+    listeners = {
+        "request": lambda request: requested.add(request.url.partition("#")[0]),
+        "pageerror": lambda error: errors.append(error),
+        "console": lambda message: message.type == "error" and errors.append(message.text),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    tab.set_viewport_size({"width": 1280, "height": 720})
 
     def visit(fragment="", path=report):
         opened.add(path.as_uri())
-        page.goto("about:blank")
-        page.goto(f"{path.as_uri()}#{fragment}")
-        return page
+        tab.goto("about:blank")
+        tab.goto(f"{path.as_uri()}#{fragment}")
+        return tab
 
     yield visit
-    page.close()
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert errors == []
     assert requested == opened

@@ -4,8 +4,9 @@ import shutil
 
 import pytest
 
+from pytest_agentreplay import recorded, use_cassette
 from pytest_agentreplay._cli import main
-from tests.report.recordings import HOSTILE, SYSTEM
+from tests.report.recordings import HOSTILE, SYSTEM, ask
 
 LONG = "odd/long & 100% #é"
 VIEWS = [
@@ -143,6 +144,35 @@ def test_the_timeline_places_calls_and_phases_by_their_times(visit):
     ]
     click(page, ".timeline >> text=#3")
     assert page.get_attribute(":focus", "id") == "call-3"
+
+
+def test_calls_are_nested_under_their_function_and_named_by_phase(visit, provider, tmp_path):
+    @recorded(name="summarise")
+    def summarise(text):
+        return ask(provider, text, "In short.").content
+
+    @recorded(name="charge")
+    def charge(euros):
+        raise ValueError("Card declined")
+
+    with use_cassette(tmp_path / "steps.jsonl", "record") as replay:
+        with replay.phase("act", cycle=2):
+            summarise("At length.")
+        with pytest.raises(ValueError, match="declined"):
+            charge(12)
+        replay.window("2026-01-01T00:00:00Z", "2026-01-02T00:00:00Z", lambda: [7], name="sales")
+    assert main(["report", str(tmp_path), "-o", str(tmp_path / "report.html")]) == 0
+    page = visit("cassette=steps", tmp_path / "report.html")
+    names = ["act_002", "#1 summarise", "#2 gpt-4o", "#3 charge", "#4 sales"]
+    assert texts(page, ".timeline .name") == names
+    assert texts(page, ".call.nested h2") == ["#2 gpt-4o"]
+    assert said(page, "#call-1") == [
+        ("arguments", '{"text": "At length."}'),
+        ("returned", "In short."),
+    ]
+    assert said(page, "#call-3")[-1] == ("error", "Card declined")
+    assert texts(page, "#call-3 .badge") == ["function", "raised"]
+    assert said(page, "#call-4")[-1] == ("returned", "[7]")
 
 
 def test_old_stands_beside_new_with_the_changed_words_marked(visit):

@@ -5,10 +5,14 @@ const KEPT_AROUND_A_CHANGE = 200;
 function comparison(cassette, at) {
   const { pairs, calls } = cassette.new;
   const changed = pairs.filter((pair) => pair.state !== "same").length;
-  const summary = changed ? `${whole(changed)} of ${counted(pairs.length, "call")} changed` : "no call changed";
+  const summary = changed
+    ? `${whole(changed)} of ${counted(pairs.length, "call")} changed`
+    : "no call changed";
   return [
     el("div.sides.titles", {}, el("div", {}, "Old"), el("div", {}, `New: ${summary}`)),
-    pairs.map((pair, index) => pairCard(pair, cassette.calls[pair.old], calls[pair.new], index + 1, at)),
+    pairs.map((pair, index) =>
+      pairCard(pair, cassette.calls[pair.old], calls[pair.new], index + 1, at),
+    ),
   ];
 }
 
@@ -16,7 +20,8 @@ function pairCard(pair, before, after, number, at) {
   const call = after ?? before;
   const title = [el("a", { href: link({ ...at, call: number }) }, `#${number}`), " ", call.title];
   const topic = call.sent.length && labelled(report.blocks[call.sent.at(-1)]).slice(0, 200);
-  const side = (each) => (each ? el("div.facts.side", {}, facts(each), " ", callBadges(each)) : el("div.absent"));
+  const side = (each) =>
+    each ? el("div.facts.side", {}, facts(each), " ", callBadges(each)) : el("div.absent");
   return el(
     "article.call.card.stop",
     { id: `call-${number}`, tabindex: -1 },
@@ -31,8 +36,11 @@ function pairCard(pair, before, after, number, at) {
 // The pieces take turns: kept, changed, kept...
 function changes(role, pieces, tag) {
   if (!pieces.some(Boolean)) return el("div.absent");
-  const text = pieces.map((piece, index) => (index % 2 ? piece && el(tag, {}, piece) : kept(piece)));
-  return framed({ role }, "", "", text);
+  const text = pieces.map((piece, index) =>
+    index % 2 ? piece && el(tag, {}, piece) : kept(piece),
+  );
+  const keepsSome = pieces.some((piece, index) => piece && index % 2 === 0);
+  return framed({ role }, keepsSome ? "" : "all", "", text);
 }
 
 function kept(text) {

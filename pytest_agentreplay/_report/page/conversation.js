@@ -1,7 +1,8 @@
 // One recording: a card for each call, with what it added to the conversation.
 
 const LONG_TEXT = 1500;
-const DRIFTED = "Drifted: this answer was given to another request. Record again to clear the mark.";
+const DRIFTED =
+  "Drifted: this answer was given to another request. Record again to clear the mark.";
 
 function conversation(recording, at) {
   if (!recording.calls.length) return el("p.quiet", {}, "This cassette holds no calls.");
@@ -11,7 +12,11 @@ function conversation(recording, at) {
 }
 
 function callCard(call, number, at, pattern) {
-  const title = [el("a", { href: link({ ...at, call: number }) }, `#${number}`), " ", highlighted(call.title, pattern)];
+  const title = [
+    el("a", { href: link({ ...at, call: number }) }, `#${number}`),
+    " ",
+    highlighted(call.title, pattern),
+  ];
   return el(
     `article.call.card.stop.${call.depth ? "nested" : ""}`,
     { id: `call-${number}`, tabindex: -1, style: { "--depth": call.depth ?? 0 } },
@@ -28,7 +33,11 @@ function requestDetails(call, pattern) {
   const [settings] = call.settings.map((id) => report.blocks[id]);
   const endpoint = highlighted(call.endpoint, pattern);
   if (!settings) return el("footer", {}, endpoint);
-  const details = folded(endpoint, () => block(settings, pattern), pattern?.test(settings.text));
+  const details = folded(
+    ["Settings of ", endpoint],
+    () => block(settings, pattern),
+    pattern?.test(settings.text),
+  );
   return el("footer", {}, details);
 }
 
@@ -46,15 +55,22 @@ function facts(call) {
   return [
     call.input != null && `${whole(call.input)} in${cached}, ${whole(call.output)} out`,
     call.cost != null && dollars(call.cost),
-    duration(call.seconds),
-  ].filter(Boolean).join(" · ");
+    call.seconds && duration(call.seconds),
+  ]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 // Drawn when it is opened, or a long conversation would take quadratic time.
 function folded(summary, draw, isOpen) {
   const inside = el("div", {}, isOpen && draw());
   const toggle = () => fill(inside, details.open ? [draw()] : []);
-  const details = el("details", { toggle, open: isOpen ? "" : null }, el("summary", {}, summary), inside);
+  const details = el(
+    "details",
+    { toggle, open: isOpen ? "" : null },
+    el("summary", {}, summary),
+    inside,
+  );
   return details;
 }
 

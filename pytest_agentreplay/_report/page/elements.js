@@ -8,7 +8,8 @@ function el(tag, attributes = {}, ...children) {
   element.classList.add(...classes.filter(Boolean));
   for (const [key, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(key, value);
-    else if (key === "style") for (const each of Object.entries(value)) element.style.setProperty(...each);
+    else if (key === "style")
+      for (const each of Object.entries(value)) element.style.setProperty(...each);
     else if (value != null) element.setAttribute(key, value);
   }
   return fill(element, children);
@@ -33,10 +34,15 @@ const between = (text, index) => index + Number(text.codePointAt(index - 1) > 0x
 
 const whole = new Intl.NumberFormat("en").format;
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
-const duration = (seconds) =>
-  seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`;
+
+// Imported calls have no duration.
+function duration(seconds) {
+  if (!seconds) return "–";
+  return seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`;
+}
 
 function dollars(amount) {
+  if (amount > 0 && amount < 1e-6) return "<$0.000001";
   return "$" + amount.toFixed(amount >= 1 || !amount ? 2 : amount >= 0.001 ? 4 : 6);
 }
 
@@ -79,19 +85,17 @@ function figures(sum, before) {
   ];
 }
 
-const BATCH = 100;
-
 // Draws a long list a batch at a time. Gives the button that draws the next.
-function inBatches(parent, items, draw) {
+function inBatches(parent, items, draw, first = 100) {
   let done = 0;
-  const next = () => {
-    const batch = items.slice(done, (done += BATCH)).map(draw);
+  const next = (count) => {
+    const batch = items.slice(done, (done += count)).map(draw);
     parent.append(...batch);
     more.hidden = done >= items.length;
     more.textContent = `Show more (${whole(items.length - done)} left)`;
     return batch[0];
   };
-  const more = el("button.more", { click: () => next().querySelector("a").focus() });
-  next();
+  const more = el("button.more", { click: () => next(100).querySelector("a").focus() });
+  next(first);
   return more;
 }

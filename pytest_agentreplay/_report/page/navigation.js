@@ -20,7 +20,11 @@ function cassetteView(cassette, at) {
   const step = (text, href) => href && el("a.button", { id: text, href }, text);
   const tab = (name, text) => {
     const href = link({ ...at, view: name, call: "" });
-    return el("a.button", { id: `view-${name}`, href, "aria-current": name === view ? "page" : null }, text);
+    return el(
+      "a.button",
+      { id: `view-${name}`, href, "aria-current": name === view ? "page" : null },
+      text,
+    );
   };
   const when = recording.recorded && `, recorded ${recording.recorded}`;
   return [
@@ -35,7 +39,14 @@ function cassetteView(cassette, at) {
     el(
       "div.bar.close",
       {},
-      el("div.quiet", {}, recording.owner || recording.file, when, " ", badges(cassette).map((each) => [each, " "])),
+      el(
+        "div.quiet",
+        {},
+        recording.source,
+        when,
+        " ",
+        badges(cassette).map((each) => [each, " "]),
+      ),
       cassette.new && [tab("", "Old"), tab("new", "New"), tab("compare", "Old beside new")],
     ),
     recording.warnings.map(notice),
@@ -46,7 +57,8 @@ function cassetteView(cassette, at) {
 
 function content(at) {
   if (cassettes.has(at.cassette)) return cassetteView(cassettes.get(at.cassette), at);
-  if (at.cassette) return [notice(`This report has no cassette named ${at.cassette}.`), overview({})];
+  if (at.cassette)
+    return [notice(`This report has no cassette named ${at.cassette}.`), overview({})];
   return phrase(at.q) ? results(at.q) : overview(at);
 }
 
@@ -71,7 +83,8 @@ function replaceView(at, view) {
   // Sorting or filtering leaves the focus on the control that did it.
   const again = focused.id && document.getElementById(focused.id);
   if (again) again.focus({ preventScroll: true });
-  else if (drawn) (isReturn && list.focused.isConnected ? list.focused : main).focus({ preventScroll: true });
+  else if (drawn)
+    (isReturn && list.focused.isConnected ? list.focused : main).focus({ preventScroll: true });
   scrollTo(0, again && main.contains(again) ? top : isReturn ? list.top : 0);
 
   if (!at.cassette && !isReturn) list = { view, isSearch: Boolean(phrase(at.q)) };
@@ -100,7 +113,9 @@ function go(href) {
 
 function switchTheme() {
   const { dataset } = document.documentElement;
-  const isDark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const isDark = dataset.theme
+    ? dataset.theme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   dataset.theme = isDark ? "light" : "dark";
 }
 
@@ -149,9 +164,15 @@ search.addEventListener("input", () => {
   clearTimeout(typing);
   typing = setTimeout(runSearch, 120);
 });
-main.addEventListener("focusin", ({ target }) => target.closest(".call") && markMoment(target.closest(".call")));
+main.addEventListener(
+  "focusin",
+  ({ target }) => target.closest(".call") && markMoment(target.closest(".call")),
+);
 // A link to the place that the fragment already names causes no `hashchange`.
-main.addEventListener("click", ({ target }) => target.closest("a")?.hash === location.hash && draw());
+main.addEventListener(
+  "click",
+  ({ target }) => target.closest("a")?.hash === location.hash && draw(),
+);
 document.getElementById("theme").addEventListener("click", switchTheme);
 document.getElementById("show-keys").addEventListener("click", () => keys.showModal());
 addEventListener("hashchange", draw);

@@ -11,6 +11,10 @@ const MARK_NAMES = { new: "has .new", failed: "errors" };
 const marksOf = (cassette) => Object.keys(MARKS).filter((mark) => MARKS[mark](cassette));
 const badges = (cassette) => marksOf(cassette).map((mark) => badge(mark, MARK_NAMES[mark]));
 
+const TABLES = {
+  models: { title: "Model", order: "-cost", rows: 6 },
+  tests: { title: "Test", order: "name", rows: 100 },
+};
 const COLUMNS = [
   { key: "calls", title: "Calls", show: (row) => whole(row.calls) },
   { key: "input", title: "Tokens in", show: (row) => whole(row.input), share: true },
@@ -21,7 +25,10 @@ const COLUMNS = [
 
 function overview(at) {
   const calls = report.cassettes.flatMap((cassette) => cassette.calls);
-  const models = Map.groupBy(calls.filter((call) => call.model), (call) => call.model);
+  const models = Map.groupBy(
+    calls.filter((call) => call.model),
+    (call) => call.model,
+  );
   const modelRows = [...models].map(([name, itsCalls]) => ({
     name,
     href: link({ ...at, model: name }),
@@ -39,16 +46,25 @@ function overview(at) {
   return [
     el("h1", {}, "Overview"),
     report.unreadable.map(notice),
-    el("dl.figures.card", {}, figure("Cassettes", whole(report.cassettes.length)), figures(totals(calls))),
-    models.size && [el("div.bar", {}, el("h2", {}, "By model")), table("Model", modelRows, at, "models")],
+    el(
+      "dl.figures.card",
+      {},
+      figure("Cassettes", whole(report.cassettes.length)),
+      figures(totals(calls)),
+    ),
+    models.size && [el("div.bar", {}, el("h2", {}, "By model")), table(modelRows, at, "models")],
     el("div.bar", {}, el("h2", {}, "By test"), filters(at)),
-    table("Test", testRows, at, "tests"),
+    table(testRows, at, "tests"),
   ];
 }
 
 function filters(at) {
   const filter = (id, text, isOn, to) =>
-    el("a.button", { id, href: link({ ...at, ...to }), "aria-current": isOn ? "true" : null }, text);
+    el(
+      "a.button",
+      { id, href: link({ ...at, ...to }), "aria-current": isOn ? "true" : null },
+      text,
+    );
   return [
     at.model && filter("any-model", `${at.model} ×`, true, { model: "" }),
     Object.keys(MARKS).map((mark) => {
@@ -61,11 +77,13 @@ function filters(at) {
 }
 
 // `at[id]` is the column to sort by, with a minus for the largest first.
-function table(title, rows, at, id) {
-  const order = at[id] ?? "name";
+function table(rows, at, id) {
+  const order = at[id] ?? TABLES[id].order;
   const [key, sign] = order.startsWith("-") ? [order.slice(1), -1] : [order, 1];
   const byName = new Intl.Collator("en", { numeric: true }).compare;
-  rows.sort((a, b) => sign * (key === "name" ? byName(a.name, b.name) : (a[key] ?? -1) - (b[key] ?? -1)));
+  rows.sort(
+    (a, b) => sign * (key === "name" ? byName(a.name, b.name) : (a[key] ?? -1) - (b[key] ?? -1)),
+  );
 
   const heading = (column) => {
     const isSorted = column.key === key;
@@ -77,20 +95,39 @@ function table(title, rows, at, id) {
       el("button", { id: `${id}-${column.key}`, click }, column.title),
     );
   };
-  const largest = COLUMNS.map((column) => rows.reduce((most, row) => Math.max(most, row[column.key]), 0));
+  const largest = COLUMNS.map((column) =>
+    rows.reduce((most, row) => Math.max(most, row[column.key]), 0),
+  );
   const cell = (row, column, index) =>
-    el(`td.${column.style ?? ""}`, {}, column.show(row), column.share && share(row[column.key], largest[index]));
+    el(
+      `td.${column.style ?? ""}`,
+      {},
+      column.show(row),
+      column.share && share(row[column.key], largest[index]),
+    );
   const draw = (row) =>
     el(
       "tr",
       {},
-      el("th", { scope: "row" }, el("a.stop", { href: row.href }, row.name), row.cassette && badges(row.cassette)),
+      el(
+        "th",
+        { scope: "row" },
+        el("a.stop", { href: row.href }, row.name),
+        row.cassette && badges(row.cassette),
+      ),
       COLUMNS.map((column, index) => cell(row, column, index)),
     );
 
   const body = el("tbody");
-  const head = el("thead", {}, el("tr", {}, [{ key: "name", title }, ...COLUMNS].map(heading)));
-  return [el("div.card", {}, el("table", { id }, head, body)), inBatches(body, rows, draw)];
+  const head = el(
+    "thead",
+    {},
+    el("tr", {}, [{ key: "name", title: TABLES[id].title }, ...COLUMNS].map(heading)),
+  );
+  return [
+    el("div.card", {}, el("table", { id }, head, body)),
+    inBatches(body, rows, draw, TABLES[id].rows),
+  ];
 }
 
 function share(part, most) {

@@ -3,7 +3,10 @@
 const CONTEXT = 90;
 
 function phrase(query = "") {
-  const words = query.trim().replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").split(/\s+/);
+  const words = query
+    .trim()
+    .replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")
+    .split(/\s+/);
   return words[0] ? new RegExp(`(${words.join("\\s+")})`, "iu") : null;
 }
 
@@ -18,18 +21,31 @@ function excerpt(text, pattern) {
   const match = pattern.exec(text);
   const start = between(text, Math.max(0, match.index - CONTEXT));
   const end = between(text, match.index + match[0].length + 2 * CONTEXT);
-  return highlighted((start ? "…" : "") + text.slice(start, end) + (end < text.length ? "…" : ""), pattern);
+  return highlighted(
+    (start ? "…" : "") + text.slice(start, end) + (end < text.length ? "…" : ""),
+    pattern,
+  );
 }
 
 function hitsIn(cassette, pattern, matching) {
-  const name = [cassette.name, cassette.owner].find((text) => pattern.test(text));
+  const name = [cassette.name, cassette.source].find((text) => pattern.test(text));
   const hits = name ? [{ where: "name", text: name }] : [];
   const seen = new Set();
-  for (const [view, calls] of [["", cassette.calls], ["new", cassette.new?.calls ?? []]]) {
+  for (const [view, calls] of [
+    ["", cassette.calls],
+    ["new", cassette.new?.calls ?? []],
+  ]) {
     calls.forEach((call, index) => {
       const hit = (role, text) =>
-        hits.push({ where: `${view && ".new "}#${index + 1} ${role}`, text, view, call: index + 1 });
-      const facts = [call.title, call.phase, call.endpoint, call.failure].find((text) => text && pattern.test(text));
+        hits.push({
+          where: `${view && ".new "}#${index + 1} ${role}`,
+          text,
+          view,
+          call: index + 1,
+        });
+      const facts = [call.title, call.phase, call.endpoint, call.failure].find(
+        (text) => text && pattern.test(text),
+      );
       if (facts) hit("call", facts);
       for (const id of [...call.sent, ...call.answer, ...call.settings]) {
         // Settings come with every call, and a `.new` says much of the old one again.
@@ -68,9 +84,15 @@ function results(query) {
           el("span.text", {}, excerpt(text, pattern)),
         ),
       );
-    return el("div", {}, card, inBatches(card, hits, drawHit));
+    return el("div", {}, card, inBatches(card, hits, drawHit, found.length > 1 ? 6 : 50));
   };
   const list = el("div");
-  const title = count ? `${counted(count, "hit")} in ${counted(found.length, "cassette")}` : "No hits";
-  return [el("h1", {}, title, el("span.quiet", {}, ` for “${query}”`)), list, inBatches(list, found, draw)];
+  const title = count
+    ? `${counted(count, "hit")} in ${counted(found.length, "cassette")}`
+    : "No hits";
+  return [
+    el("h1", {}, title, el("span.quiet", {}, ` for “${query}”`)),
+    list,
+    inBatches(list, found, draw, 25),
+  ];
 }

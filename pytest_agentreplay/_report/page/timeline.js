@@ -1,14 +1,19 @@
 // When each call ran, under the phase that made it.
 
 function timeline({ calls }, at) {
-  const end = (spans) => spans.reduce((last, { start, seconds }) => Math.max(last, start + seconds), 0);
+  const end = (spans) =>
+    spans.reduce((last, { start, seconds }) => Math.max(last, start + seconds), 0);
   const length = end(calls);
   const percent = (seconds) => `${(100 * seconds) / (length || 1)}%`;
 
   const row = (style, number, name, { start, seconds, depth }) =>
     el(
       `a.${style}`,
-      { href: link({ ...at, call: number }), tabindex: -1, title: `${name}, from ${duration(start)}` },
+      {
+        href: link({ ...at, call: number }),
+        tabindex: -1,
+        title: `${name}, from ${start.toFixed(3)} s`,
+      },
       el("span.name", { style: { "--depth": depth ?? 0 } }, name),
       el("span.quiet", {}, duration(seconds)),
       el(
@@ -23,11 +28,20 @@ function timeline({ calls }, at) {
   const phases = Map.groupBy(calls, (call) => call.phase);
   const rows = calls.map((call, index) => {
     const inPhase = phases.get(call.phase);
-    const style = call.failure ? "failed" : isDrifted(call) ? "drifted" : call.kind ? "function" : "";
+    const style = call.failure
+      ? "failed"
+      : isDrifted(call)
+        ? "drifted"
+        : call.kind
+          ? "function"
+          : "";
     return [
       call.phase &&
         inPhase[0] === call &&
-        row("phase", index + 1, call.phase, { start: call.start, seconds: end(inPhase) - call.start }),
+        row("phase", index + 1, call.phase, {
+          start: call.start,
+          seconds: end(inPhase) - call.start,
+        }),
       row(`moment.${style}`, index + 1, `#${index + 1} ${call.title}`, call),
     ];
   });
