@@ -32,6 +32,11 @@ FailureOf = Callable[[BaseException], Failure | None]
 """Turns the client's own exception into a transport error, if it is one."""
 
 _OF_THE_CONNECTION = ("connection", "keep-alive", "transfer-encoding")
+# boto checks a body against these, and one that was redacted or renamed would fail on replay.
+_CHECKSUMS = {
+    "GET": tuple(f"x-amz-checksum-{name}" for name in "crc32 crc32c crc64nvme sha1 sha256".split()),
+    "POST": ("x-amz-crc32",),
+}
 _FINAL = (Ending.COMPLETE, Ending.FAILED)
 _clock = time.monotonic
 
@@ -51,7 +56,7 @@ class Recording:
 
     def __init__(self, session: Session, slot: Slot, method: str) -> None:
         self._session = session
-        self._slot = slot
+        self.slot = slot
         self._method = method
         self._lock = threading.RLock()
         self._began = _clock()
@@ -88,10 +93,12 @@ class Recording:
         named = sorted(((name.lower(), value) for name, value in headers), key=itemgetter(0))
         found = dict(named)
         bodiless = self._method == "HEAD" or status in (204, 304)
-        self._decoder = None if bodiless else decoder_for(found.get("content-encoding", ""))
-        dropped = _OF_THE_CONNECTION + (
-            ("content-encoding", "content-length") if self._decoder else ()
-        )
+        # An object in S3 has the encoding that it was stored with, and boto hands that on.
+        if not bodiless and "x-amz-request-id" not in found:
+            self._decoder = decoder_for(found.get("content-encoding", ""))
+        dropped = _OF_THE_CONNECTION + _CHECKSUMS.get(self._method, ())
+        if self._decoder:
+            dropped += ("content-encoding", "content-length")
         length = found.get("content-length", "")
         self._to_come = 0 if bodiless else int(length) if length.isdecimal() else None
         self._content_type = found.get("content-type", "")
@@ -136,7 +143,7 @@ class Recording:
         if chunk:
             if self._method == "GET" and "event-stream" in self._content_type:
                 sent = self._session.sent
-                if sent > (self._gates[-1][1] if self._gates else self._slot.line.seq + 1):
+                if sent > (self._gates[-1][1] if self._gates else self.slot.line.seq + 1):
                     self._gates.append((len(self._body), sent))
             self._body += chunk
             self._chunks.append(len(chunk))
@@ -221,5 +228,5 @@ class Recording:
             chunks = () if ending is Ending.COMPLETE else self._chunks
             seconds = _clock() - self._began
             self._session.save(
-                self._slot, Answer(response, error, ending, chunks, self._gates, seconds)
+                self.slot, Answer(response, error, ending, chunks, self._gates, seconds)
             )

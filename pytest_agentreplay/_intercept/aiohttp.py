@@ -123,7 +123,10 @@ def _relay(recording: Recording, real: Any, peer: Peer, errors: _Errors) -> None
         try:
             recording.stop()
         finally:
+            transport = real.connection and real.connection.transport
             real.close()
+            if transport:
+                transport.abort()  # A server in mid-stream would keep TLS from shutting down.
 
     headers = [(name.decode("latin-1"), text.decode("latin-1")) for name, text in real.raw_headers]
     recording.caller_waits = peer.asked.is_set

@@ -115,7 +115,8 @@ class _Protocol(ResponseHandler):
 
     def set_response_params(self, **params: Any) -> None:
         # The live connection has that timeout, and what it did is in the answer.
-        super().set_response_params(**params | {"read_timeout": None})
+        params["read_timeout"] = None
+        super().set_response_params(**params)
 
     def start_timeout(self) -> None:
         self.peer.request_written()

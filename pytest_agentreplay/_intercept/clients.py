@@ -10,4 +10,7 @@ ADAPTERS = {
     "urllib3": "urllib3",
     "urllib.request": "urllib",
     "aiohttp": "aiohttp",
+    "websockets.client": "websockets",
+    "websockets.asyncio.client": "websockets",
+    "websockets.sync.client": "websockets",
 }

@@ -61,7 +61,7 @@ def socket_error(failure: Failure) -> OSError:
     classes = _SOCKET_ERRORS.get(failure.kind, (OSError,))
     error = next((each for each in classes if each.__name__ == failure.name), classes[0])
     if failure.kind == "tls":
-        return error(ssl.SSL_ERROR_SSL, failure.message)
+        return error(int(ssl.SSL_ERROR_SSL), failure.message)
     numbered = re.fullmatch(r"\[Errno (-?\d{1,9})\] (.*)", failure.message, re.DOTALL)
     return error(int(numbered[1]), numbered[2]) if numbered else error(failure.message)
 

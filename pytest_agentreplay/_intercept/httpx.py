@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +10,7 @@ from .._engine import active
 from .._engine.playback import Playback
 from .._model import Failure, FailureKind, Request, Response
 from .._patching import Patches
+from . import users_respx
 
 if TYPE_CHECKING:
     from .._engine.recording import Recording
@@ -40,8 +40,10 @@ def patch(httpx: Any, patches: Patches) -> None:
     def handle_request(transport: Any, request: Any) -> Any:
         url = str(request.url)
         receiver = active.claim(url)
-        if receiver is None or _is_left_alone(httpx, transport, send):
+        if receiver is None or _is_left_alone(transport, send):
             return send(transport, request)
+        if users_respx.is_active(httpx) and (mocked := users_respx.answer(request)):
+            return mocked
         outcome = receiver.send(_request(request, url, request.read()))
         if isinstance(outcome, Playback):
             head = outcome.head(client.error_for)
@@ -64,8 +66,10 @@ def patch(httpx: Any, patches: Patches) -> None:
     async def handle_async_request(transport: Any, request: Any) -> Any:
         url = str(request.url)
         receiver = active.claim(url)
-        if receiver is None or _is_left_alone(httpx, transport, asend):
+        if receiver is None or _is_left_alone(transport, asend):
             return await asend(transport, request)
+        if users_respx.is_active(httpx) and (mocked := await users_respx.aanswer(request)):
+            return mocked
         outcome = receiver.send(_request(request, url, await request.aread()))
         if isinstance(outcome, Playback):
             head = await outcome.ahead(client.error_for)
@@ -88,15 +92,10 @@ def patch(httpx: Any, patches: Patches) -> None:
     patches.set(httpx.AsyncHTTPTransport, "handle_async_request", handle_async_request)
 
 
-def _is_left_alone(httpx: Any, transport: Any, send: Any) -> bool:
-    """Unix sockets, and the mocks that are under us."""
-    if getattr(getattr(transport, "_pool", None), "_uds", None):
-        return True
-    if getattr(send, "__module__", "").startswith("pytest_httpx"):
-        return True
-    # respx patches only the httpx that it imported.
-    mocks = sys.modules.get("respx.mocks")
-    return mocks is not None and mocks.httpx is httpx and bool(mocks.HTTPCoreMocker.routers)
+def _is_left_alone(transport: Any, send: Any) -> bool:
+    """A unix socket, or a mock that was put in place before we were."""
+    over_unix_socket = getattr(getattr(transport, "_pool", None), "_uds", None)
+    return bool(over_unix_socket) or getattr(send, "__module__", "").startswith("pytest_httpx")
 
 
 def _request(request: Any, url: str, body: bytes) -> Request:

@@ -17,7 +17,7 @@ from .._patching import Patches
 
 _RETRYING = frozenset(
     """openai anthropic groq cohere mistralai google botocore aiobotocore litellm azure
-    huggingface_hub agents urllib3 tenacity backoff stamina httpx_retries""".split()
+    huggingface_hub agents urllib3 tenacity backoff stamina httpx_retries aiohttp_retry""".split()
 )
 
 

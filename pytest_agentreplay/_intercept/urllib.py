@@ -16,9 +16,6 @@ from .._patching import Patches
 from . import http_client
 from .http1 import request_headers, socket_failure
 
-# Taken now, since other recorders replace it.
-_Connection = http.client.HTTPConnection
-
 
 def patch(urllib_request: Any, patches: Patches) -> None:
     send = urllib_request.AbstractHTTPHandler.do_open
@@ -45,7 +42,7 @@ def patch(urllib_request: Any, patches: Patches) -> None:
             sock = http_client.relaying(outcome, method, real, http_client.error_for)
 
         def stand_in(host: str, **options: Any) -> Any:
-            connection: Any = _Connection(host)
+            connection: Any = http.client.HTTPConnection(host)
             connection.connect = lambda: setattr(connection, "sock", sock)
             return connection
 
