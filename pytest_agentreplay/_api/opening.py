@@ -18,8 +18,11 @@ from .._engine.session import Session
 from .._engine.tape import tape_for
 from .._errors import AgentReplayError, AgentReplayWarning, Halt
 from .._intercept import intercepting
+from .._intercept.telemetry import flush_exporters
+from .._journal import Journal, derive_run_id, trim
 from .._model import Mode
 from .._settings import project_settings
+from .._steps.diary import CACHE_FOLDER, MAX_BYTES, Diary
 from .._variables import Placeholders, placeholders
 from .replay import Replay
 
@@ -27,11 +30,20 @@ from .replay import Replay
 class use_cassette:
     """Record or replay the calls made within a `with` or `async with` block.
 
-    `mode` is `auto`, `replay`, `record`, `fresh` or `off`. The other keywords are the settings,
-    as on the marker. A miss is raised again at the end of the block if it was swallowed.
+    `mode` is `auto`, `replay`, `record`, `fresh` or `off`. Events go to `journal`, a `Journal` or
+    its folder, under `run_id`. The other keywords are the settings, as on the marker. A miss is
+    raised again at the end of the block if it was swallowed.
     """
 
-    def __init__(self, path: str | os.PathLike[str], mode: str, **settings: Any) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        mode: str,
+        *,
+        journal: Journal | str | os.PathLike[str] | None = None,
+        run_id: str | None = None,
+        **settings: Any,
+    ) -> None:
         if _ambient.project:
             (project, self._hooks), self._root = _ambient.project(), ""
         else:
@@ -39,6 +51,12 @@ class use_cassette:
             self._hooks, self._root = installed_hooks(), str(root)
         self._path = Path(os.path.abspath(os.path.expanduser(path)))
         self._settings = project.updated({**settings, "mode": mode}, "use_cassette")
+        self._journal = Journal(journal) if isinstance(journal, str | os.PathLike) else journal
+        if not isinstance(self._journal, Journal | None):
+            raise AgentReplayError(f"The journal is a Journal or its folder, not {journal!r}.")
+        if run_id is not None and not (isinstance(run_id, str) and run_id):
+            raise AgentReplayError(f"A run id is a string that is not empty, not {run_id!r}.")
+        self._run_id = run_id
         self._blocks: list[contextlib.AbstractContextManager[Replay]] = []
 
     def __enter__(self) -> Replay:
@@ -74,7 +92,8 @@ class use_cassette:
             tape_for(self._path, mode), mode, self._settings, self._hooks, root=self._root
         )
         session.matcher  # noqa: B018  A file that cannot be read is an error here, not in a call.
-        replay, failure = Replay(session), None
+        diary = self._diary(session)
+        replay, failure = Replay(session, diary), None
         with (
             intercepting(),
             _keys(mode, Path(self._root or _ambient.folders.root)),
@@ -84,16 +103,40 @@ class use_cassette:
                 yield replay
             except BaseException as error:
                 failure = error
+            if active.outside is None:  # Or else the pytest run answers them.
+                flush_exporters()
             if failure is None and session.settings.all_used:
                 session.check_all_used()
             with contextlib.suppress(Halt):
                 session.close(passed=failure is None)
+        diary.flush()
         for warning in session.warnings:
             warnings.warn(warning, AgentReplayWarning, stacklevel=4)
         if session.halts and not isinstance(failure, KeyboardInterrupt):
             raise _for_the_caller(session.halts[0])
         if failure is not None:
             raise failure
+
+    def _diary(self, session: Session) -> Diary:
+        run_id = self._run_id or derive_run_id(str(self._path))
+        if self._journal or session.mode is Mode.OFF:
+            diary = Diary(session, self._journal, run_id)
+            diary.is_optional = False
+            return diary
+        # Where `agent-replay events` looks. A block that asks for no events leaves no trace.
+        folder = Path(self._root or _ambient.folders.root, ".pytest_cache", "d", CACHE_FOLDER)
+        diary = Diary(session, Journal(folder), run_id)
+        diary.prepare = lambda: _prepare(folder)
+        diary.is_wanted = self._run_id is not None
+        return diary
+
+
+def _prepare(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    ignored = folder.parents[1] / ".gitignore"
+    if not ignored.exists():
+        ignored.write_text("*\n")
+    trim(folder, MAX_BYTES)
 
 
 def _for_the_caller(halt: Halt) -> BaseException:

@@ -4,25 +4,37 @@ from __future__ import annotations
 
 import os
 import re
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._engine.session import Session
 from .._errors import AgentReplayError
+from .._steps.diary import Diary, diaries
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Callable, Mapping, Sequence
     from contextlib import AbstractContextManager
 
+    import respx
+
+    from .._agents import AgentRun
     from .._dialects import ToolCall, Usage
+    from .._journal import Journal
+    from .._proxy import Proxy
+    from .._steps.phases import Step
+    from .._steps.windows import Instant, Window, Windows
     from .calls import Call
+
+Result = TypeVar("Result")
 
 
 class Replay:
     """An open cassette."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, diary: Diary | None = None) -> None:
         self._session = session
+        self._diary = diary or diaries.get(session) or Diary(session, None, "")
 
     def __repr__(self) -> str:
         return f"<Replay {self.mode} {self.path}>"
@@ -78,7 +90,70 @@ class Replay:
             raise AgentReplayError("A secret needs 4 characters, or it would be found everywhere.")
         self._session.secrets.declare(declared)
 
-    def proxy(self) -> AbstractContextManager[Any]:
+    @cached_property
+    def routes(self) -> respx.Router:
+        """Asked before the cassette, whichever client calls. What it answers is not recorded."""
+        from .routes import router_for
+
+        return router_for(self._session)
+
+    def window(
+        self,
+        start: Instant,
+        end: Instant,
+        fn: Callable[[], Result],
+        name: str | None = None,
+        signature: Any = None,
+        *,
+        note: str = "",
+    ) -> Result:
+        """Call `fn()` unless this range is done, and give its result. Await it if `fn` is async.
+
+        `signature` is whatever else the result depends on. `note` says why, and is not in the key.
+        """
+        __tracebackhide__ = True
+        result: Result = self._windows.run(start, end, fn, name, signature, note)
+        return result
+
+    @property
+    def windows(self) -> list[Window]:
+        """The windows that are done, in this run or an earlier one."""
+        return self._windows.done()
+
+    @cached_property
+    def _windows(self) -> Windows:
+        from .._steps.windows import Windows
+
+        return Windows(self._session)
+
+    def phase(self, name: str, cycle: int = 1) -> AbstractContextManager[Step]:
+        """Journal a block's start and its outcome. Calls and misses within it name its step."""
+        from .._steps.phases import phase
+
+        return phase(self._diary, name, cycle)
+
+    @property
+    def events(self) -> list[dict[str, Any]]:
+        """The hits, recordings, misses and phases since the cassette was opened."""
+        return self._diary.events()
+
+    @property
+    def left_executing(self) -> list[str]:
+        """The ids of the steps that began and have not ended, also in a process that was killed."""
+        return self._diary.left_executing()
+
+    @property
+    def journal(self) -> Journal | None:
+        """Where events go, under `run_id`. All that has happened is in it when it is given."""
+        self._diary.is_wanted = True
+        self._diary.flush()
+        return self._diary.journal
+
+    @property
+    def run_id(self) -> str:
+        return self._diary.run_id
+
+    def proxy(self) -> AbstractContextManager[Proxy]:
         """Serve the cassette to child processes, which are given the proxy's `env`."""
         from .._proxy import serve
 
@@ -90,7 +165,7 @@ class Replay:
         args: Sequence[str],
         cwd: str | os.PathLike[str] | None = None,
         tags: Mapping[str, str] | None = None,
-    ) -> Any:
+    ) -> AgentRun:
         """Run a coding agent, with its model calls going through the proxy."""
         from .._agents import run_agent
 

@@ -15,7 +15,7 @@ from .._errors import AgentReplayError
 from . import lines
 from .folder import derive_run_id, is_plain, stream_path, streams, trim
 
-__all__ = ["Journal", "derive_run_id", "trim"]
+__all__ = ["Journal", "derive_run_id", "left_executing", "trim"]
 
 
 class Journal:
@@ -64,6 +64,10 @@ class Journal:
         events = self._events(run_id, _count("offset", offset))
         return [event for event in events if not wanted or event["kind"] in wanted]
 
+    def left_executing(self, run_id: str) -> list[dict[str, Any]]:
+        """The first event of each phase that has not ended: where a run is, or where it died."""
+        return left_executing(self.read_filtered(run_id, 0, ["phase"]))
+
     def runs(self) -> list[str]:
         """The ids of all runs, the one written most recently last."""
         run_ids = []
@@ -79,6 +83,17 @@ class Journal:
     def _events(self, run_id: str, offset: int) -> Iterator[dict[str, Any]]:
         with suppress(FileNotFoundError), stream_path(self.folder, run_id).open("rb") as file:
             yield from lines.events(file, offset)
+
+
+def left_executing(events: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    begun: dict[tuple[str, str], dict[str, Any]] = {}
+    for event in events:
+        if event["kind"] == "phase" and "step" in event:
+            step = str(event.get("test")), str(event["step"])
+            begun.pop(step, None)
+            if event.get("status") == "executing":
+                begun[step] = event
+    return list(begun.values())
 
 
 def _count(name: str, value: int) -> int:

@@ -1,0 +1,1 @@
+"""What a run does besides HTTP: recorded functions, windows and phases."""

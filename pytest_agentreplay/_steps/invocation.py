@@ -1,0 +1,222 @@
+"""One run of a function, from its key to its line.
+
+A live result goes through JSON too, so the caller gets what replay will give, secrets excepted.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import time
+from collections.abc import Iterator
+from typing import Any, NoReturn, cast
+
+from msgspec import Raw
+
+from .._engine import active
+from .._engine.answer import Answer
+from .._engine.entries import Exchange, Slot
+from .._engine.playback import Playback
+from .._engine.session import Session
+from .._errors import AgentReplayError, CassetteMiss, Halt
+from .._matching.content import Parsed, content_hash
+from .._model import Content, Ending, Response
+from .._wire.canonical import parse
+from .._wire.rewrite import rewrite
+from . import threads
+from .classes import Classes
+from .exceptions import decode_error, encode_error
+from .values import Encoder, Unstorable, decode, dumps
+
+_JSON = "application/json"
+_clock = time.monotonic
+
+
+def request_for(method: str, name: str, fields: dict[str, Any]) -> Parsed:
+    body, text = parse(dumps(fields))
+    content = Content(method, name, {}, {}, "json", body)
+    return Parsed(content, content_hash(content, text))
+
+
+def begin(session: Session, kind: str, parsed: Parsed, classes: Classes) -> Replayed | Live:
+    __tracebackhide__ = True
+    name = parsed.content.url
+    try:
+        outcome = session.decide(kind, parsed)
+    except AgentReplayError as error:
+        raise session.refusal(error) from None
+    if isinstance(outcome, Slot):
+        return Live(session, name, classes, outcome)
+    phase = active.phase.get()
+    session.exchanges += [
+        Exchange(line, None, True, phase) for line in session.matcher.within(outcome.line)
+    ]
+    data = bytes(outcome.line.result)
+    if editor := session.matcher.editor(outcome.line, 0):
+        data = rewrite(data, _JSON, editor)
+    return Replayed(session, name, classes, data, outcome.line.ending, outcome.line.seconds)
+
+
+class Replayed:
+    def __init__(
+        self,
+        session: Session,
+        name: str,
+        classes: Classes,
+        data: bytes,
+        ending: Ending = Ending.COMPLETE,
+        seconds: float = 0.0,
+    ) -> None:
+        self._session = session
+        self._name = name
+        self._classes = classes
+        self._ending = ending
+        self._seconds = seconds
+        with self._reading():
+            self.document: dict[str, Any] = dict(json.loads(data))
+
+    def items(self) -> list[Any]:
+        with self._reading():
+            return [decode(item, self._classes) for item in self.document.get("yielded", ())]
+
+    def result(self) -> Any:
+        """Returns or raises, as the function did."""
+        __tracebackhide__ = True
+        if self._ending is not Ending.COMPLETE:
+            self._past_the_end()
+        with self._reading():
+            if "raised" not in self.document:
+                return decode(self.document["returned"], self._classes)
+            error = decode_error(self.document["raised"], self._classes)
+        raise error
+
+    async def awaited(self) -> Any:
+        """Lets other tasks run, as a live call does. A cancelled one waits for that again."""
+        __tracebackhide__ = True
+        waits = self._ending in (Ending.CANCELLED, Ending.OPEN)
+        if waits:
+            answer = Answer(None, ending=self._ending, seconds=self._seconds)
+        else:
+            answer = Answer(Response(200))
+        playback = Playback(answer, self._session, self._name)
+        await playback.ahead(lambda failure: AgentReplayError("The cassette was closed."))
+        return self.result()
+
+    def _past_the_end(self) -> NoReturn:
+        raise self._session.halt(
+            CassetteMiss,
+            f"The test takes more from {self._name} than was recorded.\n"
+            f"  cassette: {self._session.shown_path}\n"
+            f"  The recording was {self._ending.value} after {len(self.items())} items.\n"
+            f"  To record it again: {self._session.advice.fresh()}",
+            "read past the end of a recorded generator",
+        )
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise self._session.halt(
+                Halt,
+                f"The recorded result of {self._name} cannot be used: {error}.\n"
+                f"  cassette: {self._session.shown_path}\n"
+                f"  To record it again: {self._session.advice.fresh()}",
+                "a recorded result cannot be used",
+            ) from None
+
+
+class Live:
+    """Run the function inside `running`, and end with `returned`, `raised` or `stop`."""
+
+    def __init__(self, session: Session, name: str, classes: Classes, slot: Slot) -> None:
+        self.document: dict[str, Any] = {}
+        self._session = session
+        self._name = name
+        self._classes = classes
+        self._slot = slot
+        self._began = _clock()
+        self._halts = len(session.halts)
+        self._outer = active.parent.get() or (None, "")
+        self._frame: list[Any] = [session, slot.line.name]
+        self._is_running = False
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        self._is_running = True
+        try:
+            with threads.followed(), threads.holding(active.parent, self._frame):
+                yield
+        finally:
+            self._is_running = False
+
+    def keep_if_unfinished(self) -> None:
+        """The cassette may close while a generator is half read, or a task is waiting."""
+        self._session.recordings.add(cast(Any, self))
+
+    def yielded(self, item: Any) -> Any:
+        copy, stored = self._copied(item, "an item")
+        self.document.setdefault("yielded", []).append(stored)
+        return copy
+
+    def returned(self, value: Any) -> Any:
+        copy, self.document["returned"] = self._copied(value, "the result")
+        self.stop(Ending.COMPLETE)
+        return copy
+
+    def raised(self, error: Exception) -> None:
+        self.document["raised"], lost = encode_error(error, self._encoder())
+        if lost:
+            warning = (
+                f"{self._name} raised {type(error).__name__}, which will replay without these "
+                f"attributes, as they cannot be stored: {', '.join(lost)}."
+            )
+            self._session.warnings[warning] = None
+        self.stop(Ending.COMPLETE)
+
+    def stop(self, ending: Ending | None) -> None:
+        """`None` writes nothing. Only the first call counts."""
+        if self._frame[1] != self._slot.line.name:
+            return
+        # A worker that the function started may go on to serve others.
+        self._frame[:] = self._outer
+        self._session.recordings.discard(cast(Any, self))
+        if ending and not (self._session.closed and ending is not Ending.COMPLETE):
+            self._save(ending)
+
+    def save_as_it_stands(self) -> None:
+        self._save(Ending.OPEN if self._is_running else Ending.ABANDONED)
+
+    def refusal(self, problem: str, cure: str) -> Halt:
+        self.stop(None)
+        message = f"Cannot record {self._name}: {problem}.\n  {cure}"
+        return self._session.halt(Halt, message, "a value cannot be stored")
+
+    def _save(self, ending: Ending) -> None:
+        session, line = self._session, self._slot.line
+        if len(session.halts) > self._halts:
+            return  # The function may have swallowed that, and made up an answer.
+        data = dumps(self.document)
+        session.learn_secrets()
+        session.secrets.learn_response(Response(200, body=data))
+        line.result = Raw(rewrite(data, _JSON, session.secrets.edits))
+        line.ending, line.seconds = ending, round(_clock() - self._began, 3)
+        line.provisional = ending is not Ending.COMPLETE or "raised" in self.document
+        session.write(self._slot, data)
+
+    def _encoder(self) -> Encoder:
+        self._session.learn_secrets()
+        return Encoder(self._classes, self._session.secrets.redact_binary)
+
+    def _copied(self, value: Any, what: str) -> tuple[Any, Any]:
+        """The value as replay will give it, and as it is stored."""
+        try:
+            real = json.loads(dumps(Encoder(self._classes).encode(value, what)))
+            return decode(real, self._classes), self._encoder().encode(value, what)
+        except Exception as error:
+            problem = str(error) if isinstance(error, Unstorable) else f"{what} raised {error!r}"
+            raise self.refusal(
+                problem,
+                "Return JSON values, tuples, sets, bytes, dates, or the dataclasses and pydantic "
+                "models that the return annotation names.",
+            ) from None

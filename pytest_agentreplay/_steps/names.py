@@ -1,0 +1,105 @@
+"""Names that stay the same wherever the project lies, and however its files are imported."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import sys
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+from types import CodeType
+from typing import Any
+
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", ".git")
+_CONSTANTS = (str, bytes, int, float, PurePath)
+
+
+def function_name(function: Any) -> str:
+    """`package.module.Class.function`."""
+    function = innermost(function)
+    code = getattr(function, "__code__", None)
+    if code is None:
+        owner = getattr(function, "__module__", None) or ""
+        return f"{_module_name(owner)}.{function.__qualname__}".lstrip(".")
+    file = function.__globals__.get("__file__")
+    name = f"{_dotted(file) if file else '__main__'}.{function.__qualname__}"
+    if code.co_name == "<lambda>":
+        # It has no name of its own, so it goes by what it mentions.
+        name += f"({', '.join(sorted({*code.co_freevars, *global_names(code)}))})"
+    return name
+
+
+def class_name(kind: type) -> str:
+    if kind.__module__ == "builtins":
+        return kind.__qualname__
+    return f"{_module_name(str(kind.__module__))}.{kind.__qualname__}"
+
+
+def innermost(function: Any) -> Any:
+    """What is really run, under any decorators, partials and bindings."""
+    while True:
+        function = inspect.unwrap(function)
+        if isinstance(function, functools.partial):
+            function = function.func
+        elif inspect.ismethod(function):
+            function = function.__func__
+        elif hasattr(function, "__qualname__"):
+            return function
+        else:
+            return type(function).__call__
+
+
+def identity(function: Any) -> tuple[object, ...]:
+    """Unequal for two functions that share a name, but may well give different answers."""
+    inner = innermost(function)
+    code = getattr(inner, "__code__", None)
+    bound = list(closure(inner).values())
+    if isinstance(function, functools.partial):
+        bound += [*function.args, *function.keywords.values()]
+    return (
+        code and (code.co_filename, *_essence(code)),
+        [each for each in bound if isinstance(each, _CONSTANTS)],
+        [_essence(each.__code__) for each in bound if inspect.isfunction(each)],
+    )
+
+
+def closure(function: Any) -> dict[str, Any]:
+    found = {}
+    for index, cell in enumerate(getattr(function, "__closure__", None) or ()):
+        with contextlib.suppress(ValueError):  # Not assigned yet.
+            found[function.__code__.co_freevars[index]] = cell.cell_contents
+    return found
+
+
+def global_names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from global_names(constant)
+
+
+def _essence(code: CodeType) -> tuple[object, ...]:
+    """Without line numbers: the same lambda, written twice, is one function."""
+    constants = [_essence(each) if isinstance(each, CodeType) else each for each in code.co_consts]
+    return code.co_code, code.co_names, constants
+
+
+def _module_name(module: str) -> str:
+    file = getattr(sys.modules.get(module), "__file__", None)
+    if module.partition(".")[0] in sys.stdlib_module_names:
+        return module.partition(".")[0]  # Its inner modules move between versions of Python.
+    return _dotted(file) if isinstance(file, str) and file.endswith(".py") else module
+
+
+@functools.cache
+def _dotted(file: str) -> str:
+    """By the packages that the file lies in. The project's own folder may have any name."""
+    path = Path(file).absolute()
+    pieces = [] if path.stem == "__init__" else [path.stem]
+    for folder in path.parents:
+        is_root = any((folder / name).exists() for name in _PROJECT_FILES)
+        if is_root or not (folder / "__init__.py").is_file():
+            break
+        pieces.insert(0, folder.name)
+    return ".".join(pieces) or "__init__"

@@ -1,0 +1,123 @@
+import asyncio
+import json
+import urllib.request
+
+import aiohttp
+import anthropic
+import httpx
+import httpx2
+import openai
+import pytest
+import requests
+import respx
+
+from pytest_agentreplay import AgentReplayError
+
+URL = "https://api.example.test/v1/thing"
+HELLO = [{"role": "user", "content": "hello"}]
+
+
+def by_aiohttp(url):
+    async def get():
+        async with aiohttp.ClientSession() as session, session.get(url) as response:
+            return await response.read()
+
+    return asyncio.run(get())
+
+
+def by_async_httpx2(url):
+    async def get():
+        async with httpx2.AsyncClient(verify=False) as client:
+            return (await client.get(url)).content
+
+    return asyncio.run(get())
+
+
+CLIENTS = {
+    "httpx": (lambda url: httpx.get(url, verify=False).content, httpx.ReadTimeout),
+    "httpx2": (lambda url: httpx2.get(url, verify=False).content, httpx2.ReadTimeout),
+    "async httpx2": (by_async_httpx2, httpx2.ReadTimeout),
+    "requests": (lambda url: requests.get(url).content, requests.Timeout),
+    "urllib": (lambda url: urllib.request.urlopen(url).read(), TimeoutError),
+    "aiohttp": (by_aiohttp, asyncio.TimeoutError),
+}
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_every_client_gets_a_routes_answer_and_its_own_kind_of_error(opened, cassette, client):
+    get, timeout = CLIENTS[client]
+    with opened("replay") as replay:
+        route = replay.routes.get(URL)
+        route.side_effect = [httpx.Response(200, json={"a": 1}), httpx.ReadTimeout]
+        assert json.loads(get(URL)) == {"a": 1}
+        with pytest.raises(timeout):
+            get(URL)
+        assert route.call_count == 2
+        assert route.calls.last.request.url == URL
+        assert not respx.mocks.HTTPCoreMocker.routers
+    assert not cassette.exists()
+
+
+def test_the_retry_after_a_fault_gets_the_cassettes_first_answer(opened, provider, cassette):
+    client = openai.OpenAI(base_url=f"{provider.url}/v1", api_key="dummy")
+    for mode in "record", "replay":
+        with opened(mode) as replay:
+            route = replay.routes.post(path="/v1/chat/completions")
+            route.side_effect = [httpx.Response(429), httpx2.ConnectError("down")]
+            reply = client.chat.completions.create(model="gpt-4o", messages=HELLO)
+            assert reply.choices[0].message.content == "answer 1 to: hello"
+            assert (route.call_count, len(replay.calls)) == (2, 1)
+    lines = map(json.loads, cassette.read_text().splitlines())
+    assert [line["key"]["occurrence"] for line in lines if line["type"] == "call"] == [0]
+
+
+def test_an_overload_and_malformed_json_reach_the_sdk(opened):
+    client = anthropic.Anthropic(api_key="dummy")
+    with opened("replay") as replay:
+        route = replay.routes.post(host="api.anthropic.com").respond(529)
+        with pytest.raises(anthropic.APIStatusError) as caught:
+            client.messages.create(model="m", messages=HELLO, max_tokens=9)
+        assert (caught.value.status_code, route.call_count) == (529, 3)
+        route.respond(content=b'{"id": ', content_type="application/json")
+        with pytest.raises(json.JSONDecodeError):
+            client.messages.create(model="m", messages=HELLO, max_tokens=9)
+
+
+def cut():
+    yield b"one"
+    raise httpx.ReadError("cut")
+
+
+async def cut_async():
+    yield b"one"
+    raise httpx.ReadError("cut")
+
+
+@pytest.mark.parametrize("body", [cut, cut_async])
+def test_a_stream_is_cut_midway_also_by_an_async_side_effect(opened, body):
+    async def respond(request):
+        await asyncio.sleep(0)
+        return httpx.Response(200, content=body())
+
+    with opened("replay") as replay:
+        replay.routes.get(URL).side_effect = respond
+        with httpx2.stream("GET", URL, verify=False) as response:
+            chunks = response.iter_bytes()
+            assert next(chunks) == b"one"
+            with pytest.raises(httpx2.ReadError, match="cut"):
+                next(chunks)
+
+
+def test_a_route_that_passes_through_watches_the_cassette(twice, ask):
+    def body(replay):
+        route = replay.routes.post(json__model="gpt-4o").pass_through()
+        return ask("one"), ask("two", model="other"), route.call_count
+
+    assert twice(body) == (("answer 1 to: one", "answer 2 to: two", 1),) * 2
+
+
+def test_a_route_that_cannot_answer_is_not_taken_for_a_broken_connection(opened):
+    client = openai.OpenAI(api_key="dummy")
+    with pytest.raises(AgentReplayError, match="A route cannot"), opened("replay") as replay:  # noqa: PT012
+        replay.routes.route().side_effect = lambda request: httpx2.Response(200)
+        client.models.list()
