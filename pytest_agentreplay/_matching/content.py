@@ -185,7 +185,9 @@ def _parts(data: bytes, content_type: str) -> dict[str, Any] | None:
         if filename is not None:
             details["filename"] = filename
         # A type that the client guessed from the file's name differs between machines.
-        guessed = ("application/octet-stream", mimetypes.guess_type(filename or "")[0])
+        guessed = ["application/octet-stream", mimetypes.guess_type(filename or "")[0]]
+        if filename is None:
+            guessed += "text/plain", "text/plain; charset=utf-8"  # The default, spelt out.
         if details.get("content-type", "") in guessed:
             del details["content-type"]
         details.pop("content-length", None)
