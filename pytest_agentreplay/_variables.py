@@ -48,6 +48,8 @@ AWS_REGION = "us-east-1"
 """A real one, since SDKs and mocks of AWS look regions up."""
 AWS_REGIONS = ("AWS_REGION", "AWS_DEFAULT_REGION")
 _AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+_AZURE_VERSIONS = ("OPENAI_API_VERSION", "AZURE_API_VERSION")
+_AZURE = ("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE", "AZURE_OPENAI_API_KEY")
 _VERTEX = (
     "GOOGLE_CLOUD_PROJECT",
     "GOOGLE_CLOUD_LOCATION",
@@ -67,8 +69,9 @@ _CONTAINER_ROLES = ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "AWS_CONTAINER_CRE
 # A cloud's client cannot be built without these.
 _CLOUDS = {
     "AZURE_OPENAI_ENDPOINT": AZURE_ENDPOINT,
+    "AZURE_API_BASE": f"https://{placeholder('AZURE_API_BASE')}.openai.azure.com",
     **dict.fromkeys(AWS_REGIONS, AWS_REGION),
-    **{name: placeholder(name) for name in ("OPENAI_API_VERSION", *_VERTEX)},
+    **{name: placeholder(name) for name in (*_AZURE_VERSIONS, *_VERTEX)},
 }
 
 # Where a call goes when one of these is unset.
@@ -87,7 +90,6 @@ ENDPOINTS = {
     "AZURE_OPENAI_ENDPOINT": AZURE_ENDPOINT,
 }
 
-LOCATIONS = {n: (v, False) for n, v in (ENDPOINTS | _CLOUDS).items()}  # TRANSITION
 
 # Without these, SDKs ask a metadata service for credentials.
 _OFFLINE = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
@@ -132,8 +134,8 @@ def _taken_care_of(is_set: Callable[..., bool], *, may_record: bool) -> Iterator
         yield from (*_AWS_KEYS, *AWS_REGIONS)
     if _logins.has_anthropic_login() or is_set("ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID"):
         yield "ANTHROPIC_API_KEY"
-    if is_set("AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"):
-        yield from ("AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY", "OPENAI_API_VERSION")
+    if is_set(*_AZURE, "AZURE_OPENAI_AD_TOKEN", "AZURE_API_KEY", "AZURE_AD_TOKEN"):
+        yield from (*_AZURE, *_AZURE_VERSIONS)
     if _logins.has_google_login() or is_set(*_VERTEX, *_GOOGLE_LOGINS):
         yield from (*_VERTEX, "GEMINI_API_KEY")  # On Vertex, a key goes before a login.
 

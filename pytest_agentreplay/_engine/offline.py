@@ -23,10 +23,6 @@ _STAND_IN_SECONDS = 60
 """SDKs renew a token some minutes before its end, and botocore rejects one that has ended."""
 
 
-def stand_in_token(target: Target) -> Answer | None:  # TRANSITION
-    return _stand_in(target, None) if target.host == "oauth2.googleapis.com" else None
-
-
 def answer_login(target: Target, body: object, *, may_record: bool) -> Playback | None:
     """For a test that is offline. Only the first test to run logs in, so no cassette has it."""
     answer = _stand_in(target, body)

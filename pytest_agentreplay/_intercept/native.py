@@ -19,6 +19,7 @@ from .._patching import Patches
 
 _KINDS = ("UnaryUnary", "UnaryStream", "StreamUnary", "StreamStream")
 _ADDRESS = re.compile(r"(?:(?:dns|ipv[46]|xds):(?://[^/]*/)?)?(?:\[(.+?)\]|([^:,]*))(?::(\d+))?")
+_NO_HOST = ("unix:", "unix-abstract:", "vsock:")
 _LOCAL_ROUTES = ("token_counter", "tokenizer")
 _LITELLM_HOSTS = {"anthropic": "api.anthropic.com", "mistral": "api.mistral.ai"}
 
@@ -41,7 +42,7 @@ def patch(module: Any, patches: Patches) -> None:
 
 def grpc_address(target: str) -> tuple[str, int | None] | None:
     """`None` for a socket that is a file."""
-    match = None if target.startswith(("unix", "vsock:")) else _ADDRESS.match(target)
+    match = None if target.startswith(_NO_HOST) else _ADDRESS.match(target)
     if match is None:
         return None
     return (match[1] or match[2]).lower(), int(match[3]) if match[3] else None

@@ -1,0 +1,19 @@
+import os
+from importlib import metadata
+
+import pytest
+
+NEEDED = """azure-identity cohere google-genai groq grpcio langchain langchain-anthropic
+langchain-openai langgraph litellm mistralai ollama openai-agents pydantic-ai-slim
+pytest-randomly""".split()
+
+
+def _is_installed(name):
+    return bool(list(metadata.distributions(name=name)))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _frameworks():
+    if missing := [name for name in NEEDED if not _is_installed(name)]:
+        give_up = pytest.fail if os.environ.get("REQUIRE_FRAMEWORKS") else pytest.skip
+        give_up(f"needs the frameworks group; not installed: {', '.join(missing)}")
