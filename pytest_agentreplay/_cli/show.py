@@ -52,7 +52,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _show(reviewed: Reviewed, full: bool) -> None:
-    facts = [reviewed.owner, reviewed.recorded_at and f"recorded {reviewed.recorded_at[:10]}"]
+    facts = [reviewed.owner, f"recorded {reviewed.recorded_at[:10] or 'on an unknown date'}"]
     unfinished = "" if reviewed.finished else " [unfinished]"
     say((", ".join(filter(None, facts)), "dim"), (unfinished, "red"))
     options = ""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
+import stat
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
@@ -24,7 +26,6 @@ class _Console(Console):
 
 
 _out = _Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
-_err = _Console(highlight=False, markup=False, emoji=False, soft_wrap=True, stderr=True)
 
 
 def say(*pieces: Piece) -> None:
@@ -42,7 +43,8 @@ def labelled(label: str, text: str, style: str, depth: int = 0) -> None:
     margin = f"{'  ' * depth}  {label:9} "
     lines = printable(text.replace("\r\n", "\n")).split("\n")
     if _out.is_terminal and (width := _out.width - len(margin)) >= 30:
-        lines = [part.plain for line in lines for part in Text(line).wrap(_out, width, tab_size=4)]
+        wrapped = (Text(line).wrap(_out, width, tab_size=4) for line in lines)
+        lines = [part.plain.rstrip() for parts in wrapped for part in parts]
     body = "\n".join([lines[0], *(line and " " * len(margin) + line for line in lines[1:])])
     say((margin, style), (body, "dim" if style == "dim" else ""))
 
@@ -67,24 +69,24 @@ def print_json(value: Any, indent: int | None = 2) -> None:
 
 
 def complain(problem: BaseException | str) -> None:
-    _err.print(Text(printable(f"agent-replay: {explained(problem)}")))
+    print(printable(f"agent-replay: {_explained(problem)}"), file=sys.stderr)
 
 
-def explained(problem: BaseException | str) -> str:
+def _explained(problem: BaseException | str) -> str:
     if isinstance(problem, OSError) and problem.strerror and problem.filename:
         return f"{problem.filename}: {problem.strerror}"
     return str(problem)
 
 
 def progress(items: Sequence[Item], doing: str) -> Iterator[Item]:
-    """`items`, with a bar on standard error if that is a terminal and there are many."""
-    if len(items) < 10 or not sys.stderr.isatty():
+    """`items`, with a bar if there are many. Not beside a pipe, whose reader may be a pager."""
+    if len(items) < 10 or not sys.stderr.isatty() or stat.S_ISFIFO(os.fstat(1).st_mode):
         yield from items
         return
     from rich.progress import MofNCompleteColumn, Progress
 
+    # Lines stay clear of the bar only if they go through its console.
+    console = _out if sys.stdout.isatty() else Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(
-        *columns, console=_err, transient=True, redirect_stdout=sys.stdout.isatty()
-    ) as bar:
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
         yield from bar.track(items, description=doing)

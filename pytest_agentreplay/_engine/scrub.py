@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import re
 from bisect import bisect_left, bisect_right
 from dataclasses import replace
 from itertools import accumulate
@@ -21,6 +23,12 @@ from .._model import Response
 from .._redact.secrets import Secrets
 from .._wire.rewrite import rewrite
 from .answer import redacted
+
+# In the result of a function, and in a message from a WebSocket.
+_OUR_BASE64 = re.compile(
+    rb'(?:(?<="base64":")|(?<=event: base64\ndata: ))'
+    rb'(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?(?=["\n])'
+)
 
 
 def scrub(path: Path, secrets: Secrets) -> bool:
@@ -97,8 +105,11 @@ def _clean_row(row: Row, secrets: Secrets) -> bytes:
         return _clean_json(row.data, secrets)
     line = structs.replace(row.line)
     line.owner, line.phase = secrets.redact(line.owner), secrets.redact(line.phase)
-    if (response := _response(line)) and (clean := redacted(response, secrets)) != response:
-        line.response = StoredResponse.of(clean)
+    if response := _response(line):
+        clean = redacted(replace(response, body=_clean_binary(response.body, secrets)), secrets)
+        line.response = line.response if clean == response else StoredResponse.of(clean)
+    if line.result:
+        line.result = Raw(_clean_binary(bytes(line.result), secrets))
     if line.error:
         line.error = replace(line.error, message=secrets.redact(line.error.message))
     if line.items:
@@ -119,6 +130,16 @@ def _clean_row(row: Row, secrets: Secrets) -> bytes:
 
 def _clean_json(data: bytes, secrets: Secrets) -> bytes:
     return rewrite(data, "application/json", secrets.edits)
+
+
+def _clean_binary(data: bytes, secrets: Secrets) -> bytes:
+    """Bytes that we stored as base64. A word in the place of a secret would spoil that."""
+
+    def clean(encoded: re.Match[bytes]) -> bytes:
+        raw = base64.b64decode(encoded[0])
+        return encoded[0] if (new := secrets.redact_binary(raw)) == raw else base64.b64encode(new)
+
+    return _OUR_BASE64.sub(clean, data) if b"base64" in data else data
 
 
 def _clean_text_lines(items: bytes, secrets: Secrets) -> bytes:

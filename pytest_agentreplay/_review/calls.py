@@ -169,10 +169,6 @@ class Reviewed:
         return Totals.of(self.calls)
 
     @cached_property
-    def by_model(self) -> dict[str, Totals]:
-        return {model: Totals.of(calls) for model, calls in self.calls_by_model.items()}
-
-    @cached_property
     def calls_by_model(self) -> dict[str, list[Call]]:
         """Calls that went to no model are under the empty name."""
         groups: dict[str, list[Call]] = {}

@@ -148,6 +148,15 @@ def test_calls_inside_a_function_stay_with_it(scrub, network):
     assert [call.response.status for call in replay.calls] == [200]
 
 
+def test_bytes_that_a_function_returned_are_scrubbed_and_still_decode(scrub):
+    export = recorded(lambda: b"\xff" + NAME.encode() + b"\0", name="export")
+    with use_cassette("a.jsonl", "record"):
+        export()
+    assert scrub() == []
+    with use_cassette("a.jsonl", "replay"):
+        assert export() == b"\xff" + b"X" * len(NAME) + b"\0"
+
+
 def test_requests_that_become_equal_keep_their_answers(command, network, monkeypatch):
     def ask():
         names = NAME, "Bartholomew-the-Third", NAME

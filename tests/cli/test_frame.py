@@ -1,10 +1,13 @@
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from pytest_agentreplay._cli import COMMANDS
+from tests.support.provider import ToolCall
 
 MODULE = [sys.executable, "-m", "pytest_agentreplay"]
 
@@ -55,6 +58,35 @@ def test_a_bad_file_is_named_and_the_rest_go_on(command, chat, tmp_path):
     assert printed.status == 1
     assert "bad.jsonl: no line of it belongs to a cassette" in printed.err
     assert "1 cassette" in printed.out
+
+
+def test_the_manual_shows_what_the_commands_print(command, chat, provider):
+    manual = (Path(__file__).parents[2] / "docs" / "commands.md").read_text(encoding="utf-8")
+    show, diff = re.findall(r"```console\n.*?\n(.*?)```", manual, re.DOTALL)
+    path = "tests/cassettes/test_agent/test_route.jsonl"
+    tools = [{"type": "function", "function": {"name": "find_order"}}]
+    provider.queue(ToolCall("find_order", {"id": 17}), "It has shipped.")
+    chat(path, "Where is 17?", tools=tools)
+    provider.queue(ToolCall("track", {"id": 17}), "It is lost.")
+    chat(path, "Where is 17?", tools=tools, mode="fresh", fail=True)
+    assert command("show", path).out.splitlines()[1:] == show.splitlines()[1:]
+    assert command("diff").out.replace(os.sep, "/") == diff
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_long_work_shows_progress_in_a_terminal(command, chat, tmp_path):
+    data = chat("a.jsonl", "Hi").read_bytes()
+    for number in range(11):
+        (tmp_path / f"{number}.jsonl").write_bytes(data)
+    ours, theirs = os.openpty()
+    streams, seen = {"stdout": theirs, "stderr": theirs}, b""
+    with subprocess.Popen([*MODULE, "export", "."], env=os.environ | {"TERM": "xterm"}, **streams):
+        os.close(theirs)
+        while b"Converted 12 of 12" not in seen and (chunk := os.read(ours, 4096)):
+            seen += chunk
+    os.close(ours)
+    assert b"12/12" in seen
+    assert seen.count(b"\x1b[2KWrote ") == 12, "each line must first erase the bar"
 
 
 def test_a_terminal_that_knows_only_ascii_gets_escapes(chat):
