@@ -21,7 +21,7 @@ from .._intercept import intercepting
 from .._intercept.telemetry import flush_exporters
 from .._journal import Journal, derive_run_id, trim
 from .._model import Mode
-from .._settings import project_settings
+from .._settings import cache_folder, project_settings
 from .._steps.diary import CACHE_FOLDER, MAX_BYTES, Diary
 from .._variables import Placeholders, placeholders
 from .replay import Replay
@@ -124,7 +124,7 @@ class use_cassette:
             diary.is_optional = False
             return diary
         # Where `agent-replay events` looks. A block that asks for no events leaves no trace.
-        folder = Path(self._root or _ambient.folders.root, ".pytest_cache", "d", CACHE_FOLDER)
+        folder = cache_folder(Path(self._root or _ambient.folders.root)) / "d" / CACHE_FOLDER
         diary = Diary(session, Journal(folder), run_id)
         diary.prepare = lambda: _prepare(folder)
         diary.is_wanted = self._run_id is not None

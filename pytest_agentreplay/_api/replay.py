@@ -165,11 +165,16 @@ class Replay:
         args: Sequence[str],
         cwd: str | os.PathLike[str] | None = None,
         tags: Mapping[str, str] | None = None,
+        home: str | os.PathLike[str] | None = None,
     ) -> AgentRun:
-        """Run a coding agent, with its model calls going through the proxy."""
+        """Run a coding agent, with its model calls going through the proxy.
+
+        `home` is a folder for its settings and logs, in place of one that is thrown away.
+        """
+        __tracebackhide__ = True
         from .._agents import run_agent
 
-        return run_agent(self._session, name, args, cwd, tags)
+        return run_agent(self._session, name, args, cwd, tags, home, self._diary)
 
 
 def _declared(value: Any, what: str) -> str | re.Pattern[str]:

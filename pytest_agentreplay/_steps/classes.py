@@ -36,7 +36,8 @@ class Classes:
         # A subclass that was defined again, as in a function that ran twice, is the later one.
         waiting = list(self._found.values())
         while waiting:
-            for subclass in reversed(type.__subclasses__(waiting.pop())):
+            subclasses: list[type] = type.__subclasses__(waiting.pop())
+            for subclass in reversed(subclasses):
                 if id(subclass) not in self._seen:
                     self._add(subclass, {})
                     waiting.append(subclass)
@@ -46,7 +47,7 @@ class Classes:
         if not inspect.isfunction(function):
             return self._add(function, {})
         names = {**function.__globals__, **closure(function)}
-        self._add(annotations(function).get("return"), names)
+        self._add(annotations_of(function).get("return"), names)
         code = function.__code__
         for mentioned in map(names.get, [*code.co_freevars, *global_names(code)]):
             if isinstance(mentioned, type):
@@ -54,7 +55,7 @@ class Classes:
             elif code.co_name == "<lambda>" and inspect.isfunction(mentioned):
                 # It cannot be annotated, but the function that it calls can.
                 inner = innermost(mentioned)
-                self._add(annotations(inner).get("return"), getattr(inner, "__globals__", {}))
+                self._add(annotations_of(inner).get("return"), getattr(inner, "__globals__", {}))
                 if getattr(inner, "__name__", "") != "<lambda>":
                     self._add_function(inner)
         return None
@@ -94,7 +95,7 @@ class Classes:
             if is_model(base):
                 self._add([field.annotation for field in base.model_fields.values()], own)  # type: ignore[attr-defined]
                 return
-            self._add(list(annotations(base).values()), own)
+            self._add(list(annotations_of(base).values()), own)
 
 
 def is_model(kind: type) -> bool:
@@ -115,7 +116,7 @@ def is_structure(kind: type) -> bool:
     )
 
 
-def annotations(owner: Any) -> dict[str, Any]:
+def annotations_of(owner: Any) -> dict[str, Any]:
     if sys.version_info >= (3, 14):
         import annotationlib
 

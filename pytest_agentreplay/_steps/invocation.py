@@ -9,7 +9,7 @@ import contextlib
 import json
 import time
 from collections.abc import Iterator
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn
 
 from msgspec import Raw
 
@@ -152,7 +152,7 @@ class Live:
 
     def keep_if_unfinished(self) -> None:
         """The cassette may close while a generator is half read, or a task is waiting."""
-        self._session.recordings.add(cast(Any, self))
+        self._session.recordings.add(self)
 
     def yielded(self, item: Any) -> Any:
         copy, stored = self._copied(item, "an item")
@@ -180,7 +180,7 @@ class Live:
             return
         # A worker that the function started may go on to serve others.
         self._frame[:] = self._outer
-        self._session.recordings.discard(cast(Any, self))
+        self._session.recordings.discard(self)
         if ending and not (self._session.closed and ending is not Ending.COMPLETE):
             self._save(ending)
 

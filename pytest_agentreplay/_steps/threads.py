@@ -49,7 +49,8 @@ def holding(variable: ContextVar[Any], value: object) -> Iterator[None]:
 
 
 def _patch() -> None:
-    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+    start = threading.Thread.start
+    submit: Any = ThreadPoolExecutor.submit
 
     @functools.wraps(start)
     def start_within(thread: threading.Thread) -> None:

@@ -19,7 +19,7 @@ from uuid import UUID
 
 from .._cassette.lines import as_text
 from .._limits import MAX_NESTING
-from .classes import Classes, annotations, is_model, is_named_tuple, is_structure
+from .classes import Classes, annotations_of, is_model, is_named_tuple, is_structure
 from .names import class_name
 
 TAG = "$type"
@@ -125,7 +125,7 @@ def decode(document: Any, classes: Classes) -> Any:
         return {key: decode(item, classes) for key, item in document.items()}
     name, value = document[TAG], document.get("value")
     if name in _FROM_TEXT:
-        return _FROM_TEXT[name](value)
+        return _FROM_TEXT[name](document["value"])
     if name in _BINARY:
         data = base64.b64decode(document["base64"]) if value is None else value.encode()
         return _BINARY[name](data)
@@ -209,4 +209,4 @@ def _require(kind: type, names: list[str], fields: dict[str, Any]) -> None:
 
 def _schema(kind: Any) -> Any:
     """A class that is passed in, as the shape of an answer, matters by its fields."""
-    return list(kind.model_fields if is_model(kind) else annotations(kind))
+    return list(kind.model_fields if is_model(kind) else annotations_of(kind))

@@ -67,7 +67,7 @@ class Windows:
             parsed = request_for("WINDOW", name or function_name(fn), fields)
         except Unstorable as error:
             raise session.halt(Halt, f"Cannot record a window: {error}.") from None
-        key = parsed.hash, tuple(active.parent.get() or (None, ""))[1]
+        key = parsed.hash, (active.parent.get() or (None, ""))[1]
         if not name:
             self._claim_name(key, fn, parsed.content.url)
         classes = Classes(fn)
