@@ -1,0 +1,206 @@
+"""A WebSocket connection as calls: its handshake is one, and so is each message that is sent.
+
+A message is a call within the handshake, and its number is part of its request. Each call's body
+is what arrived before the next send. A conversation cannot be taken up halfway, so its lines are
+provisional: they replay once their test has passed, and until then it is recorded from the start.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import replace
+
+from .._errors import CassetteMiss, Halt
+from .._limits import MAX_BODY
+from .._matching.matcher import Unmatched
+from .._model import Ending, Request, Response
+from .._wire import messages
+from .._wire.messages import Close, Message
+from .answer import Answer
+from .playback import Playback
+from .recording import Recording
+from .session import Session
+
+SWITCHING = 101
+_EVENTS = Response(200, (("content-type", "text/event-stream"),))
+_OF_THE_CONNECTION = ("connection", "upgrade", "sec-websocket-accept", "sec-websocket-extensions")
+_TURN_END = re.compile(
+    rb'"type":\s*"(?:error|response\.(?:done|completed|failed|incomplete))"'
+    rb'|"(?:turnComplete|toolCall)"'
+)
+_PATIENCE_SECONDS = 5.0
+_clock = time.monotonic
+
+
+class _Conversation:
+    def __init__(self, session: Session, handshake: Request) -> None:
+        self._session = session
+        self._url = handshake.url.partition("?")[0]
+        self._line = next(e.line for e in reversed(session.exchanges) if e.request is handshake)
+        self._sent = 0
+
+    def _next_request(self, message: Message) -> Request:
+        self._sent += 1
+        url = f"{self._url}?message={self._sent}"
+        if isinstance(message, str):
+            return Request("SEND", url, {}, message.encode())
+        return Request("SEND", f"{url}&binary=true", {}, message)
+
+
+class Recorded(_Conversation):
+    """Takes what passes over a live connection."""
+
+    def __init__(self, session: Session, handshake: Request, recording: Recording) -> None:
+        super().__init__(session, handshake)
+        self._lock = threading.RLock()
+        self._recording = recording
+        self._opening = self._turn = _Turn(recording, Response(SWITCHING))
+        self._over = True
+
+    def opened(self, headers: Iterable[tuple[str, str]]) -> None:
+        named = sorted((name.lower(), value) for name, value in headers)
+        kept = tuple(header for header in named if header[0] not in _OF_THE_CONNECTION)
+        self._opening.head, self._over = Response(SWITCHING, kept), False
+        self._session.recordings.discard(self._recording)
+        self._session.recordings.add(self)
+
+    def send(self, message: Message) -> None:
+        with self._lock:
+            if self._over:
+                return
+            self._save(self._turn)
+            outcome = self._session.send(self._next_request(message), self._line.name)
+            if not isinstance(outcome, Recording):
+                raise self._session.halt(
+                    Halt,
+                    f"Cannot record a message to {self._url}: the connection is live, but a route "
+                    "or an older line answers it.\n"
+                    f"  To record the whole test anew: {self._session.advice.fresh()}",
+                )
+            self._session.recordings.discard(outcome)
+            self._turn = _Turn(outcome, _EVENTS)
+
+    def received(self, message: Message | Close) -> None:
+        """Before the caller sees it."""
+        with self._lock, contextlib.suppress(Halt):  # It is noted, and this is not the caller.
+            if self._over:
+                return
+            event = messages.encode(message, self._session.secrets.redact_binary)
+            self._turn.body += event
+            if len(self._turn.body) > MAX_BODY:
+                self._over, self._turn.body = True, bytearray()
+                raise self._session.halt(
+                    Halt,
+                    f"Cannot record the messages from {self._url}: between two sends they are "
+                    f"larger than the limit of {MAX_BODY >> 20} MiB",
+                )
+            if isinstance(message, Close):
+                self.close()
+            elif _TURN_END.search(event):
+                self._save(self._turn)
+
+    def close(self) -> None:
+        with self._lock, contextlib.suppress(Halt):
+            self._session.recordings.discard(self)
+            self.save_as_it_stands()
+            self._over = True
+
+    def save_as_it_stands(self) -> None:
+        with self._lock:
+            if not self._over:
+                self._save(self._turn)
+                # Replay goes by how long the connection lasted, to tell a pause from a hang.
+                if _clock() - self._opening.began > self._line.seconds + 1:
+                    self._opening.saved = None
+                    self._save(self._opening)
+
+    def _save(self, turn: _Turn) -> None:
+        if turn.saved != len(turn.body):
+            turn.saved = len(turn.body)
+            response = replace(turn.head, body=bytes(turn.body))
+            answer = Answer(response, ending=Ending.OPEN, seconds=_clock() - turn.began)
+            self._session.save(turn.slot, answer)
+
+
+class _Turn:
+    def __init__(self, recording: Recording, head: Response) -> None:
+        self.slot = recording.slot
+        self.head = head
+        self.body = bytearray()
+        self.saved: int | None = None
+        self.began = _clock()
+
+
+class Replayed(_Conversation):
+    """Says what the server said. A message is due once all that was sent before it has been."""
+
+    def __init__(self, session: Session, handshake: Request, head: Response) -> None:
+        super().__init__(session, handshake)
+        self.due: deque[Message | Close] = deque()
+        self._over = False
+        self._last_busy = _clock()
+        self._release(head.body)
+
+    def send(self, message: Message) -> None:
+        if self._over:
+            return  # The server has closed, and the client is about to learn that.
+        request = self._next_request(message)
+        try:
+            outcome = self._session.send(request, self._line.name)
+            if isinstance(outcome, Recording):
+                raise self._cannot_go_live(outcome)
+        except Halt:
+            self._end(messages.DROPPED)  # Or else a task that is reading would wait for ever.
+            raise
+        if isinstance(outcome, Playback) and outcome.answer.response:
+            self._release(outcome.answer.response.body)
+
+    def watch(self, *, is_waiting: bool) -> None:
+        """Called now and then. Ends a connection whose client waits for what will never come."""
+        if self._session.closed:
+            self._end(Close(1001, ""))
+        elif not is_waiting:
+            self._last_busy = _clock()
+        elif not self._over and _clock() - self._last_busy > self._patience:
+            self._session.halt(
+                CassetteMiss,
+                f"The test waits for a message that was not recorded: {self._url}\n"
+                f"  cassette: {self._session.shown_path}\n"
+                f"  It has sent {self._sent}, and has had all that came before the next one.\n"
+                f"  To record the whole test anew: {self._session.advice.fresh()}",
+                "waited for a message that was not recorded",
+            )
+            self._end(messages.DROPPED)
+
+    @property
+    def _patience(self) -> float:
+        return _PATIENCE_SECONDS + 2 * self._line.seconds
+
+    def _release(self, body: bytes) -> None:
+        self._last_busy = _clock()
+        try:
+            arrived = list(messages.decode(body))
+        except ValueError as error:
+            message = f"{self._session.shown_path}: a recorded message is malformed: {error}"
+            raise self._session.halt(Halt, message) from None
+        self._over |= any(isinstance(each, Close) for each in arrived)
+        self.due += arrived
+
+    def _end(self, close: Close) -> None:
+        self._over = True
+        self.due.append(close)
+
+    def _cannot_go_live(self, recording: Recording) -> CassetteMiss:
+        from .miss import report
+
+        session, slot = self._session, recording.slot
+        session.recordings.discard(recording)
+        assert slot.exchange
+        assert slot.line.key
+        session.exchanges.remove(slot.exchange)
+        return session.halt(CassetteMiss, *report(session, Unmatched(slot.line.key, slot.stable)))
