@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .._errors import AgentReplayError
 from .._matching.remedies import Remedy
-from .._settings import PREFIX, _pytest_section
+from .._settings import PREFIX, pytest_section
 
 
 def lines_to_paste(remedies: Sequence[Remedy], file: Path) -> Iterator[str]:
@@ -17,7 +17,7 @@ def lines_to_paste(remedies: Sequence[Remedy], file: Path) -> Iterator[str]:
     A setting that the file has is given whole, because no file may hold it twice.
     """
     try:
-        section = _pytest_section(file)
+        section = pytest_section(file)
     except AgentReplayError:
         section = None
     if section is None and file.name == "pyproject.toml":

@@ -12,7 +12,7 @@ _ENCODED = re.compile(
 )
 _COMPARED = 1500
 """Characters that are aligned word by word, at each place where the texts part."""
-_CONTEXT, _CHANGED = 32, 48
+_CONTEXT, _CHANGED, _MARGIN = 32, 48, 80
 
 
 class Change(NamedTuple):
@@ -41,7 +41,7 @@ def changes(old: str, new: str, most: int = 3) -> list[Change]:
     at_old = at_new = 0
     while len(found) < most and old[at_old:] != new[at_new:]:
         # A little before the first difference, so that its word is whole.
-        same = max(0, _common_start(old[at_old:], new[at_new:]) - 80)
+        same = max(0, _common_start(old[at_old:], new[at_new:]) - _MARGIN)
         at_old, at_new = at_old + same, at_new + same
         (start, end), (new_start, new_end) = _first_change(old[at_old:], new[at_new:])
         before, after = old[: at_old + start], old[at_old + end :]
@@ -53,6 +53,13 @@ def changes(old: str, new: str, most: int = 3) -> list[Change]:
         before = _end_of(before, _common_end(before, new[: at_new - len(added)]))
         found.append(Change(before, removed, added, _start_of(after, new[at_new:])))
     return found
+
+
+def unequal_parts(old: str, new: str) -> tuple[str, str]:
+    """The texts without most of what they both start and end with."""
+    start = max(0, _common_start(old, new) - _MARGIN)
+    end = max(0, _common_end(old[start:], new[start:]) - _MARGIN)
+    return old[start : len(old) - end], new[start : len(new) - end]
 
 
 def is_encoded(text: str) -> bool:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from .._jsonpath import Wildcard, format_path
 from .._settings import NAMED_PATTERNS
 from .differences import Difference
-from .excerpts import changes
+from .excerpts import changes, unequal_parts
 
 _TRIALS = 16
 _DIFFERENCES = 200
@@ -79,8 +79,8 @@ def for_values(old: str, new: str, works: Callable[[Sequence[Remedy]], bool]) ->
 
 
 def _candidates(difference: Difference) -> Iterator[Remedy]:
-    old, new = difference.old, difference.new
-    if difference.is_of_text and len(old) + len(new) < _LONGEST:
+    old, new = unequal_parts(difference.old, difference.new) if difference.is_of_text else ("", "")
+    if len(old) + len(new) < _LONGEST:
         for remedy in _IN_TEXT:
             if re.findall(remedy.pattern, old) != re.findall(remedy.pattern, new):
                 yield remedy

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import httpx
 import pytest
 
-from pytest_agentreplay import CassetteMiss, use_cassette
+from pytest_agentreplay import CassetteMiss, recorded, use_cassette
 from tests.support.provider import error
 
 if sys.version_info >= (3, 11):
@@ -255,8 +255,9 @@ def test_an_old_torn_line_does_not_hide_a_change(case):
 
 
 def test_a_lost_part_is_named(case):
-    case.record(f"{uuid.uuid4()} {'long ' * 200}").rewrite(lambda lines: lines[1:])
-    assert "A part of recorded call 1 is lost" in case.miss(f"{uuid.uuid4()} {'long ' * 200}")
+    case.record("2026-01-05" + " long" * 200).rewrite(lambda lines: lines[1:])
+    report = case.miss("2026-01-06" + " long" * 200, volatile="date")
+    assert "A part of recorded call 1 is lost" in report
 
 
 def test_a_failed_recording_is_named(case, provider):
@@ -283,6 +284,36 @@ def test_a_newer_recording_that_awaits_acceptance_is_named(case):
         httpx.post(URL, json=chat("b"), verify=False)
         raise KeyError
     assert "waits in chat.jsonl.new" in case.miss("b")
+
+
+@recorded
+def find_order(number):
+    return "shipped"
+
+
+def test_a_function_a_window_and_the_phase_are_named(case):
+    def run(mode, number, end):
+        with use_cassette(case.path, mode) as replay, replay.phase("plan"):
+            find_order(number)
+            replay.window("2026-01-01", f"2026-01-{end}", lambda: "summary", name="digest")
+
+    run("record", 17, 10)
+    with pytest.raises(CassetteMiss) as function:
+        run("replay", 18, 10)
+    with pytest.raises(CassetteMiss) as window:
+        run("replay", 17, 20)
+    assert re.search(r"for the function \S*find_order\n", str(function.value))
+    assert re.search(r'in phase "plan.*\n.*An argument.*\n.*17 → 18', str(function.value))
+    assert re.search(r"(?s)for the window digest\n.*01-10.*01-20", str(window.value))
+
+
+def test_a_call_that_moved_out_of_a_function_is_told_from_a_new_one(case):
+    def post():
+        httpx.post(URL, json=chat("a"), verify=False)
+
+    with use_cassette(case.path, "record"):
+        recorded(post)()
+    assert "within another function" in case.miss("a")
 
 
 def test_calls_that_were_not_made_are_listed(case):

@@ -82,8 +82,8 @@ def test_one_inserted_or_dropped_message_is_one_difference(length):
     [
         ("You are helpful.", "You are helpless.", ["You are [-helpful-]{+helpless+}."]),
         ("It is 2026-01-01.", "It is 2026-01-02.", ["It is [-2026-01-01-]{+2026-01-02+}."]),
-        ("a b", "a  b", ["a{+·+} b"]),
-        ("one\r\ntwo", "one\ntwo", ["one[-\\r-]\\ntwo"]),
+        ("a b", "a  b", ["a[-·-]{+··+}b"]),
+        ("one\r\ntwo", "one\ntwo", ["one[-\\r\\n-]{+\\n+}two"]),
         ("", "new", ["{+new+}"]),
         ("same", "same", []),
     ],
