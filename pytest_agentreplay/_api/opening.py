@@ -7,6 +7,7 @@ import os
 import threading
 import warnings
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -124,18 +125,23 @@ class use_cassette:
             diary.is_optional = False
             return diary
         # Where `agent-replay events` looks. A block that asks for no events leaves no trace.
-        folder = cache_folder(Path(self._root or _ambient.folders.root)) / "d" / CACHE_FOLDER
+        folder = _journal_folder(self._root or _ambient.folders.root)
         diary = Diary(session, Journal(folder), run_id)
         diary.prepare = lambda: _prepare(folder)
         diary.is_wanted = self._run_id is not None
         return diary
 
 
+@lru_cache
+def _journal_folder(root: str) -> Path:
+    return cache_folder(Path(root)) / "d" / CACHE_FOLDER
+
+
 def _prepare(folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    ignored = folder.parents[1] / ".gitignore"
-    if not ignored.exists():
-        ignored.write_text("*\n")
+    cache = folder.parents[1]
+    if not cache.exists():  # pytest hides it from git only if it makes it itself.
+        cache.mkdir(parents=True, exist_ok=True)
+        (cache / ".gitignore").write_text("*\n")
     trim(folder, MAX_BYTES)
 
 

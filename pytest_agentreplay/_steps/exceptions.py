@@ -60,8 +60,7 @@ def decode_error(document: dict[str, Any], classes: Classes) -> Exception:
     if loaded[0]:
         with contextlib.suppress(Exception):
             error = _built(kind, arguments, attributes)
-            # Redaction and renaming may spell the two differently, so the whole only has to work.
-            if str(error) or not document["message"]:
+            if message_of(error) == document["message"]:  # It may go into the next prompt.
                 return error
     # Its module is not loaded, or its text needs what was not stored.
     module, _, name = document["class"].rpartition(".")

@@ -87,5 +87,7 @@ def test_a_killed_script_finds_the_step_it_died_in_with_no_set_up(suite):
     )
     assert "[]" in suite.python("job.py").output
     assert "['act_002']" in suite.python("job.py").output
+    assert (suite.root / ".pytest_cache/.gitignore").read_text() == "*\n"
+    assert "act_002 was left executing" in suite.python("-m", "pytest_agentreplay", "events").output
     journal = Journal(suite.root / ".pytest_cache/d/agent-replay")
     assert [event["step"] for event in journal.left_executing(journal.runs()[-1])] == ["act_002"]

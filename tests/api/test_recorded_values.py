@@ -254,6 +254,19 @@ def test_an_attribute_that_cannot_be_stored_is_named_and_the_text_is_kept(opened
         fail()
 
 
+def test_an_exceptions_text_is_kept_when_its_arguments_cannot_be(twice):
+    @recorded
+    def fail():
+        raise KeyError(range(3))
+
+    def body(_):
+        with pytest.raises(KeyError) as caught:
+            fail()
+        return str(caught.value)
+
+    assert twice(body) == ("range(0, 3)", "range(0, 3)")
+
+
 def test_secrets_are_not_written_but_the_recording_caller_gets_them(twice, cassette, monkeypatch):
     secret, token = "q7Zr81LmXw2Kp5Vd", "Hh3k9Qw7Lp2Zx8Nv4Bc6"
     monkeypatch.setenv("SHOP_API_KEY", secret)
