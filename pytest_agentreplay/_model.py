@@ -6,7 +6,7 @@ import enum
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 Headers = tuple[tuple[str, str], ...]
@@ -51,7 +51,7 @@ class Request:
 
     method: str
     url: str
-    headers: Mapping[str, str]
+    headers: Mapping[str, str] = field(repr=False)  # A failed assertion would print the key.
     body: bytes = b""
 
     def json(self) -> Any:
@@ -63,7 +63,7 @@ class Response:
     """What came back, with any compression undone."""
 
     status: int
-    headers: Headers = ()
+    headers: Headers = field(default=(), repr=False)
     body: bytes = b""
     reason: str = ""
     """The status line's phrase, where it is not the usual one."""

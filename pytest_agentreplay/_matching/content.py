@@ -27,6 +27,7 @@ MEANINGFUL_HEADERS = frozenset(
     x-goog-upload-offset x-goog-fieldmask x-portkey-provider x-portkey-config
     azureml-model-deployment x-github-api-version notion-version stripe-version""".split()
 )
+_SIGNED_TIMES = ("Expires", "se", "st", "skt", "ske")
 _FORM = "application/x-www-form-urlencoded"
 _USUAL_ACCEPT = frozenset(
     ["*/*", "application/json", "text/event-stream", "application/vnd.amazon.eventstream"]
@@ -81,8 +82,10 @@ def parse_url(url: str) -> tuple[str, dict[str, Any], tuple[str, ...], int]:
     address = f"{target.scheme}://{host}{'/'.join(segments)}"
     credentials = [unquote(target.userinfo.rpartition(":")[2])]
     to_model = target.host.endswith(".googleapis.com") or is_model_path(target.path)
-    kept = []
-    for name, value in _pairs(target.query):
+    pairs, kept = _pairs(target.query), []
+    if any(name in ("Signature", "sig") for name, _ in pairs):
+        pairs = [pair for pair in pairs if pair[0] not in _SIGNED_TIMES]
+    for name, value in pairs:
         if isinstance(value, str) and is_credential_parameter(name, value, to_model=to_model):
             credentials.append(value)
         else:

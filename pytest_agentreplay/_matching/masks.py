@@ -66,9 +66,7 @@ class Masks:
             # Fixed text such as /app may have been the recording machine's root by chance.
             text = apply_edits(text, without_overlaps(folder_edits(text, root, ROOT)))
         for pattern in self._ignored:
-            pieces = MARKER.split(text)
-            pieces[::2] = [pattern.sub("", piece) for piece in pieces[::2]]
-            text = "".join(pieces)
+            text = _without(pattern, text)
         masks = dict(self._masks(text, declared))
         edits = without_overlaps(list(masks))
         found += filter(None, map(masks.get, edits))
@@ -93,6 +91,12 @@ class Masks:
         if self._recorded_ids.all and len(text) >= 8:
             for each in mentions(text, [self._recorded_ids, *_generated.generations]):
                 yield Edit(each.start, each.end, f"<replay:id-{each.form}>"), (ID, each.digits)
+
+
+def _without(pattern: re.Pattern[str], text: str) -> str:
+    """A match may cover whole markers, but one that would cut a marker is spared."""
+    inside = {at for match in MARKER.finditer(text) for at in range(match.start() + 1, match.end())}
+    return pattern.sub(lambda match: "" if inside.isdisjoint(match.span()) else match[0], text)
 
 
 def declared_mask(index: int) -> str:

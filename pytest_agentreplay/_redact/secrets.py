@@ -13,6 +13,7 @@ from functools import lru_cache
 from urllib.parse import quote, quote_plus, unquote
 
 from .._model import Edit, Response, apply_edits, without_overlaps
+from .._variables import PLACEHOLDER
 from . import REDACTED
 from .names import could_be_secret, is_secret_header, is_secret_variable, looks_random
 
@@ -145,6 +146,8 @@ def _merged(spans: list[tuple[int, int]], text: str) -> list[Edit]:
 
 @lru_cache(maxsize=256)
 def _spellings(secret: str) -> tuple[str, ...]:
+    if secret.startswith(PLACEHOLDER):
+        return (secret,)  # It need only match as the key that it stands for did.
     data = secret.encode(errors="replace")
     escaped = json.dumps(secret)[1:-1]
     forms = {secret, escaped, escaped.replace("/", "\\/"), quote(data, safe=""), quote_plus(data)}

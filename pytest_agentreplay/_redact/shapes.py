@@ -8,19 +8,20 @@ from functools import lru_cache
 from . import REDACTED
 from .names import is_credential_parameter, looks_random
 
-# A key may follow an escape, as in JSON within JSON, but not the letters of a word.
-_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
+# A key may follow an escape, as in JSON within JSON. It may not follow a character of base64,
+# since a large image holds every short prefix by chance.
+_START = r"(?:(?<![\w+-])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
 
 # A piece that every such key holds, which is quick to look for, and the whole shape.
 _KEYS = {
     "sk-": r"c?sk-(?=[\w-]*[A-Z0-9])[\w-]{20,}",
     "sk_": r"(?:gsk_|sk_live_|sk_test_)[A-Za-z0-9]{20,}|sk_[a-f0-9]{40,}",
     "ek_": r"ek_[a-f0-9]{32}",
-    "AIza": r"AIza[\w-]{30,}",
+    "AIza": r"(?<!/)AIza[\w-]{30,}",
     "ya29.": r"ya29\.[\w.-]{20,}[\w-]",
-    "AKIA": r"AKIA[A-Z0-9]{16}\b",
-    "ASIA": r"ASIA[A-Z0-9]{16}\b",
-    "ABSK": r"ABSK[A-Za-z0-9+/]{40,}=*",
+    "AKIA": r"(?<!/)AKIA[A-Z0-9]{16}\b",
+    "ASIA": r"(?<!/)ASIA[A-Z0-9]{16}\b",
+    "ABSK": r"(?<!/)ABSK[A-Za-z0-9+/]{40,}=*",
     "bedrock-api-key-": r"bedrock-api-key-[A-Za-z0-9+/]{40,}=*",
     "xai-": r"xai-[A-Za-z0-9]{30,}",
     "hf_": r"hf_[A-Za-z0-9]{30,}",
@@ -38,7 +39,7 @@ _KEYS = {
     "github_pat_": r"github_pat_\w{30,}",
     "glpat-": r"glpat-[\w-]{20,}",
     "xox": r"xox[abprs]-[\w-]{20,}",
-    ".eyJ": r"(?<![_-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{16,}",
+    ".eyJ": r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{16,}",
     "org-": r"org-(?=[a-z0-9]*[A-Z])[A-Za-z0-9]{24}\b",
     "org_01": r"org_01[a-z0-9]{24}\b",
     "proj_": r"proj_(?=[a-z0-9]*[A-Z])[A-Za-z0-9]{24}\b",

@@ -182,3 +182,13 @@ def test_a_miss_shows_no_secret(bench):
     with pytest.raises(CassetteMiss) as caught, bench.open("replay"):
         bench.ask(f"Use the key {SECRET}", headers={"x-api-key": SECRET})
     assert SECRET not in str(caught.value)
+
+
+@pytest.mark.parametrize("alphabet", ["+/", "-_"])
+def test_base64_data_is_not_taken_for_a_key_that_it_holds_by_chance(bench, alphabet):
+    pieces = [secret for secret in SHAPED if re.fullmatch(f"[A-Za-z0-9{alphabet[::-1]}]+", secret)]
+    image = "".join(f"iVBOR{before}{piece}" for piece in pieces for before in alphabet)
+    assert len(pieces) > 2
+    bench.record(lambda _: bench.ask(image))
+    assert bench.replay(lambda _: bench.ask(image)).endswith(image)
+    bench.misses(lambda _: bench.ask(image + "AAAA"))

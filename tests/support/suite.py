@@ -91,7 +91,7 @@ class Suite:
         return self.root.joinpath(*folders, "cassettes", module, f"{test}.jsonl")
 
     def cassettes(self):
-        return sorted(self.root.rglob("*.jsonl"))
+        return sorted(p for p in self.root.rglob("*.jsonl") if ".pytest_cache" not in p.parts)
 
     def lines(self, cassette, type=None):
         """The parsed lines of a cassette, given by name or path; only one `type` if it is given."""
