@@ -31,11 +31,12 @@ class Mention(NamedTuple):
 
 
 def mentions(text: str, known: Sequence[Ids]) -> Iterator[Mention]:
-    # Translating is many times quicker than the pattern, and most texts hold no id.
-    if len(text) < 8 or b"00000000" not in text.encode(errors="replace").translate(_AS_HEX):
+    if len(text) < 8:
         return
-    for match in _RUN.finditer(text):
-        run, offset = match[0].lower(), 0
+    # Translating finds the runs of hex digits many times quicker than a pattern does.
+    hex_digits, end = text.encode("ascii", "replace").translate(_AS_HEX), 0
+    while match := (first := hex_digits.find(b"00000000", end)) >= 0 and _RUN.match(text, first):
+        run, offset, end = match[0].lower(), 0, match.end()
         while offset <= len(run) - 8:
             start, position = run[offset : offset + 8], match.start() + offset
             found = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 from . import REDACTED
@@ -10,18 +11,18 @@ from .names import is_credential_parameter, looks_random
 
 # A key may follow an escape, as in JSON within JSON. It may not follow a character of base64,
 # since a large image holds every short prefix by chance.
-_START = r"(?:(?<![\w+-])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
+_BEFORE = re.compile(r"(?:^|[^\w+-]|\\[nrt]|%[0-9A-F]{2})\Z", re.ASCII)
 
 # A piece that every such key holds, which is quick to look for, and the whole shape.
 _KEYS = {
     "sk-": r"c?sk-(?=[\w-]*[A-Z0-9])[\w-]{20,}",
     "sk_": r"(?:gsk_|sk_live_|sk_test_)[A-Za-z0-9]{20,}|sk_[a-f0-9]{40,}",
     "ek_": r"ek_[a-f0-9]{32}",
-    "AIza": r"(?<!/)AIza[\w-]{30,}",
+    "AIza": r"AIza[\w-]{30,}",
     "ya29.": r"ya29\.[\w.-]{20,}[\w-]",
-    "AKIA": r"(?<!/)AKIA[A-Z0-9]{16}\b",
-    "ASIA": r"(?<!/)ASIA[A-Z0-9]{16}\b",
-    "ABSK": r"(?<!/)ABSK[A-Za-z0-9+/]{40,}=*",
+    "AKIA": r"AKIA[A-Z0-9]{16}\b",
+    "ASIA": r"ASIA[A-Z0-9]{16}\b",
+    "ABSK": r"ABSK[A-Za-z0-9+/]{40,}=*",
     "bedrock-api-key-": r"bedrock-api-key-[A-Za-z0-9+/]{40,}=*",
     "xai-": r"xai-[A-Za-z0-9]{30,}",
     "hf_": r"hf_[A-Za-z0-9]{30,}",
@@ -51,7 +52,6 @@ _IN_CONTEXT = {
     "@": r"://[^\s/:@]{0,200}:((?=[^\s/@]*\d)[^\s/@]{8,200})@",
     "PRIVATE KEY-----": r"PRIVATE KEY-----(?:\s|\\[nr]){0,4}([\w+/=\s\\]{40,})-----END",
 }
-_SHAPES = {piece: f"{_START}({shape})" for piece, shape in _KEYS.items()} | _IN_CONTEXT
 _PARAMETER = r"(?:[?&]|&amp;|\\u0026)([\w-]{3,24})=([\w%.~+/=-]{8,})"
 _SHORTEST = 16
 
@@ -59,12 +59,10 @@ _SHORTEST = 16
 def pytest_agent_replay_redact(text: str) -> list[str]:
     if len(text) < _SHORTEST:
         return []
-    found = [
-        secret
-        for piece, shape in _SHAPES.items()
-        if piece in text
-        for secret in _compiled(shape).findall(text)
-    ]
+    found = [key for piece in _KEYS if piece in text for key in _keys(text, piece)]
+    for piece, shape in _IN_CONTEXT.items():
+        if piece in text:
+            found += _compiled(shape).findall(text)
     if "=" in text and "?" in text:
         found += [
             value
@@ -74,6 +72,14 @@ def pytest_agent_replay_redact(text: str) -> list[str]:
             and not name.lower().endswith(("-date", "-algorithm", "-signedheaders"))
         ]
     return [secret for secret in found if REDACTED not in secret]
+
+
+def _keys(text: str, piece: str) -> Iterator[str]:
+    # In the pattern, a look behind would make the search some fifty times slower.
+    for match in _compiled(_KEYS[piece]).finditer(text):
+        before = text[max(0, match.start() - 3) : match.start()]
+        if _BEFORE.search(before) and not (piece.isalnum() and before.endswith("/")):
+            yield match[0]
 
 
 @lru_cache
