@@ -103,10 +103,8 @@ class Census:
             self.facts.owned.add(str(names.of_test(item, setting)))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if (item := self._running) is None:
-            return  # The controller, or no test is covered.
-        if report.nodeid != item.nodeid:
-            return
+        if (item := self._running) is None or report.nodeid != item.nodeid:
+            return  # A test that is left alone, or a worker's report on the controller.
         if not report.passed:
             self.facts.failed.add(_test(item))
         elif report.when == "call":
@@ -115,7 +113,8 @@ class Census:
             self.facts.passed.add(_test(item))
 
     def pytest_keyboard_interrupt(self) -> None:
-        self.facts.doubts.add("the run was interrupted")
+        if not self.facts.doubts:  # pytest also interrupts itself after an error in collection.
+            self.facts.doubts.add("the run was interrupted")
 
     def _opened(self, session: Session, node: Any) -> None:
         self.facts.owned.add(str(session.tape.path))
