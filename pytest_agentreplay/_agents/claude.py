@@ -27,6 +27,16 @@ class Claude(Agent):
         r"/(?<=Today's date is )\d{4}-\d\d-\d\d/",
         r"/(?m)^ - (?:Platform|Shell|OS Version): .*/",
         r"/\.\w{3}(?=; cc_entrypoint=)/",  # A checksum of the prompt, folders and all.
+        r"/(?<=duration_ms[:>]) ?\d+/",
+        # The model quotes the id of a task, in an answer that we replayed.
+        "messages[*].content[*].input.task_id",
+    )
+    volatile = (
+        r"\ba[0-9a-f]{16}\b",  # A subagent.
+        r'(?:(?<=with ID: )|(?<=stopped task: )|(?<=task_id":")|(?<=<task[-_]id>)|(?<=/tasks/)'
+        r"|(?<=/tool-results/))b[0-9a-z]{8}\b",  # A task.
+        # The folder of its files, which is named after the user and the working folder.
+        r"(?:\bclaude-\d+/|(?<=\.claude/projects/))[\w-]+(?=/[0-9a-f]{8}-)",
     )
 
     def plan(self, context: AgentContext) -> AgentPlan:

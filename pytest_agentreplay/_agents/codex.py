@@ -25,7 +25,11 @@ class Codex(Agent):
         r"/(?m)^(?:Chunk ID: \w+|Wall time:? [\d.]+ seconds|Original token count: \d+)$/",
         r'/"(?:chunk_id|wall_time_seconds|duration_seconds|original_token_count)": ?"?[\w.-]+"?/',
     )
-    volatile = (r'(?:(?<=running with session ID )|(?<="session_id":)|(?<="session_id": ))\d+',)
+    volatile = (
+        # The number of a command that is still running.
+        r'(?:(?<=running with session ID )|(?<=session_id":)|(?<=session_id": )|(?<=session_id: )'
+        r"|(?<=session_id:))\d+|\b\d+(?=[^<>]{0,200}</command_sessions>)",
+    )
 
     def plan(self, context: AgentContext) -> AgentPlan:
         home = context.home / ".codex"

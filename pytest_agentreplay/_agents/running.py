@@ -16,7 +16,7 @@ from .._dialects import ToolCall, Usage
 from .._errors import AgentReplayError
 from .._proxy import Traffic, watched_proxy
 from .._proxy.rules import applying
-from .._steps.diary import Diary, diaries
+from .._steps.diary import Diary
 from .adapter import Agent, AgentContext
 from .environment import environment, program_path
 from .ledger import AgentReport, Ledger
@@ -71,7 +71,7 @@ def run_agent(
     if isinstance(args, str | bytes):
         raise AgentReplayError('An agent\'s arguments are a list, such as ["-p", "Fix the bug"].')
     agent = agent_named(session.hooks, name)
-    launch = Launch(session, agent, args, cwd, tags or {}, home, diary or diaries.get(session))
+    launch = Launch(session, agent, args, cwd, tags or {}, home, diary)
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         run = launch.run(output=(stdout, stderr))
         launch.traffic.raise_first_halt()
@@ -132,6 +132,8 @@ class Launch:
         cwd = Path(os.path.realpath(self.cwd or os.getcwd()))
         if not cwd.is_dir():
             raise AgentReplayError(f"Cannot run {agent.name} in {cwd}: it is not a folder.")
+        if self.home and not agent.own_home:
+            raise AgentReplayError(f"{agent.name} keeps your home, so it cannot be given another.")
         tags = {str(key): str(value) for key, value in self.tags.items()}
         with (
             _home(self.home) as home,

@@ -79,8 +79,8 @@ def main(args: argparse.Namespace) -> int:
             run = launch.run(signals=signals)
             if run.exit_status:
                 raise _Failed
-    except (_Failed, CassetteMiss, AgentReplayError):
-        if run is None:
+    except (_Failed, CassetteMiss, AgentReplayError) as error:
+        if run is None or not (isinstance(error, _Failed) or session.halts):
             raise
     assert run
     if diary:

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import subprocess
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -77,8 +79,7 @@ class Case:
         return replay.run_agent(self.name, [*self.options.split(), prompt], cwd=folder)
 
 
-# Codex's sandbox needs namespaces that cannot be made within ours on every kernel.
-CODEX = "exec --skip-git-repo-check -s danger-full-access -c approval_policy=never"
+CODEX = "exec --skip-git-repo-check -s workspace-write -c approval_policy=never"
 CASES = {
     "claude": Case("claude", "--permission-mode acceptEdits -p", claude_script, ["Read", "Edit"]),
     "codex": Case("codex", CODEX, codex_script, ["exec"] * 2),
@@ -103,6 +104,7 @@ def plugged(provider, monkeypatch):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("TZ", EAST)
+    monkeypatch.setenv("npm_config_registry", provider.url)  # So that a download would show.
 
     def unplug():
         for name in variables:
@@ -120,6 +122,8 @@ def test_an_edit_replays_in_another_folder_on_another_date(
     cassette, first, second = tmp_path / "c.jsonl", tmp_path / "a", tmp_path / "z" / "elsewhere"
     (users_home := tmp_path / "users-home").mkdir()
     monkeypatch.setenv("HOME", str(users_home))
+    # The agent's home sorts between the two folders, and Codex lists them in that order.
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     provider.queue(*case.script(str(first / "note.txt")), "It is fixed.")
     with use_cassette(cassette, "record") as replay:
         recorded = case.run(replay, first)
@@ -148,6 +152,98 @@ def test_an_edit_replays_in_another_folder_on_another_date(
     assert len(replay._session.halts) == 1, "the agent tried again"
     assert not provider.requests
     assert not list(users_home.iterdir())
+
+
+def delegating(tool, **arguments):
+    def respond(chat):
+        if not any(PROMPT in text for text in chat.texts):
+            return "The subagent's answer"
+        call = ToolCall(tool, {"description": "Help", "prompt": "Help me", **arguments})
+        return "Done." if chat.tool_results else call
+
+    return respond
+
+
+def reading_a_long_output(chat):
+    if not chat.tool_results:
+        return ToolCall("Bash", {"command": "seq 30000"})
+    if chat.tool_results[1:]:
+        return "Done." if "29999" in chat.tool_results[1] else "It is not there."
+    saved = re.search(r"/\S+/tool-results/\w+\.txt", chat.tool_results[0])[0]
+    return ToolCall("Read", {"file_path": saved, "offset": 29999, "limit": 1})
+
+
+def stopping_a_task(chat):
+    if not chat.tool_results:
+        return ToolCall("Bash", {"command": "sleep 600", "run_in_background": True})
+    task = re.search(r"ID: (\w+)", chat.tool_results[0])[1]
+    return "Done." if chat.tool_results[1:] else ToolCall("TaskStop", {"task_id": task})
+
+
+def waiting_for_a_command(chat):
+    if not chat.tool_results:
+        return ToolCall("exec_command", {"cmd": "read line", "tty": True, "yield_time_ms": 250})
+    if running := re.search(r"session ID (\d+)", chat.tool_results[-1]):
+        typed = {"session_id": int(running[1]), "chars": "\n", "yield_time_ms": 30000}
+        return ToolCall("write_stdin", typed)
+    return "Done."
+
+
+CLAUDE = "--allowedTools Bash,Agent,Read,TaskStop -p"
+OWN_IDS = {
+    "claude-subagent": (
+        *("claude", CLAUDE),
+        delegating("Agent", subagent_type="general-purpose", run_in_background=False),
+    ),
+    "claude-long-output": ("claude", CLAUDE, reading_a_long_output),
+    "claude-background-task": ("claude", CLAUDE, stopping_a_task),
+    "codex-running-command": ("codex", CODEX, waiting_for_a_command),
+    "opencode-subagent": (
+        *("opencode", "run -m anthropic/claude-sonnet-4-5"),
+        delegating("task", subagent_type="general"),
+    ),
+}
+
+
+@pytest.mark.parametrize(("name", "options", "respond"), OWN_IDS.values(), ids=list(OWN_IDS))
+def test_the_ids_that_an_agent_makes_are_renamed(
+    programs, name, options, respond, provider, plugged, tmp_path
+):
+    provider.respond = respond
+    for mode in "record", "replay":
+        (tmp_path / mode).mkdir()
+        with use_cassette(tmp_path / "c.jsonl", mode) as replay:
+            run = replay.run_agent(name, [*options.split(), PROMPT], cwd=tmp_path / mode)
+        assert (run.output.strip(), len(run.calls), run.ingested.turns) == ("Done.", 3, 3)
+        if mode == "record":
+            plugged()
+    assert all(call.replayed for call in run.calls)
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "then"),
+    [
+        ("claude", "-p", "--continue -p"),
+        ("codex", CODEX, f"{CODEX} resume --last"),
+        ("opencode", "run -m openai/gpt-5", "run -m openai/gpt-5 --continue"),
+    ],
+    ids=["claude", "codex", "opencode"],
+)
+def test_a_conversation_goes_on_in_a_home_that_is_kept(
+    programs, name, first, then, plugged, tmp_path
+):
+    for mode in "record", "replay":
+        (cwd := tmp_path / mode).mkdir()
+        with use_cassette(tmp_path / "c.jsonl", mode) as replay:
+            one, two = (
+                replay.run_agent(name, [*words.split(), PROMPT], cwd, home=f"{cwd}-home")
+                for words in (first, then)
+            )
+        assert one.output.strip() in [message.text for message in two.calls[0].messages]
+        assert one.conversations == two.conversations != []
+        assert (one.ingested.turns, two.ingested.turns) == (1, 1)
+        if mode == "record":
+            plugged()
 
 
 NODE_APP = """

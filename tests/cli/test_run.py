@@ -132,6 +132,7 @@ def test_the_command_has_the_terminal_and_gets_ctrl_c_once(suite):
         ("clod --cassette c -- x", "Choose from claude, codex, exec, opencode"),
         ("codex --cassette c -- exec hi", "npm install -g @openai/codex"),
         ("exec --cassette c", "needs a command"),
+        ("exec --cassette c --home h -- node", "keeps your home"),
         ("exec -- node", "--cassette"),
         ("exec --cassette c --record --fresh -- node", "not allowed with"),
         ("exec --cassette c --tag ticket -- node", "KEY=VALUE"),

@@ -324,6 +324,16 @@ def test_routes_answer_before_the_cassette(cassette):
         assert post(proxy).status_code == 503
 
 
+def test_a_route_that_raises_fails_the_block_though_the_child_goes_on(cassette):
+    def call():
+        with use_cassette(cassette, "replay") as replay, replay.proxy() as proxy:
+            replay.routes.post(host="api.openai.com").mock(side_effect=lambda request: 1 / 0)
+            post(proxy)
+
+    with pytest.raises(AgentReplayError, match="ZeroDivisionError"):
+        call()
+
+
 def test_a_base_url_that_is_none_is_named_but_not_quoted(serving):
     with pytest.raises(AgentReplayError, match="OPENAI_BASE_URL is not an http") as refusal:
         serving("record", OPENAI_BASE_URL="user:password@gateway").__enter__()
