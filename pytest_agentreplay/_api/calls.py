@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from .._dialects import Meaning, Message, ToolCall, Usage, interpret, prices
+from .._endpoints import is_model_path
 from .._engine.answer import restore
 from .._engine.viewing import stored_request
 from .._model import Request, Response
@@ -15,6 +16,9 @@ from .._model import Request, Response
 if TYPE_CHECKING:
     from .._engine.entries import Exchange
     from .._engine.session import Session
+
+_FREE = ("/count_tokens", ":countTokens", "/input_tokens")
+_WEBSOCKET = 101
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,17 +86,22 @@ def usage_of(calls: Iterable[Call]) -> Usage:
 
 
 def costs_of(calls: Iterable[Call]) -> list[float | None]:
-    """One for each call that a model answered. A call that was turned down costs nothing."""
-    return [
-        call.cost
-        for call in calls
-        if call.provider and call.response and call.response.status < 400
-    ]
+    """One for each call that may have cost something."""
+    return [call.cost for call in calls if _is_billed(call)]
 
 
 def cost_of(calls: Iterable[Call]) -> float | None:
     costs = costs_of(calls)
     return None if None in costs else sum(filter(None, costs), 0.0)
+
+
+def _is_billed(call: Call) -> bool:
+    """Also where no dialect knows the call, as for images and speech: that is not free."""
+    path = call.request.url.partition("?")[0]
+    if not call.response or call.response.status >= 400 or path.endswith(_FREE):
+        return False
+    sends = call.request.method == "POST" or call.response.status == _WEBSOCKET
+    return bool(call.provider) or (sends and is_model_path(path))
 
 
 def _call(session: Session, exchange: Exchange) -> Call:

@@ -15,14 +15,14 @@ from typing import Any
 from .. import _ambient
 from .._engine import active
 from .._engine.hooks import installed_hooks
-from .._engine.session import Session
+from .._engine.session import Advice, Session
 from .._engine.tape import tape_for
 from .._errors import AgentReplayError, AgentReplayWarning, Halt
 from .._intercept import intercepting
 from .._intercept.telemetry import flush_exporters
 from .._journal import Journal, derive_run_id, trim
 from .._model import Mode
-from .._settings import cache_folder, project_settings
+from .._settings import _project, cache_folder, project_settings
 from .._steps.diary import CACHE_FOLDER, MAX_BYTES, Diary
 from .._variables import Placeholders, placeholders
 from .replay import Replay
@@ -89,8 +89,14 @@ class use_cassette:
     def _open(self) -> Iterator[Replay]:
         mode = self._settings.mode
         assert mode
+        advice = Advice(settings_file=_settings_file(self._root or _ambient.folders.root))
         session = Session(
-            tape_for(self._path, mode), mode, self._settings, self._hooks, root=self._root
+            tape_for(self._path, mode),
+            mode,
+            self._settings,
+            self._hooks,
+            advice=advice,
+            root=self._root,
         )
         session.matcher  # noqa: B018  A file that cannot be read is an error here, not in a call.
         diary = self._diary(session)
@@ -130,6 +136,11 @@ class use_cassette:
         diary.prepare = lambda: _prepare(folder)
         diary.is_wanted = self._run_id is not None
         return diary
+
+
+@lru_cache
+def _settings_file(root: str) -> Path:
+    return Path(_project(Path(root))[1] or Path(root, "pyproject.toml"))
 
 
 @lru_cache

@@ -61,6 +61,29 @@ def test_an_unknown_price_is_none_and_other_calls_cost_nothing(opened, ask, netw
         assert replay.cost is None
 
 
+def test_a_model_call_that_no_dialect_reads_is_not_taken_for_free(opened, provider):
+    with opened("record") as replay, httpx.Client(base_url=provider.url) as client:
+        client.post("/v1/messages/count_tokens", json={"model": "m", "messages": HELLO})
+        assert replay.cost == 0
+        client.post("/v1/images/generations", json={"prompt": "a cat"})
+        assert (len(replay.calls), replay.cost) == (2, None)
+
+
+def test_outside_pytest_a_miss_names_the_file_that_holds_the_settings(suite):
+    suite.write("pytest.ini", "[pytest]\n")
+    suite.write(
+        "job.py",
+        """
+        from pytest_agentreplay import recorded, use_cassette
+
+        for mode, day in ("record", "2025-03-01"), ("replay", "2025-03-02"):
+            with use_cassette("job.jsonl", mode):
+                recorded(lambda text: 1)(f"Today is {day}.")
+        """,
+    )
+    assert "set this in pytest.ini" in suite.python("job.py").output
+
+
 def test_every_public_name_can_be_imported():
     for name in pytest_agentreplay.__all__:
         assert getattr(pytest_agentreplay, name).__name__ == name

@@ -13,6 +13,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
+import openai
 import pydantic
 import pytest
 from hypothesis import given, settings
@@ -21,6 +22,7 @@ from hypothesis import strategies as st
 from pytest_agentreplay import AgentReplayError, AgentReplayWarning, CassetteMiss, recorded
 from pytest_agentreplay._steps.classes import Classes
 from pytest_agentreplay._steps.values import Encoder, decode, dumps
+from tests.support.provider import ToolCall
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -305,3 +307,14 @@ def test_volatile_arguments_match_and_todays_values_are_in_the_result(twice):
 
     assert twice(body) == (True, True)
     assert runs == [1]
+
+
+def test_an_sdks_own_method_can_be_recorded(twice, provider):
+    provider.queue(ToolCall("find_order", {"id": 17}))
+    client = openai.OpenAI(base_url=f"{provider.url}/v1", api_key="dummy")
+    create = recorded(client.chat.completions.create)
+
+    live, replayed = twice(lambda _: create(model="m", messages=[{"role": "user", "content": "a"}]))
+    assert type(replayed) is openai.types.chat.ChatCompletion
+    assert replayed.choices[0].message.tool_calls[0].function.name == "find_order"
+    assert replayed.to_dict() == live.to_dict()
