@@ -27,6 +27,7 @@ _EVENT_ENDS = {
     "text/event-stream": re.compile(rb"\n\r?\n"),
     "application/x-ndjson": re.compile(rb"\n"),
 }
+_MOST_BYTES_TO_SPLIT = 2**16  # Clients pay for each chunk, so a longer stream comes in one.
 _POLL_SECONDS = 0.005
 _PATIENCE_SECONDS = 5.0
 # Taken now, since tests replace both to control time.
@@ -56,8 +57,10 @@ class Playback:
 
     @property
     def _event_end(self) -> re.Pattern[bytes] | None:
-        content_type = self.answer.response.header("content-type") if self.answer.response else ""
-        return _EVENT_ENDS.get(content_type.partition(";")[0].strip().lower())
+        response = self.answer.response
+        if response is None or (self.is_whole and len(response.body) > _MOST_BYTES_TO_SPLIT):
+            return None
+        return _EVENT_ENDS.get(response.header("content-type").partition(";")[0].strip().lower())
 
     def head(self, error_for: ErrorFor) -> Response:
         if self.answer.response is None:

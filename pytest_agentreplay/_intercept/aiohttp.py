@@ -112,10 +112,16 @@ async def _send(connect: Any, req: Any, timeout: Any) -> Any:
         response = await req.send(connection)
         return await response.start(connection)
     except BaseException:
-        if response is not None:
-            response.close()
-        connection.close()
+        _drop(connection, response)
         raise
+
+
+def _drop(connection: Any, response: Any) -> None:
+    transport = connection and connection.transport
+    for each in filter(None, (response, connection)):
+        each.close()
+    if transport:
+        transport.abort()  # A server that is still busy would keep TLS from shutting down.
 
 
 def _relay(recording: Recording, real: Any, peer: Peer, errors: _Errors) -> None:
@@ -123,10 +129,7 @@ def _relay(recording: Recording, real: Any, peer: Peer, errors: _Errors) -> None
         try:
             recording.stop()
         finally:
-            transport = real.connection and real.connection.transport
-            real.close()
-            if transport:
-                transport.abort()  # A server in mid-stream would keep TLS from shutting down.
+            _drop(real.connection, real)
 
     headers = [(name.decode("latin-1"), text.decode("latin-1")) for name, text in real.raw_headers]
     recording.caller_waits = peer.asked.is_set

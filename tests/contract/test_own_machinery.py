@@ -8,6 +8,7 @@ import ssl
 import threading
 import urllib.error
 import urllib.request
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
@@ -216,7 +217,6 @@ def test_aiohttps_total_timeout_fires_again(tape, provider):
     assert tape.both(in_session(act)) == [asyncio.TimeoutError] * 2
 
 
-@pytest.mark.filterwarnings("error")
 def test_aiohttp_leaves_nothing_behind_for_responses_that_are_never_closed(tape, provider, caplog):
     provider.queue(Raw(chunks=[b"open", NEVER]))
 
@@ -230,8 +230,13 @@ def test_aiohttp_leaves_nothing_behind_for_responses_that_are_never_closed(tape,
         await asyncio.sleep(0.01)
         return first, statuses, len(asyncio.all_tasks())
 
-    assert tape.both(lambda: asyncio.run(act())) == (b"open", [200] * 3, 1)
-    gc.collect()
+    gc.collect()  # What other tests left.
+    caplog.clear()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ResourceWarning)
+        assert tape.both(lambda: asyncio.run(act())) == (b"open", [200] * 3, 1)
+        gc.collect()
+    assert not caught
     assert not caplog.records
 
 
@@ -254,6 +259,15 @@ def test_many_threads_share_an_httpx_client_with_a_response_hook(tape):
             return list(pool.map(lambda n: client.post(URL, json=n).json()["body"], range(64)))
 
     assert tape.both(act) == [str(n) for n in range(64)]
+
+
+def test_a_long_stream_replays_in_one_piece(tape, provider):
+    body = b"data: word\n\n" * 10_000
+    provider.queue(Raw(chunks=[body], headers={"content-type": "text/event-stream"}))
+    with tape.recording():
+        httpx.get(URL)
+    with tape.replaying(), httpx.stream("GET", URL) as response:
+        assert list(response.iter_raw()) == [body]
 
 
 def test_a_stream_that_outlives_its_cassette_is_written_once(tape, provider):
