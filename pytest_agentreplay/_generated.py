@@ -5,6 +5,7 @@ It is started before collection in every pytest run, so it imports next to nothi
 
 from __future__ import annotations
 
+import functools
 import sys
 import types
 import uuid
@@ -47,14 +48,19 @@ def _noted(value: Any) -> Any:
     return value
 
 
-def _watching(generate: Callable[..., Any]) -> Callable[..., Any]:
-    def watched(*args: Any, **keywords: Any) -> Any:
-        return _noted(generate(*args, **keywords))
+class _Watched:
+    """Passes for the generator: libraries read its signature, and classes hold it unbound."""
 
-    watched.__name__ = watched.__qualname__ = generate.__name__
-    watched.__module__ = generate.__module__
-    vars(watched)["_agent_replay_watched"] = True
-    return watched
+    def __init__(self, generate: Callable[..., Any], module: types.ModuleType) -> None:
+        functools.update_wrapper(self, generate)
+        self.__module__ = module.__name__  # Where pickle finds it.
+        self._generate = generate
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return _noted(self._generate(*args, **keywords))
+
+    def __reduce__(self) -> str:
+        return self._generate.__name__
 
 
 def _detour(*args: Any, _watched: Any, **keywords: Any) -> Any:
@@ -70,14 +76,16 @@ def watch(patches: Patches) -> None:
             continue
         # The function's code is swapped, so that `from uuid import uuid4` is watched too.
         original = types.FunctionType(function.__code__, vars(uuid), name, function.__defaults__)
-        patches.set(function, "__kwdefaults__", {"_watched": _watching(original)})
+        original.__kwdefaults__ = function.__kwdefaults__
+        patches.set(function, "__kwdefaults__", {"_watched": _Watched(original, uuid)})
+        patches.set(function, "__dict__", {**vars(function), "__wrapped__": original})
         patches.set(function, "__code__", _detour.__code__)
 
     def watch_native(module: types.ModuleType) -> None:
         for name in _STANDARD:
             generate = vars(module).get(name)
-            if callable(generate) and not hasattr(generate, "_agent_replay_watched"):
-                watched = _watching(generate)
+            if callable(generate) and not isinstance(generate, _Watched):
+                watched = _Watched(generate, module)
                 for holder in filter(None, [module, *map(sys.modules.get, _BORROWERS)]):
                     for alias in [key for key, value in vars(holder).items() if value is generate]:
                         patches.set(holder, alias, watched)

@@ -12,6 +12,7 @@ import inspect
 import os
 import time
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 from .._engine import active
@@ -39,15 +40,13 @@ def patch(module: Any, patches: Patches) -> None:
 def _google_login(default: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(default)
     def found_or_stand_in(*args: Any, **keywords: Any) -> Any:
-        from google.auth.exceptions import DefaultCredentialsError
-
         offline = _is_offline()
         if offline and not has_google_login():
             return _google_stand_in()
         try:
             with contextlib.nullcontext() if offline else active.live():
                 return default(*args, **keywords)
-        except DefaultCredentialsError:
+        except import_module("google.auth.exceptions").DefaultCredentialsError:
             # A login that is broken is worth its own error where it is needed.
             if offline or (LISTED_IN in os.environ and not has_google_login()):
                 return _google_stand_in()
@@ -57,12 +56,11 @@ def _google_login(default: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _google_stand_in() -> tuple[Any, str]:
-    from google.auth.credentials import Credentials
-
     def refresh(credentials: Any, request: Any = None) -> None:
         credentials.token = placeholder("GOOGLE_APPLICATION_CREDENTIALS")
 
-    credentials = type("StandIn", (Credentials,), {"refresh": refresh, "quota_project_id": None})()
+    base = import_module("google.auth.credentials").Credentials
+    credentials = type("StandIn", (base,), {"refresh": refresh, "quota_project_id": None})()
     credentials.refresh()
     project = os.environ.get("GOOGLE_CLOUD_PROJECT") or placeholder("GOOGLE_CLOUD_PROJECT")
     return credentials, project
@@ -70,8 +68,7 @@ def _google_stand_in() -> tuple[Any, str]:
 
 def _azure_login(get: Callable[..., Any], method: str) -> Callable[..., Any]:
     def stand_in() -> Any:
-        from azure.core import credentials
-
+        credentials = import_module("azure.core.credentials")
         kind = credentials.AccessToken if method == "get_token" else credentials.AccessTokenInfo
         return kind(REDACTED, int(time.time()))  # It has ended, so a live call asks again.
 

@@ -6,20 +6,24 @@ Each call is checked, not each channel: a client is often built before its test 
 from __future__ import annotations
 
 import functools
+import inspect
 import os
 import re
+import warnings
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from .._engine import active
 from .._engine.connections import check_connection
+from .._errors import AgentReplayWarning
 from .._hosts import is_loopback, target_of
 from .._patching import Patches
 
 _KINDS = ("UnaryUnary", "UnaryStream", "StreamUnary", "StreamStream")
 _ADDRESS = re.compile(r"(?:(?:dns|ipv[46]|xds):(?://[^/]*/)?)?(?:\[(.+?)\]|([^:,]*))(?::(\d+))?")
 _NO_HOST = ("unix:", "unix-abstract:", "vsock:")
+_UNKNOWN_HOST = "an-unknown-grpc-host"
 _LOCAL_ROUTES = ("token_counter", "tokenizer")
 _LITELLM_HOSTS = {"anthropic": "api.anthropic.com", "mistral": "api.mistral.ai"}
 
@@ -35,9 +39,13 @@ def patch(module: Any, patches: Patches) -> None:
         patches.set(module.Channel, "__init__", _noting_target(module.Channel.__init__))
         for kind in _KINDS:
             _check_calls(getattr(module, f"{kind}MultiCallable"), _async_target, patches)
-    elif hasattr(module, "run"):
+    elif _has_known_routes(module):
         for name in "run", "arun":
             patches.set(module, name, _checked_route(getattr(module, name)))
+    else:
+        # No error: most of litellm is Python, and is recorded whatever its version.
+        message = "This version of litellm has a Rust client whose calls go out live, unnoticed."
+        warnings.warn(message, AgentReplayWarning, stacklevel=1)
 
 
 def grpc_address(target: str) -> tuple[str, int | None] | None:
@@ -71,11 +79,11 @@ def _is_to_be_recorded(host: str, port: int | None) -> bool:
 
 
 def _sync_target(multi_callable: Any) -> str:
-    return str(multi_callable._target.decode())
+    return str(getattr(multi_callable, "_target", b"").decode() or _UNKNOWN_HOST)
 
 
 def _async_target(multi_callable: Any) -> str:
-    return _targets.get(multi_callable._references[0], "an-unknown-grpc-host")
+    return _targets.get(multi_callable._references[0], _UNKNOWN_HOST)
 
 
 def _noting_target(initialise: Callable[..., None]) -> Callable[..., None]:
@@ -85,6 +93,11 @@ def _noting_target(initialise: Callable[..., None]) -> Callable[..., None]:
         _targets[channel] = target
 
     return __init__
+
+
+def _has_known_routes(runtime: Any) -> bool:
+    routes = (getattr(runtime, name, None) for name in ("run", "arun"))
+    return all(run and "native" in inspect.signature(run).parameters for run in routes)
 
 
 def _checked_route(run: Callable[..., Any]) -> Callable[..., Any]:

@@ -86,8 +86,8 @@ def test_use_cassette_in_a_script_lets_no_trace_out_at_exit(suite, provider):
         """,
     )
     env = {"LANGSMITH_TRACING": "true", "LANGSMITH_API_KEY": "dummySmith4Kx7Qm2Vb9"}
-    assert suite.python("script.py", "replay", env=env).lookups == []
-    assert provider.requests == []
+    result = suite.python("script.py", "replay", env=env)
+    assert (result.exit_code, result.lookups, provider.requests) == (0, [], []), result.output
     result = suite.python("script.py", "record", env=env)
     heard = {request.path for request in provider.requests}
     assert heard >= {"/v1/traces/ingest", "/runs/multipart"}, result.output
