@@ -23,6 +23,14 @@ def test_a_refund_goes_to_the_right_order(orders):
     assert refunded(orders) == [42]
 
 
+def test_a_refund_takes_one_tool_and_stays_within_its_token_budget(orders, agent_replay):
+    answer("Please refund order 42.", orders)
+    tools = [(call.name, call.arguments) for call in agent_replay.tool_calls]
+    assert tools == [("refund_order", {"order_id": 42})]
+    assert len(agent_replay.calls) == 2
+    assert 0 < agent_replay.usage.total_tokens < 1_000
+
+
 def test_an_unknown_order_is_not_refunded(orders):
     assert "not exist" in answer("Please refund order 99.", orders)
     assert refunded(orders) == []

@@ -62,7 +62,7 @@ run("killed", "output")
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="each attempt is a fork")
 def test_a_job_killed_fifty_times_ends_the_same_and_repeats_no_answered_call(suite, provider):
-    provider.respond = lambda chat: chat.last_text.splitlines()[0].upper()
+    provider.respond = lambda chat: chat.last_text.upper()
     suite.write("driver.py", DRIVER)
     for name in "batch_job.py", "support_agent.py":
         shutil.copy(EXAMPLES / name, suite.root)
@@ -71,14 +71,14 @@ def test_a_job_killed_fifty_times_ends_the_same_and_repeats_no_answered_call(sui
     assert result.exit_code == 0, result.output
 
     expected = (suite.root / "expected").read_text()
-    assert expected.count("REVIEW:") == 75
+    assert expected.count("REVIEW") == 75
     assert (suite.root / "output").read_text() == expected
 
     first_received = {}
     for line in (suite.root / "received").read_text().splitlines():
         attempt, review = line.split(" ", 1)
-        first_received.setdefault(f"Review: {review}", int(attempt))
+        first_received.setdefault(review, int(attempt))
     assert len(set(first_received.values())) > 10, "the kills should be spread over the job"
     for request in provider.requests[75:]:
-        review = request.json["messages"][0]["content"].splitlines()[0]
+        review = request.json["messages"][-1]["content"]
         assert int(request.headers["openai-project"]) <= first_received[review]
