@@ -37,6 +37,8 @@ class Drift:
         """The lines that were lent out, and then asked for as they stand."""
 
     def __call__(self, request: Request, unmatched: Unmatched) -> Borrowed | None:
+        if request.url.startswith("ws"):
+            return None  # A conversation's messages are filed under its handshake's key.
         matcher, parent = self._session.matcher, unmatched.key.parent
         today = matcher.shape(unmatched.stable)
         self._refuse_if_lent(today, parent)

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import pytest
 
+from .. import _ambient
+from .._cassette.lines import Line
 from .._engine.session import Session
 from .._errors import AgentReplayError
 from .._model import Mode
@@ -20,8 +22,12 @@ if TYPE_CHECKING:
 
 Test = tuple[str, str]
 """A module's path, and a name in it."""
-LineId = tuple[str, str]
-"""The name of a line's key, and the run that wrote it."""
+LineId = tuple[str, str, int]
+
+
+def line_id(line: Line) -> LineId:
+    """A key alone may pass to another line, when one is recorded again or renumbered."""
+    return line.name, line.run, line.seq
 
 
 @dataclass
@@ -42,6 +48,8 @@ class Facts:
     """Also skipped, or passed only when it was run again."""
     owned: set[str] = field(default_factory=set)
     """The cassette of each test that exists, and of each fixture that ran."""
+    by_hand: set[str] = field(default_factory=set)
+    """The real paths of the cassettes that `use_cassette` opened."""
     homeless: set[str] = field(default_factory=set)
     """The modules with a test that missed and has no cassette."""
     uses: list[dict[str, Any]] = field(default_factory=list)
@@ -78,6 +86,8 @@ class Census:
         self._made: set[str] = set()
         run.on_open.append(self._opened)
         run.on_close.append(self._closed)
+        _ambient.on_use_cassette.append(note := self.facts.by_hand.add)
+        run.config.add_cleanup(lambda: _ambient.on_use_cassette.remove(note))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_make_collect_report(
@@ -146,10 +156,10 @@ class Census:
             used.update(matcher.within(line))
         unused = {key: line for key, line in matcher.cassette.answers.items() if line not in used}
         for key, line in unused.items():
-            use.unused.add((line.name, line.run))
+            use.unused.add(line_id(line))
             if key.content_hash in made_by_others and not key.parent:
                 kept = [line, *matcher.within(line)]
-                use.maybe_cached.update((each.name, each.run) for each in kept)
+                use.maybe_cached.update(map(line_id, kept))
         if unused:
             use.totals = msgspec.to_builtins(session.totals())
 

@@ -20,7 +20,7 @@ from .._engine.tape import new_path
 from .._errors import AgentReplayError
 from .._matching.differences import brief
 from .._printable import printable
-from .census import Census, Facts, Use
+from .census import Census, Facts, Use, line_id
 from .drafts import counted, fixture_of
 from .orphans import Survey
 
@@ -99,6 +99,8 @@ class Pruning:
             why = "a .new recording waits beside it"
         elif path.is_symlink() or os.path.realpath(path) in survey.linked:
             why = "a link shares it"
+        elif os.path.realpath(path) in self._facts.by_hand:
+            why = "use_cassette opened it"
         elif not os.access(path, os.W_OK):
             why = "it cannot be written"
         try:
@@ -126,10 +128,13 @@ class Pruning:
                 "made the same, and may have filled a cache. Prune this test alone to be sure"
             )
         unused -= kept
-        dropped = {k: line for k, line in cassette.answers.items() if (k.name, line.run) in unused}
+        dropped = {k: line for k, line in cassette.answers.items() if line_id(line) in unused}
         if not dropped:
             return
-        if len(dropped) == len(cassette.answers) and not cassette.skipped:
+        is_all = len(dropped) == len(cassette.answers)
+        if is_all and uses[0].owner not in {line.owner for line in cassette.finishes}:
+            raise AgentReplayError("its test makes none of its calls, but is not named in it")
+        if is_all and not cassette.skipped:
             self._remove(path, cassette, "none of its calls is made any more")
             return
         is_all_used = all(len(use.unused) == len(dropped) for use in uses)

@@ -64,7 +64,7 @@ class Takeover:
 
         if not self._run.coverage.project.vcr:
             self._notes.add("to keep the vcr markers and filters, set agent_replay_vcr = true")
-        if session.tape.path.exists():
+        if session.tape.cassette.answers:
             self._notes.add("tests that had a cassette already were replayed from it")
             return
         paths = vcr_layouts.sources(request, options, other_recorders(request.config))

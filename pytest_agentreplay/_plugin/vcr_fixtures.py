@@ -8,23 +8,11 @@ from typing import Any
 import pluggy
 import pytest
 
-from .._errors import AgentReplayError
-from .vcr_layouts import usual_name
+from . import vcr_stand_ins
+from .vcr_stand_ins import NoCassette
 
 _OPENS_THE_CASSETTE = {"recording": "vcr", "vcr": "vcr_cassette", "cassetter": "cassette"}
 _MARKERS = "vcr", "default_cassette", "block_network", "allowed_hosts"
-
-
-class NoCassette:
-    """What a test gets that asks for the other recorder's cassette."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        raise AgentReplayError(
-            f"The test uses `{name}` of a vcrpy cassette, but pytest-agent-replay handles this "
-            "test, so there is none. The agent_replay fixture has the test's calls."
-        )
 
 
 def plugins(
@@ -33,7 +21,7 @@ def plugins(
     for plugin in installed:
         yield _overriding(_OPENS_THE_CASSETTE[plugin], is_ours)
     if not installed:
-        yield _StandIns()
+        yield vcr_stand_ins
         for marker in _MARKERS:
             config.addinivalue_line("markers", f"{marker}: as in pytest-recording.")
     if "recording" not in installed:
@@ -49,38 +37,6 @@ def _overriding(name: str, is_ours: Callable[[pytest.Item], bool]) -> object:
             return NoCassette() if is_ours(request.node) else request.getfixturevalue(name)
 
     return Override()
-
-
-class _StandIns:
-    """As wide as the widest of the originals, so that any override can build on them."""
-
-    @pytest.fixture(scope="session")
-    def vcr(self) -> NoCassette:
-        return NoCassette()
-
-    @pytest.fixture(scope="session")
-    def vcr_cassette(self) -> NoCassette:
-        return NoCassette()
-
-    @pytest.fixture(scope="session")
-    def vcr_config(self) -> dict[str, Any]:
-        return {}
-
-    @pytest.fixture(scope="session")
-    def record_mode(self) -> str:
-        return "none"
-
-    @pytest.fixture(scope="module")
-    def vcr_cassette_dir(self, request: pytest.FixtureRequest) -> str:
-        return str(request.path.parent / "cassettes" / request.path.stem)
-
-    @pytest.fixture
-    def default_cassette_name(self, request: pytest.FixtureRequest) -> str:
-        return usual_name(request)
-
-    @pytest.fixture
-    def vcr_cassette_name(self, request: pytest.FixtureRequest) -> str:
-        return usual_name(request)
 
 
 class _RecordingHooks:

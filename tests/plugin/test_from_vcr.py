@@ -63,13 +63,13 @@ def test_a_suite_moves_in_one_run_and_replays_without_its_plugin_and_yaml(chat_s
     assert marks(suite, "test_x/test_drifted") == [False, True]
     assert "marked 1 call as drifted" in result.output
     assert 'messages[0].content "old" → "new"' in result.output
-    gone.run_unplugged(MOVE).assert_outcomes(passed=4, failed=1)
+    gone.run_unplugged(MOVE, "-Werror").assert_outcomes(passed=4, failed=1)
     assert len(gone.cassettes()) == 3
 
     for path in yaml:
         path.unlink()
     suite.write("pytest.ini", "[pytest]\nagent_replay_vcr = true\naddopts = --strict-markers")
-    suite.run_unplugged("-k", "not breaks").assert_outcomes(passed=4)
+    suite.run_unplugged("-k", "not breaks", "-Werror").assert_outcomes(passed=4)
     suite.edit("test_x.py", '"one")', '"changed")')
     suite.run_unplugged("-k", "drifted", plugins=[plugin]).assert_outcomes(failed=1)
 

@@ -239,6 +239,22 @@ def test_files_that_are_not_provably_dead_cassettes_stay(chat_suite):
     assert "test_waiting.jsonl alone: a .new recording waits beside it" in result.output
 
 
+def test_cassettes_that_tests_open_themselves_stay(chat_suite):
+    suite = chat_suite("def test_old(): ask('old')\ndef test_own(): ask('own')")
+    suite.run("--record").assert_outcomes(passed=2)
+    before = files(suite)
+    chat_suite("""
+        from pytest_agentreplay import use_cassette
+
+        def test_own():
+            for name in "old", "own":
+                with use_cassette(f"cassettes/test_x/test_{name}.jsonl", mode="replay"):
+                    ask(name)
+    """)
+    suite.run_unplugged(PRUNE).assert_outcomes(passed=1)
+    assert files(suite) == before
+
+
 def test_a_fixture_is_pruned_only_when_all_of_its_tests_passed(chat_suite):
     suite = chat_suite("""
         import os
