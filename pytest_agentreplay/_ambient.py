@@ -21,3 +21,5 @@ class Folders(NamedTuple):
 folders = Folders()
 project: Callable[[], tuple[Settings, Any]] | None = None
 """Gives the run's settings and hooks, so that `use_cassette` within it has them too."""
+on_use_cassette: list[Callable[[str], None]] = []
+"""Each is told the real path of a cassette that is opened by hand."""

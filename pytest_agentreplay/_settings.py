@@ -148,19 +148,20 @@ _ENTRY_PARSERS: dict[str, Any] = {
 
 def project_settings(start: Path) -> tuple[Path, Settings]:
     """Without pytest: the root folder and settings, from the file that pytest would read."""
-    root, path, section = _project(start)
+    root, path, section = find_project(start)
     ours = {name: value for name, value in section.items() if name.startswith(PREFIX)}
     return root, Settings().updated(ours, path, PREFIX)
 
 
 def cache_folder(start: Path) -> Path:
     """Without pytest: where it would keep its cache."""
-    root, _, section = _project(start)
+    root, _, section = find_project(start)
     usual = os.path.join(os.environ.get("TOX_ENV_DIR", ""), ".pytest_cache")
     return root / os.path.expandvars(os.path.expanduser(section.get("cache_dir", usual)))
 
 
-def _project(start: Path) -> tuple[Path, str, Mapping[str, Any]]:
+def find_project(start: Path) -> tuple[Path, str, Mapping[str, Any]]:
+    """The root folder, the file with pytest's section if there is one, and that section."""
     names = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml")
     root = None
     for folder in (start, *start.parents):

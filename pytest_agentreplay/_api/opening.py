@@ -22,7 +22,7 @@ from .._intercept import intercepting
 from .._intercept.telemetry import flush_exporters
 from .._journal import Journal, derive_run_id, trim
 from .._model import Mode
-from .._settings import _project, cache_folder, project_settings
+from .._settings import cache_folder, find_project, project_settings
 from .._steps.diary import CACHE_FOLDER, MAX_BYTES, Diary
 from .._variables import Placeholders, placeholders
 from .replay import Replay
@@ -87,6 +87,8 @@ class use_cassette:
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[Replay]:
+        for tell in _ambient.on_use_cassette:
+            tell(os.path.realpath(self._path))
         mode = self._settings.mode
         assert mode
         advice = Advice(settings_file=_settings_file(self._root or _ambient.folders.root))
@@ -140,7 +142,7 @@ class use_cassette:
 
 @lru_cache
 def _settings_file(root: str) -> Path:
-    return Path(_project(Path(root))[1] or Path(root, "pyproject.toml"))
+    return Path(find_project(Path(root))[1] or Path(root, "pyproject.toml"))
 
 
 @lru_cache

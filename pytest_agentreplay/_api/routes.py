@@ -15,11 +15,11 @@ from respx.models import SideEffectError
 from .._engine.answer import Answer
 from .._engine.session import Session
 from .._errors import Halt
-from .._intercept.httpx import _ERRORS
+from .._intercept.httpx import ERRORS
 from .._model import Ending, Failure, FailureKind, Request, Response
 
 _KINDS: dict[str, FailureKind] = {
-    **_ERRORS,
+    **ERRORS,
     "TimeoutException": "read_timeout",
     "ProtocolError": "protocol",
     "TransportError": "connect",

@@ -49,8 +49,9 @@ class StoredResponse(Struct, omit_defaults=True):
             response.status,
             headers={name: each if len(each) > 1 else each[0] for name, each in headers.items()},
             reason=response.reason,
-            http_version=response.http_version,
         )
+        if response.http_version != stored.http_version:
+            stored.http_version = response.http_version  # An equal string would be written out.
         text = as_text(response.body)
         if text is None:
             stored.base64 = base64.b64encode(response.body).decode()

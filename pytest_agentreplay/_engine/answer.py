@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,6 +11,11 @@ from .._model import Editor, Ending, Failure, Headers, Response, apply_edits
 from .._redact.secrets import Secrets
 
 _PASSING_TROUBLE = (401, 402, 403, 407, 408, 409, 425, 429)
+# Google and xAI answer a bad key so, Anthropic an empty account, and AWS both that and throttling.
+_TROUBLE_AS_400 = (
+    rb"(?i)api.key|credit balance|Throttl|ThroughputExceeded|RequestLimitExceeded"
+    rb"|UnrecognizedClient|ExpiredToken|InvalidSignature"
+)
 
 
 @dataclass(slots=True)
@@ -23,20 +29,27 @@ class Answer:
 
     @property
     def may_be_retried(self) -> bool:
-        status = self.response.status if self.response else 0
-        return self.error is not None or status in _PASSING_TROUBLE or status >= 500
+        response = self.response
+        if self.error or response is None:
+            return self.error is not None
+        if response.status < 400:
+            return False
+        if response.status == 400 and re.search(_TROUBLE_AS_400, response.body[:1024]):
+            return True
+        asks_for_it = response.header("x-should-retry") == "true"
+        return asks_for_it or response.status in _PASSING_TROUBLE or response.status >= 500
 
     @property
     def is_provisional(self) -> bool:
         """Whether it may tell more about the run that recorded it than about the request."""
         if self.may_be_retried or self.ending is not Ending.COMPLETE or self.response is None:
             return True
-        body = self.response.body
-        if self.response.status == 400:
-            # Google and xAI say so for a bad key, and Anthropic for an empty account.
-            return any(sign in body.lower() for sign in (b"api key", b"api_key", b"credit balance"))
-        from .._wire import sse
+        from .._wire import eventstream, sse
 
+        body = self.response.body
+        if eventstream.is_stream(body):
+            frames = eventstream.decode(body)[0]
+            return bool(frames) and frames[-1].header(":message-type") in ("exception", "error")
         return sse.is_stream(body) and sse.ends_in_error(body)
 
 

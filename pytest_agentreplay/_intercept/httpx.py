@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .._engine.recording import Recording
 
 # The first name of each kind is the one raised for an error that another client recorded.
-_ERRORS: dict[str, FailureKind] = {
+ERRORS: dict[str, FailureKind] = {
     "ConnectTimeout": "connect_timeout",
     "ReadTimeout": "read_timeout",
     "WriteTimeout": "write_timeout",
@@ -129,13 +129,13 @@ class _Client:
         )
 
     def failure_of(self, error: BaseException) -> Failure | None:
-        for name, kind in _ERRORS.items():
+        for name, kind in ERRORS.items():
             if isinstance(error, getattr(self._httpx, name)):
                 return Failure(kind, str(error), name)
         return None
 
     def error_for(self, failure: Failure) -> BaseException:
-        names = [name for name, kind in _ERRORS.items() if kind == failure.kind] or ["ConnectError"]
+        names = [name for name, kind in ERRORS.items() if kind == failure.kind] or ["ConnectError"]
         name = failure.name if failure.name in names else names[0]
         return getattr(self._httpx, name)(failure.message)  # type: ignore[no-any-return]
 

@@ -6,6 +6,7 @@ would not start. Where nobody owns one, it is rewritten to its long form.
 
 from __future__ import annotations
 
+import argparse
 import os
 import re
 from typing import TYPE_CHECKING, Any
@@ -53,7 +54,7 @@ def add(parser: pytest.Parser) -> None:
     )
     group.addoption("--agent-replay-mode", choices=MODES, help="Cover every test, in this mode.")
     group.addoption(
-        "--agent-replay-switch", action="append", choices=MODES[1:4], help="==SUPPRESS=="
+        "--agent-replay-switch", action="append", choices=MODES[1:4], help=argparse.SUPPRESS
     )
     group.addoption(
         "--agent-replay-prune",

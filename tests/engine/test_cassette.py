@@ -274,6 +274,27 @@ def test_an_error_from_a_failed_run_does_not_poison_the_cassette(bench, provider
     assert bench.record(lambda _: bench.ask("a")) == bench.replay(lambda _: bench.ask("a"))
 
 
+@pytest.mark.parametrize(
+    ("reply", "sticks"),
+    [
+        (Raw(400, body="API key not valid"), False),
+        (Raw(400, body={"__type": "ThrottlingException"}), False),
+        (Raw(418, headers={"x-should-retry": "true"}), False),
+        (Raw(body='event: error\ndata: {"type": "error"}\n\n'), False),
+        (Raw(400, body="max_tokens is too large"), True),
+        (Raw(404), True),
+    ],
+)
+def test_only_trouble_that_may_pass_is_tried_again_after_a_failed_run(
+    bench, provider, reply, sticks
+):
+    provider.queue(reply)
+    for _ in range(2):
+        with pytest.raises(ZeroDivisionError):
+            bench.record(lambda _: bench.client.get("http://api.example.test/a") and 1 / 0)
+    assert len(provider.requests) == 2 - sticks
+
+
 def test_an_error_that_the_test_expects_replays(bench, provider):
     def script(_):
         return [bench.client.get("http://api.example.test/a").status_code for _ in range(2)]
