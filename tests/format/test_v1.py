@@ -1,0 +1,145 @@
+"""Format version 1 is frozen: these files must open, and these calls must hit, in every release.
+
+They were recorded from the scripted provider of `tests/support`, by the functions below. Never
+record them again or edit them. A new format version gets a folder of its own.
+"""
+
+import json
+import shutil
+from datetime import datetime, timezone
+from pathlib import Path
+from uuid import uuid4
+
+import httpx2
+import pytest
+from websockets.sync.client import connect
+
+from pytest_agentreplay import Journal, _ambient, recorded, use_cassette
+from pytest_agentreplay._cli import main
+
+SAMPLES = Path(__file__).parent / "v1"
+API = "http://api.example.test"
+SYSTEM = {"role": "system", "content": "You help a shop's customers. " * 20}
+pytestmark = pytest.mark.filterwarnings("error::pytest_agentreplay.AgentReplayWarning")
+
+
+def chat(*messages, **fields):
+    body = {"model": "gpt-4o", "messages": messages, **fields}
+    return httpx2.post(f"{API}/v1/chat/completions", json=body)
+
+
+def ask(text):
+    return chat({"role": "user", "content": text}).json()["choices"][0]["message"]["content"]
+
+
+def conversation(replay):
+    messages = [SYSTEM, {"role": "user", "content": "Où est la commande 17 ?"}]
+    messages += [
+        chat(*messages).json()["choices"][0]["message"],
+        {"role": "user", "content": "And?"},
+    ]
+    chat(*messages, stream=True)
+    ask("Again"), ask("Again")
+    return [call.text for call in replay.calls]
+
+
+def bodies(replay):
+    numbers = b'{"big":18446744073709551617,"small":1e-07,"long":0.10000000000000000001,"one":1.0}'
+    as_json, beta = {"content-type": "application/json"}, {"anthropic-beta": "b,a"}
+    replies = [
+        httpx2.get(f"{API}/a b?z=1&a=x+y&a=2&flag&api_key=hidden", headers=beta),
+        httpx2.post(f"{API}/json", content=numbers, headers=as_json),
+        httpx2.post(f"{API}/repeats", content=b'{"a":1,"a":2}', headers=as_json),
+        httpx2.post(f"{API}/form", data={"b": "2", "a": "é"}),
+        httpx2.post(f"{API}/upload", data={"a": "1"}, files={"file": ("a.bin", b"\0\xff")}),
+        httpx2.put(f"{API}/text", content="A line of text.\n" * 40),
+        httpx2.put(f"{API}/binary", content=b"\0\xff"),
+    ]
+    return [reply.content for reply in replies]
+
+
+def trouble(replay):
+    seen = [httpx2.get(f"{API}/busy").status_code]
+    try:
+        httpx2.get(f"{API}/dropped")
+    except httpx2.TransportError as error:
+        seen.append(type(error).__name__)
+    with httpx2.stream("GET", f"{API}/endless") as reply:
+        return [*seen, next(reply.iter_bytes())]
+
+
+def volatile(replay, user="second-user", port=7002):
+    replay.volatile(user)
+    folders = _ambient.folders
+    prompt = (
+        f"{user} {uuid4()} {folders.root}/a {folders.basetemp}/{folders.tmp_path}/b "
+        f"{folders.basetemp}/data0 localhost:{port}"
+    )
+    return [ask(prompt).endswith(prompt), ask("The password is correct-horse-42.")]
+
+
+@recorded(name="look_up")
+def look_up(order: int) -> tuple[str, bytes, datetime]:
+    if order < 0:
+        raise KeyError(order)
+    return ask(f"Order {order}"), b"\0", datetime(2026, 1, 2, tzinfo=timezone.utc)
+
+
+def steps(replay):
+    with replay.phase("act", cycle=2):
+        found = look_up(17)
+    with pytest.raises(KeyError):
+        look_up(-1)
+    return [found, replay.window("2026-01-01", "2026-01-02", lambda: ask("Sum up"), name="daily")]
+
+
+def websocket(replay, port=1):
+    with connect(f"ws://127.0.0.1:{port}/v1/realtime") as socket:
+        socket.send('{"type":"ping"}')
+        socket.send(b"\0")
+        return [socket.recv(), socket.recv()]
+
+
+EXPECTED = {
+    conversation: [
+        "answer 1 to: Où est la commande 17 ?",
+        "It left the warehouse on Monday. " * 8,
+        "answer 3 to: Again",
+        "answer 4 to: Again",
+    ],
+    bodies: [b"query", b"json", b"repeats", b"form", b"upload", b"text", b"\0\xff"],
+    trouble: [429, "RemoteProtocolError", b"first"],
+    volatile: [True, "answer 2 to: The password is __REDACTED__."],
+    steps: [
+        ("answer 1 to: Order 17", b"\0", datetime(2026, 1, 2, tzinfo=timezone.utc)),
+        "answer 2 to: Sum up",
+    ],
+    websocket: ['{"type":"ping"}', b"\0"],
+}
+
+
+@pytest.mark.parametrize("script", EXPECTED, ids=lambda script: script.__name__)
+def test_a_released_cassette_still_replays(script, tmp_path, network, monkeypatch):
+    network.unplug()
+    monkeypatch.setattr(_ambient, "folders", _ambient.Folders("/ci/shop", "/ci/temp", "test_b1"))
+    path = shutil.copy(SAMPLES / f"{script.__name__}.jsonl", tmp_path)
+    with use_cassette(path, "replay", all_used=True, journal=tmp_path / "journal") as replay:
+        assert script(replay) == EXPECTED[script]
+
+
+def test_the_samples_hold_every_type_of_line_and_their_keys_fit_their_requests(capsys):
+    lines = [
+        json.loads(line)
+        for path in SAMPLES.glob("*.jsonl")
+        for line in path.read_bytes().splitlines()
+    ]
+    assert {line["type"] for line in lines} == {"call", "part", "step", "window", "finished"}
+    assert main(["check", *map(str, SAMPLES.glob("*.jsonl"))]) == 0, capsys.readouterr()
+
+
+def test_a_released_journal_still_reads():
+    events = Journal(SAMPLES / "journal").read_from("steps", 0)
+    assert [event["offset"] for event in events] == list(range(len(events)))
+    assert {event["kind"] for event in events} == {"phase", "recorded"}
+    phases = [(event["step"], event["status"]) for event in events if event["kind"] == "phase"]
+    assert phases == [("act_002", "executing"), ("act_002", "completed")]
