@@ -1,7 +1,7 @@
 """Which conversations are a run's own, and their turns, each written to the journal once.
 
 Runs may share a folder, a home and a start time. What tells them apart is that each has its own
-proxy, and that agents name their conversation in their requests.
+proxy, and that agents name their conversation in the headers of their requests.
 """
 
 from __future__ import annotations
@@ -95,7 +95,7 @@ class Ledger:
             if os.path.realpath(self._waiting[each][0].cwd) == str(self._cwd)
         ]
         for conversation in here:
-            if self._traffic.mentions(conversation):
+            if self._traffic.has_in_a_header(conversation):
                 self.stamp(conversation)
         # Of an agent that names none, only a conversation that has no rival is known to be ours.
         unresolved = self._pending and not self.conversations

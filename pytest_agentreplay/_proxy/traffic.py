@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
 from .._errors import Halt
@@ -19,9 +20,7 @@ class Traffic:
         if self.halts:
             raise self.halts[0].with_traceback(None) from None
 
-    def mentions(self, text: str) -> bool:
-        return any(
-            any(text in value for value in request.headers.values())
-            or text.encode(errors="replace") in request.body
-            for request in self.requests[::-1]
-        )
+    def has_in_a_header(self, word: str) -> bool:
+        """A body would prove nothing, since a tool's output can quote anything."""
+        search = re.compile(rf"(?<![\w-]){re.escape(word)}(?![\w-])").search
+        return any(search(value) for each in self.requests[::-1] for value in each.headers.values())
