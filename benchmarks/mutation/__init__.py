@@ -1,0 +1,1 @@
+"""Mutation testing of matching, the engine and the store."""

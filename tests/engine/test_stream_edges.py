@@ -1,0 +1,401 @@
+"""How an answer ends: whole, cut off, abandoned or still open, live and on replay."""
+
+import asyncio
+import contextlib
+import gzip
+import json
+import threading
+import time
+
+import httpx2
+import pytest
+import zstandard
+
+from pytest_agentreplay import AgentReplayError, CassetteMiss
+from pytest_agentreplay._engine import playback
+from tests.support.provider import DROP, Raw
+
+URL = "http://api.example.test/things"
+SSE, NDJSON = {"content-type": "text/event-stream"}, {"content-type": "application/x-ndjson"}
+SECRET = "q7Zp2mVx9LkT4wRb"
+
+
+def stream(bench, method="POST"):
+    return bench.client.stream(method, URL)
+
+
+def edit_call(bench, **fields):
+    lines = [{**bench.lines()[0], **fields}, *bench.lines()[1:], *bench.lines("finished")]
+    bench.path.write_text("\n".join(map(json.dumps, lines)))
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """Replay's waits, on a clock that moves a second with each."""
+    waits = []
+
+    async def pause(seconds):
+        waits.extend([seconds] if seconds else [])
+
+    monkeypatch.setattr(playback, "_sleep", waits.append)
+    monkeypatch.setattr(playback, "_pause", pause)
+    monkeypatch.setattr(playback, "_clock", lambda: len(waits))
+    return waits
+
+
+@pytest.fixture(params=["sync", "async"])
+def read(request, bench):
+    """Gets the URL, and calls `each(chunk)` until that gives something true."""
+
+    def read(each):
+        with stream(bench, "GET") as reply:
+            any(map(each, reply.iter_raw()))
+
+    async def aread(each):
+        async with httpx2.AsyncClient(verify=False) as client, client.stream("GET", URL) as reply:
+            async for chunk in reply.aiter_raw():
+                if each(chunk):
+                    break
+
+    return read if request.param == "sync" else lambda each: asyncio.run(aread(each))
+
+
+@pytest.mark.parametrize(
+    ("reply", "is_kept"),
+    [
+        (Raw(400, "Bad field"), True),
+        (Raw(400, "Bad API key"), False),
+        (Raw(404, "No page on the API key"), True),
+        (Raw(499), True),
+        (Raw(500), False),
+        (Raw(body=b'data: {"a":1}\n\n', headers=SSE), True),
+        (Raw(body=b'event: error\ndata: {"error":{"code":500}}\n\n', headers=SSE), False),
+        (Raw(body=b'A manual:\n\nevent: error\ndata: {"error":{"code":500}}\n\n'), True),
+        (DROP, False),
+        (Raw(chunks=[b"a", DROP]), False),
+    ],
+)
+def test_a_failed_run_keeps_only_what_tells_of_the_request(bench, provider, reply, is_kept):
+    def script(_):
+        with contextlib.suppress(httpx2.TransportError):
+            bench.client.post(URL)
+
+    provider.queue(reply)
+    with pytest.raises(ZeroDivisionError):
+        bench.record(lambda replay: script(replay) or 1 / 0)
+    (bench.replay if is_kept else bench.misses)(script)
+
+
+def test_a_stream_that_a_failed_run_abandoned_is_recorded_again(bench, provider):
+    provider.queue(Raw(chunks=[b"one", threading.Event()]), Raw(body=b"whole"))
+    with pytest.raises(ZeroDivisionError), bench.open("record"), stream(bench) as reply:
+        next(reply.iter_raw()) and 1 / 0
+    assert bench.record(lambda _: bench.client.post(URL).content) == b"whole"
+
+
+def test_a_binary_answer_loses_its_secret_and_keeps_its_length(bench, provider):
+    provider.queue(Raw(body=b"\xff" + SECRET.encode()))
+    bench.record(lambda replay: [replay.secret(SECRET), bench.client.get(URL)])
+    assert bench.replay(lambda _: bench.client.get(URL).content) == b"\xff" + b"X" * len(SECRET)
+
+
+@pytest.mark.parametrize(
+    ("method", "reply", "length"),
+    [
+        ("GET", Raw(body=SECRET), str(len("__REDACTED__"))),
+        ("GET", Raw(chunks=[SECRET]), None),
+        ("HEAD", Raw(body="12345"), "5"),
+        ("GET", Raw(304, headers={"content-length": 5}), "5"),
+        ("GET", Raw(body="123", headers={"content-length": 5, "connection": "close"}), "5"),
+    ],
+)
+def test_the_length_is_corrected_only_for_a_whole_body(bench, provider, method, reply, length):
+    def script(replay):
+        replay.secret(SECRET)
+        with stream(bench, method) as response, contextlib.suppress(httpx2.TransportError):
+            response.read()
+        return response.headers
+
+    provider.queue(reply)
+    live, replayed = bench.record(script), bench.replay(script)
+    assert replayed.get("content-length") == length
+    assert replayed.get("content-type") == live.get("content-type")
+
+
+@pytest.mark.parametrize(
+    ("method", "reply"),
+    [("HEAD", Raw(body="a", encoding="gzip")), ("GET", Raw(204)), ("GET", Raw(body=b""))],
+)
+def test_an_answer_with_no_body_is_on_disk_with_its_head(bench, provider, method, reply):
+    provider.queue(reply)
+    with bench.open("record"), stream(bench, method) as response:
+        assert response.headers.get("content-encoding") == reply.encoding
+        assert "ending" not in bench.lines()[0]
+    assert len(bench.lines()) == 1
+
+
+@pytest.mark.parametrize("status", [204, 304])
+def test_a_status_that_has_no_body_is_whole_whatever_its_length_says(bench, provider, status):
+    provider.queue(Raw(status, headers={"content-length": 5}))
+    with bench.open("record"), stream(bench):
+        pass
+    assert "ending" not in bench.lines()[0]
+
+
+def test_a_head_is_stored_without_what_is_usual_or_belongs_to_the_connection(bench, provider):
+    headers = {"b": ["2", "1"], "a": "1", "keep-alive": "5", "x-amz-crc32": "1"}
+    provider.queue(Raw(body=b"one", headers=headers, encoding="gzip"))
+    bench.record(lambda _: bench.client.post(URL))
+    (line,) = bench.lines()
+    assert line["response"]["headers"] == {"a": "1", "b": ["2", "1"]}
+    assert "reason" not in line["response"]
+    assert "chunks" not in line
+    assert bench.replay(lambda _: bench.client.post(URL).headers.get_list("b")) == ["2", "1"]
+
+
+def test_an_unusual_reason_and_version_replay(bench, provider, monkeypatch):
+    handler = "tests.support.provider.server._Handler"
+    monkeypatch.setattr(f"{handler}.responses", {200: ("Fine", "")})
+    monkeypatch.setattr(f"{handler}.protocol_version", "HTTP/1.0")
+
+    def script(_):
+        reply = bench.client.get(URL)
+        return reply.reason_phrase, reply.http_version
+
+    assert bench.record(script) == bench.replay(script) == ("Fine", "HTTP/1.0")
+
+
+@pytest.mark.parametrize(
+    ("headers", "chunks"),
+    [
+        (SSE, [b'data: {"a":1}\n\n', b"data: [DONE]\n\n"]),
+        (NDJSON, [b'{"done":false}\n', b'{"done": true}', b"\n"]),
+        (NDJSON, [b'{"a":1}\n{"done":true}\n{"a":2}\n', b'{"done":true}\n']),
+    ],
+)
+def test_a_stream_is_whole_at_its_last_event_and_no_sooner(bench, provider, headers, chunks):
+    provider.queue(Raw(chunks=[*chunks, threading.Event()], headers=headers))
+    with bench.open("record"), stream(bench) as reply:
+        arriving = reply.iter_raw()
+        for _ in chunks:
+            assert not bench.path.exists()
+            next(arriving)
+        assert bench.path.exists()
+    assert [line.get("ending") for line in bench.lines()] == [None]
+
+
+@pytest.mark.parametrize(
+    ("rest", "endings"),
+    [([], [None]), ([DROP], [None]), ([b": more"], [None, None])],
+)
+def test_a_whole_stream_is_written_again_only_if_more_comes(bench, provider, rest, endings):
+    provider.queue(Raw(chunks=[b"data: [DONE]\n\n", *rest], headers=SSE))
+    with bench.open("record"), contextlib.suppress(httpx2.TransportError):
+        bench.client.post(URL)
+    assert [line.get("ending") for line in bench.lines()] == endings
+
+
+def test_a_whole_stream_that_is_left_open_stays_whole(bench, provider):
+    provider.queue(Raw(chunks=[b"data: [DONE]\n\n", threading.Event()], headers=SSE))
+    with contextlib.ExitStack() as later, bench.open("record"):
+        arriving = later.enter_context(stream(bench)).iter_raw()
+        next(arriving)
+    assert [line.get("ending") for line in bench.lines()] == [None]
+
+
+@pytest.mark.parametrize(
+    ("rest", "reads_on", "endings"),
+    [
+        ([], False, ["abandoned"]),
+        ([], True, ["abandoned", None]),
+        ([b"two"], True, ["abandoned", None]),
+        ([DROP], True, ["abandoned", "failed"]),
+    ],
+)
+def test_a_stream_that_outlives_its_test_is_written_again_if_there_is_news(
+    bench, provider, rest, reads_on, endings
+):
+    provider.queue(Raw(chunks=[b"one", *rest]))
+    with contextlib.ExitStack() as later, contextlib.suppress(httpx2.TransportError):
+        with bench.open("record"):
+            arriving = later.enter_context(stream(bench)).iter_raw()
+            next(arriving)
+        if reads_on:
+            list(arriving)
+    assert [line.get("ending") for line in bench.lines()] == endings
+    assert json.loads(bench.text().splitlines()[-1])["type"] == "finished"
+
+
+def test_a_stream_that_is_closed_unread_was_abandoned(bench, provider):
+    provider.queue(Raw(chunks=[b"one"]))
+    with bench.open("record"), stream(bench):
+        pass
+    assert bench.lines()[0]["ending"] == "abandoned"
+
+
+def test_a_stream_that_is_closed_after_a_chunk_was_abandoned(bench, provider, read):
+    provider.queue(Raw(chunks=[b"one", threading.Event()]))
+    bench.record(lambda _: read(bool))
+    assert [(line["ending"], line["chunks"]) for line in bench.lines()] == [("abandoned", [3])]
+
+
+@pytest.mark.parametrize("chunks", [None, [], [b"one"]])
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_call_that_still_waits_when_its_test_ends_is_open(bench, provider, chunks, is_async):
+    gate = threading.Event()
+    provider.queue(gate if chunks is None else Raw(chunks=[*chunks, gate]))
+
+    async def get():
+        async with httpx2.AsyncClient(verify=False) as client:
+            await client.get(URL)
+
+    thread = threading.Thread(
+        target=lambda: asyncio.run(get()) if is_async else bench.client.get(URL)
+    )
+    with bench.open("record") as replay:
+        thread.start()
+        provider.wait_for(1)
+        (recording,) = replay._session.recordings
+        deadline = time.monotonic() + 5
+        while chunks is not None and time.monotonic() < deadline:
+            if recording._head and len(recording._chunks) == len(chunks) and recording.waiting:
+                break
+            time.sleep(0.005)
+    endings = [line["ending"] for line in bench.lines()]
+    gate.set()
+    thread.join()
+    assert endings == ["open"]
+
+
+def test_a_call_that_the_client_refuses_to_send_leaves_no_line(bench):
+    with bench.open("record"), pytest.raises(TypeError):
+        bench.client.get(URL, timeout="soon")
+    assert not bench.path.exists() or not bench.lines()
+
+
+@pytest.mark.parametrize("encoding", ["gzip", "zstd"])
+def test_a_corrupt_or_cut_body_is_written_once_as_a_failure(bench, provider, encoding):
+    body = zstandard.compress(b"one" * 99)[:-2]
+    provider.queue(Raw(chunks=[body], headers={"content-encoding": encoding}))
+    for mode in "record", "replay":
+        with bench.open(mode), pytest.raises(httpx2.DecodingError):
+            bench.client.get(URL)
+    assert [line["ending"] for line in bench.lines()] == ["failed"]
+
+
+def test_the_caller_never_gets_an_empty_chunk(bench, provider, read):
+    data, chunks = gzip.compress(b"one"), []
+    provider.queue(Raw(chunks=[data[:3], data[3:], DROP], headers={"content-encoding": "gzip"}))
+    with bench.open("record"), pytest.raises(httpx2.TransportError):
+        read(chunks.append)
+    assert (chunks, bench.lines()[0]["chunks"]) == ([b"one"], [3])
+
+
+def test_an_answer_past_the_size_limit_is_refused_and_not_written(bench, provider, monkeypatch):
+    monkeypatch.setattr("pytest_agentreplay._engine.recording.MAX_BODY", 2**20)
+    provider.queue(Raw(chunks=[b"a" * 2**20]), Raw(chunks=[b"a" * 2**20, b"a"]))
+    bench.record(lambda _: bench.client.get(URL))
+    with pytest.raises(AgentReplayError, match="limit of 1 MiB"):
+        bench.record(lambda _: bench.client.post(URL))
+    assert len(bench.lines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("method", "headers", "gates"),
+    [("GET", SSE, [[3, 2], [9, 3]]), ("POST", SSE, None), ("GET", NDJSON, None)],
+)
+def test_only_a_subscription_notes_which_calls_came_before_its_events(
+    bench, provider, method, headers, gates
+):
+    provider.routes["/things"] = Raw(
+        chunks=[b"1\n\n", b"2\n\n", b"3\n\n", b"4\n\n"], headers=headers
+    )
+    with bench.open("record"), stream(bench, method) as reply:
+        for chunk in reply.iter_raw():
+            if chunk[:1] in b"13":
+                bench.ask("a")
+    assert bench.lines()[-1].get("gates") == gates
+
+
+@pytest.mark.parametrize(("calls", "waits"), [(0, 7), (1, 0)])
+def test_an_event_waits_for_its_call_but_not_for_ever(bench, provider, read, pauses, calls, waits):
+    provider.queue(Raw(body=b"onetwo"))
+    bench.record(lambda _: [bench.client.get(URL), bench.ask("a")])
+    edit_call(bench, gates=[[3, 2]], seconds=2)
+    seen = []
+
+    def each(chunk):
+        seen.append((chunk, len(pauses)))
+        if chunk == b"one" and calls:
+            bench.ask("a")
+
+    bench.replay(lambda _: read(each))
+    assert seen == [(b"one", 0), (b"two", waits)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "waits", "size"),
+    [
+        ({"ending": "abandoned"}, 0, 3),
+        ({"ending": "cancelled"}, 9, 3),
+        ({"ending": "open", "response": None}, 9, 0),
+    ],
+)
+def test_reading_past_a_recording_is_a_miss_once_the_caller_had_time_to_give_up(
+    bench, provider, read, pauses, fields, waits, size
+):
+    provider.queue(Raw(body=b"one"))
+    bench.record(lambda _: bench.client.get(URL))
+    edit_call(bench, seconds=2, **fields)
+    report = bench.misses(lambda _: read(lambda chunk: None))
+    assert f"{fields['ending']} after {size} bytes" in report
+    assert len(pauses) == waits
+
+
+@pytest.mark.parametrize("closes", ["response", "cassette"])
+def test_closing_ends_the_wait_of_an_open_stream_with_no_miss(bench, provider, pauses, closes):
+    provider.queue(Raw(body=b"one"))
+    bench.record(lambda _: bench.client.post(URL))
+    edit_call(bench, ending="open")
+    with contextlib.ExitStack() as cassette:
+        cassette.enter_context(bench.open("replay"))
+        with stream(bench) as reply:
+            arriving = reply.iter_raw()
+            next(arriving)
+            (reply if closes == "response" else cassette).close()
+            with pytest.raises(httpx2.ReadError):
+                next(arriving)
+    assert pauses == []
+
+
+@pytest.mark.parametrize(
+    ("headers", "fields", "chunks"),
+    [
+        ({"content-type": "Text/Event-Stream ; a=b"}, {}, [b"a\n\n", b"b\nc\n\n"]),
+        (NDJSON, {}, [b"a\n", b"\n", b"b\n", b"c\n", b"\n"]),
+        ({}, {}, [b"a\n\nb\nc\n\n"]),
+        (SSE, {"ending": "abandoned", "chunks": [1, 0, 7, 5]}, [b"a", b"\n\nb\nc\n\n"]),
+    ],
+)
+def test_a_body_replays_in_its_events_or_as_it_came(bench, provider, read, headers, fields, chunks):
+    provider.queue(Raw(body=b"a\n\nb\nc\n\n", headers=headers))
+    bench.record(lambda _: bench.client.get(URL))
+    edit_call(bench, **fields)
+    seen = []
+    with pytest.raises(CassetteMiss) if fields else contextlib.nullcontext():
+        bench.replay(lambda _: read(seen.append))
+    assert seen == chunks
+
+
+def test_a_replayed_call_lets_other_tasks_run(bench):
+    async def main():
+        async with httpx2.AsyncClient(verify=False) as client:
+            other = asyncio.create_task(nothing())
+            await client.get(URL)
+            return other.done()
+
+    async def nothing():
+        pass
+
+    assert bench.record(lambda _: asyncio.run(main()))
+    assert bench.replay(lambda _: asyncio.run(main()))
