@@ -509,7 +509,7 @@ def generate(monkeypatch, new_process):
     """{hex:.8} {hex:.9} {hex:.12} {hex:.31} {hex} {id:.13} {id:.18} {id:.22} {id:.28} {id:.35} {id}
     0{hex:.8} 00{hex} {hex:.8}{hex:.8} {hex}{hex} {id}{id} {hex:.8}- {hex:.8}-end {hex:.8}-e.csv
     {hex:.8}-e5.csv {id:.12} {id:.13}-4a7bit {hex:.8}east {hex:.10}fox {hex}0 {id}0
-    {hex:.8}0 {hex:.12}-{hex} {HEX:.8}z {HEX}""".split(),
+    {hex:.8}0 {hex:.8}-{id} {hex:.12}-{hex} {HEX:.8}z {HEX}""".split(),
 )
 def test_an_id_is_renamed_however_it_is_cut_and_whatever_follows(bench, echo, generate, text):
     def script(digits, user):
@@ -798,3 +798,25 @@ def test_a_port_stays_in_an_answer_when_todays_call_has_none(bench, provider, mo
     monkeypatch.delenv("OPENAI_BASE_URL")
     default = "https://api.openai.com/v1/chat/completions"
     assert bench.replay(lambda _: bench.ask("a", url=default)) == provider.url
+
+
+def test_new_ids_do_not_hide_that_a_renamed_value_came_back(bench):
+    def script(order):
+        return bench.ask(f"open {order}"), bench.ask(f"close ORD-1 {uuid4()}")
+
+    bench.record(lambda _: script("ORD-1"))
+    bench.misses(lambda _: script("ORD-2"), volatile=[r"ORD-\d"])
+
+
+def test_an_id_that_a_later_line_matched_exactly_cannot_stand_for_a_new_one(bench, new_process):
+    then = uuid4()
+    bench.record(lambda _: [bench.ask(f"a {then}"), bench.ask(f"b {then}")])
+    new_process()
+    bench.misses(lambda _: [bench.ask(f"b {then}"), bench.ask(f"a {uuid4()}")])
+
+
+def test_an_id_after_backslashes_is_renamed_with_its_folder(bench, echo, move):
+    move(root=r"C:\shop")
+    bench.record(lambda _: echo(text=rf"C:\shop\out\{uuid4()}.txt"))
+    move(root="/home/ann")
+    bench.replay(lambda _: echo(text=f"/home/ann/out/{uuid4()}.txt"))

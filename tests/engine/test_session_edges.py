@@ -9,10 +9,18 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from pytest_agentreplay import AgentReplayError, CassetteMiss, recorded, use_cassette
+from pytest_agentreplay import (
+    AgentReplayError,
+    CassetteMiss,
+    Request,
+    _ambient,
+    recorded,
+    use_cassette,
+)
 from pytest_agentreplay._cassette.lines import Totals
 from pytest_agentreplay._engine.answer import local_answer
-from pytest_agentreplay._engine.session import Borrowed
+from pytest_agentreplay._engine.session import Borrowed, Session
+from pytest_agentreplay._engine.tape import Tape
 from pytest_agentreplay._variables import PLACEHOLDER
 from tests.support.provider import DROP, Raw, error
 
@@ -355,6 +363,31 @@ def test_a_miss_is_not_followed_by_a_report_of_unused_calls(bench):
     assert len(replay._session.halts) == 1
 
 
+def test_a_window_fixes_no_volatile_value(bench):
+    def script(replay, order):
+        replay.window("2026-01-01", "2026-01-02", int, name="w", signature="ORD-1")
+        return bench.ask(order)
+
+    bench.record(lambda replay: script(replay, "ORD-1"))
+    answer = bench.replay(lambda replay: script(replay, "ORD-2"), volatile=[r"ORD-\d"])
+    assert answer.endswith("ORD-2")
+
+
+def test_mode_off_writes_nothing_for_a_secret_that_shows_late(bench):
+    with bench.open("off") as replay:
+        bench.ask(SECRET)
+        replay.secret(SECRET)
+    assert not bench.path.exists()
+
+
+def test_outside_pytest_the_projects_folder_is_the_root(bench, monkeypatch, tmp_path):
+    (tmp_path / "pyproject.toml").write_text("[tool.pytest.ini_options]")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(_ambient, "project", None)
+    bench.record(lambda _: bench.ask(str(tmp_path)))
+    assert bench.lines()[0]["request"]["json"]["messages"][0]["content"] == "<replay:root>"
+
+
 # The plugin drives the rest. These go through the same seams, without a pytest run each.
 
 
@@ -416,6 +449,7 @@ def test_a_worker_replays_what_another_recorded_while_it_waited(bench, provider,
         assert replay.calls[0].replayed
     assert not new_file(bench).exists()
     assert len(bench.lines()) == 1 + (has_old and mode == "record")
+    assert types(bench.path)[-1] == "finished"
 
 
 def test_catching_up_takes_in_all_that_others_wrote_and_none_of_its_own(bench, provider):
@@ -450,3 +484,25 @@ def test_a_fresh_cassette_can_be_held_back_for_acceptance(bench):
         replay._session.tape.resume()
         replay._session.close(passed=True, accept=False)
     assert types(new_file(bench)) == ["call", "finished"]
+
+
+def test_a_stale_fresh_cassette_is_not_resumed_by_a_run_that_only_records(bench):
+    new_file(bench).write_text("")
+    bench.record(lambda replay: [replay._session.tape.resume(), bench.ask("a")])
+    assert new_file(bench).read_text() == ""
+
+
+def test_a_cassette_that_cannot_be_read_fails_the_check_for_unused_calls(bench):
+    with bench.open("replay") as replay:
+        opened = replay._session
+    bench.path.mkdir()
+    session = Session(Tape(bench.path), opened.mode, opened.settings, opened.hooks)
+    session.check_all_used()
+    assert "it is a folder" in str(session.halts[0])
+
+
+def test_a_call_from_the_proxy_is_counted_within_the_parent_that_it_names(bench):
+    request = Request("GET", URL, {})
+    bench.record(lambda _: bench.client.get(URL))
+    bench.replay(lambda replay: replay._session.send(request, parent=""))
+    bench.misses(lambda replay: replay._session.send(request, parent="other.0"))

@@ -90,6 +90,7 @@ def test_a_long_value_becomes_a_part_and_comes_back_whole(bench, body, forms):
     bench.record(lambda _: post(bench, body))
     stored = bench.lines()[0]["request"].get("parts", {})
     assert {field: form for field, (form, _) in stored.items()} == forms
+    assert all(len(name) == 16 for _, name in stored.values())
     assert bodies(bench) == [body]
 
 
@@ -208,7 +209,7 @@ def test_utf16_is_told_from_damage(bench, saved):
         (b'{"v":1,"type":"call","key":1}', "malformed", False),
         (b'{"type":"call"}', "malformed", False),
         (b'"v"', "malformed", False),
-        (b'{"v":1,"type":"\xff"}', "skipped", False),
+        (b'{"v":1,"type":"\xff"}', "not UTF-8", False),
         (b'{"v":1,"request":' + b"[" * 100_000, "nested", False),
         (b'{"v":1,"type":"finished",%b}' % KEY.encode(), "misplaced key", False),
         (b'{"v":1,"type":"call",%b}' % KEY.encode(), "no response", False),
@@ -365,3 +366,23 @@ def test_calls_inside_a_function_follow_it_to_its_new_key(bench):
         replay.secret(SECRET)
         tool(SECRET)
         assert len(replay.calls) == 1
+    (step,), (call,) = bench.lines("step"), bench.lines()
+    assert call["key"]["parent"] == step["key"]["content_hash"][:16] + ".0"
+    assert step["volatile"]["secrets"]
+
+
+def test_dropping_a_call_leaves_nothing_of_it_and_no_other_line_worse(bench):
+    answers = bench.record(lambda _: post(bench, [A, B], [A], [A]))
+    dropped, first, second = bench.lines()
+    lines = [*bench.lines("part"), *bench.lines("finished"), dropped, second, {**first, "seq": 9}]
+    save(bench, [*lines, "?"])
+    prune(bench, 0, totals=Totals(calls=2))
+    assert bench.replay(lambda _: post(bench, [A], [A])) == answers[1:]
+    assert load(bench.path).finishes[0].totals == Totals(calls=2)
+    assert B not in bench.path.read_text()
+
+
+def test_an_empty_file_is_told_from_none(bench):
+    assert not load(bench.path).exists
+    bench.path.touch()
+    assert load(bench.path).exists

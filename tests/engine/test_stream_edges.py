@@ -4,15 +4,18 @@ import asyncio
 import contextlib
 import gzip
 import json
+import struct
 import threading
 import time
+import zlib
 
 import httpx2
 import pytest
 import zstandard
 
-from pytest_agentreplay import AgentReplayError, CassetteMiss
+from pytest_agentreplay import AgentReplayError, CassetteMiss, Request
 from pytest_agentreplay._engine import playback
+from pytest_agentreplay._model import Ending, Failure
 from tests.support.provider import DROP, Raw
 
 URL = "http://api.example.test/things"
@@ -22,6 +25,17 @@ SECRET = "q7Zp2mVx9LkT4wRb"
 
 def stream(bench, method="POST"):
     return bench.client.stream(method, URL)
+
+
+def frames(*kinds, payload=b"{}"):
+    """An AWS event stream."""
+    body = b""
+    for kind in kinds:
+        head = b"\x0d:message-type\x07" + struct.pack(">H", len(kind)) + kind.encode()
+        frame = struct.pack(">II", 16 + len(head) + len(payload), len(head))
+        frame += struct.pack(">I", zlib.crc32(frame)) + head + payload
+        body += frame + struct.pack(">I", zlib.crc32(frame))
+    return body
 
 
 def edit_call(bench, **fields):
@@ -66,6 +80,13 @@ def read(request, bench):
         (Raw(400, "Bad field"), True),
         (Raw(400, "Bad API key"), False),
         (Raw(404, "No page on the API key"), True),
+        (Raw(400, " " * 1017 + "API key"), False),
+        (Raw(400, " " * 1018 + "API key"), True),
+        (Raw(400, headers={"x-should-retry": "true"}), False),
+        (Raw(200, headers={"x-should-retry": "true"}), True),
+        (Raw(body=frames("event", "event", "exception")), False),
+        (Raw(body=frames("exception", "event")), True),
+        (Raw(body=frames("event")[:-1]), True),
         (Raw(499), True),
         (Raw(500), False),
         (Raw(body=b'data: {"a":1}\n\n', headers=SSE), True),
@@ -148,7 +169,7 @@ def test_a_head_is_stored_without_what_is_usual_or_belongs_to_the_connection(ben
     bench.record(lambda _: bench.client.post(URL))
     (line,) = bench.lines()
     assert line["response"]["headers"] == {"a": "1", "b": ["2", "1"]}
-    assert "reason" not in line["response"]
+    assert sorted(line["response"]) == ["headers", "status", "text"]
     assert "chunks" not in line
     assert bench.replay(lambda _: bench.client.post(URL).headers.get_list("b")) == ["2", "1"]
 
@@ -188,8 +209,11 @@ def test_a_stream_is_whole_at_its_last_event_and_no_sooner(bench, provider, head
     ("rest", "endings"),
     [([], [None]), ([DROP], [None]), ([b": more"], [None, None])],
 )
-def test_a_whole_stream_is_written_again_only_if_more_comes(bench, provider, rest, endings):
-    provider.queue(Raw(chunks=[b"data: [DONE]\n\n", *rest], headers=SSE))
+@pytest.mark.parametrize("encoding", [None, "gzip"])
+def test_a_whole_stream_is_written_again_only_if_more_comes(
+    bench, provider, rest, endings, encoding
+):
+    provider.queue(Raw(chunks=[b"data: [DONE]\n\n", *rest], headers=SSE, encoding=encoding))
     with bench.open("record"), contextlib.suppress(httpx2.TransportError):
         bench.client.post(URL)
     assert [line.get("ending") for line in bench.lines()] == endings
@@ -399,3 +423,126 @@ def test_a_replayed_call_lets_other_tasks_run(bench):
 
     assert bench.record(lambda _: asyncio.run(main()))
     assert bench.replay(lambda _: asyncio.run(main()))
+
+
+def test_a_body_of_a_known_length_is_on_disk_with_its_last_byte(bench, provider):
+    provider.queue(Raw(body=b"one"))
+    with bench.open("record"), stream(bench) as reply:
+        arriving = reply.iter_raw()
+        next(arriving)
+        assert len(bench.lines()) == 1
+
+
+def test_a_stream_that_is_read_to_its_end_is_whole_and_says_how_long_it_took(
+    bench, provider, read, monkeypatch
+):
+    clock = iter([1.0, 1.23456])
+    monkeypatch.setattr("pytest_agentreplay._engine.recording._clock", clock.__next__)
+    provider.queue(Raw(chunks=[b"one"]))
+    with bench.open("record") as replay:
+        read(lambda chunk: None)
+        assert not replay._session.recordings
+    assert [(line.get("ending"), line["seconds"]) for line in bench.lines()] == [(None, 0.235)]
+
+
+def test_an_object_from_s3_keeps_the_encoding_that_it_was_stored_with(bench, provider):
+    provider.queue(Raw(body=b"one", encoding="gzip", headers={"x-amz-request-id": "1"}))
+    bench.record(lambda _: bench.client.get(URL))
+    assert bench.replay(lambda _: bench.client.get(URL)).headers["content-encoding"] == "gzip"
+
+
+@pytest.mark.parametrize("fields", [{}, {"ending": "complete"}])
+def test_a_transport_error_replays_for_a_request_that_was_renamed(bench, provider, fields):
+    provider.queue(DROP)
+    for mode, port in ("record", 51), ("replay", 71):
+        with bench.open(mode), pytest.raises(httpx2.TransportError):
+            bench.ask(f"localhost:{port}")
+        edit_call(bench, **fields)
+
+
+def test_an_sdk_may_skip_its_sleep_only_right_after_a_replayed_error(bench, provider):
+    def script(count):
+        for _ in range(count):
+            with contextlib.suppress(httpx2.TransportError):
+                bench.client.get(URL)
+            yield playback.retry_is_next.get()
+
+    provider.queue(Raw(429), Raw(), Raw(chunks=[b"one", DROP]), Raw(), DROP)
+    assert bench.record(lambda _: list(script(5))) == [False] * 5
+    assert bench.record(lambda _: list(script(6))) == [True, False, True, False, True, False]
+
+
+def test_a_call_that_got_no_head_is_no_error_to_retry(bench, provider, pauses):
+    bench.record(lambda _: bench.client.get(URL))
+    edit_call(bench, ending="cancelled", response=None)
+    bench.misses(lambda _: bench.client.get(URL))
+    assert not playback.retry_is_next.get()
+
+
+# As an adapter drives a recording, for orders of events that only threads bring about.
+
+READ_ERROR = Failure("read", "reset")
+
+
+@pytest.fixture
+def recording(bench):
+    with bench.open("record") as replay:
+        yield replay._session.send(Request("GET", URL, {}))
+
+
+def endings(bench):
+    return [line.get("ending") for line in bench.lines()] if bench.path.exists() else []
+
+
+def test_closing_under_a_reader_is_a_cancellation_and_its_error_changes_nothing(bench, recording):
+    recording.stop()
+    recording.stop(Ending.FAILED, READ_ERROR)
+    assert endings(bench) == ["cancelled"]
+
+
+def test_what_came_after_the_test_ended_is_kept_when_the_stream_is_closed(bench, recording):
+    assert recording.start(200, []).http_version == "HTTP/1.1"
+    recording.save_as_it_stands()
+    recording.feed(b"one")
+    recording.stop()
+    assert [line["response"]["text"] for line in bench.lines()] == ["", "one"]
+
+
+@pytest.mark.parametrize(
+    ("error", "has_head", "expected"),
+    [
+        (ValueError, False, []),
+        (ValueError, True, ["abandoned"]),
+        (SystemExit, False, ["cancelled"]),
+    ],
+)
+def test_only_a_call_that_was_never_sent_leaves_no_line(
+    bench, recording, error, has_head, expected
+):
+    if has_head:
+        recording.start(200, [])
+    with pytest.raises(error), recording.sending(lambda _: None, OSError):
+        raise error
+    assert (endings(bench), recording._session.recordings) == (expected, set())
+    recording.stop()
+    assert endings(bench) == expected
+
+
+def test_a_transport_error_is_raised_live_as_replay_will_raise_it(bench, recording):
+    with pytest.raises(LookupError), recording.sending(lambda _: READ_ERROR, LookupError):
+        raise ConnectionResetError
+    assert endings(bench) == ["failed"]
+
+
+@pytest.mark.parametrize(
+    ("size", "fields", "count"),
+    [(2**15, {}, 2), (2**15 + 1, {}, 1), (2**15 + 1, {"gates": [[0, 0]]}, 2)],
+)
+def test_a_long_stream_replays_in_one_piece(bench, provider, size, fields, count):
+    provider.queue(
+        Raw(body=b"a" * (size - 2) + b"\n\n" + b"b" * (2**15 - 2) + b"\n\n", headers=SSE)
+    )
+    bench.record(lambda _: bench.client.post(URL))
+    edit_call(bench, **fields)
+    with bench.open("replay"), stream(bench) as reply:
+        assert len(list(reply.iter_raw())) == count
