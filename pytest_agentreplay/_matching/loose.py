@@ -133,9 +133,10 @@ class LooseMatcher:
         assert line.volatile
         filled = holes.fill(recorded.content, _SECRET_HOLE, today.content) or ()
         values = [value for _, value in filled if value != REDACTED]
-        if any(fingerprint(value) not in line.volatile.secrets for value in values):
-            return False
         secrets, version = self._stabiliser.secrets, self._stabiliser.secrets.version
+        known = line.volatile.secrets
+        if not all(fingerprint(value) in known or secrets.is_a_dummy(value) for value in values):
+            return False
         for value in values:
             secrets.declare(value)
         return secrets.version != version

@@ -9,10 +9,10 @@ from .. import _generated
 from .._ambient import Folders
 from .._model import Content, apply_edits
 from .._redact import REDACTED
-from .._redact.names import CREDENTIAL_FIELDS, could_be_secret
+from .._redact.names import could_be_secret, is_credential_field
 from .._redact.secrets import Secrets, fingerprint
 from .ids import mentions
-from .places import Places
+from .places import Places, fixed_places
 from .walk import Walker
 
 
@@ -40,9 +40,7 @@ class Stabiliser:
 
     def stable(self, content: Content) -> Stable:
         while True:
-            if self._state != self.state:
-                self._state, self._walker = self.state, Walker(self._change, self._field)
-            result, found = self._walker.content(content)
+            result, found = self._current_walker().content(content)
             if self._state == self.state:  # Or else the walk itself learnt a secret.
                 each = dict.fromkeys(found)
                 secrets = [value for is_secret, value in each if is_secret]
@@ -51,7 +49,15 @@ class Stabiliser:
                 )
 
     def text(self, text: str) -> str:
-        return self._change(text, [])
+        return self._current_walker().text(text, [])
+
+    def fixed_places(self) -> dict[str, list[str]]:
+        return fixed_places(self._folders()) if self._folders else {}
+
+    def _current_walker(self) -> Walker[tuple[bool, str]]:
+        if self._state != (state := self.state):
+            self._state, self._walker = state, Walker(self._change, self._field)
+        return self._walker
 
     def _change(self, text: str, found: list[tuple[bool, str]]) -> str:
         if edits := self.secrets.edits(text):
@@ -63,12 +69,15 @@ class Stabiliser:
         found += [(False, each.digits) for each in mentions(text, _generated.generations)]
         return text
 
-    def _field(self, key: str, text: str) -> str:
-        if key in CREDENTIAL_FIELDS and text:
-            self.secrets.learn(text)
+    def _field(self, key: str, value: str | int) -> str | int:
+        if isinstance(value, int):
+            return REDACTED if value > 999 and self.secrets.is_secret_number(value) else value
+        if value and is_credential_field(key):
+            self.secrets.learn(value)
             return REDACTED
-        if key in ("authorization", "Authorization"):
-            self.secrets.learn_headers([("authorization", text)])
-        elif key == "password" and could_be_secret(text):
-            self.secrets.declare(text)
-        return text
+        name = key.lower()
+        if name == "password" and could_be_secret(value):
+            self.secrets.declare(value)
+        elif "-" in name or name in ("authorization", "cookie"):
+            self.secrets.learn_headers([(name, value)])  # Headers for a tool or an MCP server.
+        return value

@@ -18,13 +18,13 @@ class Walker(Generic[Found]):
     """`change(text, found)` gives the new text, and adds to `found` what it took out.
 
     What is found comes in an order that does not depend on the order of an object's keys.
-    `field(key, text)` may replace a string by the name that it stands under.
+    `field(key, text)` may replace a string or an integer by the name that it stands under.
     """
 
     def __init__(
         self,
         change: Callable[[str, list[Found]], str],
-        field: Callable[[str, str], str] | None = None,
+        field: Callable[[str, Any], Any] | None = None,
     ) -> None:
         self._change = change
         self._field = field
@@ -33,7 +33,7 @@ class Walker(Generic[Found]):
 
     def content(self, content: Content) -> tuple[Content, list[Found]]:
         found: list[Found] = []
-        url = self._text(content.url, found)
+        url = self.text(content.url, found)
         query, headers = (
             self._value(content.query, found, 2),
             self._value(content.headers, found, 2),
@@ -41,7 +41,7 @@ class Walker(Generic[Found]):
         body = self._value(content.body, found, 0)
         return Content(content.method, url, query, headers, content.kind, body), found
 
-    def _text(self, text: str, found: list[Found]) -> str:
+    def text(self, text: str, found: list[Found]) -> str:
         known = self._known.get(text)
         if known is None:
             own: list[Found] = []
@@ -50,7 +50,7 @@ class Walker(Generic[Found]):
         return known[0]
 
     def _history(self, items: list[Any], found: list[Found], depth: int) -> list[Any]:
-        """Most often a list is an earlier one with a few more items, so only those are looked at."""
+        """Most often a list is an earlier one and a few more items. Only those are looked at."""
         first = encode(items[0])
         text, results, own = self._lists.get(first, (b"", [], []))
         whole = encode(items)
@@ -77,7 +77,7 @@ class Walker(Generic[Found]):
 
     def _value(self, value: Any, found: list[Found], depth: int) -> Any:
         if isinstance(value, str):
-            return self._text(value, found)
+            return self.text(value, found)
         if not isinstance(value, list | dict) or not value:
             return value
         if depth >= MAX_NESTING:
@@ -90,10 +90,10 @@ class Walker(Generic[Found]):
         found_by_key = []
         for key, item in value.items():
             own: list[Found] = []
-            new_key = self._text(key, own)
+            new_key = self.text(key, own)
             if new_key in result:
                 new_key += f"<replay:key-{len(result)}>"  # Two keys must not become one.
-            if self._field and isinstance(item, str):
+            if self._field and isinstance(item, str | int):
                 item = self._field(key, item)
             result[new_key] = self._value(item, own, depth + 1)
             if own:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import hashlib
+import html
 import json
 import os
 import re
@@ -15,18 +16,22 @@ from urllib.parse import quote, quote_plus, unquote
 from .._model import Edit, Response, apply_edits, without_overlaps
 from .._variables import PLACEHOLDER
 from . import REDACTED
-from .names import could_be_secret, is_secret_header, is_secret_variable, looks_random
+from .names import (
+    could_be_secret,
+    is_named_as_secret,
+    is_secret_header,
+    is_secret_variable,
+    is_varied,
+    looks_like_a_key,
+)
+from .shapes import credential_fields
 
 Finder = Callable[..., Iterable[Iterable[str]]]
 """The `pytest_agent_replay_redact` hook."""
 
-_TOKEN_NAMES = (
-    "access_token|refresh_token|id_token|client_secret|api_key|accessToken|refreshToken"
-    "|[Ss]ecretAccessKey|[Ss]essionToken"
-)
-_TOKEN_FIELD = rf'"(?:{_TOKEN_NAMES})"\s*:\s*("(?:[^"\\]|\\.)+")|<(?:{_TOKEN_NAMES})>([^<]+)<'
+_XML_TOKEN = r"<(?:SecretAccessKey|SessionToken)>([^<]+)<"
 _ACCOUNT_FIELD = r'"user_id"\s*:\s*"((?:user|org)_[A-Za-z0-9]{20,})"'
-_TOKEN_HINTS = (b"_token", b"Token", b"ecret", b"api_key", b"user_id")
+_TOKEN_HINTS = (b"_token", b"Token", b"ecret", b"api_key", b"Key", b"_key", b"user_id")
 _SHORTEST = 4
 
 
@@ -57,6 +62,13 @@ class Secrets:
         self._clean = set()
         self.version += 1
 
+    def take_from(self, other: Secrets) -> None:
+        """Know what `other` knows, such as a token that a fixture fetched."""
+        for value in list(other._values):
+            self.declare(value)
+        for pattern in set(other._patterns).difference(self._patterns):
+            self.declare(pattern)
+
     def learn(self, value: str) -> None:
         """Take `value` for a secret, unless it is an ordinary word."""
         if could_be_secret(value):
@@ -74,6 +86,10 @@ class Secrets:
         for name in self._variables:
             self.declare(os.environ.get(name, "").strip())
 
+    def is_a_dummy(self, value: str) -> bool:
+        """Whether a variable has it where a secret would be, however plain it is."""
+        return any(each == value and is_named_as_secret(name) for name, each in os.environ.items())
+
     def learn_headers(self, headers: Iterable[tuple[str, str]]) -> None:
         for name, value in headers:
             if is_secret_header(name) and value not in self._headers_seen:
@@ -86,20 +102,23 @@ class Secrets:
         if not any(hint in response.body for hint in _TOKEN_HINTS):
             return
         text = response.body.decode(errors="replace")
-        for quoted, bare in re.findall(_TOKEN_FIELD, text):
-            with contextlib.suppress(ValueError):
-                self.learn(bare or json.loads(quoted))
-        for account in re.findall(_ACCOUNT_FIELD, text):
-            self.learn(account)
+        for pattern in _XML_TOKEN, _ACCOUNT_FIELD:
+            for value in re.findall(pattern, text):
+                self.learn(value)
+        for value in credential_fields(text):
+            self.learn(value)
         for token in re.findall(r"(?:^|&)(?:access|refresh|id)_token=([^&\s]+)", text):
             self.learn(unquote(token))
 
     def edits(self, text: str) -> list[Edit]:
         if len(text) < _SHORTEST or text in self._clean:
             return []
-        found = {spelling for spelling in self._spellings if spelling in text}
+        found: set[str] = set()
         for pieces in self._find(text=text):
             found.update([pieces] if isinstance(pieces, str) else pieces)
+        for secret in found:
+            self.learn(secret)  # It may come again without what gave it away here.
+        found.update([spelling for spelling in self._spellings if spelling in text])
         spans = [match.span() for pattern in self._patterns for match in pattern.finditer(text)]
         for secret in filter(None, found):
             start = text.find(secret)
@@ -111,6 +130,9 @@ class Secrets:
         if len(text) < 100 and len(self._clean) < 4096:
             self._clean.add(text)
         return []
+
+    def is_secret_number(self, number: int) -> bool:
+        return str(number) in self._values
 
     def redact(self, text: str) -> str:
         return apply_edits(text, self.edits(text))
@@ -150,13 +172,12 @@ def _spellings(secret: str) -> tuple[str, ...]:
         return (secret,)  # It need only match as the key that it stands for did.
     data = secret.encode(errors="replace")
     escaped = json.dumps(secret)[1:-1]
-    forms = {secret, escaped, escaped.replace("/", "\\/"), quote(data, safe=""), quote_plus(data)}
-    if len(data) >= 12:
-        # In base64 a secret has three forms, by where it starts in a group of three bytes.
-        forms.add(base64.b64encode(data).decode())
-        for skipped in range(3):
-            whole_groups = data[skipped:][: (len(data) - skipped) // 3 * 3]
-            forms.add(base64.b64encode(whole_groups).decode())
+    forms = {secret, escaped, escaped.replace("/", "\\/"), html.escape(secret), quote_plus(data)}
+    forms.update(quote(data, safe) for safe in ("", "/", "/!$&'()*+,;=:@"))
+    # In base64 a secret has three forms, by where it starts in a group of three bytes.
+    whole_groups = [data[skipped:][: (len(data) - skipped) // 3 * 3] for skipped in range(3)]
+    for encode in (base64.b64encode, base64.urlsafe_b64encode) if len(data) >= 12 else ():
+        forms.update(encode(piece).decode() for piece in (data, *whole_groups))
     return tuple(forms)
 
 
@@ -172,12 +193,14 @@ def _secrets_in_header(name: str, value: str) -> list[str]:
     if name.endswith("cookie"):
         cookies = value.split(";")[:1] if name == "set-cookie" else value.split(";")
         values = (cookie.partition("=")[2].strip(' "') for cookie in cookies)
-        return list(filter(looks_random, values))
+        return list(filter(is_varied, values))
     scheme, _, credentials = value.partition(" ")
     if scheme.startswith("AWS4-"):
         return re.findall(r"Credential=([^/]+)", credentials)
     if scheme.lower() == "basic":
         with contextlib.suppress(ValueError):
             user, _, password = base64.b64decode(credentials).decode().partition(":")
-            return [credentials, password or user]
+            return [credentials, password, user if looks_like_a_key(user) or not password else ""]
+    if re.fullmatch(r"(?!.*(?:api|access|subscription|auth|secret)).*[-_]key", name):
+        return [value] if looks_like_a_key(value) else []  # Such as x-routing-key.
     return [credentials.strip() or value]

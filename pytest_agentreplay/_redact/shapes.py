@@ -7,7 +7,13 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from . import REDACTED
-from .names import is_credential_parameter, looks_random
+from .names import (
+    could_be_secret,
+    is_an_example,
+    is_credential_field,
+    is_credential_parameter,
+    is_varied,
+)
 
 # A key may follow an escape, as in JSON within JSON. It may not follow a character of base64,
 # since a large image holds every short prefix by chance.
@@ -53,13 +59,15 @@ _IN_CONTEXT = {
     "PRIVATE KEY-----": r"PRIVATE KEY-----(?:\s|\\[nr]){0,4}([\w+/=\s\\]{40,})-----END",
 }
 _PARAMETER = r"(?:[?&]|&amp;|\\u0026)([\w-]{3,24})=([\w%.~+/=-]{8,})"
+_FIELD = r'"([\w-]{6,24})\\*"\s*:\s*\\*"((?:[^"\\\s]|\\/){8,})\\*"'
+_FIELD_HINTS = ("oken", "ecret", "_key", "-key", "Key", "KEY", "apikey", "assertion")
 _SHORTEST = 16
 
 
 def pytest_agent_replay_redact(text: str) -> list[str]:
     if len(text) < _SHORTEST:
         return []
-    found = [key for piece in _KEYS if piece in text for key in _keys(text, piece)]
+    found = credential_fields(text)
     for piece, shape in _IN_CONTEXT.items():
         if piece in text:
             found += _compiled(shape).findall(text)
@@ -68,10 +76,21 @@ def pytest_agent_replay_redact(text: str) -> list[str]:
             value
             for name, value in _compiled(_PARAMETER).findall(text)
             if is_credential_parameter(name, value, to_model=False)
-            and looks_random(value)
+            and is_varied(value)
             and not name.lower().endswith(("-date", "-algorithm", "-signedheaders"))
         ]
+    found = [secret for secret in found if not (len(secret) < 99 and is_an_example(secret))]
+    found += [key for piece in _KEYS if piece in text for key in _keys(text, piece)]
     return [secret for secret in found if REDACTED not in secret]
+
+
+def credential_fields(text: str) -> list[str]:
+    """The values of fields such as `access_token` in JSON, however deep it is in other JSON."""
+    if '"' not in text or not any(hint in text for hint in _FIELD_HINTS):
+        return []
+    fields = _compiled(_FIELD).findall(text)
+    values = (value.replace("\\/", "/") for name, value in fields if is_credential_field(name))
+    return [value for value in values if could_be_secret(value) and not is_an_example(value)]
 
 
 def _keys(text: str, piece: str) -> Iterator[str]:

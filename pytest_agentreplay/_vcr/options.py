@@ -13,7 +13,7 @@ from .._jsonpath import JsonPath, Wildcard, parse_path
 from .._matching.content import Parsed, content_hash, parse_request
 from .._model import Request
 from .._redact import REDACTED
-from .._redact.names import could_be_secret, looks_random
+from .._redact.names import could_be_secret, is_varied
 from .._settings import Settings
 
 STANDARD_MATCHERS = frozenset(
@@ -110,7 +110,7 @@ class Options:
 
         headers = [name.lower() for name in self.filtered("filter_headers")]
         words = (word for name in headers for word in request.headers.get(name, "").split())
-        secrets += [word for word in words if looks_random(word) and re.fullmatch(r"[\w-]+", word)]
+        secrets += [word for word in words if is_varied(word) and re.fullmatch(r"[\w-]+", word)]
         content.query = blanked(content.query, self.filtered("filter_query_parameters"))
         fields = self.filtered("filter_post_data_parameters")
         content.body = blanked(content.body, fields, self._is_nested)

@@ -1,6 +1,7 @@
 """No secret is written, and none changes what matches."""
 
 import base64
+import html
 import json
 import re
 from urllib.parse import quote
@@ -192,3 +193,92 @@ def test_base64_data_is_not_taken_for_a_key_that_it_holds_by_chance(bench, alpha
     bench.record(lambda _: bench.ask(image))
     assert bench.replay(lambda _: bench.ask(image)).endswith(image)
     bench.misses(lambda _: bench.ask(image + "AAAA"))
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("customer_1001_profile", "customer_2002_profile"),
+        ("customerProfileAlice", "customerProfileBobby"),
+        ("invoices/2025/alice.pdf", "invoices/2025/bob.pdf"),
+    ],
+)
+def test_an_id_is_not_taken_for_a_credential(bench, one, other):
+    scripts = [
+        lambda value: bench.client.get(URL, params={"key": value}).text,
+        lambda value: bench.ask(f"Fetch {URL}?key={value}"),
+        lambda value: bench.ask(f"Refund {value}", headers={"x-routing-key": value}),
+    ]
+    bench.record(lambda _: [script(one) for script in scripts])
+    assert "REDACTED" not in bench.text()
+    for script in scripts:
+        bench.misses(lambda _, script=script: script(other))
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"note": f"postgres://app:{SECRET}@db/app"},
+        {"note": f"Send Bearer {SECRET}"},
+        {"note": json.dumps({"access_token": SECRET})},
+        {"note": json.dumps(json.dumps({"clientSecret": SECRET}))},
+        {"mcp": {"headers": {"X-API-Key": SECRET}}},
+        {"mcp": {"headers": {"X-Acme-Token": SECRET}}},
+        {"mcp": {"headers": {"Cookie": f"session={SECRET}"}}},
+        {
+            "headers": {
+                "authorization": "Basic " + base64.b64encode(f"{SECRET}:X".encode()).decode()
+            }
+        },
+    ],
+)
+def test_a_secret_that_one_field_gives_away_is_not_written_in_another(bench, fields):
+    bench.record(lambda _: bench.ask(f"Is {SECRET} right?", **fields))
+    assert_not_written(bench)
+    assert bench.replay(lambda _: bench.ask(f"Is {SECRET} right?", **fields))
+
+
+@pytest.mark.parametrize(
+    "name", ["apiKey", "clientSecret", "aws_secret_access_key", "SessionToken"]
+)
+def test_a_credential_field_of_a_response_is_not_written_in_any_spelling(bench, provider, name):
+    provider.queue(Raw(body={"result": {name: SECRET}}))
+    bench.record(lambda _: bench.client.get(URL))
+    assert_not_written(bench)
+
+
+def test_a_declared_secret_is_not_written_as_a_number_or_in_other_encodings(bench):
+    secret = "a:b#c/d+e<f>???" + SECRET
+
+    def script(replay):
+        replay.secret(secret), replay.secret("4111111111111111")
+        bench.client.get(f"{URL}/{quote(secret, safe='/')}")
+        urlsafe = base64.urlsafe_b64encode(secret.encode()).decode()
+        bench.ask(quote(secret), html.escape(secret), urlsafe, "ok", card=4111111111111111)
+        return urlsafe
+
+    urlsafe = bench.record(script)
+    assert not any(each in bench.text() for each in (SECRET, urlsafe[:20], "4111111111111111"))
+    bench.replay(script)
+
+
+def test_settings_and_examples_are_not_taken_for_secrets(bench, monkeypatch):
+    values = {
+        "AUTH_USERNAME": "ann1@example.com",
+        "TOKEN_ENCODING": "cl100k_base",
+        "AUTH_METHOD": "client_credentials",
+    }
+    for name, value in values.items():
+        monkeypatch.setenv(name, value)
+    examples = f'{URL}?api_key=YOUR_API_KEY_1234 {{"api_key": "your-api-key-here"}}'
+    bench.record(lambda _: bench.ask(" ".join([*values.values(), examples])))
+    assert "REDACTED" not in bench.text()
+
+
+def test_a_plain_dummy_key_stands_for_the_recorded_one(bench, monkeypatch):
+    def script(key):
+        monkeypatch.setenv("BOT_TOKEN", key)
+        return bench.client.get(f"{URL}/bot{key}/send", params={"appid": key}).status_code
+
+    bench.record(lambda _: script(SECRET))
+    assert bench.replay(lambda _: script("changeme")) == 200
