@@ -157,7 +157,7 @@ def cache_folder(start: Path) -> Path:
     """Without pytest: where it would keep its cache."""
     root, _, section = find_project(start)
     usual = os.path.join(os.environ.get("TOX_ENV_DIR", ""), ".pytest_cache")
-    return root / os.path.expandvars(os.path.expanduser(section.get("cache_dir", usual)))
+    return root / os.path.expandvars(os.path.expanduser(str(section.get("cache_dir", usual))))
 
 
 def find_project(start: Path) -> tuple[Path, str, Mapping[str, Any]]:

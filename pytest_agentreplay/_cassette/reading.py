@@ -57,7 +57,7 @@ class Cassette:
     def extend(self, lines: list[Line], newer: Cassette) -> None:
         self.answers |= {line.key: line for line in lines if line.key}
         self.parts |= newer.parts
-        self.finishes = newer.finishes
+        self.finishes, self.finished = newer.finishes, newer.finished
         for cached in "_finished_runs", "calls":
             vars(self).pop(cached, None)
 
@@ -199,7 +199,7 @@ def _diagnosis(text: bytes, error: Exception) -> tuple[Fault, str]:
     if isinstance(error, RecursionError):
         return Fault.TORN, f"a line that is nested more than {MAX_NESTING} levels deep"
     try:
-        document = msgspec.json.decode(text)
+        document = msgspec.json.decode(text.decode())
     except UnicodeDecodeError:
         return Fault.TORN, "a line that is not UTF-8"
     except (msgspec.MsgspecError, RecursionError):

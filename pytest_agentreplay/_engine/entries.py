@@ -76,6 +76,15 @@ class Scribe:
         found = mentions(answer.decode(errors="replace"), _generated.generations)
         self._issued.update(each.digits for each in found if each.digits not in self._sent)
 
+    def note_places(self, line: Line, result: bytes) -> None:
+        """A function knows folders that no request has named."""
+        from .._matching.places import named_in
+
+        named = named_in(result.decode(errors="replace"), self._matcher.stabiliser.fixed_places())
+        if named:
+            line.volatile = line.volatile or Volatile()
+            line.volatile.places = named | line.volatile.places
+
     def complete(self, line: Line, stable: Stable) -> None:
         """Fill in the rest as the line is written."""
         matcher = self._matcher

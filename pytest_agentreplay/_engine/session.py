@@ -91,6 +91,7 @@ class Session:
         """Lets processes that share the cassette take turns."""
         self.parse: Callable[[Request], Parsed] = parse_request
         """Lets a test's own filters take values out of a request."""
+        self.on_halt: list[Callable[[Halt], None]] = []
         self.on_write: list[Callable[[], None]] = []
         self.on_close: list[Callable[[bool], None]] = []
         self.totals: Callable[[], Totals | None] = lambda: None
@@ -212,7 +213,7 @@ class Session:
                 self._check_credentials(request, target_of(request.url))
             self.tape.check_writable()
             line = self._scribe.line(kind, found, parsed, seq)
-            line.teardown, line.phase = self.tearing_down, active.phase.get()
+            line.teardown, line.phase = self.tearing_down, self.secrets.redact(active.phase.get())
             self.exchanges.append(Exchange(line, request, bool(borrowed), active.phase.get()))
             slot = Slot(line, found.stable, self.exchanges[-1])
             if self._secrets_at_first_call is None:
@@ -239,6 +240,8 @@ class Session:
 
         with self._lock, self._halting():
             self._scribe.note_issued(answer)
+            if slot.line.type != "call":
+                self._scribe.note_places(slot.line, answer)
             slot.line.at = now()
             self._scribe.complete(slot.line, slot.stable)
             self.tape.append(slot.line, slot.stable.content)
@@ -296,6 +299,8 @@ class Session:
         error = self.halt_type(kind)(*(printable(self.secrets.redact(t)) for t in (message, cause)))
         error.phase = active.phase.get()
         self.halts.append(error)
+        for callback in self.on_halt:
+            callback(error)
         return error  # type: ignore[return-value]
 
     def refusal(self, error: AgentReplayError) -> Halt:
@@ -324,7 +329,8 @@ class Session:
     def _finish(self) -> None:
         from .._cassette.writing import now
 
-        line = Line(v=VERSION, type="finished", owner=self.owner, run=self._scribe.run, at=now())
+        owner = self.secrets.redact(self.owner)
+        line = Line(v=VERSION, type="finished", owner=owner, run=self._scribe.run, at=now())
         line.totals = self.totals()
         self.tape.append(line, sync=True)
 

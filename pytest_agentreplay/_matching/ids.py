@@ -9,6 +9,7 @@ from typing import NamedTuple
 from .._generated import Ids
 
 _RUN = re.compile(r"[0-9a-fA-F]{8}[0-9a-fA-F-]*")
+_WHOLE = re.compile(r"[0-9a-f]{32}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _AS_HEX = bytes(ord("0") if chr(byte) in "0123456789abcdefABCDEF" else 32 for byte in range(256))
 
 
@@ -69,13 +70,13 @@ def _at(run: str, ids: Ids) -> tuple[str, int, bool] | None:
         length += 1
     # An id that was cut short may be followed by a word whose first letters agree by chance.
     following = run[length : length + 1]
-    if re.match(r"[0-9a-f-]{32}", run) and following and following in "0123456789abcdef":
+    if _WHOLE.match(run) and following and following in "0123456789abcdef":
         return None  # Another whole id, with the same start.
     if dashed:
         group = run.rfind("-", 0, length)
-        if group > 0 and (following.isalnum() or length - group < 4):
+        if group > 0 and ((following.isalnum() and following.isascii()) or length - group < 4):
             length = group
-    elif following.isalpha():
+    elif following.isalnum() and following.isascii():
         length -= length % 2  # Ids are seldom cut to an odd length.
     return digits, length, dashed and length > 8
 

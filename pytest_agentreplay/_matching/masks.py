@@ -16,6 +16,7 @@ from .._model import Content, Edit, apply_edits, without_overlaps
 from .._settings import Settings
 from .content import content_hash
 from .ids import mentions
+from .literals import in_a_models_name, spans, spellings
 from .places import NUMBERED, ROOT, folder_edits
 from .renaming import Value
 from .walk import Walker
@@ -56,6 +57,8 @@ class Masks:
         self._normalize(content)
         key = tuple(declared.items())
         if key not in self._walkers:
+            if len(self._walkers) > 8:
+                self._walkers.clear()
             self._walkers[key] = Walker(lambda text, found: self._masked(text, found, key))
         masked, values = self._walkers[key].content(_without_versions(content))
         masked = _with_versions(masked, content)
@@ -82,11 +85,12 @@ class Masks:
                 else:
                     yield Edit(*match.span(), match[0]), None
         for index, value in declared:
-            for start, end in literal_spans(text, value):
-                yield Edit(start, end, declared_mask(index)), (DECLARED, value)
+            for spelling in spellings(value):
+                for start, end in spans(text, spelling) if spelling in text else ():
+                    yield Edit(start, end, declared_mask(index)), (DECLARED, value)
         for index, pattern in enumerate(self._patterns):
             for match in pattern.finditer(text):
-                if match[0]:
+                if match[0] and not in_a_models_name(text, match.start()):
                     yield Edit(*match.span(), f"<replay:volatile-{index}>"), (PATTERN, match[0])
         if self._recorded_ids.all and len(text) >= 8:
             for each in mentions(text, [self._recorded_ids, *_generated.generations]):
@@ -101,19 +105,6 @@ def _without(pattern: re.Pattern[str], text: str) -> str:
 
 def declared_mask(index: int) -> str:
     return f"<replay:declared-{index}>"
-
-
-def literal_spans(text: str, value: str) -> Iterator[tuple[int, int]]:
-    """A short value counts only as a word of its own: `17` is not in `170`."""
-    start = text.find(value) if value else -1
-    while start >= 0:
-        end = start + len(value)
-        after_escape = text[max(0, start - 2) : start] in ("\\n", "\\t")
-        joins_before = text[max(0, start - 1) : start].isalnum() and value[0].isalnum()
-        joins_after = text[end : end + 1].isalnum() and value[-1].isalnum()
-        if len(value) >= 8 or not ((joins_before and not after_escape) or joins_after):
-            yield start, end
-        start = text.find(value, end)
 
 
 def _without_versions(content: Content) -> Content:

@@ -40,7 +40,9 @@ class Matcher:
         self.used: set[Line] = set()
         self._normalize = normalize
         self._next: dict[tuple[str, str], int] = {}
+        self._exact: set[Line] = set()
         self._exact_hits: list[Line] = []
+        """Those whose values the renaming has not yet been told of."""
         self._loose: LooseMatcher | None = None
 
     def as_sent(self, parsed: Parsed, parent: str) -> Line | None:
@@ -50,8 +52,7 @@ class Matcher:
         line = self.cassette.answers.get(key)
         if line is None or line in self.used or not self.cassette.stands(line):
             return None
-        self._exact_hits.append(line)
-        return self._take(line, key)
+        return self._take_exact(line, key)
 
     def find(self, parsed: Parsed, parent: str) -> Line | Unmatched:
         while True:
@@ -63,8 +64,7 @@ class Matcher:
             # Markers that were renamed no longer mean what they say, so they cannot match exactly.
             swapped = shape is not None and any(kind == "place" for kind, _ in shape.values)
             if line and not swapped:
-                self._exact_hits.append(line)
-                return self._take(line, key)
+                return self._take_exact(line, key)
             if not any(self.unused()):
                 break
             shape = self.shape(stable)
@@ -101,10 +101,14 @@ class Matcher:
         volatile = line.volatile
         if not moved and not (volatile and (volatile.places or volatile.port not in (0, port))):
             return None
-        from .rebind import editor_for
+        from .rebind import editor_for, without_those_in
 
-        ids = self._loose.ids if self._loose else Ids()
-        return editor_for(line, moved, self.stabiliser.places.seen, port, ids)
+        if line in self._exact and (content := moved and self.cassette.content(line)):
+            moved = without_those_in(content, moved)
+        places = self.stabiliser.places.seen
+        if line.type != "call" or (line.key and line.key.parent):
+            places = self.stabiliser.fixed_places() | places
+        return editor_for(line, moved, places, port, self._loose.ids if self._loose else Ids())
 
     def unused(self) -> Iterator[Line]:
         if len(self.used) < len(self.cassette.calls):
@@ -138,7 +142,9 @@ class Matcher:
         return self._loose
 
     def _by_shortcut(self, stable: Stable, parent: str) -> Line | None:
-        if len(self.used) >= len(self.cassette.calls) or self._places_swapped:
+        moved = self._loose.renaming.moved.values() if self._loose else ()
+        # It checks ids only, so it would not see another renamed value come back as it was.
+        if len(self.used) >= len(self.cassette.calls) or any(set(each) - {"id"} for each in moved):
             return None
         line = self._unprepared().shortcut.find(stable, parent, self.used)
         if line:
@@ -152,6 +158,11 @@ class Matcher:
     def _places_swapped(self) -> bool:
         moved = self._loose.renaming.moved.values() if self._loose else ()
         return any("place" in kinds for kinds in moved)
+
+    def _take_exact(self, line: Line, key: Key) -> Line:
+        self._exact_hits.append(line)
+        self._exact.add(line)
+        return self._take(line, key)
 
     def _take(self, line: Line, key: Key | None) -> Line:
         self.used.add(line)

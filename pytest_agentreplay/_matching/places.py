@@ -21,8 +21,8 @@ NUMBERED = re.compile(r"<replay:(port|tmp-[\w.-]*?)-\d+>")
 _PORT = re.compile(
     r"(?:localhost|(?<![\d.])(?:127(?:\.\d{1,3}){3}|0\.0\.0\.0)|\[::1\])(?::|%3A)(\d{2,5})(?!\d)"
 )
-_BEFORE = re.compile(r"(?:^|[^\w.-]|\\[nrt]|%[0-9A-F]{2})\Z")
-_AFTER = re.compile(r"(?![\w-]|\.\w)")
+_BEFORE = re.compile(r"(?:^|[^\w.-]|\\[nrt]|%[0-9A-F]{2})\Z", re.ASCII)
+_AFTER = re.compile(r"(?![\w-]|\.\w)", re.ASCII)  # Chinese, for one, has no spaces.
 _WINDOWS = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 
 
@@ -66,11 +66,14 @@ def _mentions(text: str, folder: str) -> Iterator[tuple[int, int, Callable[[str]
     piece, spellings = _spellings(folder)
     if piece not in text:
         return
+    # A long path is not there by chance, whatever it is joined to, as in `-I/path`.
+    is_long = len(re.findall(r"[/\\]", folder)) > 2
     for spelling, spell in spellings.items():
         start = text.find(spelling)
         while start >= 0:
             end = start + len(spelling)
-            if _BEFORE.search(text[max(0, start - 3) : start]) and _AFTER.match(text, end):
+            begins = is_long or _BEFORE.search(text[max(0, start - 3) : start])
+            if begins and _AFTER.match(text, end):
                 yield start, end, spell
             start = text.find(spelling, end)
 
@@ -105,6 +108,21 @@ def folder_edits(text: str, folder: str, marker: str) -> list[Edit]:
         _replacement(text, start, end, folder, spell, marker)
         for start, end, spell in _mentions(text, folder)
     ]
+
+
+def fixed_places(folders: Folders) -> dict[str, list[str]]:
+    """Those whose marker does not depend on what a test has named so far."""
+    bases = _forms(folders.basetemp)
+    own = [base + _separator(base, str) + folders.tmp_path for base in bases if folders.tmp_path]
+    return {ROOT: _forms(folders.root), BASETEMP: bases, TMP_PATH: own}
+
+
+def named_in(text: str, places: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    return {
+        marker: forms
+        for marker, forms in places.items()
+        if any(any(_mentions(text, form)) for form in forms)
+    }
 
 
 class Places:
@@ -144,7 +162,8 @@ class Places:
         folders: Folders,
     ) -> Edit:
         separator = re.escape(_separator(base, spell))
-        child = re.compile(rf"(?:{separator}|/)([\w.-]*\d)(?![\w-]|\.\w)").match(text, end)
+        names = rf"{re.escape(folders.tmp_path or '0')}|[\w.-]*\d"
+        child = re.compile(rf"(?:{separator}|/)({names})(?a:{_AFTER.pattern})").match(text, end)
         forms = _forms(folders.basetemp)
         if child:
             name, end = child[1], child.end()
@@ -174,7 +193,12 @@ def moved_folder_edits(text: str, old_forms: Sequence[str], new_forms: Sequence[
                 edits.append(Edit(start, end, spell(new)))
             else:
                 # Windows takes forward slashes, and they need no escaping at any depth of JSON.
-                edits.append(_replacement(text, start, end, old, spell, spell(_forward(new))))
+                edits.append(Edit(start, end, spell(_forward(new))))
+                if (separator := _separator(old, spell)) != spell("/"):
+                    # One by one, since the names between them may hold values to rename.
+                    stop, _ = _rest_of_path(text, end, separator, "")
+                    steps = re.compile(re.escape(separator)).finditer(text, end, stop)
+                    edits += [Edit(*step.span(), spell("/")) for step in steps]
     return edits
 
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping, Sequence
 
 from .._cassette.lines import Line
 from .._generated import Ids
-from .._model import Edit, Editor, without_overlaps
+from .._model import Content, Edit, Editor, without_overlaps
+from .._wire.canonical import encode
 from .ids import mentions
-from .masks import DECLARED, ID, PATTERN, PLACE, literal_spans
+from .literals import in_a_models_name, spans, spellings
+from .masks import DECLARED, ID, PATTERN, PLACE
 from .places import moved_folder_edits, moved_port_edits
 
 
@@ -35,9 +36,11 @@ def editor_for(
             else:
                 folders.append((old, new))
     new_ids = moved.get(ID, {})
-    literals = {**moved.get(PATTERN, {}), **moved.get(DECLARED, {})}
-    literals |= {
-        _escaped(old): _escaped(new) for old, new in literals.items() if _escaped(old) != old
+    literals = {
+        spelling: spell(new)
+        for kind in (PATTERN, DECLARED)
+        for old, new in moved.get(kind, {}).items()
+        for spelling, spell in spellings(old).items()
     }
     if not (ports or folders or new_ids or literals):
         return None
@@ -51,7 +54,8 @@ def editor_for(
             Edit(start, end, new)
             for old, new in literals.items()
             if old in text
-            for start, end in literal_spans(text, old)
+            for start, end in spans(text, old)
+            if not in_a_models_name(text, start)
         ]
         for old_forms, new_forms in folders:
             found += moved_folder_edits(text, old_forms, new_forms)
@@ -68,5 +72,12 @@ def editor_for(
     return edits
 
 
-def _escaped(text: str) -> str:
-    return json.dumps(text)[1:-1]
+def without_those_in(
+    request: Content, moved: dict[str, dict[str, str]]
+) -> dict[str, dict[str, str]]:
+    """An exact hit names its values as they were recorded, and so must its answer."""
+    text = encode([request.url, request.query, request.body]).decode()
+    return {
+        kind: {old: new for old, new in pairs.items() if kind in (ID, PLACE) or old not in text}
+        for kind, pairs in moved.items()
+    }

@@ -23,6 +23,7 @@ from .walk import Walker
 class Shortcut:
     def __init__(self, lines: Iterable[Line], renaming: Renaming, recorded_ids: Ids) -> None:
         self._lines = deque(lines)
+        self._count = len(self._lines)
         self._renaming = renaming
         self._recorded_ids = recorded_ids
         self._run = self._lines[0].run if self._lines else ""
@@ -35,7 +36,9 @@ class Shortcut:
         while self._lines and self._lines[0] in used:
             self._lines.popleft()
         line = self._lines[0] if self._lines else None
-        if line is None or not self._fits(line, stable, parent):
+        # A hit on a later line may have fixed one of this line's ids.
+        in_order = len(used) + len(self._lines) == self._count
+        if line is None or not in_order or not self._fits(line, stable, parent):
             self._lines.clear()
             return None
         return line

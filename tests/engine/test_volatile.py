@@ -301,3 +301,46 @@ def test_an_endpoint_from_a_variable_is_renamed_only_when_that_is_unset(
 def test_a_bad_setting_is_an_error_that_names_it(bench, settings, message):
     with pytest.raises(AgentReplayError, match=message):
         bench.open("replay", **settings)
+
+
+@pytest.mark.parametrize(
+    "text", ["已写入{}/a.txt", "在{}里1", "cc -I{}/inc", "--- a{}/x", "\x1b[1m{}"]
+)
+def test_a_folder_is_seen_whatever_it_is_joined_to(bench, move, text):
+    def script(folders):
+        move(**folders)
+        assert said(bench.ask(text.format(path(folders)))) == text.format(path(folders))
+
+    bench.record(lambda _: script(THEN))
+    bench.replay(lambda _: script({**TODAY, "basetemp": "/b/pytest-9/popen-gw1"}))
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        lambda model: {"url": f"http://a.test/openai/deployments/{model}/chat/completions"},
+        lambda model: {"requests": [{"params": {"model": model}}]},
+    ],
+)
+def test_a_date_rule_spares_a_models_version_wherever_it_stands(bench, fields):
+    bench.record(lambda _: bench.ask("a", **fields("gpt-4o-2024-08-06")))
+    bench.misses(lambda _: bench.ask("a", **fields("gpt-4o-2024-11-20")), volatile="date")
+
+
+def test_a_renamed_value_is_not_put_into_a_longer_one_or_an_exact_hit(bench, provider):
+    provider.queue("ORD-1234, not ORD-12345", "ORD-1234 is old")
+    bench.record(lambda _: [bench.ask("Open ORD-1234"), bench.ask("Old: ORD-1234")])
+    answers = bench.replay(
+        lambda _: [bench.ask("Open ORD-7777"), bench.ask("Old: ORD-1234")], volatile=r"ORD-\d+"
+    )
+    assert answers == ["ORD-7777, not ORD-12345", "ORD-1234 is old"]
+
+
+def test_a_declared_value_is_renamed_in_every_spelling_but_not_inside_a_number(bench):
+    def script(replay, name, number):
+        replay.volatile(name), replay.volatile(number)
+        prompt = f"{json.dumps(name)} {quote(name, safe='')} no. {number} at 10.0.0.1"
+        assert said(bench.ask(prompt)) == prompt
+
+    bench.record(lambda replay: script(replay, 'Zoë "A" 1/2', "1"))
+    bench.replay(lambda replay: script(replay, 'Léa "B" 3/4', "7"))
