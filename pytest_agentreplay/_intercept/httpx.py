@@ -92,6 +92,14 @@ def patch(httpx: Any, patches: Patches) -> None:
     patches.set(httpx.AsyncHTTPTransport, "handle_async_request", handle_async_request)
 
 
+def failure_of(httpx: Any, error: BaseException) -> Failure | None:
+    """The transport error that an exception of `httpx`, either package, stands for."""
+    for name, kind in ERRORS.items():
+        if isinstance(error, getattr(httpx, name)):
+            return Failure(kind, str(error), name)
+    return None
+
+
 def _is_left_alone(transport: Any, send: Any) -> bool:
     """A unix socket, or a mock that was put in place before we were."""
     over_unix_socket = getattr(getattr(transport, "_pool", None), "_uds", None)
@@ -114,6 +122,7 @@ class _Client:
 
     def __init__(self, httpx: Any) -> None:
         self._httpx = httpx
+        self.failure_of = functools.partial(failure_of, httpx)
         self.Stream = type("Stream", (_Stream, httpx.SyncByteStream, httpx.AsyncByteStream), {})
 
     def response(self, head: Response, stream: Any) -> Any:
@@ -127,12 +136,6 @@ class _Client:
         return self._httpx.Response(
             head.status, headers=headers, stream=stream, extensions=extensions
         )
-
-    def failure_of(self, error: BaseException) -> Failure | None:
-        for name, kind in ERRORS.items():
-            if isinstance(error, getattr(self._httpx, name)):
-                return Failure(kind, str(error), name)
-        return None
 
     def error_for(self, failure: Failure) -> BaseException:
         names = [name for name, kind in ERRORS.items() if kind == failure.kind] or ["ConnectError"]

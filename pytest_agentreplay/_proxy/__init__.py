@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 from .._engine import active
 from .rules import applying
 from .traffic import Traffic
-from .upstreams import configured_upstreams
+from .upstreams import configured_upstreams, copies_of_keys
 
 if TYPE_CHECKING:
     from .._engine.session import Session
@@ -62,7 +62,7 @@ def watched_proxy(session: Session, traffic: Traffic) -> Iterator[Proxy]:
     # A child may quote its own base URL to the model.
     with applying(session, volatile=[_ANY_PATH]), listening(relay, _HOST) as port:
         url = f"http://{_HOST}:{port}{path}"
-        env = _past_other_proxies()
+        env = copies_of_keys(upstreams) | _past_other_proxies()
         for upstream in upstreams.values():
             env |= upstream.child_env(url)
         active.proxies.add(port)

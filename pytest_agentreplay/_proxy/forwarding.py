@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
+
 import httpx2
 
-from .._intercept.httpx import _Client
+from .._intercept.httpx import failure_of
 from .._model import Headers, Request
 
 _CONNECT_SECONDS = 30
@@ -14,7 +16,7 @@ class Forwarder:
     def __init__(self) -> None:
         # How long to wait for an answer, and how many to ask for at once, is up to the child.
         self._client = httpx2.AsyncClient(limits=httpx2.Limits(max_connections=None))
-        self.failure_of = _Client(httpx2).failure_of
+        self.failure_of = functools.partial(failure_of, httpx2)
 
     async def send(self, request: Request) -> httpx2.Response:
         headers = {**request.headers, "accept-encoding": "identity"}

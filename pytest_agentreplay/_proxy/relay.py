@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import hmac
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+import json
+from collections.abc import AsyncIterator, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
-
-from aiohttp import web
 
 from .._engine import active
 from .._engine.playback import Playback
 from .._errors import AgentReplayError, Halt
 from .._limits import MAX_BODY
-from .._model import Ending, Failure, Request, Response
+from .._model import Ending, Failure, Headers, Request, Response
+from .echoes import body_without, head_without
+from .incoming import Incoming
 from .traffic import Traffic
 from .upstreams import Upstream
 
@@ -29,6 +31,7 @@ _OF_THE_CONNECTION = frozenset(
     upgrade""".split()
 )
 _NOT_FORWARDED = _OF_THE_CONNECTION | {"host", "content-length", "expect", "accept-encoding"}
+_SECONDS_TO_HANG_UP = 5.0
 
 
 class _Broken(Exception):
@@ -43,118 +46,101 @@ class Relay:
         self._path = path
         self._upstreams = upstreams
         self._traffic = traffic
+        self._keys = [key for upstream in upstreams.values() for key in upstream.secrets]
 
-    async def handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
-        target, _, query = incoming.raw_path.partition("?")
-        prefix, rest = target[: len(self._path) + 1], target[len(self._path) + 1 :]
-        if not hmac.compare_digest(prefix.encode(errors="replace"), f"{self._path}/".encode()):
-            return _error(404, "Not found.")
+    async def handle(self, incoming: Incoming) -> None:
+        prefix, rest = incoming.path[: len(self._path) + 1], incoming.path[len(self._path) + 1 :]
         name, slash, path = rest.partition("/")
-        if name not in self._upstreams or ".." in unquote(path).replace("\\", "/").split("/"):
-            return _error(404, f"Below its URL, the proxy serves {', '.join(self._upstreams)}.")
-        if incoming.headers.get("upgrade", "").lower() == "websocket":
-            return _error(426, "The proxy does not carry WebSockets.")  # Clients then use HTTP.
-        try:
-            body = await self._body(incoming)
-            request = self._upstreams[name].request(
-                incoming.method, slash + path, query, _headers(incoming), body
-            )
-            return await self._answer(incoming, request)
-        except _Broken as error:
-            self._session.learn_secrets()
-            cause = self._session.secrets.redact(str(error))
-            return _error(502, f"The call to {name} failed: {cause}", retry=True)
-        except Halt as halt:
-            self._traffic.halts.append(halt)
-            # Claude Code takes a 400 for a feature that is missing, and tries again without it.
-            is_claude_code = incoming.headers.get("user-agent", "").startswith("claude-cli")
-            return _error(500 if is_claude_code else 400, str(halt))
+        if not hmac.compare_digest(prefix, f"{self._path}/"):
+            await _refuse(incoming, 404, "Not found. Keep the whole path of the proxy's base URL.")
+        elif name not in self._upstreams or ".." in unquote(path).replace("\\", "/").split("/"):
+            served = ", ".join(self._upstreams)
+            await _refuse(incoming, 404, f"Below its URL, the proxy serves {served}.")
+        elif incoming.headers.get("upgrade", "").lower() == "websocket":
+            await _refuse(incoming, 426, "The proxy does not carry WebSockets.")  # So use HTTP.
+        else:
+            await self._call(incoming, self._upstreams[name], slash + path)
 
     async def close(self) -> None:
         if "_forwarder" in vars(self):
             await self._forwarder.close()
 
-    async def _body(self, incoming: web.BaseRequest) -> bytes:
-        body = bytearray()
-        if (incoming.content_length or 0) <= MAX_BODY:
-            if incoming.headers.get("expect", "").lower() == "100-continue" and incoming.transport:
-                incoming.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            while len(body) <= MAX_BODY and (chunk := await incoming.content.readany()):
-                body += chunk
-            if len(body) <= MAX_BODY:
-                return bytes(body)
-        raise self._session.refusal(
-            AgentReplayError(f"a request body is larger than the limit of {MAX_BODY >> 20} MiB")
-        )
-
-    async def _answer(self, incoming: web.BaseRequest, request: Request) -> web.StreamResponse:
-        self._traffic.requests.append(request)
+    async def _call(self, incoming: Incoming, upstream: Upstream, path: str) -> None:
         try:
-            outcome = self._session.send(request)
-        except Exception as error:
-            # A hook or a route is at fault. In the test's own thread this would fail the test.
-            message = f"Cannot answer a call through the proxy: {type(error).__name__}: {error}"
-            raise self._session.halt(Halt, message) from None
+            with self._halting():
+                body = await incoming.body(MAX_BODY)
+                if body is None:
+                    limit = f"the limit of {MAX_BODY >> 20} MiB"
+                    raise AgentReplayError(f"a request body is larger than {limit}")
+                headers = {k: v for k, v in incoming.headers.items() if k not in _NOT_FORWARDED}
+                request = upstream.request(incoming.method, path, incoming.query, headers, body)
+                await self._answer(incoming, request)
+        except _Broken as error:
+            self._session.learn_secrets()
+            cause = self._session.secrets.redact(str(error))
+            await _refuse(incoming, 502, f"The call to {upstream.name} failed: {cause}")
+        except Halt as halt:
+            self._traffic.halts.append(halt)
+            # Claude Code takes a 400 for a feature that is missing, and tries again without it.
+            is_claude_code = incoming.headers.get("user-agent", "").startswith("claude-cli")
+            await _refuse(incoming, 500 if is_claude_code else 400, str(halt))
+
+    async def _answer(self, incoming: Incoming, request: Request) -> None:
+        self._traffic.requests.append(request)
+        outcome = self._session.send(request)
         if isinstance(outcome, Playback):
-            return await self._play(incoming, outcome)
-        if outcome is None:
-            return await self._pass_on(incoming, request)
-        return await self._record(incoming, request, outcome)
+            await _play(incoming, outcome)
+        elif outcome is None:
+            await self._pass_on(incoming, request)
+        else:
+            await self._record(incoming, request, outcome)
 
-    async def _play(self, incoming: web.BaseRequest, playback: Playback) -> web.StreamResponse:
-        head = await playback.ahead(_error_for)
-        hurry = [("retry-after-ms", "1")] if playback.answer.may_be_retried else []
-        response = _response(head, hurry)
-        return await self._stream(incoming, response, playback.achunks(_error_for))
-
-    async def _record(
-        self, incoming: web.BaseRequest, request: Request, recording: Recording
-    ) -> web.StreamResponse:
+    async def _record(self, incoming: Incoming, request: Request, recording: Recording) -> None:
         forwarder = self._forwarder
-        with self._as_broken(), recording.sending(forwarder.failure_of):
+        with _as_broken(), recording.sending(forwarder.failure_of):
             real = await forwarder.send(request)
         try:
             head = recording.start(
                 real.status_code, forwarder.headers(real), real.reason_phrase, real.http_version
             )
             chunks = recording.arelay(real.aiter_raw(), forwarder.failure_of, _error_for)
-            return await self._stream(incoming, _response(head), chunks)
+            await self._stream_live(incoming, head, chunks)
         finally:
             # How much a child has read cannot be known, so on replay it gets time to hang up.
             recording.stop(Ending.CANCELLED)
             await real.aclose()
 
-    async def _pass_on(self, incoming: web.BaseRequest, request: Request) -> web.StreamResponse:
+    async def _pass_on(self, incoming: Incoming, request: Request) -> None:
         forwarder = self._forwarder
-        with self._as_broken(), active.live():
+        with _as_broken(), active.live():
             real = await forwarder.send(request)
         try:
             head = Response(real.status_code, forwarder.headers(real))
-            return await self._stream(incoming, _response(head), real.aiter_raw())
+            await self._stream_live(incoming, head, real.aiter_raw())
         finally:
             await real.aclose()
 
-    async def _stream(
-        self, incoming: web.BaseRequest, response: web.StreamResponse, chunks: AsyncIterator[bytes]
-    ) -> web.StreamResponse:
-        """Once the head is out, the only way to tell of trouble is to hang up."""
-        try:
-            await response.prepare(incoming)
-            async for chunk in chunks:
-                await response.write(chunk)
-        except (Exception, Halt) as error:
-            if isinstance(error, Halt):
-                self._traffic.halts.append(error)
-            if incoming.transport:
-                incoming.transport.close()
-        return response
+    async def _stream_live(
+        self, incoming: Incoming, head: Response, chunks: AsyncIterator[bytes]
+    ) -> None:
+        headers = head_without(self._keys, head.headers)
+        if self._keys and incoming.method != "HEAD":
+            headers = tuple(header for header in headers if header[0] != "content-length")
+        with _as_broken():
+            await _stream(incoming, head.status, headers, body_without(self._keys, chunks))
 
     @contextlib.contextmanager
-    def _as_broken(self) -> Iterator[None]:
+    def _halting(self) -> Iterator[None]:
+        """What would fail the test in its own thread must here, a route's `pytest.fail` too."""
         try:
             yield
-        except Exception as error:
-            raise _Broken(str(error) or type(error).__name__) from None
+        except (Halt, _Broken, asyncio.CancelledError):
+            raise
+        except AgentReplayError as error:
+            raise self._session.refusal(error) from None
+        except BaseException as error:
+            message = f"Cannot answer a call through the proxy: {type(error).__name__}: {error}"
+            raise self._session.halt(Halt, message) from None
 
     @cached_property
     def _forwarder(self) -> Forwarder:
@@ -163,34 +149,53 @@ class Relay:
         return Forwarder()
 
 
+@contextlib.contextmanager
+def _as_broken() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise _Broken(str(error) or type(error).__name__) from None
+
+
 def _error_for(failure: Failure) -> BaseException:
     return _Broken(failure.message or failure.name)
 
 
-def _headers(incoming: web.BaseRequest) -> dict[str, str]:
-    names = dict.fromkeys(name.lower() for name in incoming.headers)
-    return {
-        name: ", ".join(incoming.headers.getall(name))
-        for name in names
-        if name not in _NOT_FORWARDED
-    }
+async def _play(incoming: Incoming, playback: Playback) -> None:
+    answer = playback.answer
+
+    async def wants_more() -> None:
+        """A child that stops where the recording did shows it only by hanging up."""
+        if answer.ending is Ending.ABANDONED:
+            await asyncio.sleep(_SECONDS_TO_HANG_UP + 2 * answer.seconds)
+
+    head = await playback.ahead(_error_for)
+    headers = head.headers
+    if answer.ending is not Ending.COMPLETE:  # The length is that of a body which never came.
+        headers = tuple(header for header in headers if header[0] != "content-length")
+    if answer.may_be_retried:
+        others = (header for header in headers if header[0] != "retry-after-ms")
+        headers = (*others, ("retry-after-ms", "1"))
+    await _stream(incoming, head.status, headers, playback.achunks(_error_for, wants_more))
 
 
-def _response(head: Response, more: Iterable[tuple[str, str]] = ()) -> web.StreamResponse:
-    response = web.StreamResponse(status=head.status, reason=_one_line(head.reason) or None)
-    for name, value in head.headers:
-        if name not in _OF_THE_CONNECTION:
-            response.headers.add(_one_line(name), _one_line(value))
-    response.headers.update(list(more))
-    return response
+async def _stream(
+    incoming: Incoming, status: int, headers: Headers, chunks: AsyncIterator[bytes]
+) -> None:
+    await incoming.start(status, tuple(h for h in headers if h[0] not in _OF_THE_CONNECTION))
+    async for chunk in chunks:
+        await incoming.write(chunk)
+    await incoming.end()
 
 
-def _one_line(text: str) -> str:
-    return "".join(each if each >= " " and each != "\x7f" else " " for each in text)
-
-
-def _error(status: int, message: str, *, retry: bool = False) -> web.Response:
+async def _refuse(incoming: Incoming, status: int, message: str) -> None:
     """In a form that the SDKs of OpenAI, Anthropic and Google all show to their caller."""
+    if incoming.is_answered:
+        return  # Once the head is out, the only way to tell of trouble is to hang up.
     error = {"type": "agent_replay_error", "code": status, "message": message}
-    headers = {"retry-after-ms": "1"} if retry else {"x-should-retry": "false"}
-    return web.json_response({"type": "error", "error": error}, status=status, headers=headers)
+    body = json.dumps({"type": "error", "error": error}).encode()
+    retry = ("retry-after-ms", "1") if status == 502 else ("x-should-retry", "false")
+    content = ("content-type", "application/json"), ("content-length", str(len(body)))
+    await incoming.start(status, (*content, retry))
+    await incoming.write(body)
+    await incoming.end()

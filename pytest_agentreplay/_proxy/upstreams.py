@@ -5,13 +5,15 @@ A real key stays in this process, and goes only to the provider that it is for.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote, urlsplit
 
 from .._errors import AgentReplayError
 from .._model import Request
-from .._variables import ENDPOINTS, PLACEHOLDER, users_value
+from .._redact.names import could_be_secret
+from .._variables import ENDPOINTS, PLACEHOLDER, placeholder, users_value
 
 # For each: the variables for its base URL, and those for its key. The first that is set counts.
 _PROVIDERS = {
@@ -40,7 +42,13 @@ class Upstream:
     @property
     def placeholder(self) -> str:
         """Spelt so that the engine can name the variable, should it ever be about to go out."""
-        return PLACEHOLDER + self.key_variables[0].lower().replace("_", "-")
+        return placeholder(self.key_variables[0])
+
+    @property
+    def secrets(self) -> list[str]:
+        """Its keys, but for a word such as "ollama" that stands where none is needed."""
+        keys = filter(could_be_secret, self.keys.values())
+        return [key for key in keys if not key.startswith(PLACEHOLDER)]
 
     def child_env(self, proxy_url: str) -> dict[str, str]:
         env = dict.fromkeys(self.url_variables, f"{proxy_url}/{self.name}")
@@ -64,6 +72,17 @@ class Upstream:
         base, _, base_query = self.url.partition("?")
         query = "&".join(filter(None, [base_query, query]))
         return Request(method, base.rstrip("/") + path + (query and f"?{query}"), headers, body)
+
+
+def copies_of_keys(upstreams: Mapping[str, Upstream]) -> dict[str, str]:
+    """Every variable that holds a real key, under whatever name, with placeholders instead."""
+    env: dict[str, str] = {}
+    for upstream in upstreams.values():
+        for key in upstream.secrets:
+            for name, value in {**os.environ, **env}.items():
+                if key in value:
+                    env[name] = value.replace(key, upstream.placeholder)
+    return env
 
 
 def configured_upstreams() -> dict[str, Upstream]:

@@ -1,7 +1,9 @@
 """The proxy, as children and the test itself use it."""
 
+import asyncio
 import gzip
 import http.client
+import json
 import os
 import shutil
 import socket
@@ -17,6 +19,8 @@ import openai
 import pytest
 
 from pytest_agentreplay import AgentReplayError, CassetteMiss, use_cassette
+from pytest_agentreplay._proxy import relay
+from pytest_agentreplay._proxy.echoes import body_without
 from tests.support.provider import DROP, Answer, Raw, ToolCall, error
 from tests.support.suite import KEYS
 
@@ -346,3 +350,137 @@ def test_a_child_does_not_ask_another_proxy_for_ours(serving, provider):
     assert proxy.env["no_proxy"].endswith(",127.0.0.1")
     assert proxy.env["no_proxy"].startswith("intranet,")
     assert provider.requests[0].proxied
+
+
+@pytest.fixture
+def abandoned(cassette, network, provider):
+    """The first line of a stream that was recorded in process, and left there."""
+    provider.queue(Answer("Words that never end", midway=threading.Event()))
+    url = "https://api.openai.com/v1/chat/completions"
+    with use_cassette(cassette, "record"), httpx2.stream("POST", url, json=chat(stream=True)) as it:
+        line = next(lines := it.iter_lines())
+    del lines
+    assert '"abandoned"' in cassette.read_text()
+    return line
+
+
+def test_a_stream_that_was_left_in_process_can_be_left_by_a_child(serving, abandoned):
+    with (
+        serving("replay") as proxy,
+        httpx2.stream("POST", proxy.url + CHAT, json=chat(stream=True)) as response,
+    ):
+        assert next(response.iter_lines()) == abandoned
+
+
+def test_a_child_that_reads_past_such_a_stream_misses(serving, abandoned, monkeypatch):
+    monkeypatch.setattr(relay, "_SECONDS_TO_HANG_UP", 0)
+    with (
+        pytest.raises(CassetteMiss, match="reads more of a response"),
+        serving("replay") as proxy,
+        pytest.raises(httpx2.RemoteProtocolError),
+    ):
+        post(proxy, stream=True)
+
+
+@pytest.mark.parametrize("size", [1, 200_000])
+def test_a_hang_up_ends_the_call_to_the_provider(cassette, network, provider, size):
+    provider.queue(threading.Event())
+    with use_cassette(cassette, "record") as replay, replay.proxy() as proxy:
+        replay._session.on_write.append((saved := threading.Event()).set)
+        with connect(proxy) as connection:
+            connection.request(
+                "POST", urlsplit(proxy.url).path + CHAT, json.dumps(chat("a" * size))
+            )
+            provider.wait_for(1)
+        assert saved.wait(30)
+    assert '"cancelled"' in cassette.read_text()
+
+
+def test_a_miss_counts_though_the_child_does_not_wait_for_the_reply(serving):
+    def send_and_go():
+        with serving("replay") as proxy, connect(proxy) as connection:
+            connection.request("POST", urlsplit(proxy.url).path + CHAT, json.dumps(chat()))
+
+    for _ in range(10):
+        with pytest.raises(CassetteMiss):
+            send_and_go()
+
+
+def test_a_route_that_calls_pytest_fail_fails_the_block(cassette):
+    def call():
+        with use_cassette(cassette, "replay") as replay, replay.proxy() as proxy:
+            replay.routes.post(host="api.openai.com").mock(side_effect=lambda _: pytest.fail("No"))
+            post(proxy)
+
+    with pytest.raises(AgentReplayError, match="Failed: No"):
+        call()
+
+
+def test_a_key_that_the_provider_quotes_does_not_reach_the_child(serving, provider, cassette):
+    body = json.dumps({"error": f"Wrong key: {OPENAI_KEY}."}).encode()
+    provider.queue(Raw(401, body=body, headers={"x-seen": OPENAI_KEY}))
+
+    def seen(mode):
+        with serving(mode) as proxy:
+            response = post(proxy)
+        return response.headers["x-seen"], response.json()
+
+    recorded = seen("record")
+    assert OPENAI_KEY not in str(recorded) + cassette.read_text()
+    assert seen("replay") == recorded
+
+
+def test_a_quoted_key_is_found_wherever_the_chunks_are_cut():
+    body = f"a {OPENAI_KEY} b {OPENAI_KEY[:5]}".encode()
+
+    async def through(size):
+        async def chunks():
+            for start in range(0, len(body), size):
+                yield body[start : start + size]
+
+        return b"".join([chunk async for chunk in body_without([OPENAI_KEY], chunks())])
+
+    (result,) = {asyncio.run(through(size)) for size in range(1, len(body) + 1)}
+    assert OPENAI_KEY.encode() not in result
+    assert result.endswith(f" b {OPENAI_KEY[:5]}".encode())
+
+
+def test_a_copy_of_a_key_in_another_variable_is_a_placeholder_too(serving, provider):
+    with serving("record", LLM_AUTH=f"Bearer {OPENAI_KEY}") as proxy:
+        childs = {**os.environ, **proxy.env}
+        httpx2.post(proxy.url + CHAT, json=chat(), headers={"authorization": childs["LLM_AUTH"]})
+    assert [name for name, value in childs.items() if OPENAI_KEY in value] == []
+    assert provider.requests[0].headers["authorization"] == f"Bearer {OPENAI_KEY}"
+
+
+BYSTANDER = """
+import asyncio, logging, signal, socket, sys, threading, urllib.parse
+from pytest_agentreplay import use_cassette
+
+class Policy(asyncio.DefaultEventLoopPolicy):
+    def new_event_loop(self, *_):
+        print("The policy was used.")
+    set_event_loop = new_event_loop
+
+def state():
+    handlers = [signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)]
+    loggers = map(logging.getLogger, ["", "uvicorn", "uvicorn.error", "uvicorn.access"])
+    settings = [(each.level, each.propagate, list(each.handlers)) for each in loggers]
+    return handlers, settings, logging.getLevelName(5), asyncio.get_event_loop_policy()
+
+asyncio.set_event_loop_policy(Policy())
+logging.basicConfig(level=logging.INFO)
+before = state()
+with use_cassette("c.jsonl", "replay") as replay, replay.proxy() as proxy:
+    for request in b"GET / HTTP/1.0", b"nonsense":
+        with socket.create_connection(("127.0.0.1", urllib.parse.urlsplit(proxy.url).port)) as it:
+            it.sendall(request + b"\\r\\n\\r\\n")
+            print(it.recv(12).decode())
+    assert state() == before
+print(threading.active_count(), "aiohttp" in sys.modules)
+"""
+
+
+def test_it_leaves_the_signals_logging_and_loop_policy_of_the_process_alone(suite):
+    output = suite.python("-Wignore::DeprecationWarning", "-c", BYSTANDER).output
+    assert output.splitlines() == ["HTTP/1.1 404", "HTTP/1.1 400", "1 False"]
