@@ -51,6 +51,14 @@ class Child:
             return None
         return 128 - status if status < 0 else status
 
+    def reap_orphans(self) -> None:
+        """Within `adopting_orphans`. Or a script that waits for its daemon to go would hang."""
+        if sys.platform == "linux":
+            with contextlib.suppress(ChildProcessError):
+                peek = os.WEXITED | os.WNOHANG | os.WNOWAIT
+                while (dead := os.waitid(os.P_ALL, 0, peek)) and dead.si_pid != self._process.pid:
+                    os.waitpid(dead.si_pid, 0)
+
     def pass_on(self, number: int) -> None:
         from_keyboard = number in (signal.SIGINT, getattr(signal, "SIGQUIT", None))
         if os.name == "posix" and not (from_keyboard and _foreground_group() == os.getpgrp()):

@@ -118,6 +118,8 @@ class Launch:
         while (status := child.wait(_WATCH_SECONDS)) is None:
             while signals:
                 child.pass_on(signals.pop(0))
+            if not unattended:
+                child.reap_orphans()
             if drain:
                 report += drain()
             if self.diary:

@@ -20,8 +20,6 @@ from .._api import use_cassette
 from .._engine.hooks import installed_hooks
 from .._engine.session import Session, shown
 from .._errors import AgentReplayError, CassetteMiss
-from .._journal import Journal
-from .._steps.diary import Diary
 from .terminal import complain, say
 
 EXAMPLE = """
@@ -65,16 +63,17 @@ def main(args: argparse.Namespace) -> int:
     words = args.args or []
     words = words[1:] if words[:1] == ["--"] else words
     agent = agent_named(installed_hooks(), args.name)
+    wants_events = args.journal or args.tag
+    run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{token_hex(3)}" if wants_events else None
+    cassette = use_cassette(
+        args.cassette, args.mode or "replay", journal=args.journal, run_id=run_id
+    )
     run = None
     try:
-        with (
-            caught_signals() as signals,
-            use_cassette(args.cassette, args.mode or "replay") as replay,
-            adopting_orphans(),
-        ):
+        with caught_signals() as signals, cassette as replay, adopting_orphans():
             session = replay._session
             _advise(session, args)
-            diary = _diary(session, args.journal) if args.journal else None
+            diary = replay._diary if wants_events else None
             launch = Launch(session, agent, words, None, dict(args.tag or ()), args.home, diary)
             run = launch.run(signals=signals)
             if run.exit_status:
@@ -83,20 +82,12 @@ def main(args: argparse.Namespace) -> int:
         if run is None or not (isinstance(error, _Failed) or session.halts):
             raise
     assert run
-    if diary:
-        diary.flush()
     if session.halts:
         complain(session.halts[0])
     if session.tape.awaits_acceptance:
         complain(f"the old cassette is kept, and the new one is {shown(session.tape.target)}")
     complain(_summary(session, run))
     return run.exit_status or (1 if session.halts else 0)
-
-
-def _diary(session: Session, folder: str) -> Diary:
-    diary = Diary(session, Journal(folder), f"{time.strftime('%Y%m%d-%H%M%S')}-{token_hex(3)}")
-    diary.is_optional = False
-    return diary
 
 
 def _tag(text: str) -> tuple[str, str]:

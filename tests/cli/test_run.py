@@ -93,6 +93,26 @@ def test_a_signal_reaches_the_command_and_no_daemon_is_left(suite):
         assert "0 calls replayed" in process.stderr.read()
 
 
+AWAITS_ITS_DAEMON = """
+import psutil, subprocess, sys, time
+pid = int(subprocess.check_output("sleep 0.1 & echo $!", shell=True))
+deadline = time.monotonic() + 30
+while psutil.pid_exists(pid) and time.monotonic() < deadline:
+    time.sleep(0.02)
+sys.exit(psutil.pid_exists(pid))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process adopt orphans")
+def test_a_daemon_that_has_ended_is_gone_while_the_command_runs(suite):
+    assert suite.python(*arguments(AWAITS_ITS_DAEMON)).exit_code == 0
+
+
+def test_a_tag_without_a_journal_goes_where_events_looks(suite):
+    suite.python(*arguments("pass", options=["--tag", "ticket=seventeen"]))
+    assert "seventeen" in suite.python("-c", MAIN, "events", "--json").output
+
+
 ON_A_TERMINAL = """
 import signal, sys, time
 interrupts = []
