@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 from .._engine import active
 from .rules import applying
 from .traffic import Traffic
-from .upstreams import configured_upstreams, copies_of_keys
+from .upstreams import Upstream, configured_upstreams, copies_of_keys
 
 if TYPE_CHECKING:
     from .._engine.session import Session
@@ -25,6 +25,9 @@ __all__ = ["Proxy", "Traffic", "serve", "watched_proxy"]
 
 _HOST = "127.0.0.1"
 _ANY_PATH = "agent-replay-[0-9a-f]{32}"
+
+_behind: dict[str, Upstream] = {}
+"""By the base URLs of the proxies that are running."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +59,8 @@ def watched_proxy(session: Session, traffic: Traffic) -> Iterator[Proxy]:
     from .relay import Relay
     from .server import listening
 
-    upstreams = configured_upstreams()
+    # A test may have put another proxy's `env` into its own. A call goes through only one.
+    upstreams = {name: _behind.get(it.url, it) for name, it in configured_upstreams().items()}
     path = f"/agent-replay-{secrets.token_hex(16)}"
     relay = Relay(session, path, upstreams, traffic)
     # A child may quote its own base URL to the model.
@@ -65,11 +69,15 @@ def watched_proxy(session: Session, traffic: Traffic) -> Iterator[Proxy]:
         env = copies_of_keys(upstreams) | _past_other_proxies()
         for upstream in upstreams.values():
             env |= upstream.child_env(url)
+        ours = {f"{url}/{name}": upstream for name, upstream in upstreams.items()}
+        _behind.update(ours)
         active.proxies.add(port)
         try:
             yield Proxy(url, env)
         finally:
             active.proxies.discard(port)
+            for base_url in ours:
+                del _behind[base_url]
 
 
 def _past_other_proxies() -> dict[str, str]:

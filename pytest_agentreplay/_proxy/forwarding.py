@@ -6,6 +6,7 @@ import functools
 
 import httpx2
 
+from .._errors import AgentReplayError
 from .._intercept.httpx import failure_of
 from .._model import Headers, Request
 
@@ -14,8 +15,12 @@ _CONNECT_SECONDS = 30
 
 class Forwarder:
     def __init__(self) -> None:
-        # How long to wait for an answer, and how many to ask for at once, is up to the child.
-        self._client = httpx2.AsyncClient(limits=httpx2.Limits(max_connections=None))
+        try:
+            # How long to wait for an answer, and how many to ask for at once, is up to the child.
+            self._client = httpx2.AsyncClient(limits=httpx2.Limits(max_connections=None))
+        except (OSError, ImportError, ValueError) as error:
+            variables = "SSL_CERT_FILE, SSL_CERT_DIR, HTTPS_PROXY and ALL_PROXY"
+            raise AgentReplayError(f"cannot forward calls: {error}. Check {variables}.") from None
         self.failure_of = functools.partial(failure_of, httpx2)
 
     async def send(self, request: Request) -> httpx2.Response:

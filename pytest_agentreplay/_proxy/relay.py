@@ -96,7 +96,8 @@ class Relay:
             await self._record(incoming, request, outcome)
 
     async def _record(self, incoming: Incoming, request: Request, recording: Recording) -> None:
-        forwarder = self._forwarder
+        with recording.sending(lambda _: None):  # If there can be none, no call is on its way.
+            forwarder = self._forwarder
         with _as_broken(), recording.sending(forwarder.failure_of):
             real = await forwarder.send(request)
         try:

@@ -453,6 +453,27 @@ def test_a_copy_of_a_key_in_another_variable_is_a_placeholder_too(serving, provi
     assert provider.requests[0].headers["authorization"] == f"Bearer {OPENAI_KEY}"
 
 
+def test_a_second_proxy_does_not_forward_to_the_first(cassette, network, provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", OPENAI_KEY)
+    with use_cassette(cassette, "record") as replay, replay.proxy() as first:
+        for name, value in first.env.items():
+            monkeypatch.setenv(name, value)
+        with replay.proxy() as second:
+            post(second)
+    assert [urlsplit(call.request.url).hostname for call in replay.calls] == ["api.openai.com"]
+    assert provider.requests[0].headers["authorization"] == f"Bearer {OPENAI_KEY}"
+
+
+def test_missing_certificates_are_named_and_no_call_is_written(serving, cassette, tmp_path):
+    with (
+        pytest.raises(AgentReplayError, match="Check SSL_CERT_FILE"),
+        serving("record", SSL_CERT_FILE=str(tmp_path / "absent.pem")) as proxy,
+        connect(proxy) as connection,
+    ):
+        connection.request("POST", urlsplit(proxy.url).path + CHAT, json.dumps(chat()))
+    assert not cassette.exists()
+
+
 BYSTANDER = """
 import asyncio, logging, signal, socket, sys, threading, urllib.parse
 from pytest_agentreplay import use_cassette
