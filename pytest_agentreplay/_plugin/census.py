@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -48,6 +49,8 @@ class Facts:
     """Also skipped, or passed only when it was run again."""
     owned: set[str] = field(default_factory=set)
     """The cassette of each test that exists, and of each fixture that ran."""
+    bare: set[Test] = field(default_factory=set)
+    """The tests that had no cassette when they were collected."""
     by_hand: set[str] = field(default_factory=set)
     """The real paths of the cassettes that `use_cassette` opened."""
     homeless: set[str] = field(default_factory=set)
@@ -110,7 +113,10 @@ class Census:
         self.facts.users.update((name, test) for name in getattr(item, "fixturenames", ()))
         with contextlib.suppress(AgentReplayError):  # A bad marker fails its own test.
             setting = self._run.coverage.from_markers(item)[1].dir
-            self.facts.owned.add(str(names.of_test(item, setting)))
+            path = names.of_test(item, setting)
+            self.facts.owned.add(str(path))
+            if not os.path.lexists(path):
+                self.facts.bare.add(test)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if (item := self._running) is None or report.nodeid != item.nodeid:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import re
 import sys
+import warnings
 from collections.abc import Iterator
 from fnmatch import fnmatch
 from functools import cached_property
@@ -55,12 +57,15 @@ class Survey:
     def orphans(self) -> Iterator[tuple[Path, str]]:
         """Each with the reason."""
         homeless = {Path(module).stem for module in self._facts.homeless}
+        moved = {name for _, name in self._facts.bare - self._passed}
         for folder, module in sorted(self._folders.items()):
             if module.stem in homeless:
                 continue  # One of these may be that test's, under its old name.
-            for path in sorted(folder.glob("*.jsonl")):
-                if str(path) in self._facts.owned or not (owner := _owner_of(path)):
-                    continue
+            paths = [p for p in sorted(folder.glob("*.jsonl")) if str(p) not in self._facts.owned]
+            owners = {path: owner for path in paths if (owner := _owner_of(path))}
+            if not moved.isdisjoint(owners.values()):
+                continue  # A test went to another module, and may have taken fixtures along.
+            for path, owner in owners.items():
                 fixture = fixture_of(owner)
                 if (
                     why := self._why_fixture(module, fixture)
@@ -90,13 +95,15 @@ class Survey:
             # A list of parameters that is empty on this machine gives one skipped case.
             in_doubt = any((str(module), name) in self._facts.failed for name in cases)
             return "" if in_doubt else "its test no longer has those parameters"
-        source = _source(module)
-        is_written = (
-            re.search(rf"(?m)^[ \t]*(?:async def|def|class) +{re.escape(name)}\b", source)
-            for name in function.split("::")
-        )
         # A test may be defined under a condition that does not hold here.
-        return "" if all(is_written) else "its test is gone"
+        written, parts = _definitions(module), function.split("::")
+        for depth, part in enumerate(parts, 1):
+            if part not in written:
+                return "its test is gone"
+            prefix = "::".join([*parts[:depth], ""])
+            if written[part] and not any(name.startswith(prefix) for name in collected):
+                break  # Its tests are written elsewhere.
+        return ""
 
     def _why_fixture(self, module: Path, fixture: str) -> str:
         # An installed plugin's fixtures are filed under the name of its module, at the root.
@@ -182,6 +189,28 @@ def _owner_of(path: Path) -> str:
     owner = finishes[-1].owner if finishes else ""
     prefix = names.FIXTURE_PREFIX * owner.startswith(names.FIXTURE_PREFIX)
     return owner if path.name == names.file_name(owner.removeprefix(prefix), prefix) else ""
+
+
+def _definitions(module: Path) -> dict[str, bool]:
+    """Each name that the module binds, and whether it may hold tests that are written elsewhere."""
+    found: dict[str, bool] = {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Collection has shown them.
+        try:
+            tree = ast.parse(module.read_bytes())
+        except (SyntaxError, ValueError):  # Another plugin's kind of module, or edited just now.
+            return dict.fromkeys(re.findall(r"\w+", _source(module)), True)
+    for node in ast.walk(tree):
+        match node:
+            case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
+                found.setdefault(name, False)
+            case ast.ClassDef(name=name, bases=bases):
+                found[name] = found.get(name, False) or bool(bases)
+            case ast.alias(name=name, asname=alias):
+                found[alias or name] = True
+            case ast.Name(id=name, ctx=ast.Store()):
+                found[name] = True
+    return found
 
 
 def _source(module: Path) -> str:

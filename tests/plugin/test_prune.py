@@ -352,3 +352,41 @@ def test_dropping_a_call_closes_the_gap_in_its_numbering(tmp_path, network):
         assert fetch() == answers[1] != answers[0]
     assert [json.loads(call.request.body)["text"][:6] for call in replay.calls] == ["a long"]
     assert load(path).finished
+
+
+def test_cassettes_that_a_moved_test_left_behind_stay(chat_suite):
+    moves = "@pytest.fixture(scope='module')\ndef plan(): ask('plan')\ndef test_a(plan): ask('a')"
+    chat_suite(moves, "test_old.py")
+    chat_suite("def test_b(): ask('b')")
+    suite = chat_suite("def test_c(): ask('c')", "test_gone.py")
+    suite.run("--record").assert_outcomes(passed=3)
+    before = files(suite)
+    (suite.root / "test_old.py").rename(suite.root / "test_new.py")
+    (suite.root / "test_gone.py").unlink()
+    chat_suite("")
+    chat_suite("def test_b(): ask('b')", "test_y.py")
+
+    suite.run_unplugged(PRUNE, "-k", "not test_b").assert_outcomes(errors=1)
+
+    assert changed(suite, before) == {"test_c.jsonl"}
+
+
+def test_tests_that_are_imported_or_inherited_only_on_another_machine_stay(chat_suite):
+    shared = "class Base:\n    def test_a(self): ask('a')\ndef test_imported(): ask('i')"
+    chat_suite(shared, "shared.py")
+    suite = chat_suite("""
+        import os, shared
+
+        class TestHere(shared.Base):
+            def test_dead(self): ask("dead")
+
+        if "THERE" in os.environ:
+            from shared import test_imported
+            test_assigned = shared.test_imported
+            class TestThere(shared.Base): pass
+    """)
+    suite.run("--record", env={"THERE": 1}).assert_outcomes(passed=5)
+    suite.edit("test_x.py", "def test_dead", "def unused")
+    before = files(suite)
+    suite.run_unplugged(PRUNE).assert_outcomes(passed=1)
+    assert [name.partition("~")[0] for name in changed(suite, before)] == ["TestHere.test_dead"]
