@@ -10,6 +10,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from .._cassette.reading import Fault
 from .._engine.tape import accept, new_path
 from .._errors import AgentReplayError
 from .._review.reading import bytes_of, parsed
@@ -71,6 +72,8 @@ def _is_finished(new: Path) -> bool:
     cassette = parsed(bytes_of(new), new)
     if not cassette.answers:
         raise AgentReplayError(f"{new} holds no calls, so nothing was accepted. Delete it.")
+    if any(each.fault is Fault.CONFLICT for each in cassette.skipped):
+        raise AgentReplayError(f"{new} has a merge conflict, so nothing was accepted.")
     return cassette.finished
 
 

@@ -7,13 +7,16 @@ timestamps do not count. The exit status is 1 if anything changed.
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 
 from .._engine.tape import new_path
 from .._errors import AgentReplayError
 from .._matching.excerpts import changes, one_line, shortened
+from .._redact.secrets import Secrets
 from .._review import Change, Comparison, Pair, Reviewed, compare, read, review, revisions, words
 from . import paths, records
+from .secrets import secrets_by_file
 from .terminal import Piece, add_json_option, complain, print_json, say
 
 EXAMPLE = """
@@ -22,6 +25,7 @@ agent-replay diff old.jsonl new.jsonl    # two cassettes, or two folders
 agent-replay diff tests --rev main       # against a git revision
 """
 _EXCERPTS, _WHOLE = 3, 300
+_SecretsOf = Callable[[Path], Secrets]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,10 +41,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if args.rev is not None and args.new:
         raise AgentReplayError("--rev compares one path with its own past, so it takes no NEW")
+    secrets_of = secrets_by_file([])
     if args.rev is not None:
-        batch = _against_revision(args.old, args.rev)
+        batch = _against_revision(args.old, args.rev, secrets_of)
+    elif args.new:
+        batch = _against_other(args.old, args.new, secrets_of)
     else:
-        batch = _against_other(args.old, args.new) if args.new else _against_new(args.old)
+        batch = _against_new(args.old, secrets_of)
     compared, differing, listed = 0, 0, []
     for comparison in batch:
         for warning in (*comparison.old.warnings, *comparison.new.warnings):
@@ -60,7 +67,7 @@ def main(args: argparse.Namespace) -> int:
     return 2 if batch.failed else int(differing > 0)
 
 
-def _against_new(path: Path) -> paths.Batch[Comparison]:
+def _against_new(path: Path, secrets_of: _SecretsOf) -> paths.Batch[Comparison]:
     if path.is_dir():
         files = paths.cassettes([path], paths.NEW_CASSETTES)
     else:
@@ -71,23 +78,25 @@ def _against_new(path: Path) -> paths.Batch[Comparison]:
                 f"{path} has no .new recording. Name another cassette, or use --rev HEAD."
             )
     return paths.Batch(
-        files, "Comparing", lambda new: compare(_any(new.with_suffix("")), read(new))
+        files, "Comparing", lambda new: _compared(new.with_suffix(""), new, secrets_of(new))
     )
 
 
-def _against_other(old: Path, new: Path) -> paths.Batch[Comparison]:
+def _against_other(old: Path, new: Path, secrets_of: _SecretsOf) -> paths.Batch[Comparison]:
     olds, news = paths.cassettes([old]), paths.cassettes([new])
     if old.is_dir() != new.is_dir():
         raise AgentReplayError("OLD and NEW must be two cassettes or two folders")
     if not old.is_dir():
-        return paths.Batch([old], "Comparing", lambda _: compare(read(old), read(new)))
+        return paths.Batch([old], "Comparing", lambda _: _compared(old, new, secrets_of(new)))
     names = {each.relative_to(old) for each in olds} | {each.relative_to(new) for each in news}
     return paths.Batch(
-        sorted(names), "Comparing", lambda name: compare(_any(old / name), _any(new / name))
+        sorted(names),
+        "Comparing",
+        lambda name: _compared(old / name, new / name, secrets_of(new / name)),
     )
 
 
-def _against_revision(path: Path, revision: str) -> paths.Batch[Comparison]:
+def _against_revision(path: Path, revision: str, secrets_of: _SecretsOf) -> paths.Batch[Comparison]:
     present = paths.cassettes([path])
     past = set(revisions.files_at(revision, path))
     gone = [each for each in past if each.suffix == ".jsonl" and not each.exists()]
@@ -95,14 +104,19 @@ def _against_revision(path: Path, revision: str) -> paths.Batch[Comparison]:
 
     def compared(file: Path) -> Comparison:
         data = revisions.bytes_at(revision, file) if file in past else b""
-        return compare(review(data, Path(f"{file}@{revision}")), _any(file))
+        secrets = secrets_of(file)
+        return compare(review(data, Path(f"{file}@{revision}"), secrets), _any(file, secrets))
 
     return paths.Batch(sorted([*present, *gone]), "Comparing", compared)
 
 
-def _any(path: Path) -> Reviewed:
+def _compared(old: Path, new: Path, secrets: Secrets) -> Comparison:
+    return compare(_any(old, secrets), _any(new, secrets))
+
+
+def _any(path: Path, secrets: Secrets) -> Reviewed:
     """A cassette that one side lacks has no calls there."""
-    return read(path) if path.exists() else review(b"", path)
+    return read(path, secrets) if path.exists() else review(b"", path)
 
 
 def _show(comparison: Comparison, full: bool) -> None:

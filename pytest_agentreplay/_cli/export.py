@@ -5,10 +5,12 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from .._review.reading import bytes_of, parsed
+from .._redact.secrets import Secrets
+from .._review.reading import bytes_of, without_secrets
 from .._vcr.exporting import interactions_of
 from .._vcr.writing import dump
 from . import converting, paths
+from .secrets import secrets_by_file
 
 EXAMPLE = """
 agent-replay export tests/cassettes -o vcr_cassettes
@@ -22,15 +24,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     sources = paths.some(paths.cassettes(args.paths), args.paths)
-    return converting.convert_all(args, sources, _name_for, _convert)
+    secrets_of = secrets_by_file([])
+    return converting.convert_all(
+        args, sources, _name_for, lambda path: _convert(path, secrets_of(path))
+    )
 
 
 def _name_for(source: Path) -> str:
     return source.name.removesuffix(".jsonl") + ".yaml"
 
 
-def _convert(source: Path) -> converting.Converted:
-    cassette = parsed(bytes_of(source), source)
+def _convert(source: Path, secrets: Secrets) -> converting.Converted:
+    cassette, warnings = without_secrets(bytes_of(source), source, secrets)
     interactions, notes = interactions_of(cassette)
     data = dump(interactions).encode()
-    return converting.Converted(data, len(interactions), cassette.warnings + notes)
+    return converting.Converted(data, len(interactions), warnings + notes)

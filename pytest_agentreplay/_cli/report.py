@@ -14,7 +14,7 @@ from .._report import Contents, page
 from .._review import Reviewed, read, words
 from .paths import CASSETTES, NEW_CASSETTES, Batch, add_paths_argument, cassettes, some
 from .secrets import secrets_by_file
-from .terminal import say
+from .terminal import add_json_option, print_json, say
 
 EXAMPLE = """
     agent-replay report tests -o report.html
@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", metavar="FILE", type=Path, required=True, help="the page to write"
     )
+    add_json_option(parser)
 
 
 def main(args: argparse.Namespace) -> int:
@@ -59,8 +60,11 @@ def main(args: argparse.Namespace) -> int:
     html = page(contents)
     args.output.parent.mkdir(parents=True, exist_ok=True)
     args.output.write_bytes(html)
-    count = words.counted(len(contents.cassettes), "cassette")
-    say(f"Wrote {args.output}: {count}, {words.size(len(html))}")
+    count = len(contents.cassettes)
+    if args.json:
+        print_json({"path": args.output, "cassettes": count, "size": len(html)})
+    else:
+        say(f"Wrote {args.output}: {words.counted(count, 'cassette')}, {words.size(len(html))}")
     return batch.status
 
 

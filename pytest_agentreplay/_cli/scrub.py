@@ -9,7 +9,9 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from .._cassette.reading import Fault
 from .._engine.scrub import leaking_rows, scrub
+from .._errors import AgentReplayError
 from .._review.reading import bytes_of, parsed
 from .._review.words import counted
 from . import paths
@@ -33,8 +35,12 @@ def main(args: argparse.Namespace) -> int:
 
     def cleaned(path: Path) -> dict[str, Any]:
         data, secrets = bytes_of(path), secrets_of(path)
-        parsed(data, path)
+        in_conflict = any(each.fault is Fault.CONFLICT for each in parsed(data, path).skipped)
         lines = [row.number for row in leaking_rows(data, path, secrets)]
+        if lines and in_conflict:  # A rewrite keeps one line for each key, and so only one side.
+            raise AgentReplayError(
+                f"{path}: holds a secret, but was not scrubbed. Resolve its merge conflict first."
+            )
         return {"path": path, "changed": bool(lines) and scrub(path, secrets), "lines": lines}
 
     files = paths.some(paths.cassettes(args.paths, paths.ALL_CASSETTES), args.paths)

@@ -1,4 +1,4 @@
-"""Which secrets `check` and `scrub` look for."""
+"""Which secrets the commands look for."""
 
 from __future__ import annotations
 

@@ -12,6 +12,7 @@ from .._dialects import Message
 from .._matching.excerpts import shortened
 from .._review import Call, Reviewed, read, words
 from . import paths, records
+from .secrets import secrets_by_file
 from .terminal import add_json_option, complain, labelled, print_json, say
 
 EXAMPLE = """
@@ -19,7 +20,7 @@ agent-replay show tests/cassettes/test_agent/test_refund.jsonl
 
 # Let `git diff` show cassettes this way:
 echo '**/cassettes/**/*.jsonl diff=cassette' >> .gitattributes
-git config diff.cassette.textconv 'agent-replay show'
+git config diff.cassette.textconv 'f() { agent-replay show "$1" || cat "$1"; }; f'
 """
 _BODY = 600
 _STYLES = {"system": "magenta", "user": "cyan", "assistant": "green", "tool": "yellow"}
@@ -35,7 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     files = paths.some(paths.cassettes(args.paths), args.paths)
-    batch, listed = paths.Batch(files, "Reading", read), []
+    secrets_of = secrets_by_file([])
+    batch, listed = paths.Batch(files, "Reading", lambda path: read(path, secrets_of(path))), []
     for index, reviewed in enumerate(batch):
         for warning in reviewed.warnings:
             complain(warning)

@@ -9,21 +9,23 @@ from .._cassette.lines import Line
 from .._cassette.reading import Cassette, cause_of, parse
 from .._dialects import Message, prices
 from .._engine.hooks import installed_hooks
+from .._engine.scrub import scrubbed
 from .._errors import AgentReplayError
+from .._redact.secrets import Secrets
 from .calls import Call, Reviewed
 from .history import History
 
 
-def read(path: Path) -> Reviewed:
+def read(path: Path, secrets: Secrets | None = None) -> Reviewed:
     """`AgentReplayError` if there is no cassette to read."""
-    return review(bytes_of(path), path)
+    return review(bytes_of(path), path, secrets)
 
 
-def review(data: bytes, path: Path) -> Reviewed:
+def review(data: bytes, path: Path, secrets: Secrets | None = None) -> Reviewed:
     """For a cassette that is not on disk, such as one from version control."""
-    cassette = parsed(data, path)
+    cassette, warnings = without_secrets(data, path, secrets)
     history = History(installed_hooks().pytest_agent_replay_dialect)
-    calls, warnings = [], cassette.warnings
+    calls = []
     for number, (line, depth) in enumerate(nested(cassette), 1):
         content, response, meaning = cassette.content(line), None, None
         new: tuple[Message, ...] = ()
@@ -41,6 +43,16 @@ def review(data: bytes, path: Path) -> Reviewed:
         provisional = not cassette.stands(line)
         calls.append(Call(number, depth, line, content, response, meaning, new, cost, provisional))
     return Reviewed(cassette, tuple(calls), len(data), tuple(warnings))
+
+
+def without_secrets(data: bytes, path: Path, secrets: Secrets | None) -> tuple[Cassette, list[str]]:
+    """The cassette as `scrub` would leave it, and the warnings about the file as it is."""
+    cassette = parsed(data, path)
+    clean = None if secrets is None else scrubbed(data, path, secrets)
+    if clean is None:
+        return cassette, cassette.warnings
+    warning = f"{path}: holds a secret, which is hidden here. Take it out with `agent-replay scrub`"
+    return parse(clean, path), [*cassette.warnings, warning]
 
 
 def bytes_of(path: Path) -> bytes:

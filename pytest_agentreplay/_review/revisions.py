@@ -19,7 +19,8 @@ def files_at(revision: str, path: Path) -> list[Path]:
 def bytes_at(revision: str, path: Path) -> bytes:
     folder = next(parent for parent in path.absolute().parents if parent.is_dir())
     name = path.absolute().relative_to(folder).as_posix()
-    return _git(folder, "cat-file", "blob", f"{_checked(revision)}:./{name}")
+    # As a checkout would write it: Git LFS and git-crypt store something else.
+    return _git(folder, "cat-file", "--filters", f"{_checked(revision)}:./{name}")
 
 
 def _checked(revision: str) -> str:

@@ -15,6 +15,7 @@ from .._model import Content, Ending
 from .interaction import Interaction
 
 _BEDROCK_MODEL = re.compile(r"(?<=/model/)[^/?]+(?=/(?:converse|invoke))")
+_ANTHROPIC_ON_BEDROCK = re.compile(r"/model/(?:arn%3A|[^/?]*anthropic\.)[^/?]+/invoke")
 
 
 def interactions_of(cassette: Cassette) -> tuple[list[Interaction], list[str]]:
@@ -40,6 +41,12 @@ def interactions_of(cassette: Cassette) -> tuple[list[Interaction], list[str]]:
                 notes["responses that were cut short end where they were cut"] += 1
             if _has_upload(content):
                 notes["binary uploads are empty, as only their hash is kept"] += 1
+    # botocore escapes a model's colons and Anthropic's SDK does not. Which one called is not kept.
+    for each in [each for each in interactions if _ANTHROPIC_ON_BEDROCK.search(each.request.url)]:
+        url = _BEDROCK_MODEL.sub(lambda model: model[0].replace("%3A", ":"), each.request.url)
+        if url != each.request.url:
+            interactions.append(replace(each, request=replace(each.request, url=url)))
+            notes["calls to Claude on Bedrock are written twice, for boto3 and for anthropic"] += 1
     return interactions, [f"{note} ({count})" for note, count in notes.items()]
 
 

@@ -9,6 +9,7 @@ import yaml
 
 from pytest_agentreplay import recorded, use_cassette
 from pytest_agentreplay._cassette.reading import load
+from pytest_agentreplay._review import read
 from tests.support.provider import Raw
 
 NAME = "Wilhelmina-von-Quux"
@@ -30,7 +31,9 @@ def scrub(command, monkeypatch):
             assert command("scrub", path, "--env", "WHO", "--json").json[0]["changed"]
             data = Path(path).read_bytes()
             assert secret.encode() not in data
-            assert secret not in command("show", "--full", path).out
+            shown = command("show", "--full", path)
+            assert secret not in shown.out
+            assert "holds a secret" not in shown.err
             assert command("scrub", path, "--env", "WHO").out == "No secrets in 1 cassette.\n"
             assert Path(path).read_bytes() == data
             return found(command("check", path, "--env", "WHO", "--json"))
@@ -124,9 +127,11 @@ def test_a_key_that_a_stream_splits_is_found_by_its_shape(command, chat, provide
     path = chat("a.jsonl", "Key?", stream=True)
     path.write_text(path.read_text().replace("zq-", "sk-"))
     assert KEY not in path.read_text()
-    assert KEY in command("show").out
+    assert KEY in read(path).calls[0].meaning.text
+    assert KEY not in command("show").out
     assert found(command("check", "--json")) == [(1, "secret")]
     command("scrub")
+    assert read(path).calls[0].meaning.text == "Use __REDACTED__ now."
     assert "assistant Use __REDACTED__ now." in command("show").out
 
 

@@ -1,0 +1,121 @@
+"""The commands beside git, vcrpy and cassettes that people have damaged."""
+
+import shutil
+import subprocess
+import sys
+
+import anthropic
+import pytest
+import requests
+import vcr
+
+from pytest_agentreplay import use_cassette
+from pytest_agentreplay._cli import show
+from tests.support.provider import Raw
+
+KEY = "sk-proj-Zq81LmXw4Tn7Vb2Kd9Rf5Hs3Jy6Pc0Ga"
+NAME = "cassettes/test_x/test_a.jsonl"
+
+
+@pytest.fixture
+def git(tmp_path):
+    if not shutil.which("git"):
+        pytest.skip("git is not installed")
+
+    def run(*arguments):
+        command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.test", *arguments]
+        return subprocess.run(command, cwd=tmp_path, check=True, capture_output=True).stdout
+
+    run("init")
+    return run
+
+
+def test_no_command_repeats_a_secret_that_a_cassette_holds(command, chat, tmp_path):
+    path = chat(NAME, "Use PLANTED now")
+    shutil.copy(path, f"{path}.new")
+    path.write_bytes(leaky := path.read_bytes().replace(b"PLANTED", KEY.encode()))
+
+    for arguments in ["show"], ["diff"], ["diff", f"{NAME}.new", NAME], ["export", NAME, "--force"]:
+        for form in [], ["--json"]:
+            printed = command(*arguments, *form)
+            assert KEY[8:20] not in printed.out + printed.err
+            assert "holds a secret" in printed.out + printed.err
+    assert "Use __REDACTED__ now" in command("show").out
+    assert KEY not in path.with_suffix(".yaml").read_text(encoding="utf-8")
+    assert path.read_bytes() == leaky
+
+
+def test_a_new_recording_with_a_merge_conflict_is_not_accepted(command, chat, tmp_path):
+    old = chat(NAME, "Hello").read_bytes()
+    (tmp_path / f"{NAME}.new").write_bytes(b"<<<<<<< HEAD\n" + old)
+    printed = command("accept")
+    assert (printed.status, "merge conflict" in printed.err) == (2, True)
+    assert (tmp_path / NAME).read_bytes() == old
+
+
+def test_vcrpy_replays_an_export_for_anthropics_bedrock_client(command, network, tmp_path):
+    def ask():
+        keys = {"aws_access_key": "dummy", "aws_secret_key": "dummy", "aws_region": "us-east-1"}
+        with anthropic.AnthropicBedrock(**keys, max_retries=0) as client:
+            messages = [{"role": "user", "content": "Hello"}]
+            model = "us.anthropic.claude-haiku-4-5-20251001-v1:0"
+            return client.messages.create(model=model, max_tokens=9, messages=messages).content
+
+    with use_cassette(tmp_path / "a.jsonl", "record"):
+        answer = ask()
+    network.unplug()
+    assert "written twice" in command("export", "a.jsonl").out
+    with vcr.use_cassette("a.yaml", record_mode="none") as cassette:
+        assert ask() == answer
+    assert "v1%3A0/invoke" in cassette.requests[0].uri
+
+
+def test_a_revision_is_read_through_gits_filters(command, chat, git, tmp_path):
+    chat(NAME, "Hello")
+    for direction in "clean", "smudge":
+        git("config", f"filter.turned.{direction}", "tr a-zA-Z n-za-mN-ZA-M")
+    (tmp_path / ".gitattributes").write_text("cassettes/**/*.jsonl filter=turned\n")
+    git("add", ".")
+    git("commit", "-m", "Record")
+    assert command("diff", "--rev", "HEAD").out == "None of 1 cassette changed.\n"
+
+
+def test_the_textconv_of_the_help_gets_past_a_version_that_cannot_be_read(chat, git, tmp_path):
+    path = chat(NAME, "Hello")
+    git("add", ".")
+    path.write_text('{\n  "v": 1\n}\n')
+    program = f"'{sys.executable}' -m pytest_agentreplay"
+    textconv = show.EXAMPLE.split("'")[-2].replace("agent-replay", program)
+    (tmp_path / ".gitattributes").write_text("*.jsonl diff=cassette\n")
+    shown = git("-c", f"diff.cassette.textconv={textconv}", "diff")
+    assert b"-  user      Hello" in shown
+    assert b'+  "v": 1' in shown
+
+
+def test_report_says_what_it_wrote_in_json(command, chat, tmp_path):
+    chat(NAME, "Hello")
+    printed = command("report", "-o", "r.html", "--json")
+    size = (tmp_path / "r.html").stat().st_size
+    assert printed.json == {"path": "r.html", "cassettes": 1, "size": size}
+
+
+def test_scrub_loses_neither_side_of_a_merge_conflict(command, chat):
+    path = chat(NAME, "Use PLANTED now")
+    ours = path.read_bytes().replace(b"PLANTED", KEY.encode())
+    theirs = ours.replace(b"answer", b"reply")
+    path.write_bytes(both := b"<<<<<<< HEAD\n%b=======\n%b>>>>>>> main\n" % (ours, theirs))
+    printed = command("scrub")
+    assert (printed.status, "merge conflict" in printed.err) == (1, True)
+    assert path.read_bytes() == both
+
+
+def test_vcrpy_replays_an_answer_that_redaction_has_shortened(command, network, provider, tmp_path):
+    provider.routes["/key"] = Raw(body={"note": KEY})
+    with use_cassette(tmp_path / "a.jsonl", "record"):
+        requests.get("http://example.test/key")
+    network.unplug()
+    command("export", "a.jsonl")
+    with vcr.use_cassette("a.yaml", record_mode="none"):
+        reply = requests.get("http://example.test/key")
+    assert reply.json() == {"note": "__REDACTED__"}
+    assert int(reply.headers["content-length"]) == len(reply.content)
