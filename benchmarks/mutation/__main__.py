@@ -16,7 +16,7 @@ from benchmarks.mutation.trials import Trials
 
 SCOPE = {
     "_matching": "content matcher loose shortcut renaming masks stable walk holes ids places "
-    "rebind rules",
+    "rebind rules literals",
     "_wire": "canonical",
     "_engine": "session tape answer entries scope recording playback",
     "_cassette": "lines parts reading rebuilding writing",
@@ -59,7 +59,7 @@ def main():
         settled = killed | explained
         to_try = [mutant for mutant in mutants if mutant.key not in settled]
         trials = Trials(to_try, arguments.tries, report, out)
-        options = ["-qq", "--assert=plain", "--tb=no", "-p", "no:cacheprovider"]
+        options = ["-qq", "--assert=plain", "--disable-warnings", "-p", "no:cacheprovider"]
         if status := pytest.main([*options, *arguments.tests], [trials]):
             return status
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from _pytest.runner import runtestprotocol
+from _pytest.warnings import catch_warnings_for_item
 
 from benchmarks.mutation.mutants import reached
 from tests.support.provider import server
@@ -142,4 +143,5 @@ class Trials:
 
 
 def _run(item):
-    return runtestprotocol(item, log=False, nextitem=item.session)  # Keeps session fixtures.
+    with catch_warnings_for_item(item.config, item.ihook, "runtest", item):
+        return runtestprotocol(item, log=False, nextitem=item.session)  # Keeps wide fixtures.

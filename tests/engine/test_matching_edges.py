@@ -4,6 +4,7 @@ import json
 import os
 import re
 import uuid
+from urllib.parse import quote
 from uuid import uuid4
 
 import pytest
@@ -366,7 +367,7 @@ def test_a_declared_value_is_put_back_inside_nested_json(bench, provider):
         replay.volatile(name)
         return json.loads(bench.ask(name))["name"]
 
-    bench.record(lambda replay: script(replay, 'René "R"'))
+    bench.record(lambda replay: script(replay, 'René "R" Roy'))
     assert bench.replay(lambda replay: script(replay, 'Zoë "Z"')) == 'Zoë "Z"'
 
 
@@ -637,9 +638,9 @@ def test_a_folder_and_its_resolved_form_each_get_their_own(bench, move, tmp_path
 
 @pytest.mark.parametrize("host", ["localhost", "127.0.0.1", "[::1]", "0.0.0.0"])
 def test_a_port_is_renamed_on_every_loopback_name_and_others_stay(bench, provider, host):
-    provider.queue(f"{host}:5001 {host}:6000")
+    provider.queue(f"{host}:5001 {host}:6000 5001")
     bench.record(lambda _: bench.ask(f"{host}:5001"))
-    assert bench.replay(lambda _: bench.ask(f"{host}:7001")) == f"{host}:7001 {host}:6000"
+    assert bench.replay(lambda _: bench.ask(f"{host}:7001")) == f"{host}:7001 {host}:6000 5001"
 
 
 def test_ports_that_changed_places_are_followed_through_identical_calls(bench):
@@ -701,14 +702,14 @@ def test_a_place_that_was_edited_to_nothing_changes_no_answer(bench, move, forms
 def test_an_exact_match_still_wins_beside_ports(bench, first, then):
     def script(prompts, user):
         for prompt in prompts:
-            bench.ask(prompt, user=user)
+            bench.ask(prompt, user=user, tool={"api_key": SECRET})
 
     with bench.open("record"):
         script(["a localhost:71", "b localhost:72", then], "x")
-        answer = bench.ask(then, user="y")
+        answer = bench.ask(then, user="y", tool={"api_key": SECRET})
     with bench.open("replay", ignore=["user"], volatile=[r"ORD-\d"]):
         script(first, "z")
-        assert bench.ask(then, user="y") == answer
+        assert bench.ask(then, user="y", tool={"api_key": SECRET}) == answer
 
 
 def test_a_new_line_does_not_take_the_key_of_one_for_the_other_port(bench):
@@ -820,3 +821,43 @@ def test_an_id_after_backslashes_is_renamed_with_its_folder(bench, echo, move):
     bench.record(lambda _: echo(text=rf"C:\shop\out\{uuid4()}.txt"))
     move(root="/home/ann")
     bench.replay(lambda _: echo(text=f"/home/ann/out/{uuid4()}.txt"))
+
+
+def test_a_used_line_behind_one_that_does_not_fit_does_not_answer_again(bench):
+    def script(*calls):
+        return [bench.ask(prompt, user=user) for prompt, user in calls]
+
+    bench.record(lambda _: script(("a", "x"), ("ORD-1", "x"), ("ORD-2", "x")))
+    today = ("a", "y"), ("ORD-2", "x"), ("ORD-2", "y")
+    bench.misses(lambda _: script(*today), ignore=["user"], volatile=[r"ORD-\d"])
+
+
+def test_what_a_rule_ignores_is_still_stored(bench):
+    bench.record(lambda _: bench.ask("a"))
+    bench.record(lambda _: bench.ask("b", user="x"), ignore=["user"])
+    assert bench.lines()[1]["request"]["json"]["user"] == "x"
+
+
+def test_a_declared_value_is_not_learnt_from_another_request(bench):
+    bench.record(lambda _: [bench.ask("Hi ann."), bench.ask("Ho eve.")])
+    answer = bench.replay(lambda replay: [replay.volatile("bob"), bench.ask("Hi bob.")][1])
+    assert answer == "answer 1 to: Hi bob."
+
+
+def test_a_quoted_folder_gets_forward_slashes_on_windows(bench, move):
+    move(root="/home/ann")
+    bench.record(lambda _: bench.ask(quote("/home/ann", safe="")))
+    move(root=r"C:\shop")
+    answer = bench.replay(lambda _: bench.ask(quote(r"C:\shop", safe="")))
+    assert said(answer) == quote("C:/shop", safe="")
+
+
+def test_several_kinds_of_value_are_put_back_in_a_body_and_a_header(bench, provider, move):
+    def script(root, order):
+        move(root=root)
+        provider.routes["/things"] = Raw(body=[root], headers={"location": f"{root}/{order}"})
+        reply = bench.client.post(URL, json=[root, order])
+        assert (reply.json(), reply.headers["location"]) == ([root], f"{root}/{order}")
+
+    bench.record(lambda _: script("/abc", "ORD-1"))
+    bench.replay(lambda _: script("/wxyz", "ORD-2"), volatile=[r"ORD-\d"])

@@ -242,6 +242,7 @@ def test_loopback_traffic_that_is_left_alone_stays_so_beside_routes(
     with bench.open("replay", **settings) as replay:
         replay.routes.get("/other").respond(418)
         bench.client.post(provider.url + path, json={"model": "m", "messages": []})
+        assert bench.client.get(f"{provider.url}/other").status_code == 418
     assert len(provider.requests) == 1
 
 
@@ -421,9 +422,12 @@ def test_a_fallback_stands_in_for_the_network(bench, provider, lends):
     def tool():
         return 1
 
-    borrowed = Borrowed(local_answer(b"lent"), drifted=True) if lends else None
+    def fallback(request, unmatched):
+        assert replay._session.matcher.shape(unmatched.stable).content.url == URL
+        return Borrowed(local_answer(b"lent"), drifted=True) if lends else None
+
     with contextlib.suppress(CassetteMiss), bench.open("auto") as replay:
-        replay._session.fallback = lambda request, unmatched: borrowed
+        replay._session.fallback = fallback
         tool()
         key = {"x-api-key": os.environ["OPENAI_API_KEY"]}
         assert bench.client.get(URL, headers=key).text == "lent"
@@ -506,3 +510,14 @@ def test_a_call_from_the_proxy_is_counted_within_the_parent_that_it_names(bench)
     bench.record(lambda _: bench.client.get(URL))
     bench.replay(lambda replay: replay._session.send(request, parent=""))
     bench.misses(lambda replay: replay._session.send(request, parent="other.0"))
+
+
+@pytest.mark.parametrize("is_accepted", [True, False])
+def test_a_fresh_cassette_is_resumed_wherever_another_worker_left_it(bench, is_accepted):
+    bench.record(lambda _: bench.ask("old"))
+    tape = Tape(bench.path, fresh=True)
+    assert not tape.cassette.calls
+    with bench.open("fresh") if is_accepted else failing(bench, "fresh"):
+        bench.ask("a"), bench.ask("b")
+    tape.resume()
+    assert (len(tape.cassette.calls), tape.awaits_acceptance) == (2, not is_accepted)

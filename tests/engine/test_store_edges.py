@@ -386,3 +386,8 @@ def test_an_empty_file_is_told_from_none(bench):
     assert not load(bench.path).exists
     bench.path.touch()
     assert load(bench.path).exists
+
+
+def test_a_body_that_is_not_json_is_read_back(bench):
+    bench.record(lambda _: bench.client.post(URL, content="plain"))
+    assert bodies(bench) == ["plain"]

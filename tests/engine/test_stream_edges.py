@@ -5,16 +5,19 @@ import contextlib
 import gzip
 import json
 import struct
+import sys
 import threading
 import time
 import zlib
 
 import httpx2
 import pytest
+import trio
 import zstandard
 
 from pytest_agentreplay import AgentReplayError, CassetteMiss, Request
 from pytest_agentreplay._engine import playback
+from pytest_agentreplay._engine.answer import local_answer
 from pytest_agentreplay._model import Ending, Failure
 from tests.support.provider import DROP, Raw
 
@@ -317,7 +320,7 @@ def test_the_caller_never_gets_an_empty_chunk(bench, provider, read):
 
 def test_an_answer_past_the_size_limit_is_refused_and_not_written(bench, provider, monkeypatch):
     monkeypatch.setattr("pytest_agentreplay._engine.recording.MAX_BODY", 2**20)
-    provider.queue(Raw(chunks=[b"a" * 2**20]), Raw(chunks=[b"a" * 2**20, b"a"]))
+    provider.queue(Raw(chunks=[b"a" * 2**20]), Raw(body=b"a" * (2**20 + 1)))
     bench.record(lambda _: bench.client.get(URL))
     with pytest.raises(AgentReplayError, match="limit of 1 MiB"):
         bench.record(lambda _: bench.client.post(URL))
@@ -411,7 +414,7 @@ def test_a_body_replays_in_its_events_or_as_it_came(bench, provider, read, heade
     assert seen == chunks
 
 
-def test_a_replayed_call_lets_other_tasks_run(bench):
+def test_a_replayed_call_lets_other_tasks_run(bench, monkeypatch):
     async def main():
         async with httpx2.AsyncClient(verify=False) as client:
             other = asyncio.create_task(nothing())
@@ -422,7 +425,31 @@ def test_a_replayed_call_lets_other_tasks_run(bench):
         pass
 
     assert bench.record(lambda _: asyncio.run(main()))
+    monkeypatch.delitem(sys.modules, "trio")
     assert bench.replay(lambda _: asyncio.run(main()))
+
+
+def test_a_replayed_call_lets_other_tasks_run_under_trio(bench):
+    async def main():
+        async with httpx2.AsyncClient(verify=False) as client, trio.open_nursery() as nursery:
+            nursery.start_soon(other)
+            await client.get(URL)
+            return list(ran)
+
+    async def other():
+        ran.append(True)
+
+    ran = []
+    bench.record(lambda _: bench.client.get(URL))
+    # trio runs what is ready in a random order, so the other task need only win once.
+    assert any(bench.replay(lambda _: ran.clear() or trio.run(main)) for _ in range(40))
+
+
+def test_an_answer_that_no_cassette_gave_comes_at_once(bench, pauses):
+    with bench.open("replay") as replay:
+        for session in None, replay._session:
+            assert list(playback.Playback(local_answer(), session).chunks(OSError)) == [b"{}"]
+    assert pauses == []
 
 
 def test_a_body_of_a_known_length_is_on_disk_with_its_last_byte(bench, provider):
