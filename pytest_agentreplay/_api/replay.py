@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._engine.session import Session
 from .._errors import AgentReplayError
+from .._steps.declared import declare
 from .._steps.diary import Diary, diaries
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ class Replay:
         Values pair up with the recorded ones by the order in which they are declared.
         """
         try:
-            self._session.declare_volatile(_declared(value, "volatile"))
+            declare(self._session, _declared(value, "volatile"))
         except ValueError as error:
             raise AgentReplayError(f"Bad volatile value: {error}.") from None
 

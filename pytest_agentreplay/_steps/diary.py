@@ -51,6 +51,7 @@ class Diary:
         self.prepare: Callable[[], None] = lambda: None
         """Called before the first write."""
         self._session = session
+        self._redact = session.secrets.redact
         self._test = test
         self._lock = threading.RLock()
         self._events: list[Event] = []
@@ -59,6 +60,7 @@ class Diary:
         self._halts = 0
         self._under_way: list[Exchange] = []
         session.on_write.append(self.flush)
+        session.on_close.append(lambda passed: self._scrub())
 
     def events(self) -> list[Event]:
         """Those of this opening of the cassette."""
@@ -71,7 +73,7 @@ class Diary:
             events = self._events
             if self.journal:
                 events = self.journal.read_filtered(self.run_id, 0, ["phase"])
-        test = self._session.secrets.redact(self._test)
+        test = self._redact(self._test)
         return [event["step"] for event in left_executing(events) if event.get("test", "") == test]
 
     def add(self, event: Event) -> None:
@@ -118,21 +120,40 @@ class Diary:
     def _of_exchange(self, exchange: Exchange) -> Event:
         line, address = exchange.line, _Address()
         with contextlib.suppress(msgspec.MsgspecError):
-            address = _address(line.request)  # As it is stored, so it is redacted already.
+            address = _address(line.request)
         event = self._stamped(
             {"kind": "hit" if exchange.replayed else "recorded", "phase": exchange.phase}
         )
-        return event | {"method": address.method, "url": address.url, "key": line.name}
+        return event | {
+            "method": address.method,
+            "url": self._redact(address.url),
+            "key": line.name,
+        }
 
     def _stamped(self, event: Event) -> Event:
-        redact = self._session.secrets.redact
         fields = {"kind": event["kind"], "test": self._test, **event}
-        kept = {
-            name: redact(value) if name in _FREE_TEXT else value
-            for name, value in fields.items()
-            if value != "" or name == "message"
+        kept = {name: value for name, value in fields.items() if value != "" or name == "message"}
+        return self._cleaned(kept) | {"at": time.strftime("%Y-%m-%dT%H:%M:%SZ", _gmtime())}
+
+    def _cleaned(self, event: Event) -> Event:
+        return {
+            name: self._redact(value) if name in _FREE_TEXT and isinstance(value, str) else value
+            for name, value in event.items()
         }
-        return kept | {"at": time.strftime("%Y-%m-%dT%H:%M:%SZ", _gmtime())}
+
+    def _scrub(self) -> None:
+        """An event may have been written before anything showed that it holds a secret."""
+        if not self._events:
+            return
+        self._session.learn_secrets()
+        with self._lock:
+            written = self._events[: self._written]
+            self._events = [self._cleaned(event) for event in self._events]
+            if self.journal and written != self._events[: self._written]:
+                from .._journal.scrub import scrub
+
+                with self._writing():
+                    scrub(self.journal.folder, self.run_id, self._cleaned)
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
@@ -146,7 +167,7 @@ class Diary:
                 raise AgentReplayError(message) from None
 
 
-_FREE_TEXT = frozenset(["test", "phase", "step", "name", "message"])
+_FREE_TEXT = frozenset(["test", "phase", "step", "name", "message", "cause", "url"])
 
 diaries: dict[Session, Diary] = {}
 """Of the cassettes that pytest has open."""

@@ -6,6 +6,7 @@ import builtins
 import contextlib
 import json
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from .classes import Classes
@@ -60,6 +61,7 @@ def decode_error(document: dict[str, Any], classes: Classes) -> Exception:
     if loaded[0]:
         with contextlib.suppress(Exception):
             error = _built(kind, arguments, attributes)
+            hasattr(error, "_absent")  # A `__getattr__` may need what was not stored, and raise.
             if message_of(error) == document["message"]:  # It may go into the next prompt.
                 return error
     # Its module is not loaded, or its text needs what was not stored.
@@ -67,7 +69,8 @@ def decode_error(document: dict[str, Any], classes: Classes) -> Exception:
     members = {"__module__": module or "builtins", "__str__": lambda _: document["message"]}
     for base in *filter(None, loaded), Exception:
         with contextlib.suppress(TypeError):
-            return _built(type(name, (base,), members), arguments, attributes)
+            stand_in = type(name, (base,), {**members, "__getattr__": _guarded_getattr(base)})
+            return _built(stand_in, arguments, attributes)
     raise ValueError(f"{name} cannot be built")
 
 
@@ -76,6 +79,17 @@ def message_of(error: BaseException) -> str:
         return str(error).encode(errors="backslashreplace").decode()
     except Exception:
         return ""
+
+
+def _guarded_getattr(base: Any) -> Callable[[Exception, str], Any]:
+    """Whoever prints a traceback asks for attributes, and expects no error but this one."""
+
+    def look_up(error: Exception, name: str) -> Any:
+        with contextlib.suppress(Exception):
+            return base.__getattr__(error, name)
+        raise AttributeError(f"the replayed {type(error).__name__} has no attribute {name!r}")
+
+    return look_up
 
 
 def _built(kind: type[Exception], arguments: list[Any], attributes: dict[str, Any]) -> Exception:

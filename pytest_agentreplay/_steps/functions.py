@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
 import inspect
 from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator
@@ -14,9 +13,11 @@ from .._engine import active
 from .._engine.session import Session
 from .._errors import AgentReplayError, Halt
 from .._model import Ending, Mode
-from .classes import Classes, is_model, is_named_tuple, signature
+from .bound import BoundEncoder, bound_values, identity, receiver
+from .classes import Classes, signature
 from .invocation import Live, Replayed, begin, request_for
-from .names import class_name, function_name, identity, innermost
+from .names import function_name, innermost
+from .sets import in_order
 from .values import Encoder, Unstorable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -69,7 +70,7 @@ class _Keyed:
         owner = innermost(function).__qualname__.rpartition(".")[0]
         in_class = owner and not owner.endswith("<locals>")
         self._receiver = first if in_class and first in ("self", "cls") else ""
-        if unknown := ignore - {*self._signature.parameters}:
+        if unknown := ignore - {*self._signature.parameters, *bound_values(function)}:
             raise AgentReplayError(f"{self._name} has no parameter {min(unknown)!r} to ignore.")
 
     def begin(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Replayed | Live | None:
@@ -84,7 +85,7 @@ class _Keyed:
             return None  # The function has its own words for that.
         self._claim_name(session)
         try:
-            parsed = request_for("CALL", self._name, self._arguments(bound))
+            parsed = request_for("CALL", self._name, self._arguments(session, bound))
         except Unstorable as error:
             raise session.halt(
                 Halt,
@@ -94,20 +95,25 @@ class _Keyed:
             ) from None
         return begin(session, "step", parsed, Classes(self._function, bound.arguments.values()))
 
-    def _arguments(self, bound: inspect.BoundArguments) -> dict[str, Any]:
+    def _arguments(self, session: Session, bound: inspect.BoundArguments) -> dict[str, Any]:
         given = set(bound.arguments)
         bound.apply_defaults()
-        fields, encode = {}, Encoder().encode
+        order = functools.partial(in_order, session)
+        fields, encode = {}, Encoder(order=order).encode
         for name, value in bound.arguments.items():
             if name in self._ignore:
                 continue
             if name == self._receiver:
-                fields[name] = _receiver(value)
+                fields[name] = encode(receiver(value), name)
             elif name in given:
                 fields[name] = encode(value, name)
             else:
                 with contextlib.suppress(Unstorable):  # A sentinel, or a framework's marker.
                     fields[name] = encode(value, name)
+        for name, value in bound_values(self._function).items():
+            if name not in self._ignore:
+                described = BoundEncoder(order=order).described(value)
+                fields.setdefault("bound-to", {})[name] = described
         return fields
 
     def _claim_name(self, session: Session) -> None:
@@ -120,19 +126,6 @@ class _Keyed:
                 'other\'s answer.\n  Give each a name of its own: @recorded(name="...").',
                 "two recorded functions have one name",
             )
-
-
-def _receiver(value: Any) -> Any:
-    """An object that can change counts by its class only: replay skips what would change it."""
-    kind: Any = value if isinstance(value, type) else type(value)
-    is_frozen = (
-        (dataclasses.is_dataclass(kind) and kind.__dataclass_params__.frozen)  # type: ignore[union-attr]
-        or (is_model(kind) and kind.model_config.get("frozen"))
-        or is_named_tuple(kind)
-    )
-    if is_frozen and value is not kind:
-        return Encoder().encode(value, "self")
-    return class_name(kind)
 
 
 @contextlib.contextmanager

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from msgspec import Raw
 
+from .._cassette.lines import Line
 from .._engine import active
 from .._engine.answer import Answer
 from .._engine.entries import Exchange, Slot
@@ -21,14 +22,16 @@ from .._engine.session import Session
 from .._errors import AgentReplayError, CassetteMiss, Halt
 from .._matching.content import Parsed, content_hash
 from .._model import Content, Ending, Response
+from .._redact import REDACTED
 from .._wire.canonical import parse
-from .._wire.rewrite import rewrite
+from .._wire.results import rewrite_result, texts_of
 from . import threads
 from .classes import Classes
+from .declared import declare, declared_within
 from .exceptions import decode_error, encode_error
-from .values import Encoder, Unstorable, decode, dumps
+from .turns import take_turn
+from .values import REDACTED_UUID, Encoder, Unstorable, decode, dumps
 
-_JSON = "application/json"
 _clock = time.monotonic
 
 
@@ -47,33 +50,35 @@ def begin(session: Session, kind: str, parsed: Parsed, classes: Classes) -> Repl
         raise session.refusal(error) from None
     if isinstance(outcome, Slot):
         return Live(session, name, classes, outcome)
-    phase = active.phase.get()
+    line, phase = outcome.line, active.phase.get()
     session.exchanges += [
-        Exchange(line, None, True, phase) for line in session.matcher.within(outcome.line)
+        # A phase that was begun inside the function is not begun today.
+        Exchange(inner, None, True, phase if inner.phase in ("", line.phase) else inner.phase)
+        for inner in session.matcher.within(line)
     ]
-    data = bytes(outcome.line.result)
-    if editor := session.matcher.editor(outcome.line, 0):
-        data = rewrite(data, _JSON, editor)
-    return Replayed(session, name, classes, data, outcome.line.ending, outcome.line.seconds)
+    return Replayed(session, name, classes, bytes(line.result), line)
 
 
 class Replayed:
     def __init__(
-        self,
-        session: Session,
-        name: str,
-        classes: Classes,
-        data: bytes,
-        ending: Ending = Ending.COMPLETE,
-        seconds: float = 0.0,
+        self, session: Session, name: str, classes: Classes, data: bytes, line: Line | None = None
     ) -> None:
+        """With no `line`, the `data` is of this very run."""
         self._session = session
         self._name = name
         self._classes = classes
-        self._ending = ending
-        self._seconds = seconds
+        self._line = line
+        self._ending = line.ending if line else Ending.COMPLETE
+        self._seconds = line.seconds if line else 0.0
         with self._reading():
+            if line and (editor := session.matcher.editor(line, 0)):
+                data = rewrite_result(data, editor)
             self.document: dict[str, Any] = dict(json.loads(data))
+            for value in self.document.get("declared", ()) if line else ():
+                declare(session, str(value))
+        if REDACTED.encode() in data and b'"uuid"' in data:
+            # Where it is sent on, the recorded request has a secret too.
+            session.secrets.declare(str(REDACTED_UUID))
 
     def items(self) -> list[Any]:
         with self._reading():
@@ -100,6 +105,8 @@ class Replayed:
             answer = Answer(Response(200))
         playback = Playback(answer, self._session, self._name)
         await playback.ahead(lambda failure: AgentReplayError("The cassette was closed."))
+        if self._line:
+            await take_turn(self._session, self._line)
         return self.result()
 
     def _past_the_end(self) -> NoReturn:
@@ -196,13 +203,15 @@ class Live:
         session, line = self._session, self._slot.line
         if len(session.halts) > self._halts:
             return  # The function may have swallowed that, and made up an answer.
+        if declared := declared_within(session, line.name):
+            self.document["declared"] = declared
         data = dumps(self.document)
         session.learn_secrets()
         session.secrets.learn_response(Response(200, body=data))
-        line.result = Raw(rewrite(data, _JSON, session.secrets.edits))
+        line.result = Raw(rewrite_result(data, session.secrets.edits))
         line.ending, line.seconds = ending, round(_clock() - self._began, 3)
         line.provisional = ending is not Ending.COMPLETE or "raised" in self.document
-        session.write(self._slot, data)
+        session.write(self._slot, texts_of(data) if "yielded" in self.document else data)
 
     def _encoder(self) -> Encoder:
         self._session.learn_secrets()

@@ -7,12 +7,11 @@ import functools
 import inspect
 import sys
 from collections.abc import Iterator
-from pathlib import Path, PurePath
+from pathlib import Path
 from types import CodeType
 from typing import Any
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", ".git")
-_CONSTANTS = (str, bytes, int, float, PurePath)
 
 
 def function_name(function: Any) -> str:
@@ -50,20 +49,6 @@ def innermost(function: Any) -> Any:
             return type(function).__call__
 
 
-def identity(function: Any) -> tuple[object, ...]:
-    """Unequal for two functions that share a name, but may well give different answers."""
-    inner = innermost(function)
-    code = getattr(inner, "__code__", None)
-    bound = list(closure(inner).values())
-    if isinstance(function, functools.partial):
-        bound += [*function.args, *function.keywords.values()]
-    return (
-        code and (code.co_filename, *_essence(code)),
-        [each for each in bound if isinstance(each, _CONSTANTS)],
-        [_essence(each.__code__) for each in bound if inspect.isfunction(each)],
-    )
-
-
 def closure(function: Any) -> dict[str, Any]:
     found = {}
     for index, cell in enumerate(getattr(function, "__closure__", None) or ()):
@@ -79,9 +64,9 @@ def global_names(code: CodeType) -> Iterator[str]:
             yield from global_names(constant)
 
 
-def _essence(code: CodeType) -> tuple[object, ...]:
+def essence(code: CodeType) -> tuple[object, ...]:
     """Without line numbers: the same lambda, written twice, is one function."""
-    constants = [_essence(each) if isinstance(each, CodeType) else each for each in code.co_consts]
+    constants = [essence(each) if isinstance(each, CodeType) else each for each in code.co_consts]
     return code.co_code, code.co_names, constants
 
 

@@ -19,6 +19,7 @@ from uuid import UUID
 
 from .._cassette.lines import as_text
 from .._limits import MAX_NESTING
+from .._redact import REDACTED
 from .classes import Classes, annotations_of, is_model, is_named_tuple, is_structure
 from .names import class_name
 
@@ -42,6 +43,15 @@ _MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict, Counter)}
 _BINARY = {kind.__name__: kind for kind in (bytes, bytearray)}
 _FROM_TEXT = {name: parse for name, _, parse in _AS_TEXT.values()}
 
+REDACTED_UUID = UUID("00000000-0000-4000-8000-00005ec2e700")
+_STAND_INS = {
+    **dict.fromkeys(["float", "complex", "decimal", "fraction"], "0"),
+    **dict.fromkeys(["datetime", "date"], "1970-01-01"),
+    "time": "00:00",
+    "uuid": str(REDACTED_UUID),
+}
+"""For a value that was a secret, and whose type cannot hold the word that took its place."""
+
 
 class Unstorable(Exception):
     """The message says what, and where in the value."""
@@ -58,14 +68,18 @@ def dumps(document: Any) -> bytes:
 
 class Encoder:
     def __init__(
-        self, classes: Classes | None = None, clean: Callable[[bytes], bytes] = bytes
+        self,
+        classes: Classes | None = None,
+        clean: Callable[[bytes], bytes] = bytes,
+        order: Callable[[list[Any]], list[Any]] = lambda items: sorted(items, key=repr),
     ) -> None:
         """With no `classes` it writes a key, which must tell values apart but is never read back.
 
-        `clean` takes the secrets out of binary data.
+        `clean` takes the secrets out of binary data, and `order` sorts the items of a set.
         """
         self._classes = classes
         self._clean = clean
+        self._order = order
 
     def encode(self, value: Any, where: str, depth: int = 0) -> Any:
         kind = type(value)
@@ -86,7 +100,7 @@ class Encoder:
         if kind is list or kind in _COLLECTIONS.values():
             items = [inner(item, f"[{index}]") for index, item in enumerate(value)]
             if kind in (set, frozenset):
-                items.sort(key=repr)
+                items = self._order(items)
             return items if kind is list else _tagged(name, items)
         if kind in _MAPPINGS.values():
             pairs = [[inner(k, ".keys()"), inner(v, f"[{k!r}]")] for k, v in value.items()]
@@ -100,12 +114,15 @@ class Encoder:
         if isinstance(value, type) and not self._classes:
             return _tagged("class", [class_name(value), _schema(value)])
         if not is_structure(kind):
-            raise Unstorable(f"{where} is of type {kind.__qualname__}")
+            return self._other(value, where, depth)
         if self._classes and self._classes.named(class_name(kind)) is not kind:
             raise Unstorable(
                 f"{where} is of type {kind.__qualname__}, which the return annotation does not name"
             )
         return _structure(value, inner)
+
+    def _other(self, value: Any, where: str, depth: int) -> Any:
+        raise Unstorable(f"{where} is of type {type(value).__qualname__}")
 
     def _binary(self, name: str, data: bytes) -> dict[str, Any]:
         if (text := as_text(data)) is not None:
@@ -125,7 +142,8 @@ def decode(document: Any, classes: Classes) -> Any:
         return {key: decode(item, classes) for key, item in document.items()}
     name, value = document[TAG], document.get("value")
     if name in _FROM_TEXT:
-        return _FROM_TEXT[name](document["value"])
+        is_lost = name in _STAND_INS and REDACTED in document["value"]
+        return _FROM_TEXT[name](_STAND_INS[name] if is_lost else document["value"])
     if name in _BINARY:
         data = base64.b64decode(document["base64"]) if value is None else value.encode()
         return _BINARY[name](data)
@@ -187,7 +205,7 @@ def _rebuilt(kind: Any, document: dict[str, Any], fields: Any) -> Any:
             return kind.model_validate_json(json.dumps(document["json"]))
         required = [name for name, field in kind.model_fields.items() if field.is_required()]
         _require(kind, required, fields)
-        return kind.model_construct(_fields_set={*fields} - {*document.get("unset", ())}, **fields)
+        return _model(kind, fields, {*fields} - {*document.get("unset", ())})
     value = object.__new__(kind)
     for field in dataclasses.fields(kind):
         if field.name not in fields and field.default is not dataclasses.MISSING:
@@ -200,6 +218,22 @@ def _rebuilt(kind: Any, document: dict[str, Any], fields: Any) -> Any:
             raise ValueError(f"{name} is not a field")
         object.__setattr__(value, name, item)
     return value
+
+
+def _model(kind: Any, fields: dict[str, Any], given: set[str]) -> Any:
+    """`model_construct` goes by aliases, and one field's alias may be another's name."""
+    known = kind.model_fields
+    own = {name: value for name, value in fields.items() if name in known}
+    extra = {name: value for name, value in fields.items() if name not in known}
+    by_alias = {known[name].alias or name: value for name, value in own.items()}
+    model = kind.model_construct(_fields_set=given, **{**extra, **by_alias})
+    built = {**vars(model), **own}
+    vars(model).clear()
+    vars(model).update({name: built[name] for name in known if name in built} | built)
+    if model.model_extra is not None:
+        model.model_extra.clear()
+        model.model_extra.update(extra)
+    return model
 
 
 def _require(kind: type, names: list[str], fields: dict[str, Any]) -> None:

@@ -16,9 +16,10 @@ from .._engine import active
 from .._engine.session import Session
 from .._errors import AgentReplayError, Halt
 from .._model import Mode
+from .bound import BoundEncoder, bound_values, defaults, identity, state
 from .classes import Classes
 from .invocation import Live, Replayed, begin, request_for
-from .names import function_name, identity
+from .names import function_name
 from .values import Encoder, Unstorable, dumps
 
 Instant = str | datetime | date
@@ -61,9 +62,11 @@ class Windows:
         if session.mode is Mode.OFF:
             return fn()
         try:
-            fields = {"start": _spelt(first), "end": _spelt(last)}
+            fields: dict[str, Any] = {"start": _spelt(first), "end": _spelt(last)}
             if signature is not None:
                 fields["signature"] = Encoder().encode(signature, "the signature")
+            for parameter, value in (defaults(fn) | bound_values(fn)).items():
+                fields.setdefault("bound-to", {})[parameter] = BoundEncoder().described(value)
             parsed = request_for("WINDOW", name or function_name(fn), fields)
         except Unstorable as error:
             raise session.halt(Halt, f"Cannot record a window: {error}.") from None
@@ -118,8 +121,9 @@ class Windows:
         return copy
 
     def _claim_name(self, key: object, fn: object, name: str) -> None:
-        first, its_identity = self._functions.setdefault(key, (fn, identity(fn)))
-        if first != fn and its_identity != identity(fn):
+        today = identity(fn), state(fn)
+        first, its_identity = self._functions.setdefault(key, (fn, today))
+        if first != fn and its_identity != today:
             raise self._session.halt(
                 Halt,
                 f"Two different functions are called {name} and have the same window, so one would "

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pytest_agentreplay import AgentReplayError, CassetteMiss, Journal, use_cassette
+from pytest_agentreplay import AgentReplayError, CassetteMiss, Journal, recorded, use_cassette
 
 
 def outline(events):
@@ -91,3 +91,32 @@ def test_a_killed_script_finds_the_step_it_died_in_with_no_set_up(suite):
     assert "act_002 was left executing" in suite.python("-m", "pytest_agentreplay", "events").output
     journal = Journal(suite.root / ".pytest_cache/d/agent-replay")
     assert [event["step"] for event in journal.left_executing(journal.runs()[-1])] == ["act_002"]
+
+
+def test_a_call_in_a_replayed_window_keeps_an_inner_phase_and_takes_todays_outer(opened, ask):
+    def work():
+        ask("one")
+        with replay.phase("inner"):
+            ask("two")
+
+    for cycle, mode in enumerate(["record", "replay"]):
+        with opened(mode) as replay, replay.phase("outer", cycle):
+            replay.window("2025-03-01", "2025-03-02", work)
+        assert [call.phase for call in replay.calls] == [f"outer_00{cycle}", "inner_001"]
+
+
+@pytest.mark.parametrize("known", ["before", "after"])
+def test_a_secret_in_a_phases_name_or_a_url_is_in_no_file(opened, ask, tmp_path, known):
+    secret = "Zq9f8e7d6c5b4a3Zx81m"
+    with opened("record") as replay:
+        if known == "before":
+            replay.secret(secret)
+        with replay.phase(f"log in {secret}"):
+            ask("one")
+            recorded(lambda: 1, name=f"fetch/{secret}")()
+        replay.secret(secret)
+    files = [path.read_text() for path in tmp_path.rglob("*.jsonl")]
+    assert [secret in text for text in files] == [False, False]
+    events = replay.journal.read_from(replay.run_id)
+    assert [event["offset"] for event in events] == [0, 1, 2, 3]
+    assert (events[2]["url"], replay.left_executing) == ("fetch/__REDACTED__", [])

@@ -83,11 +83,6 @@ def test_lambdas_go_by_what_they_call_and_take_its_annotation(twice):
     assert twice(body) == ([Digest(3), 4], [Digest(3), 4])
 
 
-def test_one_window_for_two_different_functions_is_refused(opened):
-    with pytest.raises(AgentReplayError, match="Tell them apart"), opened("record") as replay:
-        [replay.window(*DAYS[:2], functools.partial(str.upper, region)) for region in ("eu", "us")]
-
-
 def test_the_window_of_an_async_function_is_awaited(twice):
     runs = []
 

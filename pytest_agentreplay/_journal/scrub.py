@@ -1,0 +1,32 @@
+"""The one change that is made to events once written: a secret is taken out. Offsets stay."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from .. import _files
+from . import lines
+from .folder import stream_path
+
+Clean = Callable[[dict[str, Any]], dict[str, Any]]
+
+
+def scrub(folder: Path, run_id: str, clean: Clean) -> None:
+    path = stream_path(folder, run_id)
+    with _files.locked(path) as file:
+        file.seek(0)
+        _files.replace(path, b"".join(_cleaned(line, clean) for line in file.readlines()))
+
+
+def _cleaned(line: bytes, clean: Clean) -> bytes:
+    try:
+        event = dict(json.loads(line))
+        version, offset = event.pop("v"), event.pop("offset")
+    except (ValueError, TypeError, KeyError, RecursionError):
+        return line
+    if version != lines.VERSION or type(offset) is not int or (cleaned := clean(event)) == event:
+        return line
+    return lines.event_line(offset, lines.encode(cleaned))

@@ -1,0 +1,137 @@
+"""What a callable brings along besides its code: a partial's arguments, a method's object."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import enum
+import functools
+import inspect
+from datetime import date, time, timedelta
+from numbers import Number
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from .classes import is_model, signature
+from .names import class_name, closure, essence, function_name, innermost
+from .values import Encoder, Unstorable
+
+_IMMUTABLE = (
+    str,
+    bytes,
+    Number,
+    PurePath,
+    UUID,
+    date,
+    time,
+    timedelta,
+    enum.Enum,
+    tuple,
+    frozenset,
+)
+
+
+def bound_values(function: Any) -> dict[str, Any]:
+    """By the names of the parameters that they fill."""
+    found: dict[str, Any] = {}
+    for layer in _layers(function):
+        if isinstance(layer, functools.partial):
+            values = {**_named(layer.func, layer.args), **layer.keywords}
+        elif (owner := _owner(layer)) is not None:
+            values = {"self": receiver(owner)}
+        else:
+            continue
+        for name, value in values.items():
+            found[f"{name}-{len(found)}" if name in found else name] = value
+    return found
+
+
+def defaults(function: Any) -> dict[str, Any]:
+    try:
+        parameters = signature(function).parameters.values()
+    except ValueError:  # Some built-in functions have none.
+        return {}
+    return {each.name: each.default for each in parameters if each.default is not each.empty}
+
+
+def receiver(value: Any) -> Any:
+    """An object that can change counts by its class only: replay skips what would change it."""
+    if isinstance(value, type):
+        return class_name(value)
+    return value if _is_immutable(value) else class_name(type(value))
+
+
+def identity(function: Any) -> tuple[object, ...]:
+    """Unequal for two functions that share a name, but may well give different answers."""
+    inner = innermost(function)
+    code = getattr(inner, "__code__", None)
+    held = closure(inner).values()
+    return (
+        code and (code.co_filename, *essence(code)),
+        [BoundEncoder().described(each) for each in held if _is_immutable(each)],
+        [essence(each.__code__) for each in held if inspect.isfunction(each)],
+    )
+
+
+def state(function: Any) -> list[Any]:
+    """The plain public attributes of the objects that it is bound to, which no key holds."""
+    objects = [*map(_owner, _layers(function)), *bound_values(function).values()]
+    return [
+        (name, BoundEncoder().described(value))
+        for each in [*objects, *defaults(function).values()]
+        for name, value in getattr(each, "__dict__", {}).items()
+        if not name.startswith("_") and _is_immutable(value)
+    ]
+
+
+class BoundEncoder(Encoder):
+    """Refuses nothing, since a client is as likely to be bound as a region is."""
+
+    def described(self, value: Any) -> Any:
+        try:
+            return self.encode(value, "")
+        except Unstorable:
+            return type(value).__name__
+
+    def _other(self, value: Any, where: str, depth: int) -> Any:
+        if inspect.isroutine(value) or isinstance(value, functools.partial):
+            return self.encode([function_name(value), bound_values(value)], where, depth + 1)
+        return type(value).__name__
+
+
+def _layers(function: Any) -> list[Any]:
+    layers: list[Any] = []
+    while function is not None and not any(function is each for each in layers):
+        layers.append(function)
+        if isinstance(function, functools.partial):
+            function = function.func
+        elif inspect.ismethod(function):
+            function = function.__func__
+        else:
+            function = getattr(function, "__wrapped__", None)
+    return layers
+
+
+def _owner(layer: Any) -> Any:
+    if isinstance(layer, functools.partial):
+        return None
+    if not hasattr(layer, "__qualname__"):
+        return layer  # An object with `__call__`.
+    owner = getattr(layer, "__self__", None)
+    return None if inspect.ismodule(owner) else owner
+
+
+def _named(function: Any, arguments: tuple[Any, ...]) -> dict[str, Any]:
+    with contextlib.suppress(TypeError, ValueError):
+        return dict(signature(function).bind_partial(*arguments).arguments)
+    return {"args": arguments} if arguments else {}
+
+
+def _is_immutable(value: Any) -> bool:
+    kind: Any = type(value)
+    return bool(
+        isinstance(value, _IMMUTABLE)
+        or (dataclasses.is_dataclass(kind) and kind.__dataclass_params__.frozen)  # type: ignore[union-attr]
+        or (is_model(kind) and kind.model_config.get("frozen"))
+    )
