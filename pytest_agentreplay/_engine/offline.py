@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import time
+from collections.abc import Callable
 
 from .. import _endpoints
 from .._errors import CassetteMiss, Halt
@@ -58,18 +59,21 @@ def why_not_live(request: Request, target: Target) -> str | None:
     """A stand-in for a credential must not reach a real provider."""
     if target.loopback:
         return None
-    credentials = " ".join(
-        value for name, value in request.headers.items() if is_secret_header(name)
-    )
+    secret = {name: value for name, value in request.headers.items() if is_secret_header(name)}
+    credentials = " ".join(secret.values())
     variable = placeholder_in(f"{request.url} {credentials}") or placeholder_in(
         request.body[:4096].decode(errors="replace")
     )
     if variable:
         return (
             f"{variable} is not set, and a live call to {target.host} needs it.\n"
-            f"  The call was not made. Set {variable}, and run again."
+            f"  The call was not made. Set {variable}, and run again.\n"
+            "  If your code loads it from a file, our placeholder may have been in the way: "
+            "load it with override."
         )
-    if REDACTED in request.headers.get("authorization", ""):
+    # Providers set cookies that they do not need back, and a resumed recording has replayed some.
+    tokens = (value for name, value in secret.items() if name != "cookie")
+    if any(REDACTED in text for text in (request.url, *tokens)):
         return (
             f"A live call to {target.host} would carry a replayed token, which is redacted.\n"
             "  The call was not made. Run this test alone with --record, or with --fresh."
@@ -80,21 +84,33 @@ def why_not_live(request: Request, target: Target) -> str | None:
 class Outside:
     """Receives the calls of a pytest run that are made while no cassette is open."""
 
-    def __init__(self, settings: Settings, *, covers_all: bool, offline: bool) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        covers_all: bool,
+        offline: bool,
+        on_halt: Callable[[Halt], None] = lambda halt: None,
+    ) -> None:
+        self._on_halt = on_halt
         self._settings = settings
         self._covers_all = covers_all
         self._offline = offline
         self.quiet = offline
         """Whether telemetry is answered here. Exporters send it well after their test."""
         self.hosts: set[str] = set()
-        """Those that a model call went to, unrecorded."""
+        """Those that a call went to unrecorded, which a test would have recorded."""
 
     def claims(self, target: Target) -> bool:
         fate = self._fate(target)
         if fate is Fate.TELEMETRY:
             return True
-        is_model = _endpoints.is_model_path(target.path) or target.path.endswith("/v1/messages")
-        return fate is Fate.CAPTURE and is_model and self._covers_all and not active.stack
+        if fate in (Fate.LEAVE, Fate.LIVE) or active.stack or not self._covers_all:
+            return False
+        if _endpoints.is_model_path(target.path) or _endpoints.may_be_model_path(target.path):
+            return True
+        self.hosts.add(target.host)  # A library that fetches something as it is imported.
+        return False
 
     def send(self, request: Request) -> Playback | None:
         target = target_of(request.url)
@@ -102,15 +118,31 @@ class Outside:
         if self._fate(target) is Fate.TELEMETRY:
             local = refusal or (self.quiet and not active.stack)
             return Playback(local_answer()) if local else None
-        if self._offline:
-            raise CassetteMiss(
-                f"A call to {target.host} was made outside any test or fixture, "
-                "where no cassette is open.\n  Move it into a fixture, and record that."
-            )
-        if refusal:
-            raise Halt(refusal)
+        if _endpoints.is_model_path(target.path) or _names_a_model(request):
+            if self._offline:
+                raise self._noted(
+                    CassetteMiss(
+                        f"A call to {target.host} was made outside any test or fixture, "
+                        "where no cassette is open.\n  Move it into a fixture, and record that."
+                    )
+                )
+            if refusal:
+                raise self._noted(Halt(refusal))
+        elif self._fate(target) is Fate.CAPTURE_IF_MODEL:
+            return None
         self.hosts.add(target.host)
         return None
 
+    def _noted(self, halt: Halt) -> Halt:
+        self._on_halt(halt)
+        return halt
+
     def _fate(self, target: Target) -> Fate:
         return fate_of(target, self._settings.live_hosts, self._settings.record_hosts)
+
+
+def _names_a_model(request: Request) -> bool:
+    try:
+        return _endpoints.names_a_model(json.loads(request.body))
+    except (ValueError, RecursionError):
+        return False

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from .run import Run
 
 NAME = "agent_replay"
+COLLECTED = pytest.StashKey[list[pytest.Item]]()
+"""Every test, also those that a plugin drops from the run without a word."""
 _RUN = pytest.StashKey["Run"]()
 _WATCHING = pytest.StashKey[bool]()
 
@@ -50,6 +52,10 @@ def pytest_configure(config: pytest.Config) -> None:
         activate(config)
 
 
+def pytest_itemcollected(item: pytest.Item) -> None:
+    item.config.stash.setdefault(COLLECTED, []).append(item)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_finish(session: pytest.Session) -> None:
     if any(map(asks_for_us, session.items)):
@@ -64,8 +70,16 @@ def pytest_testnodedown(node: Any) -> None:
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_fixture_setup(fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
+def pytest_fixture_setup(
+    fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
+) -> Generator[None, Any, Any]:
+    node = request.node
+    known = len(node.own_markers)
     value = yield
+    if any(marker.name == NAME for marker in node.own_markers[known:]):
+        run = activate(request.config)
+        if isinstance(node, pytest.Item) and fixturedef.scope == "function":
+            run.cover(node)
     if fixturedef.argname in ("tmp_path_factory", "tmpdir_factory") and hasattr(
         value, "getbasetemp"
     ):

@@ -12,11 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from .._engine import active
 from .._engine.session import Session
 from .._errors import AgentReplayError, Halt
 from .._model import Mode
+from .._redact.secrets import Secrets
 from . import names
 from .coverage import Plan
+from .parameters import parameter_id
 from .renewal import Renewal
 from .turns import Turns
 
@@ -29,11 +32,15 @@ class _Fixture:
     definition: pytest.FixtureDef[Any]
     node: Any
     parameters: list[str]
+    opener: object
+    """The run of a test that set it up."""
     session: Session | None = None
     held_back: bool = False
     """It would be renewed, but only some of its tests run."""
     passed: bool = False
     halts_at_setup: list[Halt] = field(default_factory=list)
+    told: object = None
+    """The last run of a test that failed for those."""
 
 
 class WideFixtures:
@@ -65,17 +72,33 @@ class WideFixtures:
             return value
         finally:
             fixture.halts_at_setup = list(fixture.session.halts) if fixture.session else []
+            for waiting in filter(None, active.stack):
+                _share_secrets(fixture, waiting)
             request.addfinalizer(lambda: self._before_teardown(fixture, teardown))
 
     def halts_for(self, item: pytest.Item, *, failed: bool) -> list[Halt]:
         """At the end of a phase: the misses of the fixtures that it set up, used or tore down."""
-        halts = []
-        if self._run.test and not self._run.test.has_fixtures:
-            self._run.test.has_fixtures = True
-            halts += [halt for each in self._used_by(item) for halt in each.halts_at_setup]
+        halts, test = [], self._run.test
+        for each in self._alive:
+            renewing = each.session and self._renewal.renews(each.session.tape.path)
+            untold = each.halts_at_setup and each.told is not test
+            if (renewing or untold) and (each.opener is test or _uses(item, each)):
+                if each.session and renewing:
+                    self._renewal.note_users(each.session.tape.path, [item])
+                if untold:
+                    halts += each.halts_at_setup
+                    each.told = test
         while self._torn_down:
             halts += self._close(self._torn_down.pop(0), failed=failed)
         return halts
+
+    def share_secrets_with(self, session: Session) -> None:
+        """A test may quote the token that a fixture fetched."""
+        for fixture in self._alive:
+            _share_secrets(fixture, session)
+
+    def hold_back(self, item: pytest.Item, session: Session) -> None:
+        self._renewal.hold_back(item, session)
 
     def renews_any_of(self, item: pytest.Item) -> bool:
         return self._renewal.waits_for(item)
@@ -101,8 +124,9 @@ class WideFixtures:
             for parameter in each.parameters
         ]
         if hasattr(request, "param"):
-            parameters.append(names.parameter_id(request.param, request.param_index))
-        fixture = _Fixture(fixturedef, node, parameters)
+            find, variables = node.ihook.pytest_agent_replay_redact, self._run.coverage.project
+            parameters.append(parameter_id(fixturedef, request, Secrets(find, variables.secrets)))
+        fixture = _Fixture(fixturedef, node, parameters, test)
         users = self._users_of(fixturedef.argname, node) or [test.item]
         plan = next(filter(None, map(self._plan, users)), None)
         if plan is None:
@@ -111,10 +135,15 @@ class WideFixtures:
         name = names.fixture_name(fixturedef, node, parameters)
         path = names.of_fixture(fixturedef, node, name, plan.settings.dir)
         if plan.mode is Mode.FRESH and path.exists():
+            if fixturedef.argname not in getattr(test.item, "fixturenames", ()):
+                # It was asked for by `getfixturevalue`, as any test in its scope may do.
+                users = [item for item in node.session.items if node in item.listchain()]
             if all(user.mode is Mode.FRESH for user in filter(None, map(self._plan, users))) and (
                 self._renewal.runs_whole(fixturedef, node)
             ):
                 self._renewal.note_users(path, users)
+                if test.session:
+                    self.hold_back(test.item, test.session)
             else:
                 plan, fixture.held_back = replace(plan, mode=Mode.RECORD), True
         fixture.session = self._run.open(path, plan, node, names.FIXTURE_PREFIX + name)
@@ -137,12 +166,6 @@ class WideFixtures:
                         self._users.setdefault((fixture_name, parent), []).append(item)
         return self._users.get((name, node), [])
 
-    def _used_by(self, item: pytest.Item) -> list[_Fixture]:
-        used = getattr(item, "fixturenames", ())
-        return [
-            each for each in self._alive if each.halts_at_setup and each.definition.argname in used
-        ]
-
     def _before_teardown(self, fixture: _Fixture, teardown: contextlib.ExitStack) -> None:
         teardown.enter_context(self._run.entered(fixture.session))
         teardown.enter_context(self._turns.taken_by(fixture.session))
@@ -159,7 +182,19 @@ class WideFixtures:
         passed = fixture.passed and not failed
         self._run.close(session, fixture.node, passed=passed, accept=False)
         self._renewal.note_fixture(session, passed and not session.halts, fixture.held_back)
-        return [] if fixture.halts_at_setup else list(session.halts)
+        return [] if fixture.told else list(session.halts)
+
+
+def _uses(item: pytest.Item, fixture: _Fixture) -> bool:
+    # Only the request knows what `getfixturevalue` has added.
+    asker = getattr(item, "_request", None) or item
+    return fixture.definition.argname in getattr(asker, "fixturenames", ())
+
+
+def _share_secrets(fixture: _Fixture, session: Session) -> None:
+    if fixture.session and fixture.session.sent:
+        fixture.session.learn_secrets()
+        session.secrets.take_from(fixture.session.secrets)
 
 
 def _cleaning_up(fixturedef: pytest.FixtureDef[Any], request: Any) -> Generator[None, Any, Any]:

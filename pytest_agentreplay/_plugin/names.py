@@ -12,6 +12,7 @@ import pytest
 
 FIXTURE_PREFIX = "fixture@"
 _PLAIN = re.compile(r"(?!(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$))[a-z0-9_][a-z0-9_.\[\]-]{0,89}")
+_XUNIT = re.compile(r"_(?:xunit|unittest)_(setup_module|setup_class|setUpClass)_fixture_")
 
 
 def file_name(name: str, prefix: str = "") -> str:
@@ -46,6 +47,8 @@ def of_test(item: pytest.Item, setting: str) -> Path:
 
 def fixture_name(fixturedef: pytest.FixtureDef[Any], node: Any, parameters: list[str]) -> str:
     """By its scope node, its definition and its parameters."""
+    if (plain := plain_name(fixturedef.argname)) != fixturedef.argname:
+        return ".".join(filter(None, [*name_in_module(node).split("::"), plain]))
     function = inspect.unwrap(fixturedef.func)
     names = getattr(function, "__qualname__", "").split(".")[:-1]
     if "<locals>" in names:
@@ -59,6 +62,12 @@ def fixture_name(fixturedef: pytest.FixtureDef[Any], node: Any, parameters: list
             names.append(node.path.stem)
     name = "::".join([*names, fixturedef.argname]).replace("::", ".")
     return f"{name}[{'-'.join(parameters)}]" if parameters else name
+
+
+def plain_name(argname: str) -> str:
+    """pytest names its fixtures for xunit methods after the module, as it was imported."""
+    match = _XUNIT.match(argname)
+    return match[1] if match else argname
 
 
 def of_fixture(fixturedef: pytest.FixtureDef[Any], node: Any, name: str, setting: str) -> Path:
@@ -75,10 +84,3 @@ def home_of(fixturedef: pytest.FixtureDef[Any], node: Any) -> Path:
     if path.is_relative_to(root) and "site-packages" not in path.relative_to(root).parts:
         return path
     return root / f"{getattr(function, '__module__', 'plugin').replace('.', '_')}.py"
-
-
-def parameter_id(value: object, index: int) -> str:
-    """Stable from run to run, and where it can be, under a change of order."""
-    text = value if isinstance(value, str) else getattr(value, "__name__", None) or repr(value)
-    unstable = not isinstance(value, str) and (re.search(r"0x|[/\\<]|\{[^:]*\}", text) is not None)
-    return str(index) if unstable else str(text)

@@ -7,7 +7,7 @@ those of all its tests.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
@@ -16,9 +16,10 @@ from typing import Any
 import pytest
 
 from .._engine.session import Session
-from .._engine.tape import accept
+from .._engine.tape import accept, new_path
 from .._errors import AgentReplayError
-from . import names
+from .._model import Mode
+from . import COLLECTED, names
 from .summary import Summary
 
 
@@ -26,13 +27,9 @@ class Renewal:
     def __init__(self, config: pytest.Config, summary: Summary) -> None:
         self._config = config
         self._summary = summary
-        self._deselected: list[pytest.Item] = []
         self._collected_whole = True
-        self._users: dict[str, list[str]] = {}
+        self._users: dict[str, dict[str, None]] = {}
         self._waiting: set[str] = set()
-
-    def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
-        self._deselected += items
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._collected_whole &= not report.failed
@@ -41,21 +38,36 @@ class Renewal:
         option = self._config.option
         if not self._collected_whole or getattr(option, "lf", False):
             return False
-        for item in self._deselected:
-            if fixturedef.argname in getattr(item, "fixturenames", ()) and node in item.listchain():
-                return False
+        running = set(node.session.items)
+        collected = self._config.stash.get(COLLECTED, [])
+        left_out = [item for item in collected if item not in running and node in item.listchain()]
         if fixturedef.scope in ("class", "module"):
-            return self._is_selected(node.path, names.name_in_module(node))
+            return not left_out and self._is_selected(node.path, names.name_in_module(node))
         home = names.home_of(fixturedef, node)
-        if self._is_test_module(home.name):
-            return self._is_selected(home)
+        is_local = self._is_test_module(home.name)
         reach = home.parent if home.name == "conftest.py" else self._config.rootpath
+        for item in left_out:
+            # Any test that can see the fixture may ask for it by `getfixturevalue`.
+            sees_it = item.path.is_relative_to(home if is_local else reach)
+            if sees_it or fixturedef.argname in getattr(item, "fixturenames", ()):
+                return False
+        if is_local:
+            return self._is_selected(home)
         narrowed = option.ignore or option.ignore_glob
         return not narrowed and all(map(self._is_selected, self._modules_under(reach)))
 
     def note_users(self, path: Path, users: list[pytest.Item]) -> None:
-        self._users[str(path)] = [user.nodeid for user in users]
-        self._waiting.update(self._users[str(path)])
+        ids = dict.fromkeys(user.nodeid for user in users)
+        self._users.setdefault(str(path), {}).update(ids)
+        self._waiting.update(ids)
+
+    def renews(self, path: Path) -> bool:
+        return bool(self._users) and str(path) in self._users
+
+    def hold_back(self, item: pytest.Item, session: Session) -> None:
+        """A test's first cassette, too, quotes an answer that may yet be rejected."""
+        if self.waits_for(item) and session.mode is Mode.FRESH and not session.sent:
+            session.tape.target = new_path(session.tape.path)
 
     def waits_for(self, item: pytest.Item) -> bool:
         return item.nodeid in self._waiting
@@ -74,8 +86,8 @@ class Renewal:
         if held_back and session.sent:
             tally.held_back[path] = None
         if session.tape.awaits_acceptance:
-            ok, users = tally.renewed_fixtures.get(path, (True, self._users.get(path, [])))
-            tally.renewed_fixtures[path] = (ok and passed, users)
+            ok = tally.renewed_fixtures.get(path, [True])[0]
+            tally.renewed_fixtures[path] = (bool(ok) and passed, list(self._users.get(path, ())))
 
     def finish(self) -> None:
         """On the controller, once every outcome is known."""
@@ -83,10 +95,10 @@ class Renewal:
             return
         tally = self._summary.tally
         fixtures, tests = dict(tally.renewed_fixtures), tally.renewed_tests
-        bad = {user for ok, users in fixtures.values() for user in users if not ok}
-        bad |= {
+        bad = {
             user for _, users in fixtures.values() for user in users if not tests.get(user, [0])[0]
         }
+        tally.in_the_way = sorted(bad)
         # A failure spreads from test to fixture to test, through all that share anything.
         while spoilt := [
             path for path, (ok, users) in fixtures.items() if not ok or bad & {*users}

@@ -5,10 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 import shlex
-import threading
 import warnings
 from collections.abc import Callable, Generator, Iterator
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +23,13 @@ from .._intercept import intercepting
 from .._intercept.telemetry import flush_exporters
 from .._model import Mode
 from .._variables import Placeholders, placeholders
-from . import extensions, names, options
+from . import extensions, fake_files, names, options
 from .coverage import Coverage, Plan
 from .fixtures import WideFixtures
+from .forks import Forks
+from .outcomes import Failed, Outcomes, quiet_threads
 from .summary import Summary
-
-Failed = pytest.fail.Exception
+from .watchdog import Watchdog
 
 
 class _Test:
@@ -41,8 +40,8 @@ class _Test:
         self.session: Session | None = None
         self.replay: Replay | None = None
         self.passed = True
+        self.called = False
         self.reported = 0
-        self.has_fixtures = False
         self.bad_marker = ""
         self.exit = contextlib.ExitStack()
 
@@ -57,18 +56,23 @@ class Run:
         self.on_close: list[Callable[[Session, Any, bool], None]] = [self.summary.add]
         """Called with each closed session, its node, and whether it passed."""
         self.test: _Test | None = None
+        cleanup = contextlib.ExitStack()
+        config.add_cleanup(cleanup.close)
         self._fixtures = WideFixtures(self)
+        self._outcomes = Outcomes()
+        self._forks = Forks(cleanup, self._outcomes.unreported.append)
+        self._watchdog = Watchdog(config, cleanup, self._forks.deliver)
         self._outside = Outside(
             self.coverage.project,
             covers_all=self.coverage.all and self.coverage.mode is not Mode.OFF,
             offline=self.coverage.all and not self.coverage.mode.may_record,
+            on_halt=self._outcomes.unreported.append,
         )
         self.summary.unrecorded_hosts = self._outside.hosts
         register_built_ins(config.pluginmanager)
-        for plugin in self, self._fixtures, self.summary, *extensions.plugins(self):
+        own = self._outcomes, self, self._fixtures, self._watchdog, self.summary
+        for plugin in *own, *extensions.plugins(self):
             config.pluginmanager.register(plugin)
-        cleanup = contextlib.ExitStack()
-        config.add_cleanup(cleanup.close)
         try:
             cleanup.enter_context(intercepting())
         except AgentReplayError as error:
@@ -82,7 +86,10 @@ class Run:
         advice = self._advice(self.test.item, node, path)
         tape = tape_for(path, plan.mode)
         session = Session(tape, plan.mode, plan.settings, node.ihook, owner=owner, advice=advice)
-        session.halt_type = _as_outcome  # type: ignore[assignment]
+        session.before_call = fake_files.refuse
+        for follower in self._outcomes, self._forks, self._watchdog:
+            follower.follow(session)
+        self._fixtures.share_secrets_with(session)
         for callback in self.on_open:
             callback(session, node)
         return session
@@ -112,6 +119,7 @@ class Run:
                 stack.callback(own.unset)
             active.stack.append(session)
             stack.callback(active.leave, session)
+            stack.callback(self._forks.deliver)
             yield
 
     def replay_for(self, item: pytest.Item) -> Replay:
@@ -122,6 +130,15 @@ class Run:
         assert test.session
         test.replay = test.replay or Replay(test.session)
         return test.replay
+
+    def cover(self, item: pytest.Item) -> None:
+        """A fixture may have marked the test since its set-up began."""
+        test = self.test = self.test or _Test(item)
+        try:
+            if test.session is None and (plan := self.coverage.plan(item)):
+                self._begin(test, plan)
+        except AgentReplayError as error:
+            raise Failed(str(error), pytrace=False) from None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
@@ -146,14 +163,17 @@ class Run:
                 test.session.check_all_used(teardown_too=False)
 
         test = self.test = self.test or _Test(item)
+        test.called = True
+        self.cover(item)
         yield from self._checked(test, check_all_used)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None]:
         def end(failed: bool) -> None:
-            if test.session and test.session.settings.all_used and test.passed and not failed:
+            passed = test.passed and test.called and not failed
+            if test.session and test.session.settings.all_used and passed:
                 test.session.check_all_used()
-            self._end(passed=test.passed and not failed)
+            self._end(passed=passed)
 
         test = self.test = self.test or _Test(item)
         if test.session:
@@ -170,20 +190,24 @@ class Run:
         return report
 
     @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_sessionfinish(self) -> Generator[None]:
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
         """After an interrupt, pytest tears fixtures down here."""
         try:
             return (yield)
         finally:
             self._end(passed=False)
             self._fixtures.finish()
-            self.summary.finish()
+            self._forks.deliver()
+            self.summary.finish(self._outcomes.unreported)
+            if self.summary.tally.unreported and session.exitstatus == pytest.ExitCode.OK:
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def _begin(self, test: _Test, plan: Plan | None) -> None:
         if plan:
             path = names.of_test(test.item, plan.settings.dir)
             test.session = self.open(path, plan, test.item, names.name_in_module(test.item))
-            test.exit.enter_context(_quiet_threads())
+            self._fixtures.hold_back(test.item, test.session)
+            test.exit.enter_context(quiet_threads())
         test.exit.enter_context(self.entered(test.session))
 
     def _end(self, *, passed: bool) -> None:
@@ -200,7 +224,8 @@ class Run:
         """Run a phase, and fail it for the first miss, whatever became of that exception."""
         __tracebackhide__ = True
         try:
-            yield
+            with self._watchdog.phase():
+                yield
         except (KeyboardInterrupt, pytest.exit.Exception):
             raise
         except BaseException:
@@ -210,15 +235,14 @@ class Run:
 
     def _conclude(self, test: _Test, then: Callable[[bool], None], *, failed: bool) -> None:
         __tracebackhide__ = True
+        self._forks.deliver()
         halts = self._fixtures.halts_for(test.item, failed=failed)
         then(failed or bool(halts))
         if test.session:
             own, test.reported = test.session.halts[test.reported :], len(test.session.halts)
             # What follows a failure that was already reported is only its echo.
             halts += own if len(own) == test.reported else []
-        if halts:
-            more = f"\n  After it, {len(halts) - 1} more failed too." if halts[1:] else ""
-            raise Failed(f"{halts[0]}{more}", pytrace=False) from None
+        self._outcomes.fail_for(halts)
 
     def _advice(self, item: pytest.Item, node: Any, path: Path) -> Advice:
         def command(mode: str, target: Any) -> str:
@@ -245,33 +269,3 @@ class Run:
 def _quoted(argument: str) -> str:
     quoted = shlex.quote(argument)
     return f'"{argument}"' if os.name == "nt" and quoted != argument else quoted
-
-
-@cache
-def _as_outcome(kind: type[Halt]) -> type[Halt]:
-    """pytest cleans up after a fixture only for the exceptions that it knows."""
-
-    def __init__(self: Any, message: str, cause: str = "") -> None:
-        kind.__init__(self, message, cause)
-        self.msg, self.pytrace = message, False
-
-    return type(
-        kind.__name__, (kind, Failed), {"__init__": __init__, "__module__": kind.__module__}
-    )
-
-
-@contextlib.contextmanager
-def _quiet_threads() -> Iterator[None]:
-    """A miss that ends a thread fails the test, so its traceback would only be noise."""
-    outer = threading.excepthook
-
-    def excepthook(arguments: Any) -> None:
-        if not isinstance(arguments.exc_value, Halt):
-            outer(arguments)
-
-    threading.excepthook = excepthook
-    try:
-        yield
-    finally:
-        if threading.excepthook is excepthook:
-            threading.excepthook = outer

@@ -12,7 +12,7 @@ import msgspec
 import pytest
 
 from .._engine.session import Session, shown
-from .._errors import CassetteMiss
+from .._errors import CassetteMiss, Halt
 from .._hosts import target_of
 from .._model import Mode
 from .._printable import printable
@@ -45,6 +45,10 @@ class Tally(msgspec.Struct):
     elsewhere: dict[str, str] = {}
     """For a file in a worker's own copy of the checkout: that worker."""
     problems: list[str] = []
+    unreported: dict[str, None] = {}
+    """Halts that failed no test, and so fail the run."""
+    in_the_way: list[str] = []
+    """The tests that kept a renewed fixture from being accepted."""
     renewed_tests: dict[str, tuple[bool, str]] = {}
     renewed_fixtures: dict[str, tuple[bool, list[str]]] = {}
 
@@ -80,7 +84,8 @@ class Summary:
             tally.unaccepted.pop(str(tape.path), None)
             tally.written[str(tape.path)] = None
 
-    def finish(self) -> None:
+    def finish(self, unreported: list[Halt]) -> None:
+        self.tally.unreported |= dict.fromkeys(map(str, unreported))
         self.tally.unrecorded_hosts |= dict.fromkeys(self.unrecorded_hosts)
         if hasattr(self._config, "workeroutput"):
             root = str(self._config.rootpath)
@@ -102,10 +107,12 @@ class Summary:
         ours.hosts = dict(Counter(ours.hosts) + Counter(theirs.hosts))
         for cause, tests in theirs.causes.items():
             ours.causes.setdefault(cause, []).extend(tests)
+        ours.unreported |= theirs.unreported
         for name in "unrecorded_hosts", "written", "unaccepted", "held_back", "renewed_tests":
             getattr(ours, name).update(getattr(theirs, name))
         for path, (ok, users) in theirs.renewed_fixtures.items():
-            ours.renewed_fixtures[path] = ok and ours.renewed_fixtures.get(path, [True])[0], users
+            was_ok, known = ours.renewed_fixtures.get(path, (True, []))
+            ours.renewed_fixtures[path] = ok and was_ok, list({*known, *users})
         spec = worker.gateway.spec
         if root != str(self._config.rootpath) or spec.ssh:
             where = f"worker {worker.gateway.id} ({spec.ssh or spec.socket or 'this machine'})"
@@ -117,7 +124,8 @@ class Summary:
             return
         terminalreporter.section("agent-replay")
         counts = f"{tally.replayed} replayed, {tally.recorded} recorded, {tally.missed} missed"
-        terminalreporter.line(counts, red=bool(tally.causes), green=not tally.causes)
+        failed = bool(tally.causes or tally.unreported)
+        terminalreporter.line(counts, red=failed, green=not failed)
         for line in self._details():
             terminalreporter.line(printable(line))
 
@@ -137,8 +145,11 @@ class Summary:
             {path: None for path in tally.unaccepted if path not in tally.written},
             ".new",
         )
+        if tally.in_the_way:
+            yield "a fixture is accepted only with all of its tests, and these did not pass:"
+            yield from self._cut([f"  {test}" for test in tally.in_the_way], 3)
         yield from self._files(
-            "replayed, not renewed, since only some of the tests that use its fixture ran:",
+            "replayed, not renewed, since only some of the tests in its fixture's scope ran:",
             tally.held_back,
         )
         yield from tally.problems
@@ -146,6 +157,9 @@ class Summary:
             tests = sorted(set(tests))
             yield f"{len(tests)} test{'s' * (len(tests) > 1)}: {cause}"
             yield from self._cut([f"  {test}" for test in tests], 3)
+        for message in tally.unreported:
+            yield "the run fails for a call that no test answers for:"
+            yield from (f"  {line}" for line in message.splitlines())
 
     def _files(self, heading: str, paths: dict[str, None], suffix: str = "") -> Iterator[str]:
         elsewhere = self.tally.elsewhere

@@ -27,12 +27,20 @@ class Turns:
         if session is None or not session.mode.may_record:
             yield
             return
+        outer = session.before_call
+
+        def begin() -> None:
+            if outer:
+                outer()
+            session.before_call = outer
+            self._begin(session, turn)
+
         with contextlib.ExitStack() as turn:
-            session.before_call = lambda: self._begin(session, turn)
+            session.before_call = begin
             try:
                 yield
             finally:
-                session.before_call = None
+                session.before_call = outer
 
     def finish(self) -> None:
         if not hasattr(self._config, "workerinput"):
@@ -41,7 +49,6 @@ class Turns:
     def _begin(self, session: Session, turn: contextlib.ExitStack) -> None:
         from .._files import locked
 
-        session.before_call = None
         name = hashlib.sha256(os.fsencode(session.tape.path)).hexdigest()[:16]
         lock = turn.enter_context(locked(self._folder / name))
         turn.callback(lambda: session.tape.written and lock.write(b"written"))

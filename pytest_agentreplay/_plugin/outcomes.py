@@ -1,0 +1,84 @@
+"""Every miss fails something: the phase that it happened in, or failing that, the run."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Generator, Iterator
+from functools import cache
+from typing import Any
+
+import pytest
+
+from .._engine.session import Session
+from .._errors import Halt
+
+Failed = pytest.fail.Exception
+
+
+class Outcomes:
+    def __init__(self) -> None:
+        self.unreported: list[Halt] = []
+        """The first halt of each cassette, and those outside any, until a report has them."""
+        self._failure: BaseException | None = None
+
+    def follow(self, session: Session) -> None:
+        def note(halt: Halt) -> None:
+            if halt is session.halts[0]:
+                self.unreported.append(halt)
+
+        session.halt_type = _as_outcome  # type: ignore[assignment]
+        session.on_halt.append(note)
+
+    def fail_for(self, halts: list[Halt]) -> None:
+        __tracebackhide__ = True
+        if not halts:
+            return
+        self.unreported[:] = [halt for halt in self.unreported if halt not in halts]
+        more = f"\n  After it, {len(halts) - 1} more failed too." if halts[1:] else ""
+        self._failure = Failed(f"{halts[0]}{more}", pytrace=False)
+        raise self._failure from None
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """For a `TestCase`, pytest puts what unittest saw, such as a skip, in place of ours."""
+        failure, self._failure = self._failure, None
+        report = yield
+        replaced = failure and (call.excinfo is None or call.excinfo.value is not failure)
+        if replaced and not hasattr(report, "wasxfail"):
+            report.outcome, report.longrepr = "failed", str(failure)
+        return report
+
+
+@cache
+def _as_outcome(kind: type[Halt]) -> type[Halt]:
+    """pytest cleans up after a fixture only for the exceptions that it knows."""
+
+    def __init__(self: Any, message: str, cause: str = "") -> None:
+        kind.__init__(self, message, cause)
+        self.msg, self.pytrace = message, False
+
+    def __reduce__(self: Any) -> Any:
+        return kind, (self.msg, self.cause)
+
+    members = {"__init__": __init__, "__reduce__": __reduce__, "__module__": kind.__module__}
+    return type(kind.__name__, (kind, Failed), members)
+
+
+@contextlib.contextmanager
+def quiet_threads() -> Iterator[None]:
+    """A miss that ends a thread fails the test, so its traceback would only be noise."""
+    outer = threading.excepthook
+
+    def excepthook(arguments: Any) -> None:
+        if not isinstance(arguments.exc_value, Halt):
+            outer(arguments)
+
+    threading.excepthook = excepthook
+    try:
+        yield
+    finally:
+        if threading.excepthook is excepthook:
+            threading.excepthook = outer

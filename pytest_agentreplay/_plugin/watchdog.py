@@ -1,0 +1,123 @@
+"""Ends a test that waits for a thread, task or forked child that a miss has killed.
+
+A worker that catches only `Exception` never reports back. Nothing here runs before such a miss,
+which has failed the test already.
+"""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+
+import pytest
+
+from .._engine import active
+from .._engine.session import Session
+from .._errors import Halt
+
+PATIENCE_SECONDS = 5.0
+# One that is ignored by default, so that a late one harms nobody.
+_SIGNAL = signal.Signals["SIGBREAK" if sys.platform == "win32" else "SIGURG"]
+
+
+class Watchdog:
+    def __init__(
+        self, config: pytest.Config, cleanup: contextlib.ExitStack, hear_forks: Callable[[], None]
+    ) -> None:
+        self._hear_forks = hear_forks
+        self._debugging = config.getoption("usepdb", False) or config.getoption("trace", False)
+        self._in_phase = False
+        self._phase_ended: threading.Event | None = None
+        """There is one while a thread is watching."""
+        self._stuck: Session | None = None
+        self._doomed: list[Session] = []
+        with contextlib.suppress(ValueError):  # pytest is not in the main thread.
+            outer = signal.signal(_SIGNAL, self._on_signal)
+            cleanup.callback(signal.signal, _SIGNAL, outer or signal.SIG_DFL)
+
+    def follow(self, session: Session) -> None:
+        opener = os.getpid()
+
+        def on_halt(halt: Halt) -> None:
+            if os.getpid() != opener:
+                with contextlib.suppress(OSError):
+                    os.kill(opener, _SIGNAL)
+            elif threading.current_thread() is not threading.main_thread() or _in_event_loop():
+                self._watch(session)
+
+        session.on_halt.append(on_halt)
+
+    @contextlib.contextmanager
+    def phase(self) -> Iterator[None]:
+        self._in_phase = True
+        try:
+            yield
+        finally:
+            self._in_phase = False
+            if ended := self._phase_ended:
+                ended.set()
+                self._phase_ended, self._stuck, self._doomed = None, None, []
+
+    def pytest_enter_pdb(self) -> None:
+        self._debugging = True
+
+    def _watch(self, session: Session) -> None:
+        if not self._in_phase:
+            return
+        self._doomed.append(session)
+        if self._phase_ended is None:
+            self._phase_ended = ended = threading.Event()
+            threading.Thread(target=self._wait, args=[ended], daemon=True).start()
+
+    def _wait(self, ended: threading.Event) -> None:
+        before = _progress()
+        while not ended.wait(PATIENCE_SECONDS):
+            now = _progress()
+            # Another cassette in force is a wide fixture's, which other tests need whole.
+            if now == before and now[0] in self._doomed and not self._is_debugged():
+                self._stuck = now[0]
+                self._interrupt()
+            before = now
+
+    def _interrupt(self) -> None:
+        if signal.getsignal(_SIGNAL) != self._on_signal:
+            return
+        if sys.platform == "win32":
+            _thread.interrupt_main(_SIGNAL)
+        else:
+            signal.pthread_kill(threading.main_thread().ident or 0, _SIGNAL)
+
+    def _on_signal(self, *_: object) -> None:
+        stuck, self._stuck = self._stuck, None
+        if stuck and self._in_phase and stuck is _progress()[0]:
+            raise stuck.halts[0]
+        if (session := _progress()[0]) and self._in_phase:
+            known = len(session.halts)
+            self._hear_forks()
+            if len(session.halts) > known:
+                self._watch(session)
+
+    def _is_debugged(self) -> bool:
+        frame = sys._current_frames().get(threading.main_thread().ident or 0)
+        modules = (each.f_globals.get("__name__") for each, _ in traceback.walk_stack(frame))
+        return self._debugging or "pydevd" in sys.modules or "bdb" in modules
+
+
+def _progress() -> tuple[Session | None, int]:
+    """The cassette in force, and how many calls it has answered."""
+    session = next(iter(active.stack[-1:]), None)
+    return session, len(session.exchanges) if session else 0
+
+
+def _in_event_loop() -> bool:
+    asyncio = sys.modules.get("asyncio")
+    try:
+        return bool(asyncio and asyncio.get_running_loop())
+    except RuntimeError:
+        return False
