@@ -30,11 +30,12 @@ TELEMETRY = """
     api.openai.com/v1/traces *.langfuse.com/api/public/ingestion *.langfuse.com/api/public/otel
     logfire-*.pydantic.dev/v1/traces logfire-*.pydantic.dev/v1/metrics
     logfire-*.pydantic.dev/v1/logs logfire-*.pydantic.dev/v1/info
-    *.i.posthog.com app.posthog.com/batch app.posthog.com/capture *.ingest.sentry.io
+    *.ingest.sentry.io
     *.ingest.*.sentry.io telemetry.crewai.com api.agentops.ai otlp.agentops.ai
     statsig.anthropic.com api.segment.io huggingface.co/api/telemetry
 """
 LANGSMITH_INTAKE = re.compile(r"/(?:info|runs|runs/(?:multipart|batch)|otel/.*)$")
+POSTHOG_INTAKE = re.compile(r"/(?:batch|capture|track|engage|e|i|s)(?:/|$)")
 INTAKE_PATHS = ("/runs/multipart", "/api/public/ingestion", "/otel/v1/traces")
 """Those of self-hosted LangSmith and Langfuse."""
 _LANGSMITH_VARIABLES = ("LANGSMITH_ENDPOINT", "LANGCHAIN_ENDPOINT")
@@ -78,6 +79,8 @@ def is_telemetry(target: Target) -> bool:
     if target.host.endswith("api.smith.langchain.com") or _named_by(_LANGSMITH_VARIABLES, target):
         # Prompts and data sets come from the same host, and they do feed a test.
         return LANGSMITH_INTAKE.search(target.path) is not None
+    if target.host.endswith((".i.posthog.com", "app.posthog.com")):
+        return POSTHOG_INTAKE.match(target.path) is not None  # A feature flag may pick a prompt.
     if target.path.endswith(_OTLP_PATHS) and _named_by(_OTLP_VARIABLES, target):
         return True
     return target.path.endswith(INTAKE_PATHS) or _listed(TELEMETRY, target)

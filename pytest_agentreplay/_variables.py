@@ -5,6 +5,7 @@ This module is imported before collection, so it imports next to nothing.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -151,16 +152,21 @@ def placeholder_in(text: str) -> str | None:
 def _defined_in_dotenv(root: Path) -> set[str]:
     names: set[str] = set()
     for folder in {root, Path.cwd()}:
-        try:
-            data = (folder / ".env").read_bytes()
-        except OSError:
-            continue
+        data = _nearest_dotenv(folder)
         utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
         text = data.decode("utf-16" if utf16 else "utf-8-sig", "replace")
         names.update(
             re.findall(r"""(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*["']?[^\s"'#]""", text)
         )
     return names
+
+
+def _nearest_dotenv(start: Path) -> bytes:
+    """Loaders look upwards, and take the first."""
+    for folder in start, *start.parents:
+        with contextlib.suppress(OSError):
+            return (folder / ".env").read_bytes()
+    return b""
 
 
 class Placeholders:

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextvars import ContextVar
+from functools import partial
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
@@ -30,8 +31,9 @@ _EVENT_ENDS = {
 _MOST_BYTES_TO_SPLIT = 2**16  # Clients pay for each chunk, so a longer stream comes in one.
 _POLL_SECONDS = 0.005
 _PATIENCE_SECONDS = 5.0
-# Taken now, since tests replace both to control time.
-_sleep, _clock = time.sleep, time.monotonic
+# Taken now, since tests replace both to control time. freezegun also replaces every module's
+# name for the clock, but does not look inside a `partial`.
+_sleep, _clock = time.sleep, partial(time.monotonic)
 
 
 class Playback:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import os
 import re
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -101,13 +102,11 @@ def configure(config: pytest.Config) -> None:
         raise pytest.UsageError(f"{job} works offline, so not in mode {live.pop()}.")
     _set_placeholders(config, _mode_name(config, config.option))
     for flag in () if hasattr(config, "workerinput") else config.stash.get(_YIELDED, []):
-        from .._errors import AgentReplayWarning
-
-        message = (
+        _warn(
+            config,
             f"{flag} belongs to another plugin or a conftest.py, so pytest-agent-replay "
-            f"did not get it. For its {flag[2:]} mode, use --agent-replay-mode={flag[2:]}."
+            f"did not get it. For its {flag[2:]} mode, use --agent-replay-mode={flag[2:]}.",
         )
-        config.issue_config_time_warning(AgentReplayWarning(message), stacklevel=2)
 
 
 def covers_all(config: pytest.Config) -> bool:
@@ -152,6 +151,18 @@ def flag_for(config: pytest.Config, mode: str) -> str:
         if _is_free(f"--{mode}", parser, [f"--{mode}", *args]):
             return f"--{mode}"
     return f"--agent-replay-mode={mode}"
+
+
+def _warn(config: pytest.Config, message: str) -> None:
+    from .._errors import AgentReplayWarning
+
+    try:
+        config.issue_config_time_warning(AgentReplayWarning(message), stacklevel=2)
+    except AgentReplayWarning as warning:  # `-W error` would end the run as an internal error.
+        record = warnings.WarningMessage(warning, AgentReplayWarning, __file__, 0)
+        config.hook.pytest_warning_recorded.call_historic(
+            kwargs={"warning_message": record, "when": "config", "nodeid": "", "location": None}
+        )
 
 
 def _typed(args: list[str]) -> list[str]:
