@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import re
 from bisect import bisect_left, bisect_right
+from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
@@ -21,6 +22,7 @@ from .._matching.content import content_hash
 from .._matching.stable import Stabiliser
 from .._model import Response
 from .._redact.secrets import Secrets
+from .._wire.results import rewrite_result
 from .._wire.rewrite import rewrite
 from .answer import redacted
 
@@ -109,7 +111,10 @@ def _clean_row(row: Row, secrets: Secrets) -> bytes:
         clean = redacted(replace(response, body=_clean_binary(response.body, secrets)), secrets)
         line.response = line.response if clean == response else StoredResponse.of(clean)
     if line.result:
-        line.result = Raw(_clean_binary(bytes(line.result), secrets))
+        result = _clean_binary(bytes(line.result), secrets)
+        with suppress(ValueError, RecursionError):  # A damaged one is still cleaned as text below.
+            result = rewrite_result(result, secrets.edits)
+        line.result = Raw(result)
     if line.error:
         line.error = replace(line.error, message=secrets.redact(line.error.message))
     if line.items:

@@ -9,7 +9,7 @@ import pytest
 import requests
 import vcr
 
-from pytest_agentreplay import use_cassette
+from pytest_agentreplay import recorded, use_cassette
 from pytest_agentreplay._cli import show
 from tests.support.provider import Raw
 
@@ -119,3 +119,17 @@ def test_vcrpy_replays_an_answer_that_redaction_has_shortened(command, network, 
         reply = requests.get("http://example.test/key")
     assert reply.json() == {"note": "__REDACTED__"}
     assert int(reply.headers["content-length"]) == len(reply.content)
+
+
+def test_scrub_finds_a_secret_that_a_generator_yielded_in_pieces(command, tmp_path, monkeypatch):
+    @recorded
+    def spell():
+        yield from ["Use hunt", "er2-2", "024 now"]
+
+    with use_cassette(tmp_path / "a.jsonl", "record"):
+        list(spell())
+    monkeypatch.setenv("LEAKED", "hunter2-2024")
+    assert command("check", "--env", "LEAKED").status == 1
+    command("scrub", "--env", "LEAKED")
+    with use_cassette(tmp_path / "a.jsonl", "replay"):
+        assert "".join(spell()) == "Use __REDACTED__ now"
