@@ -97,6 +97,19 @@ def test_a_typed_result_that_turns_out_to_be_a_secret_keeps_its_type(twice, cass
     assert str(value) not in cassette.read_text()
 
 
+def test_a_split_secret_that_is_declared_later_is_taken_out(twice):
+    @recorded
+    def stream():
+        yield from pieces(f"Use {KEY}.")
+
+    def body(replay):
+        text = "".join(stream())
+        replay.secret(KEY)
+        return text
+
+    assert twice(body) == (f"Use {KEY}.", "Use __REDACTED__.")
+
+
 def test_a_redacted_uuid_matches_where_it_is_sent_on(twice, ask):
     def body(replay):
         token = recorded(lambda: uuid.UUID(int=7**45))()
