@@ -18,7 +18,7 @@ from .._engine.hooks import register_built_ins
 from .._engine.offline import Outside
 from .._engine.session import Advice, Session
 from .._engine.tape import tape_for
-from .._errors import AgentReplayError, AgentReplayWarning, Halt
+from .._errors import AgentReplayError, AgentReplayWarning, CassetteMiss, Halt
 from .._intercept import intercepting
 from .._intercept.telemetry import flush_exporters
 from .._model import Mode
@@ -60,13 +60,13 @@ class Run:
         config.add_cleanup(cleanup.close)
         self._fixtures = WideFixtures(self)
         self._outcomes = Outcomes()
-        self._forks = Forks(cleanup, self._outcomes.unreported.append)
+        self._forks = Forks(cleanup, self._note_homeless)
         self._watchdog = Watchdog(config, cleanup, self._forks.deliver)
         self._outside = Outside(
             self.coverage.project,
             covers_all=self.coverage.all and self.coverage.mode is not Mode.OFF,
             offline=self.coverage.all and not self.coverage.mode.may_record,
-            on_halt=self._outcomes.unreported.append,
+            on_halt=self._note_homeless,
         )
         self.summary.unrecorded_hosts = self._outside.hosts
         register_built_ins(config.pluginmanager)
@@ -201,6 +201,10 @@ class Run:
             self.summary.finish(self._outcomes.unreported)
             if self.summary.tally.unreported and session.exitstatus == pytest.ExitCode.OK:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _note_homeless(self, halt: Halt) -> None:
+        self.summary.tally.missed += isinstance(halt, CassetteMiss)
+        self._outcomes.unreported.append(halt)
 
     def _begin(self, test: _Test, plan: Plan | None) -> None:
         if plan:

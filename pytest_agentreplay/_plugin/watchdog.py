@@ -22,6 +22,7 @@ from .._engine.session import Session
 from .._errors import Halt
 
 PATIENCE_SECONDS = 5.0
+_LOOKS = 20
 # One that is ignored by default, so that a late one harms nobody.
 _SIGNAL = signal.Signals["SIGBREAK" if sys.platform == "win32" else "SIGURG"]
 
@@ -76,14 +77,15 @@ class Watchdog:
             threading.Thread(target=self._wait, args=[ended], daemon=True).start()
 
     def _wait(self, ended: threading.Event) -> None:
-        before = _progress()
-        while not ended.wait(PATIENCE_SECONDS):
+        before, idle = _progress(), 0
+        while not ended.wait(PATIENCE_SECONDS / _LOOKS):
             now = _progress()
             # Another cassette in force is a wide fixture's, which other tests need whole.
-            if now == before and now[0] in self._doomed and not self._is_debugged():
-                self._stuck = now[0]
+            waits = now == before and now[0] in self._doomed and not self._is_debugged()
+            before, idle = now, idle + 1 if waits else 0
+            if idle == _LOOKS:
+                self._stuck, idle = now[0], 0
                 self._interrupt()
-            before = now
 
     def _interrupt(self) -> None:
         if signal.getsignal(_SIGNAL) != self._on_signal:

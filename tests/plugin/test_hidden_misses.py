@@ -71,6 +71,7 @@ def test_a_swallowed_miss_at_import_time_fails_the_run(chat_suite, provider, wor
     """)
     result = suite.run("--replay", workers, plugins=["xdist"])
     result.assert_outcomes(passed=1, exit_code=1)
+    assert "1 missed" in result.output
     assert "A call to api.example.test was made outside any test" in result.output
     assert "was running: calls to prompts.example.test" in result.output
     assert [request.path for request in provider.requests] == ["/p"]

@@ -58,7 +58,7 @@ def test_a_dotenv_further_up_keeps_its_keys_free(tmp_path, monkeypatch):
     assert "GROQ_API_KEY" not in placeholders(may_record=True, root=root)
 
 
-@pytest.mark.parametrize("url", ["us.i.posthog.com/flags/", "app.posthog.com/decide"])
+@pytest.mark.parametrize("url", ["us.i.posthog.com/flags/", "eu.i.posthog.com/decide"])
 def test_a_feature_flag_is_no_telemetry(url, tmp_path, network):
     with pytest.raises(CassetteMiss), use_cassette(tmp_path / "calls.jsonl", "replay"):
         httpx2.post(f"https://{url}", json={})
