@@ -47,6 +47,8 @@ class Counting(workloads.Handler):
 
 
 class Quiet(ThreadingHTTPServer):
+    request_queue_size = 256
+
     def handle_error(self, *_):
         """Its clients are killed all the time."""
 

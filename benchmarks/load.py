@@ -44,7 +44,7 @@ def shared_cassette_campaign(processes=8, threads=16, calls=5):
 
         with (
             use_cassette(path, mode),
-            httpx2.Client() as client,
+            httpx2.Client(timeout=120) as client,
             ThreadPoolExecutor(threads) as pool,
         ):
             list(pool.map(ask, numbers))

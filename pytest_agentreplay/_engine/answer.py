@@ -75,8 +75,14 @@ def redacted(response: Response, secrets: Secrets) -> Response:
     from .._wire.rewrite import rewrite
 
     body = rewrite(response.body, response.header("content-type"), secrets.edits)
-    if as_text(body) is None and not eventstream.is_stream(body):
-        body = secrets.redact_binary(body)
+    clean = secrets.redact_binary
+    if eventstream.is_stream(body):
+        frames, rest = eventstream.decode(body)  # Frame by frame, so that the checksums stay right.
+        body = eventstream.encode(
+            eventstream.Frame(clean(frame.headers), clean(frame.payload)) for frame in frames
+        ) + clean(rest)
+    elif as_text(body) is None:
+        body = clean(body)
     headers = tuple((name, secrets.redact_header(name, value)) for name, value in response.headers)
     return replace(response, headers=headers, body=body, reason=secrets.redact(response.reason))
 

@@ -10,7 +10,6 @@ from __future__ import annotations
 import contextlib
 import re
 import threading
-import time
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
@@ -22,7 +21,7 @@ from .._model import Ending, Request, Response
 from .._wire import messages
 from .._wire.messages import Close, Message
 from .answer import Answer
-from .playback import Playback
+from .playback import Playback, clock
 from .recording import Recording
 from .session import Session
 
@@ -34,7 +33,6 @@ _TURN_END = re.compile(
     rb'|"(?:turnComplete|toolCall)"'
 )
 _PATIENCE_SECONDS = 5.0
-_clock = time.monotonic
 
 
 class _Conversation:
@@ -115,7 +113,7 @@ class Recorded(_Conversation):
             if not self._over:
                 self._save(self._turn)
                 # Replay goes by how long the connection lasted, to tell a pause from a hang.
-                if _clock() - self._opening.began > self._line.seconds + 1:
+                if clock() - self._opening.began > self._line.seconds + 1:
                     self._opening.saved = None
                     self._save(self._opening)
 
@@ -123,7 +121,7 @@ class Recorded(_Conversation):
         if turn.saved != len(turn.body):
             turn.saved = len(turn.body)
             response = replace(turn.head, body=bytes(turn.body))
-            answer = Answer(response, ending=Ending.OPEN, seconds=_clock() - turn.began)
+            answer = Answer(response, ending=Ending.OPEN, seconds=clock() - turn.began)
             self._session.save(turn.slot, answer)
 
 
@@ -133,7 +131,7 @@ class _Turn:
         self.head = head
         self.body = bytearray()
         self.saved: int | None = None
-        self.began = _clock()
+        self.began = clock()
 
 
 class Replayed(_Conversation):
@@ -143,7 +141,7 @@ class Replayed(_Conversation):
         super().__init__(session, handshake)
         self.due: deque[Message | Close] = deque()
         self._over = False
-        self._last_busy = _clock()
+        self._last_busy = clock()
         self._release(head.body)
 
     def send(self, message: Message) -> None:
@@ -165,8 +163,8 @@ class Replayed(_Conversation):
         if self._session.closed:
             self._end(Close(1001, ""))
         elif not is_waiting:
-            self._last_busy = _clock()
-        elif not self._over and _clock() - self._last_busy > self._patience:
+            self._last_busy = clock()
+        elif not self._over and clock() - self._last_busy > self._patience:
             self._session.halt(
                 CassetteMiss,
                 f"The test waits for a message that was not recorded: {self._url}\n"
@@ -182,7 +180,7 @@ class Replayed(_Conversation):
         return _PATIENCE_SECONDS + 2 * self._line.seconds
 
     def _release(self, body: bytes) -> None:
-        self._last_busy = _clock()
+        self._last_busy = clock()
         try:
             arrived = list(messages.decode(body))
         except ValueError as error:

@@ -33,7 +33,7 @@ _POLL_SECONDS = 0.005
 _PATIENCE_SECONDS = 5.0
 # Taken now, since tests replace both to control time. freezegun also replaces every module's
 # name for the clock, but does not look inside a `partial`.
-_sleep, _clock = time.sleep, partial(time.monotonic)
+_sleep, clock = time.sleep, partial(time.monotonic)
 
 
 class Playback:
@@ -122,7 +122,7 @@ class Playback:
 
     def _gate(self, calls: int) -> Iterator[None]:
         """An event of a long-lived stream waits for the calls that were sent before it."""
-        deadline = _clock() + _PATIENCE_SECONDS + self.answer.seconds
+        deadline = clock() + _PATIENCE_SECONDS + self.answer.seconds
         while self._session and self._session.sent < calls and self._still(deadline):
             yield None
 
@@ -134,7 +134,7 @@ class Playback:
             return
         if answer.ending is not Ending.ABANDONED:
             # The recording waited here until its caller gave up or its test ended.
-            deadline = _clock() + _PATIENCE_SECONDS + 2 * answer.seconds
+            deadline = clock() + _PATIENCE_SECONDS + 2 * answer.seconds
             while self._still(deadline):
                 yield None
         if self._closed or session.closed:
@@ -150,9 +150,7 @@ class Playback:
         )
 
     def _still(self, deadline: float) -> bool:
-        return (
-            not (self._closed or (self._session and self._session.closed)) and _clock() < deadline
-        )
+        return not (self._closed or (self._session and self._session.closed)) and clock() < deadline
 
 
 async def _pause(seconds: float) -> None:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import threading
-import time
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import replace
 from operator import itemgetter
@@ -22,7 +21,7 @@ from .._wire import sse
 from .._wire.compression import Decoder, decoder_for
 from . import active
 from .answer import Answer
-from .playback import ErrorFor, retry_is_next
+from .playback import ErrorFor, clock, retry_is_next
 
 if TYPE_CHECKING:
     from .entries import Slot
@@ -38,7 +37,6 @@ _CHECKSUMS = {
     "POST": ("x-amz-crc32",),
 }
 _FINAL = (Ending.COMPLETE, Ending.FAILED)
-_clock = time.monotonic
 
 
 class CorruptBody(Exception):
@@ -59,7 +57,7 @@ class Recording:
         self.slot = slot
         self._method = method
         self._lock = threading.RLock()
-        self._began = _clock()
+        self._began = clock()
         self._head: Response | None = None
         self._decoder: Decoder | None = None
         self._body = bytearray()
@@ -226,7 +224,7 @@ class Recording:
             self._saved = ending, len(self._body)
             response = self._head and replace(self._head, body=bytes(self._body))
             chunks = () if ending is Ending.COMPLETE else self._chunks
-            seconds = _clock() - self._began
+            seconds = clock() - self._began
             self._session.save(
                 self.slot, Answer(response, error, ending, chunks, self._gates, seconds)
             )

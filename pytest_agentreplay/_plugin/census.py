@@ -110,7 +110,8 @@ class Census:
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         test = _test(item)
         self.facts.tests.add(test)
-        self.facts.users.update((name, test) for name in getattr(item, "fixturenames", ()))
+        used = map(names.plain_name, getattr(item, "fixturenames", ()))
+        self.facts.users.update((name, test) for name in used)
         with contextlib.suppress(AgentReplayError):  # A bad marker fails its own test.
             setting = self._run.coverage.from_markers(item)[1].dir
             path = names.of_test(item, setting)

@@ -46,7 +46,7 @@ class Drafts:
         """Only its tests can tell whether a fixture's answers still fit."""
         report = yield
         if report.failed:
-            used = getattr(item, "fixturenames", ())
+            used = set(map(names.plain_name, getattr(item, "fixturenames", ())))
             self._unharmed -= {each for each in self._unharmed if fixture_of(each.owner) in used}
         return report
 

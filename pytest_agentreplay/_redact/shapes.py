@@ -12,7 +12,6 @@ from .names import (
     is_an_example,
     is_credential_field,
     is_credential_parameter,
-    is_varied,
 )
 
 # A key may follow an escape, as in JSON within JSON. It may not follow a character of base64,
@@ -76,7 +75,7 @@ def pytest_agent_replay_redact(text: str) -> list[str]:
             value
             for name, value in _compiled(_PARAMETER).findall(text)
             if is_credential_parameter(name, value, to_model=False)
-            and is_varied(value)
+            and could_be_secret(value)
             and not name.lower().endswith(("-date", "-algorithm", "-signedheaders"))
         ]
     found = [secret for secret in found if not (len(secret) < 99 and is_an_example(secret))]

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import time
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
@@ -17,7 +16,7 @@ from .._cassette.lines import Line
 from .._engine import active
 from .._engine.answer import Answer
 from .._engine.entries import Exchange, Slot
-from .._engine.playback import Playback
+from .._engine.playback import Playback, clock
 from .._engine.session import Session
 from .._errors import AgentReplayError, CassetteMiss, Halt
 from .._matching.content import Parsed, content_hash
@@ -31,8 +30,6 @@ from .declared import declare, declared_within
 from .exceptions import decode_error, encode_error
 from .turns import take_turn
 from .values import REDACTED_UUID, Encoder, Unstorable, decode, dumps
-
-_clock = time.monotonic
 
 
 def request_for(method: str, name: str, fields: dict[str, Any]) -> Parsed:
@@ -142,7 +139,7 @@ class Live:
         self._name = name
         self._classes = classes
         self._slot = slot
-        self._began = _clock()
+        self._began = clock()
         self._halts = len(session.halts)
         self._outer = active.parent.get() or (None, "")
         self._frame: list[Any] = [session, slot.line.name]
@@ -209,7 +206,7 @@ class Live:
         session.learn_secrets()
         session.secrets.learn_response(Response(200, body=data))
         line.result = Raw(rewrite_result(data, session.secrets.edits))
-        line.ending, line.seconds = ending, round(_clock() - self._began, 3)
+        line.ending, line.seconds = ending, round(clock() - self._began, 3)
         line.provisional = ending is not Ending.COMPLETE or "raised" in self.document
         session.write(self._slot, texts_of(data) if "yielded" in self.document else data)
 

@@ -116,6 +116,12 @@ def test_a_secret_that_the_provider_issues_is_not_written(bench, provider, reply
     assert_not_written(bench)
 
 
+def test_a_short_key_in_a_location_header_is_not_written(bench, provider):
+    provider.queue(Raw(302, headers={"location": f"{URL}?api_key=Zz91Kk27Mm55Qq&page=2"}))
+    bench.record(lambda _: bench.client.get(URL))
+    assert_not_written(bench, "Zz91Kk27Mm55Qq")
+
+
 def test_ordinary_words_are_never_taken_for_secrets(bench, monkeypatch):
     values = {
         "OPENAI_API_KEY": "test",

@@ -17,8 +17,8 @@ import zstandard
 
 from pytest_agentreplay import AgentReplayError, CassetteMiss, Request
 from pytest_agentreplay._engine import playback
-from pytest_agentreplay._engine.answer import local_answer
-from pytest_agentreplay._model import Ending, Failure
+from pytest_agentreplay._engine.answer import Answer, local_answer
+from pytest_agentreplay._model import Ending, Failure, Response
 from tests.support.provider import DROP, Raw
 
 URL = "http://api.example.test/things"
@@ -573,3 +573,27 @@ def test_a_long_stream_replays_in_one_piece(bench, provider, size, fields, count
     edit_call(bench, **fields)
     with bench.open("replay"), stream(bench) as reply:
         assert len(list(reply.iter_raw())) == count
+
+
+def test_an_aws_stream_loses_a_secret_in_a_header_or_a_binary_payload(bench, provider):
+    def stream_of(value):
+        return frames(value, payload=b"\xff" + value.encode())
+
+    provider.queue(Raw(body=stream_of(SECRET)))
+    bench.record(lambda replay: [replay.secret(SECRET), bench.client.get(URL)])
+    assert bench.replay(lambda _: bench.client.get(URL).content) == stream_of("X" * len(SECRET))
+
+
+@pytest.mark.parametrize(("ending", "asks"), [(Ending.COMPLETE, 0), (Ending.ABANDONED, 1)])
+def test_a_client_that_reads_ahead_is_held_only_at_an_end_that_is_not_whole(ending, asks):
+    async def asked():
+        seen.append("asked")
+
+    async def main():
+        answer = Answer(Response(200, (), b"one"), ending=ending, chunks=[0, 3, 5])
+        async for chunk in playback.Playback(answer).achunks(OSError, asked):
+            seen.append(chunk)
+
+    seen = []
+    asyncio.run(main())
+    assert seen == [b"one"] + ["asked"] * asks
