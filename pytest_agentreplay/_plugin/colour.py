@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -27,15 +28,15 @@ class _Colour:
     def pytest_terminal_summary(
         self, terminalreporter: Any, config: pytest.Config
     ) -> Generator[None]:
-        writer = config.get_terminal_writer()
-        plain = {entry: entry.lines for entry in _misses(terminalreporter) if writer.hasmarkup}
-        for entry, lines in plain.items():
-            entry.lines = _coloured(lines, writer.markup)
+        entries = list(_misses(terminalreporter)) if config.get_terminal_writer().hasmarkup else []
+        for entry in entries:
+            # Not through its lines: pytest 8 would highlight those as Python, escape codes too.
+            entry.toterminal = partial(_write, entry.lines)
         try:
             return (yield)
         finally:
-            for entry, lines in plain.items():
-                entry.lines = lines
+            for entry in entries:
+                vars(entry).pop("toterminal", None)
 
 
 def _misses(reporter: Any) -> Iterator[Any]:
@@ -48,11 +49,10 @@ def _misses(reporter: Any) -> Iterator[Any]:
                 yield entry
 
 
-def _coloured(lines: list[str], markup: Callable[..., str]) -> list[str]:
+def _write(lines: list[str], writer: Any) -> None:
     def paint(match: re.Match[str]) -> str:
-        return markup(match[0], **{str(match.lastgroup): True})
+        return str(writer.markup(match[0], **{str(match.lastgroup): True}))
 
-    return [
-        markup(lines[0], red=True, bold=True),
-        *(_MARKED.sub(paint, each) for each in lines[1:]),
-    ]
+    writer.line(lines[0], red=True, bold=True)
+    for line in lines[1:]:
+        writer.line(_MARKED.sub(paint, line))
