@@ -126,6 +126,7 @@ def _named_by(variables: tuple[str, ...], target: Target) -> bool:
     return any(re.search(host, url) for url in map(os.environ.get, variables) if url)
 
 
+@lru_cache(maxsize=512)
 def _listed(table: str, target: Target) -> bool:
     # Comparing the ends first spares most hosts the compiling of every wildcard.
     return any(

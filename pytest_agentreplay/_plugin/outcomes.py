@@ -21,11 +21,16 @@ class Outcomes:
         self.unreported: list[Halt] = []
         """The first halt of each cassette, and those outside any, until a report has them."""
         self._failure: BaseException | None = None
+        self._quiet = contextlib.ExitStack()
 
     def follow(self, session: Session) -> None:
         def note(halt: Halt) -> None:
             if halt is session.halts[0]:
                 self.unreported.append(halt)
+            # Only now, since pytest 8 puts a hook of its own in place for each phase.
+            in_a_thread = threading.current_thread() is not threading.main_thread()
+            if in_a_thread and getattr(threading.excepthook, "__module__", "") != __name__:
+                self._quiet.enter_context(_quiet_threads())
 
         session.halt_type = _as_outcome  # type: ignore[assignment]
         session.on_halt.append(note)
@@ -45,6 +50,7 @@ class Outcomes:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         """For a `TestCase`, pytest puts what unittest saw, such as a skip, in place of ours."""
         failure, self._failure = self._failure, None
+        self._quiet.close()
         report = yield
         replaced = failure and (call.excinfo is None or call.excinfo.value is not failure)
         if replaced and not hasattr(report, "wasxfail"):
@@ -68,7 +74,7 @@ def _as_outcome(kind: type[Halt]) -> type[Halt]:
 
 
 @contextlib.contextmanager
-def quiet_threads() -> Iterator[None]:
+def _quiet_threads() -> Iterator[None]:
     """A miss that ends a thread fails the test, so its traceback would only be noise."""
     outer = threading.excepthook
 

@@ -27,7 +27,7 @@ from . import extensions, fake_files, names, options
 from .coverage import Coverage, Plan
 from .fixtures import WideFixtures
 from .forks import Forks
-from .outcomes import Failed, Outcomes, quiet_threads
+from .outcomes import Failed, Outcomes
 from .summary import Summary
 from .watchdog import Watchdog
 
@@ -211,7 +211,6 @@ class Run:
             path = names.of_test(test.item, plan.settings.dir)
             test.session = self.open(path, plan, test.item, names.name_in_module(test.item))
             self._fixtures.hold_back(test.item, test.session)
-            test.exit.enter_context(quiet_threads())
         test.exit.enter_context(self.entered(test.session))
 
     def _end(self, *, passed: bool) -> None:
