@@ -56,7 +56,7 @@ def pauses(monkeypatch):
 
     monkeypatch.setattr(playback, "_sleep", waits.append)
     monkeypatch.setattr(playback, "_pause", pause)
-    monkeypatch.setattr(playback, "_clock", lambda: len(waits))
+    monkeypatch.setattr(playback, "clock", lambda: len(waits))
     return waits
 
 
@@ -464,7 +464,7 @@ def test_a_stream_that_is_read_to_its_end_is_whole_and_says_how_long_it_took(
     bench, provider, read, monkeypatch
 ):
     clock = iter([1.0, 1.23456])
-    monkeypatch.setattr("pytest_agentreplay._engine.recording._clock", clock.__next__)
+    monkeypatch.setattr("pytest_agentreplay._engine.recording.clock", clock.__next__)
     provider.queue(Raw(chunks=[b"one"]))
     with bench.open("record") as replay:
         read(lambda chunk: None)
