@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -61,6 +63,30 @@ class Patches:
             return None
         spec.loader = _PatchingLoader(spec, self._waiting[name])  # type: ignore[assignment]
         return spec
+
+
+class Counted:
+    """Patches that the first to enter makes, and the last to leave undoes."""
+
+    def __init__(self, make: Callable[[Patches], None]) -> None:
+        self._make = make
+        self._patches = Patches()
+        self._lock = threading.RLock()
+        self._users = 0
+
+    @contextlib.contextmanager
+    def applied(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                self._users += 1
+                if self._users == 1:
+                    self._make(self._patches)
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if self._users == 0:
+                    self._patches.undo()
 
 
 class _PatchingLoader:

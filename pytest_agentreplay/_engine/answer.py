@@ -74,7 +74,9 @@ def redacted(response: Response, secrets: Secrets) -> Response:
     from .._wire import eventstream
     from .._wire.rewrite import rewrite
 
-    body = rewrite(response.body, response.header("content-type"), secrets.edits)
+    body = response.body
+    if not secrets.is_plainly_clean(body):
+        body = rewrite(body, response.header("content-type"), secrets.edits)
     clean = secrets.redact_binary
     if eventstream.is_stream(body):
         frames, rest = eventstream.decode(body)  # Frame by frame, so that the checksums stay right.

@@ -342,7 +342,8 @@ class Session:
         if self.secrets.version != self._secrets_at_first_call:
             from .scrub import scrub
 
-            scrub(self.tape.target, self.secrets)
+            with self.tape.held():
+                scrub(self.tape.target, self.secrets)
 
     def _playback(self, exchange: Exchange, parsed: Parsed) -> Playback:
         line, content = exchange.line, parsed.content

@@ -6,6 +6,8 @@ import contextlib
 import os
 import shutil
 import tempfile
+from collections import deque
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -45,6 +47,8 @@ class Tape:
         """Where lines go."""
         self._appender: Appender | None = None
         self._rescue: Appender | None = None
+        self._waiting: deque[tuple[Line, Content | None, bool]] = deque()
+        self._is_held = False
 
     @cached_property
     def cassette(self) -> Cassette:
@@ -83,6 +87,28 @@ class Tape:
         self._open()
 
     def append(self, line: Line, content: Content | None = None, *, sync: bool = False) -> None:
+        with self.held():
+            self._waiting.append((line, content, sync))
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Lines that come within are written at its end. The caller has the session's lock.
+
+        The garbage collector may close a dropped stream at any moment, even while this thread has
+        the file's lock. Writing that stream's line at once would wait for the lock for ever.
+        """
+        if self._is_held:
+            yield
+            return
+        self._is_held = True
+        try:
+            yield
+            while self._waiting:
+                self._write(*self._waiting.popleft())
+        finally:
+            self._is_held = False
+
+    def _write(self, line: Line, content: Content | None, sync: bool) -> None:
         try:
             if self._rescue:
                 self._rescue.append(line, content)

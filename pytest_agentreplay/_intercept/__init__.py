@@ -6,51 +6,34 @@ has imported its client.
 
 from __future__ import annotations
 
-import contextlib
 import importlib
-import threading
-from collections.abc import Iterator
 from functools import partial
 from types import ModuleType
 
 from .. import _generated
 from .._errors import AgentReplayError
-from .._patching import Patches
+from .._patching import Counted, Patches
 from . import guard, sleeps
 from .beyond_http import PATCHES
 from .clients import ADAPTERS
 
 _NEIGHBOURS = {"vcr.cassette": "recorders", "cassetter._state": "recorders"}
 
-_lock = threading.RLock()
-_patches = Patches()
-_users = 0
+
+def _patch_all(patches: Patches) -> None:
+    _generated.watch(patches)
+    guard.patch(patches)
+    sleeps.patch(patches)
+    for client, adapter in (ADAPTERS | PATCHES | _NEIGHBOURS).items():
+        patches.on_import(client, partial(_patch, adapter, patches))
 
 
-@contextlib.contextmanager
-def intercepting() -> Iterator[None]:
-    """Patches are counted: the first to enter makes them, and the last to leave undoes them."""
-    global _users
+intercepting = Counted(_patch_all).applied
+
+
+def _patch(adapter: str, patches: Patches, client: ModuleType) -> None:
     try:
-        with _lock:
-            _users += 1
-            if _users == 1:
-                _generated.watch(_patches)
-                guard.patch(_patches)
-                sleeps.patch(_patches)
-                for client, adapter in (ADAPTERS | PATCHES | _NEIGHBOURS).items():
-                    _patches.on_import(client, partial(_patch, adapter))
-        yield
-    finally:
-        with _lock:
-            _users -= 1
-            if _users == 0:
-                _patches.undo()
-
-
-def _patch(adapter: str, client: ModuleType) -> None:
-    try:
-        importlib.import_module(f".{adapter}", __name__).patch(client, _patches)
+        importlib.import_module(f".{adapter}", __name__).patch(client, patches)
     except (AttributeError, ImportError) as error:
         package = client.__name__.partition(".")[0]
         version = getattr(importlib.import_module(package), "__version__", "")

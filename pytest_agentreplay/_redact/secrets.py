@@ -9,9 +9,11 @@ import html
 import json
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import quote, quote_plus, unquote
+
+from pluggy import HookCaller
 
 from .._model import Edit, Response, apply_edits, without_overlaps
 from .._variables import PLACEHOLDER
@@ -26,23 +28,23 @@ from .names import (
 )
 from .shapes import credential_fields
 
-Finder = Callable[..., Iterable[Iterable[str]]]
-"""The `pytest_agent_replay_redact` hook."""
-
 _XML_TOKEN = r"<(?:SecretAccessKey|SessionToken)>([^<]+)<"
 _ACCOUNT_FIELD = r'"user_id"\s*:\s*"((?:user|org)_[A-Za-z0-9]{20,})"'
 _TOKEN_HINTS = (b"_token", b"Token", b"ecret", b"api_key", b"Key", b"_key", b"user_id")
+_NOT_PLAIN = re.compile(rb'\\[^"n]|\}\s*\{')
 _SHORTEST = 4
 
 
 class Secrets:
-    def __init__(self, find: Finder, variables: Iterable[str] = ()) -> None:
+    def __init__(self, find: HookCaller, variables: Iterable[str] = ()) -> None:
+        """`find` is the `pytest_agent_replay_redact` hook."""
         self._find = find
         self._variables = tuple(variables)
         self.environment: object = None
         """Another object each time that the environment is seen to have changed."""
         self._values: set[str] = set()
         self._spellings: tuple[str, ...] = ()
+        self._has_escapes = False
         self._patterns: list[re.Pattern[str]] = []
         self._headers_seen: set[str] = set()
         self._clean: set[str] = set()
@@ -58,6 +60,7 @@ class Secrets:
             return
         else:
             self._values.add(value)
+            self._has_escapes |= json.dumps(value) != f'"{value}"'
             self._spellings += _spellings(value)
         self._clean = set()
         self.version += 1
@@ -130,6 +133,17 @@ class Secrets:
         if len(text) < 100 and len(self._clean) < 4096:
             self._clean.add(text)
         return []
+
+    def is_plainly_clean(self, body: bytes) -> bool:
+        """One look at a single JSON document, in place of one at each of its strings.
+
+        That is enough if no escape in it could hide a secret, and only our own rules are asked.
+        """
+        if self._patterns or self._has_escapes or len(self._find.get_hookimpls()) > 1:
+            return False
+        if not body.startswith(b"{") or _NOT_PLAIN.search(body):
+            return False
+        return not self.edits(body.decode(errors="replace"))
 
     def is_secret_number(self, number: int) -> bool:
         return str(number) in self._values

@@ -11,31 +11,10 @@ from contextvars import ContextVar
 from typing import Any
 
 from .._engine import active
-from .._patching import Patches
+from .._patching import Counted, Patches
 
 _VARIABLES: tuple[ContextVar[Any], ...] = (active.own, active.parent, active.phase)
 _NOTHING = (None, None, "")
-
-_lock = threading.Lock()
-_patches = Patches()
-_users = 0
-
-
-@contextlib.contextmanager
-def followed() -> Iterator[None]:
-    """Within, a new thread or a pool's task counts under the step of whoever started it."""
-    global _users
-    with _lock:
-        if not _users:
-            _patch()
-        _users += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _users -= 1
-            if not _users:
-                _patches.undo()
 
 
 @contextlib.contextmanager
@@ -48,7 +27,7 @@ def holding(variable: ContextVar[Any], value: object) -> Iterator[None]:
         variable.set(outer)  # Not `reset`: a fixture or a generator may end in another context.
 
 
-def _patch() -> None:
+def _patch(patches: Patches) -> None:
     start = threading.Thread.start
     submit: Any = ThreadPoolExecutor.submit
 
@@ -64,8 +43,12 @@ def _patch() -> None:
         # This may start a worker, which will serve others too.
         return _call_with(_NOTHING, submit, pool, task, *args, **keywords)
 
-    _patches.set(threading.Thread, "start", start_within)
-    _patches.set(ThreadPoolExecutor, "submit", submit_within)
+    patches.set(threading.Thread, "start", start_within)
+    patches.set(ThreadPoolExecutor, "submit", submit_within)
+
+
+followed = Counted(_patch).applied
+"""Within, a new thread or a pool's task counts under the step of whoever started it."""
 
 
 def _carried(function: Callable[..., Any]) -> Callable[..., Any]:

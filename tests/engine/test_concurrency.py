@@ -1,6 +1,7 @@
 """Each of many calls at once gets its own answer."""
 
 import asyncio
+import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +9,8 @@ import anyio
 import httpx2
 import pytest
 
-from pytest_agentreplay import use_cassette
+from pytest_agentreplay import _files, use_cassette
+from tests.support.provider import Raw
 
 URL = "http://api.example.test/a"
 
@@ -81,3 +83,26 @@ def test_blocks_side_by_side_keep_their_calls_apart(tmp_path, network):
     assert asyncio.run(main("record")) == asyncio.run(main("replay"))
     assert "/right" not in (tmp_path / "left.jsonl").read_text()
     assert "/left" not in (tmp_path / "right.jsonl").read_text()
+
+
+def test_a_stream_that_is_collected_in_the_middle_of_a_write_is_kept(bench, provider, monkeypatch):
+    provider.queue(Raw(chunks=[b"first", threading.Event()]))
+    append, dropped = _files.append, []
+
+    def append_after_a_collection(file, data):
+        dropped.clear()
+        gc.collect()
+        append(file, data)
+
+    def script(_):
+        reply = bench.client.send(bench.client.build_request("GET", URL), stream=True)
+        dropped.append(reply.iter_bytes())
+        del reply
+        return next(dropped[0]), bench.ask("a")
+
+    monkeypatch.setattr(_files, "append", append_after_a_collection)
+    results = []
+    recorder = threading.Thread(target=lambda: results.append(bench.record(script)), daemon=True)
+    recorder.start()
+    recorder.join(60)
+    assert results == [bench.replay(script)]
