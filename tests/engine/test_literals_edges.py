@@ -213,3 +213,19 @@ def test_a_function_that_is_written_again_adds_its_folders_to_what_it_noted(benc
         session.write(slot, b"/home/ann")
     noted = bench.lines("step")[1]["volatile"]
     assert (noted.get("port", 0), list(noted["places"])) == (port, ["<replay:root>"])
+
+
+def test_an_exact_match_with_a_port_wins_after_other_values_were_renamed(bench):
+    bench.record(lambda _: [bench.ask("ORD-1"), *(bench.ask("localhost:51", user=u) for u in "xy")])
+    with bench.open("replay", ignore=["user"], **ORDERS):
+        bench.ask("ORD-2")
+        assert bench.ask("localhost:71", user="y") == "answer 3 to: localhost:71"
+
+
+def test_new_ids_hit_a_line_that_another_worker_added_meanwhile(bench):
+    bench.record(lambda _: bench.ask(f"a {uuid4()}"))
+    with bench.open("replay") as replay:
+        bench.ask(f"a {uuid4()}")
+        bench.record(lambda _: bench.ask(f"b {uuid4()}"))
+        replay._session.catch_up()
+        assert bench.ask(f"b {uuid4()}").startswith("answer 2")
