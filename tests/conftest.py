@@ -13,7 +13,7 @@ from tests.support.provider import Authority, Provider
 from tests.support.suite import Suite
 
 OUTSIDE_INFLUENCE = re.compile(
-    r"CI|(HTTPS?|ALL|NO|WSS?)_PROXY|.*_API_KEY"
+    r"CI|TOX_ENV_DIR|(HTTPS?|ALL|NO|WSS?)_PROXY|.*_API_KEY"
     r"|(AGENT_REPLAY|OPENAI|ANTHROPIC|AZURE|AWS|GOOGLE|GCLOUD|GEMINI|VERTEXAI|CLOUD_ML|GROQ|MISTRAL"
     r"|CO|COHERE|OLLAMA|LITELLM|LANGCHAIN|LANGSMITH|LOGFIRE|OTEL)_.*",
     re.IGNORECASE,
