@@ -521,3 +521,11 @@ def test_a_fresh_cassette_is_resumed_wherever_another_worker_left_it(bench, is_a
         bench.ask("a"), bench.ask("b")
     tape.resume()
     assert (len(tape.cassette.calls), tape.awaits_acceptance) == (2, not is_accepted)
+
+
+def test_a_line_that_comes_while_the_file_is_held_is_written_afterwards(bench):
+    with bench.open("record") as replay:
+        with replay._session.tape.held():
+            bench.ask("a"), bench.ask("b")
+            assert not bench.path.exists()
+        assert len(bench.lines()) == 2
