@@ -103,10 +103,18 @@ class Tape:
         self._is_held = True
         try:
             yield
-            while self._waiting:
-                self._write(*self._waiting.popleft())
         finally:
-            self._is_held = False
+            try:
+                self._write_waiting()
+            finally:
+                self._is_held = False
+
+    def _write_waiting(self) -> None:
+        if self._waiting:
+            try:
+                self._write(*self._waiting.popleft())
+            finally:
+                self._write_waiting()  # One that fails must not take the rest with it.
 
     def _write(self, line: Line, content: Content | None, sync: bool) -> None:
         try:

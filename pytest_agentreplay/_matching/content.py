@@ -58,7 +58,7 @@ def parse_request(request: Request) -> Parsed:
         if value := _header_value(name, request.headers[name]):
             headers[name] = value
     kind, body, text = _body(request, headers)
-    if kind in ("json", "form") and isinstance(body, dict) and not _CREDENTIALS.isdisjoint(body):
+    if isinstance(body, dict) and not _CREDENTIALS.isdisjoint(body):
         names = CREDENTIAL_FIELDS | GRANT_FIELDS if "grant_type" in body else CREDENTIAL_FIELDS
         for name in [name for name in body if name in names and isinstance(body[name], str | None)]:
             credentials, text = (*credentials, body.pop(name) or ""), None

@@ -39,7 +39,7 @@ def part(head, body=b"1"):
         (
             PARTS,
             part(FIELD.replace(b'"a"', b'"apikey"')),
-            {"multipart": {"apikey": "__REDACTED__"}},
+            {"multipart": {}},
         ),
         (PARTS, part(FIELD), {"multipart": {"a": "1"}}),
         (PARTS, part(FIELD + b"\r\nContent-Length: 1"), {"multipart": {"a": "1"}}),
