@@ -45,18 +45,20 @@ def test_thirty_identical_tasks_get_thirty_answers(bench, backend):
 
 
 def test_answers_that_arrive_out_of_order_go_to_the_calls_as_they_were_sent(bench, provider):
-    async def main():
+    async def main(replay):
         async with httpx2.AsyncClient(verify=False) as client:
             slow = asyncio.create_task(client.get(URL))
+            while not replay.calls:
+                await asyncio.sleep(0)
             await asyncio.to_thread(provider.wait_for, 1)
             quick = await client.get(URL)
             gate.set()
             return (await slow).text, quick.text
 
     provider.queue(gate := threading.Event())
-    recorded = bench.record(lambda _: asyncio.run(main()))
+    recorded = bench.record(lambda replay: asyncio.run(main(replay)))
     assert [line["key"]["occurrence"] for line in bench.lines()] == [1, 0]
-    assert bench.replay(lambda _: asyncio.run(main())) == recorded
+    assert bench.replay(lambda replay: asyncio.run(main(replay))) == recorded
 
 
 def test_a_replayed_call_stays_offline_while_another_is_being_recorded(bench, provider):

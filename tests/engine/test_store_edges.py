@@ -210,7 +210,7 @@ def test_utf16_is_told_from_damage(bench, saved):
         (b'{"type":"call"}', "malformed", False),
         (b'"v"', "malformed", False),
         (b'{"v":1,"type":"\xff"}', "not UTF-8", False),
-        (b'{"v":1,"request":' + b"[" * 100_000, "nested", False),
+        (b'{"v":1,"request":' + b"[" * 2_000_000, "nested", False),
         (b'{"v":1,"type":"finished",%b}' % KEY.encode(), "misplaced key", False),
         (b'{"v":1,"type":"call",%b}' % KEY.encode(), "no response", False),
     ],
