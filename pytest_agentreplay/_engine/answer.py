@@ -72,10 +72,10 @@ def store(answer: Answer, line: Line, secrets: Secrets) -> None:
 
 def redacted(response: Response, secrets: Secrets) -> Response:
     from .._wire import eventstream
-    from .._wire.rewrite import rewrite
+    from .._wire.rewrite import is_plainly_untouched, rewrite
 
     body = response.body
-    if not secrets.is_plainly_clean(body):
+    if not (secrets.are_plain and is_plainly_untouched(body, secrets.edits)):
         body = rewrite(body, response.header("content-type"), secrets.edits)
     clean = secrets.redact_binary
     if eventstream.is_stream(body):
@@ -93,7 +93,7 @@ def restore(line: Line, editor: Editor | None, method: str = "") -> Answer:
     """`ValueError` for a line whose body is malformed."""
     response = line.response.restore() if line.response else None
     if response and editor:
-        from .._wire.rewrite import rewrite
+        from .._wire.rewrite import is_plainly_untouched, rewrite
 
         headers = tuple(
             (
@@ -102,7 +102,9 @@ def restore(line: Line, editor: Editor | None, method: str = "") -> Answer:
             )
             for name, value in response.headers
         )
-        body = rewrite(response.body, response.header("content-type"), editor)
+        body = response.body
+        if not is_plainly_untouched(body, editor):
+            body = rewrite(body, response.header("content-type"), editor)
         response = replace(response, headers=headers, body=body)
     if response and line.ending is Ending.COMPLETE and method != "HEAD":
         # Redaction, renaming or an edit by hand may have changed the length.

@@ -31,7 +31,6 @@ from .shapes import credential_fields
 _XML_TOKEN = r"<(?:SecretAccessKey|SessionToken)>([^<]+)<"
 _ACCOUNT_FIELD = r'"user_id"\s*:\s*"((?:user|org)_[A-Za-z0-9]{20,})"'
 _TOKEN_HINTS = (b"_token", b"Token", b"ecret", b"api_key", b"Key", b"_key", b"user_id")
-_NOT_PLAIN = re.compile(rb'\\[^"n]|\}\s*\{')
 _SHORTEST = 4
 
 
@@ -134,16 +133,10 @@ class Secrets:
             self._clean.add(text)
         return []
 
-    def is_plainly_clean(self, body: bytes) -> bool:
-        """One look at a single JSON document, in place of one at each of its strings.
-
-        That is enough if no escape in it could hide a secret, and only our own rules are asked.
-        """
-        if self._patterns or self._has_escapes or len(self._find.get_hookimpls()) > 1:
-            return False
-        if not body.startswith(b"{") or _NOT_PLAIN.search(body):
-            return False
-        return not self.edits(body.decode(errors="replace"))
+    @property
+    def are_plain(self) -> bool:
+        """Whether all would be found in JSON as it is written: ours alone, and without escapes."""
+        return not (self._patterns or self._has_escapes or len(self._find.get_hookimpls()) > 1)
 
     def is_secret_number(self, number: int) -> bool:
         return str(number) in self._values

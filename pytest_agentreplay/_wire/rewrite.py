@@ -19,6 +19,7 @@ _LINES_TYPE = re.compile(r"ndjson|jsonl|json-seq", re.IGNORECASE)
 _JSON_START = re.compile(r'[\s\x1e]*[{\["]')
 _ARRAY_OF_OBJECTS = re.compile(r"\s*\[(?=\s*\{)")
 _NEXT_OBJECT = re.compile(r"[\s,]*(?=\{)")
+_NOT_PLAIN = re.compile(rb'\\[^"n]|\}\s*\{')
 _LINE = re.compile(r"[^\r\n\x1e]+")
 _SSE_FIELD = re.compile(
     r"data: ?([^\r\n]*(?:(?:\r\n?|\n)data:[^\r\n]*)*)|(?:(?:event|id|retry|): ?)?([^\r\n]+)"
@@ -50,6 +51,16 @@ def rewrite(body: bytes, content_type: str, editor: Editor) -> bytes:
         strings.add_text(whole)
     strings.edit()
     return _encode(text) if text.edits else body
+
+
+def is_plainly_untouched(body: bytes, editor: Editor) -> bool:
+    """One look at a single JSON document, in place of one at each of its strings.
+
+    Only for an editor that knows escaped quotes and newlines, and wants no start or end of a text.
+    """
+    if not body.startswith(b"{") or _NOT_PLAIN.search(body):
+        return False
+    return not editor(body.decode(errors="replace"))
 
 
 def _is_binary(body: bytes, content_type: str) -> bool:

@@ -288,3 +288,19 @@ def test_a_plain_dummy_key_stands_for_the_recorded_one(bench, monkeypatch):
 
     bench.record(lambda _: script(SECRET))
     assert bench.replay(lambda _: script("changeme")) == 200
+
+
+@pytest.mark.parametrize("kind", ["anchored", "escaped", "unicode", "lines"])
+def test_a_secret_is_found_however_the_response_spells_it(bench, provider, kind):
+    secret = f'{SECRET}"' if kind == "escaped" else SECRET
+    body = {
+        "anchored": json.dumps({"a": secret}),
+        "escaped": json.dumps({"a": json.dumps(secret)}),
+        "unicode": json.dumps({"a": secret}).replace("h7Q", "\\u00687Q"),
+        "lines": f'{{"delta":"{secret[:3]}"}}\n{{"delta":"{secret[3:]}"}}\n',
+    }[kind]
+    provider.queue(Raw(body=body))
+    with bench.open("record") as replay:
+        replay.secret(re.compile(f"^{secret}$") if kind == "anchored" else secret)
+        bench.client.get(URL)
+    assert SECRET[3:] not in bench.text()
