@@ -85,7 +85,7 @@ def check_name(name: str, known: Iterable[str], where: str) -> None:
 def suggestion(word: str, known: list[str]) -> str:
     import difflib
 
-    close = difflib.get_close_matches(word, known, n=1)
+    close = difflib.get_close_matches(word.lower(), known, n=1)
     return f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(known)}."
 
 
@@ -149,7 +149,7 @@ _ENTRY_PARSERS: dict[str, Any] = {
 def project_settings(start: Path) -> tuple[Path, Settings]:
     """Without pytest: the root folder and settings, from the file that pytest would read."""
     root, path, section = find_project(start)
-    ours = {name: value for name, value in section.items() if name.startswith(PREFIX)}
+    ours = {name: value for name, value in section.items() if name.lower().startswith(PREFIX)}
     return root, Settings().updated(ours, path, PREFIX)
 
 

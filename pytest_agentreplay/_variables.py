@@ -156,7 +156,9 @@ def _defined_in_dotenv(root: Path) -> set[str]:
         utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
         text = data.decode("utf-16" if utf16 else "utf-8-sig", "replace")
         names.update(
-            re.findall(r"""(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*["']?[^\s"'#]""", text)
+            re.findall(
+                r"""(?m)(?:^|\r)[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*["']?[^\s"'#]""", text
+            )
         )
     return names
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import codecs
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, BinaryIO
 
@@ -75,13 +76,13 @@ def next_offset(file: BinaryIO) -> int:
             if (offset := _offset(_parse(line))) is not None:
                 return offset + 1
         if not start:
-            _require_utf8(file)
+            _require_lines(file)
             return 0
         span *= 4
 
 
 def events(file: BinaryIO, offset: int) -> Iterator[dict[str, Any]]:
-    _require_utf8(file)
+    _require_lines(file)
     file.seek(_position_before(file, offset))
     for line in file:
         fields = _parse(line)
@@ -125,10 +126,15 @@ def _offset(fields: dict[str, Any]) -> int | None:
     return offset if type(offset) is int and offset >= 0 else None
 
 
-def _require_utf8(file: BinaryIO) -> None:
+def _require_lines(file: BinaryIO) -> None:
     file.seek(0)
-    if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+    start = file.read(_BLOCK)
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise AgentReplayError(f"{file.name} was saved as UTF-16. Save it as UTF-8.")
+    if b"}\r{" in start:
+        raise AgentReplayError(f"{file.name} was saved with CR line ends. Save it with LF.")
+    if re.match(rb"\s*\[\s*\{\s*\"|\{\r?\n\s+\"", start):
+        raise AgentReplayError(f"{file.name} was reformatted. A journal has one event a line.")
 
 
 def _depth(event: Mapping[str, Any]) -> int:

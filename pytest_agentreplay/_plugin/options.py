@@ -230,8 +230,8 @@ def _check_setting_names(config: pytest.Config) -> None:
     text = "\n".join([text, *(config.getoption("override_ini", None) or ())])
     known = [_PREFIX + name for name in _SETTINGS]
     for name in (
-        re.findall(r"(?m)^[ \t]*(agent[_-]?replay[_-][\w-]+)[ \t]*[=:]", text)
-        if "replay" in text
+        re.findall(r"(?im)^[ \t]*(agent[_-]?replay[_-][\w-]+)[ \t]*[=:]", text)
+        if "replay" in text.lower()
         else ()
     ):
         if name not in known:

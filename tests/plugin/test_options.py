@@ -12,6 +12,7 @@ MODE = "def test_a(agent_replay): print('MODE', agent_replay.mode)"
         (["--agent-replay-accept-drift", "--record"], {}, "", "works offline"),
         ([], {"AGENT_REPLAY_MODE": "reply"}, "", "Did you mean 'replay'"),
         ([], {}, "agent_replay_mod = replay", "Did you mean 'agent_replay_mode'"),
+        ([], {}, "AGENT_REPLAY_MODE = replay", "Did you mean 'agent_replay_mode'"),
         ([], {}, "agent_replay_mode = reply", "bad agent_replay_mode"),
         ([], {}, "agent_replay_ignore = a[", "bad agent_replay_ignore: 'a['"),
         (["-o", "agent_replay_volatil=date"], {}, "", "Did you mean 'agent_replay_volatile'"),
