@@ -41,7 +41,7 @@ attempt, calls, limit = "unbroken", itertools.count(), None
 sys.setprofile(count)
 run("unbroken", "expected")
 sys.setprofile(None)
-span = next(calls) // 15
+span = next(calls) // 24  # Short enough for the job to outlast every kill.
 
 received = os.open("received", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 batch_job.product_in = product_in

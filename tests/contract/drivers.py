@@ -9,7 +9,7 @@ import ssl
 import urllib.error
 import urllib.request
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 
 import aiohttp
 import botocore.exceptions
@@ -153,9 +153,17 @@ class TrioHttpx(AsyncHttpx):
 
 class HttpxOnAiohttp(AsyncHttpx):
     def __init__(self, sdk, no_connection):
-        super().__init__(httpx2)
-        self.sdk = sdk
-        self.errors |= {"refused": no_connection, "dropped": no_connection, "cut": httpx2.ReadError}
+        self.sdk, self.no_connection = sdk, no_connection
+
+    @cached_property
+    def errors(self):
+        """Older releases are built on httpx and httpx-aiohttp."""
+        is_old = issubclass(importlib.import_module(self.sdk).DefaultHttpxClient, httpx.Client)
+        module, no_connection = (
+            (httpx, httpx.ConnectError) if is_old else (httpx2, self.no_connection)
+        )
+        own = {"refused": no_connection, "dropped": no_connection, "cut": module.ReadError}
+        return Httpx(module).errors | own
 
     def client(self, call):
         return importlib.import_module(self.sdk).DefaultAioHttpClient(**self.options(call))
