@@ -22,6 +22,7 @@ US = "agent-replay"
 PEERS = ("cassetter-yaml", "cassetter-toml", "vcrpy")
 PLUGINS = {US: "agent_replay", "cassetter": "cassetter", "vcrpy": "recording"}
 ENV = {**os.environ, "PYTHONPATH": str(HERE), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "CI": ""}
+ENV.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each run would compile every recorder again.
 
 SUITE = """
 import os, httpx2, pytest, workloads

@@ -69,12 +69,13 @@ class StoredResponse(Struct, omit_defaults=True):
             body = base64.b64decode(self.base64, validate=True)
         else:
             body = (self.text or "").encode()
-        headers = []
-        for name, value in sorted(self.headers.items()):
-            if isinstance(value, str):
-                headers.append((name, value))
-            else:
-                headers += [(name, each) for each in value]
+        headers: list[Any] = sorted(self.headers.items())
+        if list in map(type, self.headers.values()):
+            headers = [
+                (name, each)
+                for name, value in headers
+                for each in ([value] if isinstance(value, str) else value)
+            ]
         return Response(self.status, tuple(headers), body, self.reason, self.http_version)
 
 

@@ -11,6 +11,7 @@ from .._matching.content import Parsed
 from .._matching.matcher import Matcher, Unmatched
 from .._matching.stable import Stable
 from .._model import Request, Response
+from .answer import restore
 
 
 @dataclass(slots=True, eq=False)
@@ -22,7 +23,17 @@ class Exchange:
     """`None` for a call inside a replayed function, and for a function."""
     replayed: bool
     phase: str
-    response: Response | None = None
+    kept: Response | None = None
+    is_as_stored: bool = False
+    """Then its response is not kept: a long stream takes many times the memory of its line."""
+
+    @property
+    def response(self) -> Response | None:
+        if self.is_as_stored and self.kept is None:
+            self.kept = restore(
+                self.line, None, self.request.method if self.request else ""
+            ).response
+        return self.kept
 
 
 @dataclass(slots=True, eq=False)

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextvars import ContextVar
-from functools import partial
+from functools import lru_cache, partial
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
@@ -62,7 +62,7 @@ class Playback:
         response = self.answer.response
         if response is None or (self.is_whole and len(response.body) > _MOST_BYTES_TO_SPLIT):
             return None
-        return _EVENT_ENDS.get(response.header("content-type").partition(";")[0].strip().lower())
+        return _event_end_of(response.header("content-type"))
 
     def head(self, error_for: ErrorFor) -> Response:
         if self.answer.response is None:
@@ -151,6 +151,11 @@ class Playback:
 
     def _still(self, deadline: float) -> bool:
         return not (self._closed or (self._session and self._session.closed)) and clock() < deadline
+
+
+@lru_cache(maxsize=64)
+def _event_end_of(content_type: str) -> re.Pattern[bytes] | None:
+    return _EVENT_ENDS.get(content_type.partition(";")[0].strip().lower())
 
 
 async def _pause(seconds: float) -> None:

@@ -107,7 +107,7 @@ class Session:
         self._root = root
         self._other_folders: tuple[tuple[str, str], ...] = ()
         self._lock = threading.RLock()
-        self._unlearnt: list[tuple[Request | None, Parsed]] = []
+        self._unlearnt: list[tuple[Request | None, tuple[str, ...]]] = []
         self._secrets_at_first_call: int | None = None
         self._passed = False
 
@@ -196,7 +196,7 @@ class Session:
                 self.before_call()
             matcher, seq = self.matcher, self.sent
             self.sent += 1
-            self._unlearnt.append((request, parsed))
+            self._unlearnt.append((request, parsed.credentials))
             found: Line | Unmatched | None = None
             if kind != "window":
                 found = matcher.as_sent(parsed, parent)
@@ -229,7 +229,7 @@ class Session:
                 if answer.response:
                     self.secrets.learn_response(answer.response)
                 return
-            slot.exchange.response = answer.response
+            slot.exchange.kept = answer.response
             with self._halting():
                 store(answer, slot.line, self.secrets)
             self.write(slot, answer.response.body if answer.response else b"")
@@ -272,9 +272,9 @@ class Session:
         """Only what is written or shown needs them, so a plain hit does not pay for this."""
         with self._lock:
             self.secrets.learn_environment()
-            for request, parsed in self._unlearnt:
+            for request, credentials in self._unlearnt:
                 self.secrets.learn_headers(request.headers.items() if request else ())
-                for credential in parsed.credentials:
+                for credential in credentials:
                     self.secrets.learn(credential)
             self._unlearnt.clear()
 
@@ -348,12 +348,14 @@ class Session:
     def _playback(self, exchange: Exchange, parsed: Parsed) -> Playback:
         line, content = exchange.line, parsed.content
         try:
-            answer = restore(line, self.matcher.editor(line, parsed.port), content.method)
+            editor = self.matcher.editor(line, parsed.port)
+            answer = restore(line, editor, content.method)
         except ValueError as error:
             raise AgentReplayError(
                 f"the response of call {line.name} is malformed: {error}"
             ) from None
-        exchange.response = answer.response
+        exchange.is_as_stored = editor is None
+        exchange.kept = answer.response if editor else None
         return Playback(answer, self, f"{content.method} {content.url}")
 
     def _miss(self, unmatched: Unmatched) -> CassetteMiss:

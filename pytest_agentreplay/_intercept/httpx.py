@@ -107,7 +107,11 @@ def _is_left_alone(transport: Any, send: Any) -> bool:
 
 
 def _request(request: Any, url: str, body: bytes) -> Request:
-    return Request(request.method, url, dict(request.headers.items()), body)
+    raw = request.headers.raw
+    headers = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in raw}
+    if len(headers) < len(raw) or not "".join(headers.values()).isascii():
+        headers = dict(request.headers.items())  # Slower, but it joins repeats and decodes.
+    return Request(request.method, url, headers, body)
 
 
 def _start(recording: Recording, real: Any) -> Response:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from . import plain_imports  # isort: skip  First, so that it covers the rest.
 from .. import _ambient, _generated, _hooks
 from .._patching import Patches
 from . import options
@@ -121,8 +122,10 @@ def _watch(config: pytest.Config) -> None:
 
     def restore() -> None:
         patches.undo()
+        plain_imports.end()
         _ambient.folders, _ambient.project = outer
 
     config.add_cleanup(restore)
+    plain_imports.begin()
     _generated.watch(patches)
     _ambient.folders, _ambient.project = _ambient.Folders(str(config.rootpath)), project

@@ -42,10 +42,20 @@ def unfold(segments: object) -> bytes:
     runs = [_run(segment) for segment in segments]
     if sum(size for size, *_ in runs) > MAX_BODY:
         raise LimitError(f"A folded body is larger than the limit of {MAX_BODY // 2**20} MiB.")
-    return b"".join(
-        f"{prefix}{(suffix + prefix).join(each)}{suffix}".encode()
-        for _, prefix, each, suffix in runs
-        if each
+    if not (runs := [run for run in runs if run[2]]):
+        return b""
+    # Copying is most of the cost, so the rest goes into the ends of the largest run's one join.
+    largest = max(range(len(runs)), key=lambda index: runs[index][0])
+    _, prefix, each, suffix = runs[largest]
+    items = list(each)
+    items[0] = _text(runs[:largest]) + prefix + items[0]
+    items[-1] += suffix + _text(runs[largest + 1 :])
+    return (suffix + prefix).join(items).encode()
+
+
+def _text(runs: list[tuple[int, str, list[str], str]]) -> str:
+    return "".join(
+        f"{prefix}{(suffix + prefix).join(each)}{suffix}" for _, prefix, each, suffix in runs
     )
 
 

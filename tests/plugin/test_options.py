@@ -80,6 +80,21 @@ def test_an_unused_plugin_imports_and_patches_next_to_nothing(suite):
     assert "agent-replay" not in suite.run("-q").assert_outcomes(passed=1).output
 
 
+def test_our_modules_are_not_parsed_again_to_rewrite_their_assertions(suite):
+    suite.write(
+        "test_x.py",
+        """
+        import pytest
+
+        def test_a():
+            pytest.register_assert_rewrite("pytest_agentreplay._limits")  # As for a wheel.
+            from pytest_agentreplay import _limits
+            assert type(_limits.__loader__).__name__ == "SourceFileLoader"
+        """,
+    )
+    suite.run().assert_outcomes(passed=1)
+
+
 def test_patches_and_placeholders_are_undone_at_the_end(chat_suite):
     suite = chat_suite("def test_a(): ask('a')")
     suite.write(
