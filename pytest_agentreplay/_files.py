@@ -12,7 +12,7 @@ import stat
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -64,27 +64,60 @@ else:
         fcntl.flock(file, fcntl.LOCK_UN)
 
 
-@contextmanager
-def locked(path: Path) -> Iterator[BinaryIO]:
-    """Open `path` to read and append, at its start, shutting out threads and processes.
+class SharedFile:
+    """A file that threads and processes take turns at. It stays open between turns.
 
     The file and its folders are created if need be. The lock is not reentrant.
     """
-    while True:
-        with _open(path) as file:
-            _lock(file)
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file: BinaryIO | None = None
+        self._process = 0
+        self._opened: os.stat_result
+        self.size = 0
+        """As this turn began."""
+
+    def __enter__(self) -> BinaryIO:
+        """The file that is at the path now, open to read and append."""
+        while True:
+            if self._file is None or self._process != os.getpid():  # A fork would share our lock.
+                self.close()
+                self._file, self._process = _open(self._path), os.getpid()
+                self._opened = os.fstat(self._file.fileno())
             try:
-                if _is_at(file, path):
-                    file.seek(0)
-                    yield file
-                    return
-            finally:
-                _unlock(file)
+                _lock(self._file)
+                status = _status(self._path)
+            except BaseException:
+                self.close()
+                raise
+            if status and os.path.samestat(status, self._opened):
+                self.size = status.st_size
+                return self._file
+            _unlock(self._file)
+            self.close()
+
+    def __exit__(self, *exception: object) -> None:
+        assert self._file
+        _unlock(self._file)
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file:
+            file.close()
 
 
-def append(file: BinaryIO, data: bytes) -> None:
+@contextmanager
+def locked(path: Path) -> Iterator[BinaryIO]:
+    """One turn at a `SharedFile`, from its start."""
+    with closing(SharedFile(path)) as shared, shared as file:
+        file.seek(0)
+        yield file
+
+
+def append(file: BinaryIO, data: bytes, *, may_be_torn: bool = True) -> None:
     """Add `data` in one write, on a line of its own even if the last line is torn."""
-    if data and file.seek(0, os.SEEK_END):
+    if may_be_torn and data and file.seek(0, os.SEEK_END):
         file.seek(-1, os.SEEK_END)
         if file.read(1) != b"\n":
             data = b"\n" + data
@@ -139,11 +172,16 @@ def _copy_mode(source: Path, target: Path, extra: int = 0) -> None:
         target.chmod(stat.S_IMODE(source.stat().st_mode) | extra)
 
 
-def _is_at(file: BinaryIO, path: Path) -> bool:
+def _status(path: Path) -> os.stat_result | None:
     try:
-        return os.path.samestat(os.fstat(file.fileno()), os.stat(path))
+        return os.stat(path)
     except FileNotFoundError:
-        return False
+        return None
+
+
+def _is_at(file: BinaryIO, path: Path) -> bool:
+    status = _status(path)
+    return status is not None and os.path.samestat(os.fstat(file.fileno()), status)
 
 
 def _write(file: BinaryIO, data: bytes) -> None:

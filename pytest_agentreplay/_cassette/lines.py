@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+from functools import cache
 from http import HTTPStatus
 from typing import Annotated, Any
 
@@ -42,14 +43,12 @@ class StoredResponse(Struct, omit_defaults=True):
 
     @classmethod
     def of(cls, response: Response) -> StoredResponse:
-        headers: dict[str, Any] = {}
-        for name, value in response.headers:
-            headers.setdefault(name, []).append(value)
-        stored = cls(
-            response.status,
-            headers={name: each if len(each) > 1 else each[0] for name, each in headers.items()},
-            reason=response.reason,
-        )
+        headers: dict[str, Any] = dict(response.headers)
+        if len(headers) < len(response.headers):
+            for name in headers:
+                values = [value for key, value in response.headers if key == name]
+                headers[name] = values if len(values) > 1 else values[0]
+        stored = cls(response.status, headers=headers, reason=response.reason)
         if response.http_version != stored.http_version:
             stored.http_version = response.http_version  # An equal string would be written out.
         text = as_text(response.body)
@@ -161,6 +160,7 @@ def as_text(data: bytes) -> str | None:
         return None
 
 
+@cache
 def usual_reason(status: int) -> str:
     try:
         return HTTPStatus(status).phrase

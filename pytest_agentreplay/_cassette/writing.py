@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable
-from datetime import datetime, timezone
+from functools import lru_cache
 from pathlib import Path
+from typing import BinaryIO
 
 from .. import _files
 from .._model import Content
@@ -15,41 +17,47 @@ from .reading import as_utf8, parse
 
 
 class Appender:
+    """Keeps its file open until `close`, since opening it costs more than a write."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._shared = _files.SharedFile(path)
         self._parts = PartWriter()
-        self._file_state: tuple[int, int] | None = None
+        self._last_written: BinaryIO | None = None
+        self._size = 0
 
     def append(self, line: Line, content: Content | None = None, *, sync: bool = False) -> None:
         """Write `line` and the parts of its request in one go."""
         while True:
-            with _files.locked(self.path) as file:
-                status = os.fstat(file.fileno())
-                known = self._file_state
-                if not known or known[0] != status.st_ino or known[1] > status.st_size:
-                    # Not the file that we last wrote to, so its parts may be others.
+            with self._shared as file:
+                is_ours, size = file is self._last_written, self._shared.size
+                if not is_ours or size < self._size:
+                    # It has been rewritten, so its parts may be others.
                     file.seek(0)
                     data = file.read()
                     if b"\0" in data[:4] and (converted := as_utf8(data)) != data:
                         _files.replace(self.path, converted)
                         continue
                     self._parts = PartWriter(parse(data, self.path).parts)
-                self._file_state = None
+                self._last_written = None
                 new_parts: list[Line] = []
                 if content is not None:
                     line.request, new_parts = self._parts.split(content)
                 data = b"".join(map(encode_line, [*new_parts, line]))
-                _files.append(file, data)
+                _files.append(file, data, may_be_torn=not is_ours or size != self._size)
                 if sync:
                     os.fsync(file.fileno())
-                self._file_state = status.st_ino, status.st_size + len(data)
+                self._last_written, self._size = file, size + len(data)
                 return
+
+    def close(self) -> None:
+        """Another `append` opens the file again."""
+        self._shared.close()
 
 
 def rewrite(path: Path, change: Callable[[bytes], bytes | None]) -> bool:
     """Replace the file, atomically, with what `change` makes of it, unless that is `None`."""
     with _files.locked(path) as file:
-        file.seek(0)
         data = change(file.read())
         if data is not None:
             _files.replace(path, data)
@@ -57,4 +65,10 @@ def rewrite(path: Path, change: Callable[[bytes], bytes | None]) -> bool:
 
 
 def now() -> str:
-    return datetime.now(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    second, millisecond = divmod(time.time_ns() // 10**6, 1000)
+    return f"{_spelt(second)}.{millisecond:03}Z"
+
+
+@lru_cache(maxsize=1)
+def _spelt(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))

@@ -1,4 +1,4 @@
-"""An answer to a call, whichever source gave it, and how it goes into a line and comes back."""
+"""An answer to a call, whichever source gave it, and how it comes back from a line."""
 
 from __future__ import annotations
 
@@ -6,9 +6,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from .._cassette.lines import Line, StoredResponse, as_text
+from .._cassette.lines import Line
 from .._model import Editor, Ending, Failure, Headers, Response, apply_edits
-from .._redact.secrets import Secrets
 
 _PASSING_TROUBLE = (401, 402, 403, 407, 408, 409, 425, 429)
 # Google and xAI answer a bad key so, Anthropic an empty account, and AWS both that and throttling.
@@ -39,54 +38,10 @@ class Answer:
         asks_for_it = response.header("x-should-retry") == "true"
         return asks_for_it or response.status in _PASSING_TROUBLE or response.status >= 500
 
-    @property
-    def is_provisional(self) -> bool:
-        """Whether it may tell more about the run that recorded it than about the request."""
-        if self.may_be_retried or self.ending is not Ending.COMPLETE or self.response is None:
-            return True
-        from .._wire import eventstream, sse
-
-        body = self.response.body
-        if eventstream.is_stream(body):
-            frames = eventstream.decode(body)[0]
-            return bool(frames) and frames[-1].header(":message-type") in ("exception", "error")
-        return sse.is_stream(body) and sse.ends_in_error(body)
-
 
 def local_answer(body: bytes = b"{}") -> Answer:
     headers = ("content-length", str(len(body))), ("content-type", "application/json")
     return Answer(Response(200, headers, body))
-
-
-def store(answer: Answer, line: Line, secrets: Secrets) -> None:
-    """Put `answer` into `line`, without its secrets."""
-    line.ending, line.provisional = answer.ending, answer.is_provisional
-    line.chunks, line.gates = list(answer.chunks), list(answer.gates)
-    line.seconds = round(answer.seconds, 3)
-    if answer.response:
-        secrets.learn_response(answer.response)
-        line.response = StoredResponse.of(redacted(answer.response, secrets))
-    if answer.error:
-        line.error = replace(answer.error, message=secrets.redact(answer.error.message))
-
-
-def redacted(response: Response, secrets: Secrets) -> Response:
-    from .._wire import eventstream
-    from .._wire.rewrite import is_plainly_untouched, rewrite
-
-    body = response.body
-    if not (secrets.are_plain and is_plainly_untouched(body, secrets.edits)):
-        body = rewrite(body, response.header("content-type"), secrets.edits)
-    clean = secrets.redact_binary
-    if eventstream.is_stream(body):
-        frames, rest = eventstream.decode(body)  # Frame by frame, so that the checksums stay right.
-        body = eventstream.encode(
-            eventstream.Frame(clean(frame.headers), clean(frame.payload)) for frame in frames
-        ) + clean(rest)
-    elif as_text(body) is None:
-        body = clean(body)
-    headers = tuple((name, secrets.redact_header(name, value)) for name, value in response.headers)
-    return replace(response, headers=headers, body=body, reason=secrets.redact(response.reason))
 
 
 def restore(line: Line, editor: Editor | None, method: str = "") -> Answer:

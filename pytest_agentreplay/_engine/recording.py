@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
-from dataclasses import replace
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
@@ -77,10 +76,11 @@ class Recording:
     def sending(self, failure_of: FailureOf, error_for: ErrorFor | None = None) -> Iterator[None]:
         """With `error_for`, a transport error is raised in the very form that replay will give."""
         try:
-            with self._watching(failure_of), active.live():
+            with active.live():
                 yield
-        except Exception as error:
-            if error_for and (failure := failure_of(error)):
+        except BaseException as error:
+            failure = self._broke(error, failure_of)
+            if error_for and failure and isinstance(error, Exception):
                 raise error_for(failure) from error
             raise
 
@@ -114,7 +114,7 @@ class Recording:
     def relay(
         self, chunks: Iterable[bytes], failure_of: FailureOf, error_for: ErrorFor
     ) -> Iterator[bytes]:
-        with self._watching(failure_of, error_for):
+        try:
             self.waiting = True
             for raw in chunks:
                 if chunk := self.feed(raw):
@@ -122,11 +122,16 @@ class Recording:
                     yield chunk
                     self.waiting = True
             self.finish()
+        except CorruptBody as corrupt:
+            raise error_for(corrupt.failure) from None
+        except BaseException as error:
+            self._broke(error, failure_of)
+            raise
 
     async def arelay(
         self, chunks: AsyncIterable[bytes], failure_of: FailureOf, error_for: ErrorFor
     ) -> AsyncIterator[bytes]:
-        with self._watching(failure_of, error_for):
+        try:
             self.waiting = True
             async for raw in chunks:
                 if chunk := self.feed(raw):
@@ -134,6 +139,11 @@ class Recording:
                     yield chunk
                     self.waiting = True
             self.finish()
+        except CorruptBody as corrupt:
+            raise error_for(corrupt.failure) from None
+        except BaseException as error:
+            self._broke(error, failure_of)
+            raise
 
     def feed(self, raw: bytes) -> bytes:
         """Takes bytes as they came, and gives them decompressed. May raise `CorruptBody`."""
@@ -179,22 +189,15 @@ class Recording:
             if not self._over and self._saved != (Ending.COMPLETE, len(self._body)):
                 self._save(Ending.OPEN if self.caller_waits() else Ending.ABANDONED)
 
-    @contextlib.contextmanager
-    def _watching(self, failure_of: FailureOf, error_for: ErrorFor | None = None) -> Iterator[None]:
-        try:
-            yield
-        except CorruptBody as corrupt:
-            assert error_for
-            raise error_for(corrupt.failure) from None
-        except BaseException as error:
-            if failure := failure_of(error):
-                self.stop(Ending.FAILED, failure)
-            elif self._head is None and isinstance(error, Exception | Halt):
-                self._over = True  # The client refused to send it, and will again.
-                self._session.recordings.discard(self)
-            else:
-                self.stop()
-            raise
+    def _broke(self, error: BaseException, failure_of: FailureOf) -> Failure | None:
+        if failure := failure_of(error):
+            self.stop(Ending.FAILED, failure)
+        elif self._head is None and isinstance(error, Exception | Halt):
+            self._over = True  # The client refused to send it, and will again.
+            self._session.recordings.discard(self)
+        else:
+            self.stop()
+        return failure
 
     def _decoded(self, raw: bytes | None) -> bytes:
         try:
@@ -222,7 +225,10 @@ class Recording:
     def _save(self, ending: Ending, error: Failure | None = None) -> None:
         with self._lock:
             self._saved = ending, len(self._body)
-            response = self._head and replace(self._head, body=bytes(self._body))
+            head, body = self._head, bytes(self._body)
+            response = head and Response(
+                head.status, head.headers, body, head.reason, head.http_version
+            )
             chunks = () if ending is Ending.COMPLETE else self._chunks
             seconds = clock() - self._began
             self._session.save(

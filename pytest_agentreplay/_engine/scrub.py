@@ -24,7 +24,7 @@ from .._model import Response
 from .._redact.secrets import Secrets
 from .._wire.results import rewrite_result
 from .._wire.rewrite import rewrite
-from .answer import redacted
+from .storing import redacted
 
 # In the result of a function, and in a message from a WebSocket.
 _OUR_BASE64 = re.compile(

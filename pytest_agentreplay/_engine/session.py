@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from .. import _ambient, _endpoints
-from .._cassette.lines import VERSION, Line, Totals
+from .._cassette.lines import Line, Totals
 from .._cassette.reading import load
 from .._errors import AgentReplayError, CassetteMiss, Halt
 from .._hosts import Target, target_of
@@ -25,8 +25,8 @@ from .._printable import printable
 from .._redact.secrets import Secrets
 from .._settings import Settings, parse_volatile
 from . import active, offline
-from .answer import Answer, local_answer, restore, store
-from .entries import Exchange, Scribe, Slot
+from .answer import Answer, local_answer, restore
+from .entries import Exchange, Slot
 from .hooks import normalize
 from .playback import Playback
 from .scope import Fate, fate_of
@@ -34,6 +34,7 @@ from .tape import Tape
 
 if TYPE_CHECKING:
     from .recording import Recording
+    from .scribe import Scribe
 
 AnyHalt = TypeVar("AnyHalt", bound=Halt)
 
@@ -108,7 +109,6 @@ class Session:
         self._other_folders: tuple[tuple[str, str], ...] = ()
         self._lock = threading.RLock()
         self._unlearnt: list[tuple[Request | None, tuple[str, ...]]] = []
-        self._secrets_at_first_call: int | None = None
         self._passed = False
 
     @cached_property
@@ -211,13 +211,10 @@ class Session:
                 raise self._miss(found)
             if borrowed is None and request:
                 self._check_credentials(request, target_of(request.url))
-            self.tape.check_writable()
-            line = self._scribe.line(kind, found, parsed, seq)
+            line = self._scribe.begin(kind, found, parsed, seq)
             line.teardown, line.phase = self.tearing_down, self.secrets.redact(active.phase.get())
             self.exchanges.append(Exchange(line, request, bool(borrowed), active.phase.get()))
             slot = Slot(line, found.stable, self.exchanges[-1])
-            if self._secrets_at_first_call is None:
-                self._secrets_at_first_call = self.secrets.version
             if borrowed:
                 line.drifted = borrowed.drifted
                 self.save(slot, borrowed.answer)
@@ -231,22 +228,17 @@ class Session:
                 return
             slot.exchange.kept = answer.response
             with self._halting():
-                store(answer, slot.line, self.secrets)
+                self._scribe.store(answer, slot.line)
             self.write(slot, answer.response.body if answer.response else b"")
 
     def write(self, slot: Slot, answer: bytes = b"") -> None:
         """Append the slot's line, which holds its answer by now."""
-        from .._cassette.writing import now
-
         with self._lock, self._halting():
-            self._scribe.note_issued(answer)
-            if slot.line.type != "call":
-                self._scribe.note_places(slot.line, answer)
-            slot.line.at = now()
-            self._scribe.complete(slot.line, slot.stable)
-            self.tape.append(slot.line, slot.stable.content)
-            if self._passed:
-                self._finish()  # The call outlived its test, whose cassette must stay finished.
+            self._scribe.write(slot, answer)
+            if self._passed:  # The call outlived its test, whose cassette must stay finished.
+                self._scribe.finish(self.owner, self.totals())
+            if self.closed:
+                self.tape.close()
             for callback in self.on_write:
                 callback()
 
@@ -314,36 +306,21 @@ class Session:
             for recording in list(self.recordings):
                 recording.save_as_it_stands()
             with self._lock, self._halting():
-                self._scrub()
+                if self.tape.written:
+                    self.learn_secrets()
+                    self._scribe.scrub()
                 self._passed = passed and not self.halts
                 for callback in self.on_close:
                     callback(self._passed)
                 if self._passed and self.exchanges:
                     if self.tape.written or (self.may_record and not self.tape.cassette.finished):
-                        self._finish()
+                        self._scribe.finish(self.owner, self.totals())
                     if accept and self.tape.awaits_acceptance:
                         self.tape.accept()
         finally:
-            self.closed = True
-
-    def _finish(self) -> None:
-        from .._cassette.writing import now
-
-        owner = self.secrets.redact(self.owner)
-        line = Line(v=VERSION, type="finished", owner=owner, run=self._scribe.run, at=now())
-        line.totals = self.totals()
-        self.tape.append(line, sync=True)
-
-    def _scrub(self) -> None:
-        """A secret may have been written before anything showed that it is one."""
-        if self._secrets_at_first_call is None or not self.tape.written:
-            return
-        self.learn_secrets()
-        if self.secrets.version != self._secrets_at_first_call:
-            from .scrub import scrub
-
-            with self.tape.held():
-                scrub(self.tape.target, self.secrets)
+            with self._lock:
+                self.closed = True
+                self.tape.close()
 
     def _playback(self, exchange: Exchange, parsed: Parsed) -> Playback:
         line, content = exchange.line, parsed.content
@@ -376,7 +353,9 @@ class Session:
 
     @cached_property
     def _scribe(self) -> Scribe:
-        return Scribe(self.matcher)
+        from .scribe import Scribe
+
+        return Scribe(self.matcher, self.tape)
 
     @contextlib.contextmanager
     def _halting(self) -> Iterator[None]:

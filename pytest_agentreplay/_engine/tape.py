@@ -87,8 +87,10 @@ class Tape:
         self._open()
 
     def append(self, line: Line, content: Content | None = None, *, sync: bool = False) -> None:
-        with self.held():
-            self._waiting.append((line, content, sync))
+        self._waiting.append((line, content, sync))
+        if not self._is_held:
+            self._is_held = True
+            self._release()
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
@@ -104,17 +106,16 @@ class Tape:
         try:
             yield
         finally:
-            try:
-                self._write_waiting()
-            finally:
-                self._is_held = False
+            self._release()
 
-    def _write_waiting(self) -> None:
-        if self._waiting:
-            try:
+    def _release(self) -> None:
+        try:
+            if self._waiting:
                 self._write(*self._waiting.popleft())
-            finally:
-                self._write_waiting()  # One that fails must not take the rest with it.
+        finally:
+            if self._waiting:
+                self._release()  # One that fails must not take the rest with it.
+            self._is_held = False
 
     def _write(self, line: Line, content: Content | None, sync: bool) -> None:
         try:
@@ -129,7 +130,13 @@ class Tape:
             message = f"{self.target}: cannot write the cassette: {cause_of(error, self.target)}."
             raise AgentReplayError(message + self._rescued(line, content)) from None
 
+    def close(self) -> None:
+        """Lets go of the file. A later line opens it again."""
+        for appender in filter(None, (self._appender, self._rescue)):
+            appender.close()
+
     def accept(self) -> None:
+        self.close()
         accept(self.path)
         self.target, self._appender = self.path, None
 
@@ -150,8 +157,8 @@ class Tape:
                 copy = Path(tempfile.mkdtemp(prefix="agent-replay-", dir=folder), self.target.name)
                 if self.target.is_file():
                     shutil.copyfile(self.target, copy)
-                rescue = Appender(copy)
-                rescue.append(line, content, sync=True)
+                with contextlib.closing(Appender(copy)) as rescue:
+                    rescue.append(line, content, sync=True)
                 self._rescue = rescue
                 return f"\nThe recording is safe in {copy}. Move that file to {self.target}."
         return " No other folder could take the last call either."

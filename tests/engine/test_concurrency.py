@@ -91,10 +91,10 @@ def test_a_stream_that_is_collected_in_the_middle_of_a_write_is_kept(bench, prov
     provider.queue(Raw(chunks=[b"first", threading.Event()]))
     append, dropped = _files.append, []
 
-    def append_after_a_collection(file, data):
+    def append_after_a_collection(file, data, **options):
         dropped.clear()
         gc.collect()
-        append(file, data)
+        append(file, data, **options)
 
     def script(_):
         reply = bench.client.send(bench.client.build_request("GET", URL), stream=True)

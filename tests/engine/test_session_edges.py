@@ -145,10 +145,10 @@ def break_the_disk(bench, monkeypatch, tmp_path):
     append = _files.append
 
     def break_it(everywhere=False):
-        def failing_append(file, data):
+        def failing_append(file, data, **options):
             if everywhere or Path(file.name) == bench.path:
                 raise OSError(28, "No space left on device")
-            append(file, data)
+            append(file, data, **options)
 
         monkeypatch.setattr(_files, "append", failing_append)
 

@@ -163,15 +163,16 @@ def test_parts_are_written_again_into_a_file_that_was_changed_meanwhile(bench, c
     assert bodies(bench) == [[A, B]]
 
 
-def test_a_part_that_a_failed_write_lost_is_written_again(bench, monkeypatch):
+def test_a_part_that_a_failed_write_lost_is_written_again(bench, request, monkeypatch):
     bench.record(lambda _: post(bench, [A], [B]))
     cassette = load(bench.path)
     first, second = ((line, cassette.content(line)) for line in cassette.calls)
     bench.path.unlink()
     appender = writing.Appender(bench.path)
+    request.addfinalizer(appender.close)
     appender.append(*first)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
-        patch.setattr("pytest_agentreplay._files.append", lambda *_: 1 / 0)
+        patch.setattr("pytest_agentreplay._files.append", lambda *_, **__: 1 / 0)
         appender.append(*second)
     appender.append(*second)
     assert bodies(bench) == [[A], [B]]
