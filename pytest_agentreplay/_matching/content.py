@@ -42,13 +42,20 @@ class Parsed(NamedTuple):
     """The values that were left out of it."""
     port: int = 0
     """The loopback port that was left out of its URL."""
+    text: bytes | None = None
+    """The canonical body, where it is at hand."""
 
 
 def content_hash(content: Content, canonical_body: bytes | None = None) -> str:
-    head = [content.method, content.url, content.query, content.headers, content.kind]
-    digest = hashlib.sha256(canonical(head) + b"\n")
+    digest = hashlib.sha256(canonical_head(content))
     digest.update(canonical_body or canonical(content.body))
     return digest.hexdigest()
+
+
+def canonical_head(content: Content) -> bytes:
+    """What is hashed before the body."""
+    head = [content.method, content.url, content.query, content.headers, content.kind]
+    return canonical(head) + b"\n"
 
 
 def parse_request(request: Request) -> Parsed:
@@ -65,7 +72,7 @@ def parse_request(request: Request) -> Parsed:
     if len(headers) > 1:
         headers = dict(sorted(headers.items()))
     content = Content(request.method, url, query, headers, kind, body)
-    return Parsed(content, content_hash(content, text), credentials, port)
+    return Parsed(content, content_hash(content, text), credentials, port, text)
 
 
 _CREDENTIALS = CREDENTIAL_FIELDS | {"grant_type"}

@@ -32,7 +32,8 @@ class Mention(NamedTuple):
 
 
 def mentions(text: str, known: Sequence[Ids]) -> Iterator[Mention]:
-    if len(text) < 8:
+    known = [ids for ids in known if ids.all]
+    if len(text) < 8 or not known:
         return
     # Translating finds the runs of hex digits many times quicker than a pattern does.
     hex_digits, end = text.encode("ascii", "replace").translate(_AS_HEX), 0

@@ -43,7 +43,7 @@ class LooseMatcher:
         self._shapes: dict[Line, Shape | None] = {}
         self._by_shape: dict[tuple[str, str], deque[Line]] = {}
         self.take_in([*cassette.superseded, *cassette.answers.values()])
-        self.shortcut = Shortcut(cassette.calls, self.renaming, self.ids)
+        self.shortcut = Shortcut(cassette.calls, stabiliser, self.renaming, self.ids)
 
     def take_in(self, lines: Iterable[Line]) -> None:
         """Read the volatile values that the recording runs wrote down."""

@@ -1,7 +1,7 @@
 """Hands out a cassette's lines: an exact match first, each line once, ties in send order.
 
 The steps go from cheap to dear, and most requests end at the first: the request as it was sent,
-then its stable form, then its shape.
+then with the next line's values in it, then its stable form, then its shape.
 """
 
 from __future__ import annotations
@@ -55,10 +55,10 @@ class Matcher:
         return self._take_exact(line, key)
 
     def find(self, parsed: Parsed, parent: str) -> Line | Unmatched:
+        if found := self._by_shortcut(parsed, parent):
+            return found
         while True:
             stable = self.stabiliser.stable(parsed.content)
-            if stable.ids and (found := self._by_shortcut(stable, parent)):
-                return found
             key, line = self._next_key(content_hash(stable.content), parent)
             shape = self.shape(stable) if line and self._places_swapped else None
             # Markers that were renamed no longer mean what they say, so they cannot match exactly.
@@ -141,12 +141,12 @@ class Matcher:
             self._loose = LooseMatcher(self.cassette, self.stabiliser, self._normalize, self.used)
         return self._loose
 
-    def _by_shortcut(self, stable: Stable, parent: str) -> Line | None:
+    def _by_shortcut(self, parsed: Parsed, parent: str) -> Line | None:
         moved = self._loose.renaming.moved.values() if self._loose else ()
         # It checks ids only, so it would not see another renamed value come back as it was.
         if len(self.used) >= len(self.cassette.calls) or any(set(each) - {"id"} for each in moved):
             return None
-        line = self._unprepared().shortcut.find(stable, parent, self.used)
+        line = self._unprepared().shortcut.find(parsed, parent, self.used)
         if line:
             self._exact_hits.append(line)  # Its ids aside, it is one.
         return line and self._take(line, None)

@@ -132,8 +132,16 @@ class Places:
         self.seen: dict[str, list[str]] = {}
         self._numbered: dict[str, dict[str, str]] = {}
 
+    def copy(self) -> Places:
+        places = Places()
+        places.seen = dict(self.seen)
+        places._numbered = {kind: dict(markers) for kind, markers in self._numbered.items()}
+        return places
+
     def edits(self, text: str, folders: Folders) -> list[Edit]:
-        edits = []
+        edits: list[Edit] = []
+        if not ("/" in text or "\\" in text or "%" in text or ":" in text):
+            return edits
         for kind, folder in folders.others:  # First, so that they win a tie.
             for form in _forms(folder):
                 for start, end, spell in _mentions(text, form):

@@ -1,67 +1,132 @@
-"""A quick hit for the usual case: the calls come in their recorded order, with other ids.
+"""A quick hit for the usual case: calls in their recorded order, with other places and ids.
 
-Today's ids are spelt as the next line's, and the result must have that line's stored key. So no
-recorded request has to be put together.
+In the very text that is hashed, today's places become markers and today's ids the next line's.
+The result must have that line's stored key. So neither request is walked or put together.
 """
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterable
+import hashlib
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
 
-from .._cassette.lines import Line
-from .._generated import Ids
+from .. import _generated
+from .._cassette.lines import Key, Line
 from .._model import Edit, apply_edits
-from .content import content_hash
+from .._wire.canonical import canonical
+from .content import Parsed, canonical_head
 from .ids import mentions
 from .masks import ID
 from .renaming import Renaming
-from .stable import Stable
-from .walk import Walker
+from .stable import Stabiliser
+
+_BETWEEN_OBJECTS = b"},{"
+
+
+class _OtherId(Exception):
+    """An id that cannot stand for one of the line's."""
 
 
 class Shortcut:
-    def __init__(self, lines: Iterable[Line], renaming: Renaming, recorded_ids: Ids) -> None:
+    def __init__(
+        self,
+        lines: Iterable[Line],
+        stabiliser: Stabiliser,
+        renaming: Renaming,
+        recorded_ids: _generated.Ids,
+    ) -> None:
         self._lines = deque(lines)
         self._count = len(self._lines)
+        self._stabiliser = stabiliser
         self._renaming = renaming
         self._recorded_ids = recorded_ids
         self._run = self._lines[0].run if self._lines else ""
-        self._today = Ids()
         self._recorded: dict[str, str] = {}
-        self._walker: Walker[None] = Walker(self._as_recorded)
+        """The recorded id for each of today's."""
+        self._unpaired: deque[str] = deque()
+        """The ids that are new in the next line, and have not been met in today's request."""
+        self._sent: Counter[tuple[str, str]] = Counter()
+        self._hasher = _Hasher(self._as_recorded)
 
-    def find(self, stable: Stable, parent: str, used: set[Line]) -> Line | None:
+    def find(self, parsed: Parsed, parent: str, used: set[Line]) -> Line | None:
         """After one failure it finds nothing more, since it has taken in a wrong guess."""
         while self._lines and self._lines[0] in used:
             self._lines.popleft()
-        line = self._lines[0] if self._lines else None
+        if not self._lines:
+            return None
+        line, places = self._lines[0], self._stabiliser.places
         # A hit on a later line may have fixed one of this line's ids.
         in_order = len(used) + len(self._lines) == self._count
-        if line is None or not in_order or not self._fits(line, stable, parent):
-            self._lines.clear()
-            return None
-        return line
+        self._stabiliser.places = places.copy()  # A wrong guess must not number any place.
+        if in_order and self._fits(line, parsed, parent):
+            return line
+        self._stabiliser.places = places
+        self._lines.clear()
+        return None
 
-    def _fits(self, line: Line, stable: Stable, parent: str) -> bool:
-        new = [each for each in stable.ids if each not in self._recorded]
-        old = line.volatile.ids if line.volatile else []
-        if not line.key or (line.run, line.key.parent, len(old)) != (self._run, parent, len(new)):
+    def _fits(self, line: Line, parsed: Parsed, parent: str) -> bool:
+        if line.run != self._run:
             return False
+        old, known = line.volatile.ids if line.volatile else [], len(self._recorded)
+        self._unpaired = deque(old)
+        try:
+            digest = self._hasher.hash(
+                canonical_head(parsed.content), parsed.text or canonical(parsed.content.body)
+            )
+        except _OtherId:
+            return False
+        if line.key != Key(digest, self._sent[digest, parent], parent) or self._unpaired:
+            return False
+        self._sent[digest, parent] += 1
+        new = list(self._recorded)[known:]
         pairs = line.run, [(ID, each) for each in old], [(ID, each) for each in new]
-        if not self._recorded_ids.all.isdisjoint(new) or self._renaming.conflict(*pairs):
-            return False
-        for today, recorded in zip(new, old, strict=True):
-            self._today.add(today)
-            self._recorded[today] = recorded
-        if content_hash(self._walker.content(stable.content)[0]) != line.key.content_hash:
+        if self._renaming.conflict(*pairs):
             return False
         self._renaming.bind(*pairs)
         return True
 
-    def _as_recorded(self, text: str, found: list[None]) -> str:
-        edits = [
-            Edit(each.start, each.end, each.spell(self._recorded[each.digits]))
-            for each in mentions(text, [self._today])
-        ]
+    def _as_recorded(self, text: str) -> str:
+        text = self._stabiliser.with_markers(text)
+        edits = []
+        for each in mentions(text, [self._recorded_ids, *_generated.generations]):
+            if each.digits not in self._recorded:
+                if not self._unpaired or each.digits in self._recorded_ids.all:
+                    raise _OtherId
+                self._recorded[each.digits] = self._unpaired.popleft()
+            edits.append(Edit(each.start, each.end, each.spell(self._recorded[each.digits])))
         return apply_edits(text, edits)
+
+
+class _Hasher:
+    """Hashes requests as `change` makes them, and each only from where it leaves the last one."""
+
+    def __init__(self, change: Callable[[str], str]) -> None:
+        self._change = change
+        self._changed: dict[bytes, bytes] = {}
+        self._head = b""
+        self._shared = b""
+        """The start that the latest bodies had in common."""
+        self._digest = hashlib.sha256()
+        """Of the head and that start."""
+        self._rest: list[bytes] = []
+        """The pieces of the last body after it."""
+
+    def hash(self, head: bytes, body: bytes) -> str:
+        if head != self._head or not body.startswith(self._shared):
+            self._head, self._shared, self._rest = head, b"", []
+            self._digest = hashlib.sha256(self._piece(head))
+        *pieces, last = body[len(self._shared) :].split(_BETWEEN_OBJECTS)
+        same = 0
+        while same < min(len(pieces), len(self._rest)) and pieces[same] == self._rest[same]:
+            self._digest.update(self._piece(pieces[same]) + _BETWEEN_OBJECTS)
+            same += 1
+        self._shared += _BETWEEN_OBJECTS.join([*pieces[:same], b""])
+        self._rest = pieces[same:]
+        digest = self._digest.copy()
+        digest.update(_BETWEEN_OBJECTS.join(map(self._piece, [*self._rest, last])))
+        return digest.hexdigest()
+
+    def _piece(self, piece: bytes) -> bytes:
+        if piece not in self._changed:
+            self._changed[piece] = self._change(piece.decode()).encode()
+        return self._changed[piece]

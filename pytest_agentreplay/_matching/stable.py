@@ -51,6 +51,11 @@ class Stabiliser:
     def text(self, text: str) -> str:
         return self._current_walker().text(text, [])
 
+    def with_markers(self, text: str) -> str:
+        return (
+            apply_edits(text, self.places.edits(text, self._folders())) if self._folders else text
+        )
+
     def fixed_places(self) -> dict[str, list[str]]:
         return fixed_places(self._folders()) if self._folders else {}
 
@@ -65,7 +70,7 @@ class Stabiliser:
             text = apply_edits(text, edits)
         if len(text) < 4 or self._folders is None:
             return text
-        text = apply_edits(text, self.places.edits(text, self._folders()))
+        text = self.with_markers(text)
         found += [(False, each.digits) for each in mentions(text, _generated.generations)]
         return text
 

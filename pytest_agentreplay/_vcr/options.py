@@ -115,7 +115,7 @@ class Options:
         fields = self.filtered("filter_post_data_parameters")
         content.body = blanked(content.body, fields, self._is_nested)
         digest = parsed.hash if content == parsed.content else content_hash(content)
-        return parsed._replace(content=content, hash=digest, credentials=tuple(secrets))
+        return parsed._replace(content=content, hash=digest, credentials=tuple(secrets), text=None)
 
     @property
     def _is_nested(self) -> bool:
