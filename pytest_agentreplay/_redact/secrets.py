@@ -30,7 +30,7 @@ from .shapes import credential_fields
 
 _XML_TOKEN = r"<(?:SecretAccessKey|SessionToken)>([^<]+)<"
 _ACCOUNT_FIELD = r'"user_id"\s*:\s*"((?:user|org)_[A-Za-z0-9]{20,})"'
-_TOKEN_HINTS = (b"_token", b"Token", b"ecret", b"api_key", b"Key", b"_key", b"user_id")
+_FORM_TOKEN = r"(?:^|&)(?:access|refresh|id)_token=([^&\s]+)"
 _SHORTEST = 4
 
 
@@ -101,16 +101,16 @@ class Secrets:
 
     def learn_response(self, response: Response) -> None:
         self.learn_headers(response.headers)
-        if not any(hint in response.body for hint in _TOKEN_HINTS):
-            return
-        text = response.body.decode(errors="replace")
-        for pattern in _XML_TOKEN, _ACCOUNT_FIELD:
-            for value in re.findall(pattern, text):
-                self.learn(value)
-        for value in credential_fields(text):
+        text = response.body.decode(errors="ignore")
+        found = credential_fields(text)
+        if "<Se" in text:
+            found += re.findall(_XML_TOKEN, text)
+        if '"user_id"' in text:
+            found += re.findall(_ACCOUNT_FIELD, text)
+        if "_token=" in text:
+            found += map(unquote, re.findall(_FORM_TOKEN, text))
+        for value in found:
             self.learn(value)
-        for token in re.findall(r"(?:^|&)(?:access|refresh|id)_token=([^&\s]+)", text):
-            self.learn(unquote(token))
 
     def edits(self, text: str) -> list[Edit]:
         if len(text) < _SHORTEST or text in self._clean:

@@ -59,7 +59,8 @@ _IN_CONTEXT = {
 }
 _PARAMETER = r"(?:[?&]|&amp;|\\u0026)([\w-]{3,24})=([\w%.~+/=-]{8,})"
 _FIELD = r'"([\w-]{6,24})\\*"\s*:\s*\\*"((?:[^"\\\s]|\\/){8,})\\*"'
-_FIELD_HINTS = ("oken", "ecret", "_key", "-key", "Key", "KEY", "apikey", "assertion")
+# Not a bare "token", since every answer counts its tokens.
+_FIELD_HINTS = ('token"', "token\\", "secret", 'key"', "key\\", "assertion")
 _SHORTEST = 16
 
 
@@ -85,7 +86,7 @@ def pytest_agent_replay_redact(text: str) -> list[str]:
 
 def credential_fields(text: str) -> list[str]:
     """The values of fields such as `access_token` in JSON, however deep it is in other JSON."""
-    if '"' not in text or not any(hint in text for hint in _FIELD_HINTS):
+    if '"' not in text or not any(map(text.lower().__contains__, _FIELD_HINTS)):
         return []
     fields = _compiled(_FIELD).findall(text)
     values = (value.replace("\\/", "/") for name, value in fields if is_credential_field(name))
