@@ -3,9 +3,11 @@ import json
 import httpx2
 import pytest
 
-from pytest_agentreplay import CassetteMiss, _ambient, use_cassette
+from pytest_agentreplay import CassetteMiss, _ambient, _generated, use_cassette
+from tests.support.provider import Raw
 
 CHAT = "http://api.example.test/v1/chat/completions"
+URL = "http://api.example.test/things"
 
 
 class Bench:
@@ -62,3 +64,21 @@ def move(monkeypatch):
         monkeypatch.setattr(_ambient, "folders", _ambient.Folders(root, basetemp, tmp_path))
 
     return to
+
+
+@pytest.fixture
+def new_process(monkeypatch):
+    """Forgets which ids were generated."""
+    return lambda: monkeypatch.setattr(_generated, "generations", [_generated.Ids()])
+
+
+@pytest.fixture
+def echo(bench, provider):
+    """Sends the fields to a service that repeats them, and checks that they come back."""
+    provider.routes["/things"] = lambda request: Raw(body=request.json)
+
+    def echo(user="", **fields):
+        reply = bench.client.post(URL, params={"user": user}, json=fields)
+        assert reply.json() == fields
+
+    return echo
