@@ -17,7 +17,7 @@ from .classes import is_model, signature
 from .names import class_name, closure, essence, function_name, innermost
 from .values import Encoder, Unstorable
 
-_IMMUTABLE = (
+VALUE_TYPES = (
     str,
     bytes,
     Number,
@@ -39,12 +39,22 @@ def bound_values(function: Any) -> dict[str, Any]:
         if isinstance(layer, functools.partial):
             values = {**_named(layer.func, layer.args), **layer.keywords}
         elif (owner := _owner(layer)) is not None:
-            values = {"self": receiver(owner)}
+            values = {"self": owner}
         else:
             continue
         for name, value in values.items():
             found[f"{name}-{len(found)}" if name in found else name] = value
     return found
+
+
+def is_receiver(name: str) -> bool:
+    """Whether the bound value of this name is the object of a method."""
+    return name.partition("-")[0] == "self"
+
+
+def bound_by_class(function: Any) -> dict[str, Any]:
+    values = bound_values(function).items()
+    return {name: by_class(value) if is_receiver(name) else value for name, value in values}
 
 
 def defaults(function: Any) -> dict[str, Any]:
@@ -55,11 +65,11 @@ def defaults(function: Any) -> dict[str, Any]:
     return {each.name: each.default for each in parameters if each.default is not each.empty}
 
 
-def receiver(value: Any) -> Any:
-    """An object that can change counts by its class only: replay skips what would change it."""
-    if isinstance(value, type):
-        return class_name(value)
-    return value if _is_immutable(value) else class_name(type(value))
+def by_class(receiver: Any) -> Any:
+    """Only an object that cannot change keeps its value."""
+    if isinstance(receiver, type):
+        return class_name(receiver)
+    return receiver if _is_immutable(receiver) else class_name(type(receiver))
 
 
 def identity(function: Any) -> tuple[object, ...]:
@@ -75,11 +85,10 @@ def identity(function: Any) -> tuple[object, ...]:
 
 
 def state(function: Any) -> list[Any]:
-    """The plain public attributes of the objects that it is bound to, which no key holds."""
-    objects = [*map(_owner, _layers(function)), *bound_values(function).values()]
+    """The plain public attributes of what it is bound to, which no window's key holds."""
     return [
         (name, BoundEncoder().described(value))
-        for each in [*objects, *defaults(function).values()]
+        for each in [*bound_values(function).values(), *defaults(function).values()]
         for name, value in getattr(each, "__dict__", {}).items()
         if not name.startswith("_") and _is_immutable(value)
     ]
@@ -88,15 +97,15 @@ def state(function: Any) -> list[Any]:
 class BoundEncoder(Encoder):
     """Refuses nothing, since a client is as likely to be bound as a region is."""
 
-    def described(self, value: Any) -> Any:
+    def described(self, value: Any, where: str = "") -> Any:
         try:
-            return self.encode(value, "")
-        except Unstorable:
+            return self.encode(value, where)
+        except (Unstorable, RuntimeError):  # Another thread may be adding to it.
             return type(value).__name__
 
     def _other(self, value: Any, where: str, depth: int) -> Any:
         if inspect.isroutine(value) or isinstance(value, functools.partial):
-            return self.encode([function_name(value), bound_values(value)], where, depth + 1)
+            return self.encode([function_name(value), bound_by_class(value)], where, depth + 1)
         return type(value).__name__
 
 
@@ -131,7 +140,7 @@ def _named(function: Any, arguments: tuple[Any, ...]) -> dict[str, Any]:
 def _is_immutable(value: Any) -> bool:
     kind: Any = type(value)
     return bool(
-        isinstance(value, _IMMUTABLE)
+        isinstance(value, VALUE_TYPES)
         or (dataclasses.is_dataclass(kind) and kind.__dataclass_params__.frozen)  # type: ignore[union-attr]
         or (is_model(kind) and kind.model_config.get("frozen"))
     )

@@ -13,7 +13,8 @@ from .._engine import active
 from .._engine.session import Session
 from .._errors import AgentReplayError, Halt
 from .._model import Ending, Mode
-from .bound import BoundEncoder, bound_values, identity, receiver
+from . import receivers
+from .bound import BoundEncoder, bound_values, identity, is_receiver
 from .classes import Classes, signature
 from .invocation import Live, Replayed, begin, request_for
 from .names import function_name, innermost
@@ -34,8 +35,8 @@ def recorded(function: Any = None, /, *, name: str = "", ignore: Iterable[str] =
     """Record what a function returns, yields or raises, by its name and arguments.
 
     On replay the function does not run, so neither do its side effects. `ignore` names the
-    parameters that cannot change the answer, such as a client. With no cassette open, the
-    function is simply called.
+    parameters that cannot change the answer, such as a client, and a method's attributes, as in
+    `self.started`. With no cassette open, the function is simply called.
     """
     if function is None:
         return functools.partial(recorded, name=name, ignore=ignore)
@@ -62,6 +63,8 @@ class _Keyed:
         self._name = name or function_name(function)
         self._identity = None if name else identity(function)
         self._ignore = ignore
+        self._ignored_attributes = {each[5:] for each in ignore if each.startswith("self.")}
+        self._bound = bound_values(function)
         try:
             self._signature = signature(function)
         except ValueError:  # Some built-in functions have none.
@@ -70,7 +73,8 @@ class _Keyed:
         owner = innermost(function).__qualname__.rpartition(".")[0]
         in_class = owner and not owner.endswith("<locals>")
         self._receiver = first if in_class and first in ("self", "cls") else ""
-        if unknown := ignore - {*self._signature.parameters, *bound_values(function)}:
+        parameters = {"self" if each.startswith("self.") else each for each in ignore}
+        if unknown := parameters - {*self._signature.parameters, *self._bound}:
             raise AgentReplayError(f"{self._name} has no parameter {min(unknown)!r} to ignore.")
 
     def begin(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Replayed | Live | None:
@@ -93,7 +97,10 @@ class _Keyed:
                 '  If it does not change the answer, leave it out: @recorded(ignore=["name"]).',
                 "an argument cannot be stored",
             ) from None
-        return begin(session, "step", parsed, Classes(self._function, bound.arguments.values()))
+        objects = [value for name, value in self._bound.items() if is_receiver(name)]
+        objects += [bound.arguments[self._receiver]] if self._receiver else []
+        classes = Classes(self._function, bound.arguments.values())
+        return begin(session, "step", parsed, classes, objects)
 
     def _arguments(self, session: Session, bound: inspect.BoundArguments) -> dict[str, Any]:
         given = set(bound.arguments)
@@ -104,16 +111,20 @@ class _Keyed:
             if name in self._ignore:
                 continue
             if name == self._receiver:
-                fields[name] = encode(receiver(value), name)
+                fields[name] = receivers.described(session, value, self._ignored_attributes)
             elif name in given:
                 fields[name] = encode(value, name)
             else:
                 with contextlib.suppress(Unstorable):  # A sentinel, or a framework's marker.
                     fields[name] = encode(value, name)
-        for name, value in bound_values(self._function).items():
-            if name not in self._ignore:
+        for name, value in self._bound.items():
+            if name in self._ignore:
+                continue
+            if is_receiver(name):
+                described = receivers.described(session, value, self._ignored_attributes)
+            else:
                 described = BoundEncoder(order=order).described(value)
-                fields.setdefault("bound-to", {})[name] = described
+            fields.setdefault("bound-to", {})[name] = described
         return fields
 
     def _claim_name(self, session: Session) -> None:

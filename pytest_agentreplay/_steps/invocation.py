@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 from msgspec import Raw
@@ -28,6 +28,7 @@ from . import threads
 from .classes import Classes
 from .declared import declare, declared_within
 from .exceptions import decode_error, encode_error
+from .receivers import skipped_on_replay
 from .turns import take_turn
 from .values import REDACTED_UUID, Encoder, Unstorable, decode, dumps
 
@@ -38,7 +39,9 @@ def request_for(method: str, name: str, fields: dict[str, Any]) -> Parsed:
     return Parsed(content, content_hash(content, text))
 
 
-def begin(session: Session, kind: str, parsed: Parsed, classes: Classes) -> Replayed | Live:
+def begin(
+    session: Session, kind: str, parsed: Parsed, classes: Classes, receivers: Sequence[object]
+) -> Replayed | Live:
     __tracebackhide__ = True
     name = parsed.content.url
     try:
@@ -46,7 +49,7 @@ def begin(session: Session, kind: str, parsed: Parsed, classes: Classes) -> Repl
     except AgentReplayError as error:
         raise session.refusal(error) from None
     if isinstance(outcome, Slot):
-        return Live(session, name, classes, outcome)
+        return Live(session, name, classes, outcome, receivers)
     line, phase = outcome.line, active.phase.get()
     session.exchanges += [
         # A phase that was begun inside the function is not begun today.
@@ -133,12 +136,15 @@ class Replayed:
 class Live:
     """Run the function inside `running`, and end with `returned`, `raised` or `stop`."""
 
-    def __init__(self, session: Session, name: str, classes: Classes, slot: Slot) -> None:
+    def __init__(
+        self, session: Session, name: str, classes: Classes, slot: Slot, receivers: Sequence[object]
+    ) -> None:
         self.document: dict[str, Any] = {}
         self._session = session
         self._name = name
         self._classes = classes
         self._slot = slot
+        self._receivers = receivers
         self._began = clock()
         self._halts = len(session.halts)
         self._outer = active.parent.get() or (None, "")
@@ -149,7 +155,11 @@ class Live:
     def running(self) -> Iterator[None]:
         self._is_running = True
         try:
-            with threads.followed(), threads.holding(active.parent, self._frame):
+            with contextlib.ExitStack() as stack:
+                stack.enter_context(threads.followed())
+                stack.enter_context(threads.holding(active.parent, self._frame))
+                for receiver in self._receivers:
+                    stack.enter_context(skipped_on_replay(self._session, receiver))
                 yield
         finally:
             self._is_running = False

@@ -16,7 +16,15 @@ from .._engine import active
 from .._engine.session import Session
 from .._errors import AgentReplayError, Halt
 from .._model import Mode
-from .bound import BoundEncoder, bound_values, defaults, identity, state
+from .bound import (
+    BoundEncoder,
+    bound_by_class,
+    bound_values,
+    defaults,
+    identity,
+    is_receiver,
+    state,
+)
 from .classes import Classes
 from .invocation import Live, Replayed, begin, request_for
 from .names import function_name
@@ -65,21 +73,22 @@ class Windows:
             fields: dict[str, Any] = {"start": _spelt(first), "end": _spelt(last)}
             if signature is not None:
                 fields["signature"] = Encoder().encode(signature, "the signature")
-            for parameter, value in (defaults(fn) | bound_values(fn)).items():
+            # Not by attributes: with a start time among them, a job would redo all when restarted.
+            for parameter, value in (defaults(fn) | bound_by_class(fn)).items():
                 fields.setdefault("bound-to", {})[parameter] = BoundEncoder().described(value)
             parsed = request_for("WINDOW", name or function_name(fn), fields)
         except Unstorable as error:
             raise session.halt(Halt, f"Cannot record a window: {error}.") from None
         key = parsed.hash, (active.parent.get() or (None, ""))[1]
-        if not name:
-            self._claim_name(key, fn, parsed.content.url)
+        self._claim(key, fn, parsed.content.url, is_named=bool(name))
         classes = Classes(fn)
         if key in self._results:
             run: Replayed | Live = Replayed(
                 session, parsed.content.url, classes, self._results[key]
             )
         else:
-            run = begin(session, "window", parsed, classes)
+            receivers = [value for each, value in bound_values(fn).items() if is_receiver(each)]
+            run = begin(session, "window", parsed, classes, receivers)
         if isinstance(run, Replayed):
             self._results[key] = dumps(run.document)
             return run.awaited() if run.document.get("awaited") else run.result()
@@ -120,8 +129,8 @@ class Windows:
         self._results[key] = dumps(live.document)
         return copy
 
-    def _claim_name(self, key: object, fn: object, name: str) -> None:
-        today = identity(fn), state(fn)
+    def _claim(self, key: object, fn: object, name: str, *, is_named: bool) -> None:
+        today = None if is_named else identity(fn), state(fn)
         first, its_identity = self._functions.setdefault(key, (fn, today))
         if first != fn and its_identity != today:
             raise self._session.halt(

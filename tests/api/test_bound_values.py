@@ -103,6 +103,11 @@ def test_windows_that_differ_in_what_no_key_holds_are_refused(opened, bind):
         [replay.window(*DAY, bind(number)) for number in (1, 2)]
 
 
+def test_a_name_does_not_let_two_objects_share_a_window(opened):
+    with pytest.raises(AgentReplayError, match="Tell them apart"), opened("record") as replay:
+        [replay.window(*DAY, Tool(region).where, "named") for region in ("eu", "us")]
+
+
 @recorded
 def count(ids):
     return len(ids)

@@ -1,0 +1,177 @@
+"""The object of a recorded method is keyed by its attributes, as replay will find them.
+
+Replay skips the method, and so whatever that does to its object. Those changes are kept out of the
+key for as long as the object lives, since it may serve the next test too.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import os
+import re
+import tempfile
+import threading
+import weakref
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._engine.session import Session
+from .._redact import REDACTED
+from .._redact.names import could_be_secret, is_credential_parameter
+from .bound import VALUE_TYPES, BoundEncoder, by_class
+from .names import class_name
+from .sets import in_order
+from .values import TAG
+
+_LAST_NAME = re.compile(r"([\w-]+)(?:'\])?$")
+_CREDENTIAL = re.compile(
+    r"(?:(?:api|access|secret|private)_?key(?:_id)?|secret|pass(?:word|wd|phrase)|credentials?"
+    r"|(?:api|access|auth|bearer|refresh|session)_?token|authorization|cookies?|(?:^|_)auth)$"
+)
+_TEMPORARY = re.compile(r"[/\\](tmp[a-z0-9_]{8})\b")
+_PASSWORD_IN_URL = re.compile(r"(://[^\s/:@]*:)[^\s/@]+@")
+
+
+@dataclass(slots=True)
+class _Changed:
+    """An object that a recorded method is running on, or has changed."""
+
+    anchor: object
+    """Sees to it that no other object is found under this one's id."""
+    on_replay: dict[str, Any] = field(default_factory=dict)
+    left: dict[str, Any] = field(default_factory=dict)
+    """The attributes as the last method left them."""
+    running: int = 0
+
+
+_lock = threading.RLock()
+_changed: dict[int, _Changed] = {}
+_folders: weakref.WeakKeyDictionary[Session, set[str]] = weakref.WeakKeyDictionary()
+
+
+def described(session: Session, receiver: Any, ignore: Collection[str]) -> Any:
+    if isinstance(receiver, (type, *VALUE_TYPES)):
+        return _Encoder(session).described(by_class(receiver))
+    with _lock:
+        attributes = _on_replay(session, receiver, ignore)
+        _declare_temporary_folders(session, attributes)
+    return {TAG: class_name(type(receiver)), **attributes}
+
+
+@contextlib.contextmanager
+def skipped_on_replay(session: Session, receiver: Any) -> Iterator[None]:
+    """What happens to `receiver` within stays out of its keys."""
+    if isinstance(receiver, (type, *VALUE_TYPES)):
+        yield
+        return
+    with _lock:
+        on_replay = _on_replay(session, receiver)
+        if id(receiver) not in _changed:
+            _changed[id(receiver)] = _Changed(_anchor(receiver))
+        changed = _changed[id(receiver)]
+        changed.on_replay = on_replay
+        changed.running += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            changed.running -= 1
+            if not changed.running:
+                changed.left = _attributes(session, receiver)
+                if changed.left == changed.on_replay:
+                    del _changed[id(receiver)]
+
+
+def _anchor(receiver: Any) -> object:
+    key = id(receiver)
+    try:
+        return weakref.ref(receiver, lambda _: _changed.pop(key, None))
+    except TypeError:  # It has slots, or is built in.
+        return receiver
+
+
+def _on_replay(session: Session, receiver: Any, ignore: Collection[str] = ()) -> dict[str, Any]:
+    changed = _changed.get(id(receiver))
+    if changed is None:
+        return _attributes(session, receiver, ignore)
+    now = changed.left if changed.running else _attributes(session, receiver, ignore)
+    found = {}
+    for name in changed.on_replay | now:
+        is_as_left = now.get(name) == changed.left.get(name)
+        value = (changed.on_replay if is_as_left else now).get(name)
+        if value is not None and name not in ignore:
+            found[name] = value
+    return found
+
+
+def _attributes(session: Session, receiver: Any, ignore: Collection[str] = ()) -> dict[str, Any]:
+    encoder, kind = _Encoder(session), type(receiver)
+    found = {}
+    for name, value in _held_by(receiver).items():
+        is_cache = isinstance(getattr(kind, name, None), functools.cached_property)
+        if is_cache or name.startswith("__") or name in ignore:
+            continue
+        if (encoded := encoder.described(value, name)) is not None:
+            found[name] = encoded
+    return found
+
+
+def _held_by(receiver: Any) -> dict[str, Any]:
+    """No property is run: one may connect, or count."""
+    held = dict(getattr(receiver, "__dict__", {}))
+    for base in type(receiver).__mro__:
+        for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
+            if inspect.ismemberdescriptor(slot):
+                with contextlib.suppress(AttributeError):  # Not assigned yet.
+                    held[name] = slot.__get__(receiver)
+    for name in "__pydantic_extra__", "__pydantic_private__":
+        held |= held.get(name) or {}
+    for container in dict, list, set:
+        if isinstance(receiver, container):
+            held["$items"] = container(receiver)
+    return {str(name): value for name, value in held.items()}
+
+
+def _declare_temporary_folders(session: Session, attributes: dict[str, Any]) -> None:
+    """`tempfile` gives another name in each run, as pytest does."""
+    declared = _folders.setdefault(session, set())
+    for name in _TEMPORARY.findall(repr(attributes)):
+        if name not in declared:
+            session.declare_folder("temp", os.path.join(tempfile.gettempdir(), name))
+            declared.add(name)
+
+
+class _Encoder(BoundEncoder):
+    """Gives `None` for what is left out. A machine without the credential holds just that."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(order=functools.partial(in_order, session))
+
+    def encode(self, value: Any, where: str, depth: int = 0) -> Any:
+        if (name := _LAST_NAME.search(where)) and _is_credential(name[1], value):
+            return None
+        encoded = super().encode(value, where, depth)
+        if isinstance(encoded, str):
+            return _PASSWORD_IN_URL.sub(rf"\1{REDACTED}@", encoded)
+        if isinstance(encoded, dict) and TAG in encoded:
+            encoded.pop("unset", None)  # It would tell whether a credential was given.
+        return encoded
+
+    def _other(self, value: Any, where: str, depth: int) -> Any:
+        # An SDK's private plumbing changes with its version, and a connection is made on first use.
+        return None if where.startswith("_") else super()._other(value, where, depth)
+
+
+def _is_credential(name: str, value: Any) -> bool:
+    name = name.lower().replace("-", "_")
+    if _CREDENTIAL.search(name):
+        return not isinstance(value, bool)
+    if not isinstance(value, str) or not name.endswith(("key", "token")):
+        return False
+    # A `sort_key` or a `token` may well name what is asked for, so there the value decides.
+    if name.endswith("token") and could_be_secret(value):
+        return True
+    return is_credential_parameter("key", value, to_model=False)

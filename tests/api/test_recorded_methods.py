@@ -1,0 +1,251 @@
+"""A method's object is in the key, but not what replay or another machine would lack."""
+
+import asyncio
+import contextlib
+import gc
+import sqlite3
+import tempfile
+import threading
+import time
+import uuid
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+
+import httpx
+import pydantic
+import pytest
+
+from pytest_agentreplay import AgentReplayError, CassetteMiss, recorded
+
+
+class Shop:
+    def __init__(self, region, **more):
+        self.region, self.calls, self.log = region, 0, []
+        vars(self).update(more)
+
+    def look_up(self):
+        self.calls += 1
+        self.log.append("asked")
+        self.last_asked = time.time()
+        return self.region
+
+    price = recorded(look_up)
+
+
+@dataclass(slots=True)
+class Slotted:
+    region: str
+    log: list = field(default_factory=list)
+
+    @recorded
+    def price(self):
+        self.log.append("asked")
+        return self.region
+
+
+@dataclass(frozen=True)
+class Frozen:
+    region: str
+    client: object = field(default_factory=object)
+    log: list = field(default_factory=list)
+
+    @recorded
+    def price(self):
+        self.log.append("asked")
+        return self.region
+
+
+class Model(pydantic.BaseModel):
+    _region: str
+    api_key: str | None = None
+
+    def of(self, region):
+        self._region = region
+        return self
+
+    @recorded
+    def price(self):
+        return self._region
+
+
+class Holder:
+    def __init__(self, settings):
+        self._settings = settings
+
+    @recorded
+    def price(self):
+        return self._settings["shop"].region
+
+
+METHODS = {
+    "decorated": lambda region: Shop(region).price,
+    "bound": lambda region: recorded(Shop(region).look_up),
+    "partial": lambda region: recorded(partial(Shop.look_up, Shop(region))),
+    "slots": lambda region: Slotted(region).price,
+    "frozen": lambda region: Frozen(region).price,
+    "model": lambda region: Model().of(region).price,
+    "private and nested": lambda region: Holder({"shop": Frozen(region)}).price,
+    "container": lambda region: partial(recorded({"region": region}.get), "region"),
+}
+
+
+@pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
+def test_two_objects_never_get_each_others_answers(opened, method):
+    def thrice(region):
+        price = method(region)
+        return {price(), price(), price()}
+
+    with opened("record"):
+        assert [thrice("eu"), thrice("us")] == [{"eu"}, {"us"}]
+    with opened("replay"):
+        assert [thrice("us"), thrice("eu")] == [{"us"}, {"eu"}]
+    with pytest.raises(CassetteMiss, match=r'region.*"eu".*"asia"'), opened("replay"):
+        thrice("asia")
+
+
+def test_what_the_test_changes_between_calls_counts(twice, opened):
+    def body(_, then="us"):
+        shop = Shop("eu")
+        first = shop.price()
+        shop.region = then
+        return first, shop.price(), shop.price()
+
+    assert twice(body) == (("eu", "us", "us"),) * 2
+    with pytest.raises(CassetteMiss, match=r"self\.region"), opened("replay"):
+        body(None, "asia")
+
+
+def test_an_object_that_earlier_tests_and_windows_used_replays_alone(opened, cassette):
+    shared = Shop("eu")
+    with opened("record") as replay:
+        shared.price()
+        replay.window("2025-03-01", "2025-03-02", shared.look_up)
+    cassette.unlink()
+    with opened("record"):
+        shared.price()
+    with opened("replay"):
+        assert Shop("eu").price() == "eu"
+
+
+def test_methods_that_overlap_hide_each_others_changes(twice):
+    class Pool(Shop):
+        @recorded
+        def in_thread(self, number):
+            self.calls += 1
+            self.barrier.wait(30)
+            return number
+
+        @recorded
+        async def in_task(self, number):
+            self.calls += 1
+            await asyncio.sleep(0)
+            return number
+
+    async def main():
+        pool = Pool("eu", barrier=threading.Barrier(3))
+        with ThreadPoolExecutor(3) as threads:
+            numbers = list(threads.map(pool.in_thread, range(3)))
+        return numbers + await asyncio.gather(*map(pool.in_task, range(3)))
+
+    assert twice(lambda _: asyncio.run(main())) == ([0, 1, 2] * 2,) * 2
+
+
+def test_a_generators_changes_are_told_from_those_of_its_reader(twice):
+    class Feed(Shop):
+        @recorded
+        def items(self):
+            for item in "ab":
+                self.calls += 1
+                yield item
+
+    def body(_):
+        feed = Feed("eu")
+        for item in feed.items():
+            feed.region += item
+        return feed.price()
+
+    assert twice(body) == ("euab", "euab")
+
+
+def test_clients_temporary_folders_and_generated_ids_replay(twice, tmp_path_factory):
+    class Tool(Shop):
+        @cached_property
+        def stamp(self):
+            return time.time()
+
+        @recorded
+        def files(self):
+            return [self.scratch, self.work / "a.txt", self.id]
+
+    def body(_):
+        with (
+            httpx.Client() as client,
+            contextlib.closing(sqlite3.connect(":memory:")) as database,
+            tempfile.TemporaryDirectory() as scratch,
+        ):
+            work, id = tmp_path_factory.mktemp("work"), uuid.uuid4()
+            tool = Tool("eu", client=client, _db=database, scratch=Path(scratch), work=work, id=id)
+            return tool.stamp and tool.files() == [Path(scratch), work / "a.txt", id]
+
+    assert twice(body) == (True, True)
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [
+        lambda secret: {"api_key": secret},
+        lambda secret: {"_password": secret},
+        lambda secret: {"token": secret},
+        lambda secret: {"auth": secret and ("ada", secret)},
+        lambda secret: {"headers": {"Authorization": f"Bearer {secret}"}},
+        lambda secret: {"settings": Model(api_key=secret) if secret else Model()},
+        lambda secret: {"database": f"postgres://ada:{secret}@db/shop"},
+    ],
+)
+@pytest.mark.parametrize("elsewhere", [None, "test"])
+def test_a_credential_is_neither_written_nor_needed(opened, cassette, holding, elsewhere):
+    with opened("record"):
+        Shop("eu", **holding("correcthorsebattery")).price()
+    assert "correcthorse" not in cassette.read_text()
+    with opened("replay"):
+        assert Shop("eu", **holding(elsewhere)).price() == "eu"
+
+
+@pytest.mark.parametrize("name", ["key", "sort_key", "token", "max_tokens", "author"])
+def test_a_name_that_only_sounds_like_a_credential_counts(opened, name):
+    with opened("record"):
+        Shop("eu", **{name: "price"}).price()
+    with pytest.raises(CassetteMiss, match=name), opened("replay"):
+        Shop("eu", **{name: "name"}).price()
+
+
+@pytest.mark.parametrize("ignore", ["self.started", "self"])
+def test_an_attribute_or_the_whole_object_can_be_ignored(opened, cassette, ignore):
+    price = recorded(Shop.look_up, ignore=[ignore])
+    for mode, started in ("record", 1), ("replay", 2):
+        with opened(mode):
+            shop = Shop("eu", started=started)
+            assert [price(shop), recorded(shop.look_up, ignore=[ignore])()] == ["eu", "eu"]
+    assert "started" not in cassette.read_text()
+    with pytest.raises(AgentReplayError, match="no parameter 'self'"):
+        recorded(lambda: 1, ignore=[ignore])
+
+
+def test_the_setting_ignores_an_attribute_with_no_new_recording(opened):
+    with opened("record"):
+        Shop("eu", started=1).price()
+    with opened("replay", ignore=["self.started"]):
+        assert Shop("eu", started=2).price() == "eu"
+
+
+def test_an_object_is_not_kept_alive(opened):
+    with opened("record"):
+        shop = Shop("eu")
+        shop.price()
+    is_alive = weakref.ref(shop)
+    del shop
+    gc.collect()
+    assert not is_alive()
