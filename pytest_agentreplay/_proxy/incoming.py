@@ -50,6 +50,8 @@ class Incoming:
 
     async def start(self, status: int, headers: Headers) -> None:
         self.is_answered = True
+        if not 200 <= status <= 599:
+            status = 502  # uvicorn cannot send it, and HTTP says to take it for a server's error.
         fields = [
             (name.encode(), _one_line(value).encode("latin-1", "replace"))
             for name, value in headers

@@ -199,6 +199,15 @@ def test_errors_and_broken_connections_replay_as_they_happened(serving, provider
     assert outcomes("record") == outcomes("replay") == (429, 502, "Zipped")
 
 
+def test_a_status_that_http_does_not_know_is_recorded_and_sent_as_502(serving, provider, cassette):
+    provider.queue(Raw(999, body=b"Request denied"))
+    for mode in "record", "replay":
+        with serving(mode) as proxy:
+            response = post(proxy)
+        assert (response.status_code, response.text) == (502, "Request denied")
+    assert '"status":999' in cassette.read_text()
+
+
 def test_a_compressed_request_goes_on_as_it_came(serving, provider):
     plain = httpx2.Request("POST", "http://localhost", json=chat()).content
     with serving("record") as proxy:
@@ -322,10 +331,11 @@ def test_a_local_servers_other_paths_pass_through(serving, provider, cassette):
     assert not cassette.exists()
 
 
-def test_routes_answer_before_the_cassette(cassette):
+@pytest.mark.parametrize(("status", "sent"), [(503, 503), (101, 502), (42, 502)])
+def test_routes_answer_before_the_cassette(cassette, status, sent):
     with use_cassette(cassette, "replay") as replay, replay.proxy() as proxy:
-        replay.routes.post("https://api.openai.com/v1/chat/completions").respond(503)
-        assert post(proxy).status_code == 503
+        replay.routes.post("https://api.openai.com/v1/chat/completions").respond(status)
+        assert post(proxy).status_code == sent
 
 
 def test_a_route_that_raises_fails_the_block_though_the_child_goes_on(cassette):
