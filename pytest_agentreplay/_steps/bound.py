@@ -10,6 +10,7 @@ import inspect
 from datetime import date, time, timedelta
 from numbers import Number
 from pathlib import PurePath
+from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
 
@@ -104,6 +105,17 @@ class BoundEncoder(Encoder):
             return type(value).__name__
 
     def _other(self, value: Any, where: str, depth: int) -> Any:
+        """A key is never read back, so data need not be of a type that can be built again."""
+        for container in dict, list, tuple, set, frozenset:
+            if isinstance(value, container):
+                return self.encode(container(value), where, depth + 1)
+        if isinstance(value, SimpleNamespace):
+            return self.encode(vars(value), where, depth + 1)
+        if isinstance(value, VALUE_TYPES) or type(value).__name__.lower().endswith("url"):
+            return self.encode(str(value), where, depth + 1)
+        return self._not_data(value, where, depth)
+
+    def _not_data(self, value: Any, where: str, depth: int) -> Any:
         if inspect.isroutine(value) or isinstance(value, functools.partial):
             return self.encode([function_name(value), bound_by_class(value)], where, depth + 1)
         return type(value).__name__

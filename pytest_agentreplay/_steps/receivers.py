@@ -160,9 +160,9 @@ class _Encoder(BoundEncoder):
             encoded.pop("unset", None)  # It would tell whether a credential was given.
         return encoded
 
-    def _other(self, value: Any, where: str, depth: int) -> Any:
+    def _not_data(self, value: Any, where: str, depth: int) -> Any:
         # An SDK's private plumbing changes with its version, and a connection is made on first use.
-        return None if where.startswith("_") else super()._other(value, where, depth)
+        return None if where.startswith("_") else super()._not_data(value, where, depth)
 
 
 def _is_credential(name: str, value: Any) -> bool:

@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import pydantic
@@ -104,6 +105,28 @@ def test_two_objects_never_get_each_others_answers(opened, method):
         assert [thrice("us"), thrice("eu")] == [{"us"}, {"eu"}]
     with pytest.raises(CassetteMiss, match=r'region.*"eu".*"asia"'), opened("replay"):
         thrice("asia")
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda region: httpx.URL(f"https://{region}.example.test"),
+        lambda region: pydantic.HttpUrl(f"https://{region}.example.test"),
+        lambda region: SimpleNamespace(region=region),
+        lambda region: type("Settings", (dict,), {})(region=region),
+        type("Name", (str,), {}),
+    ],
+)
+@pytest.mark.parametrize("in_partial", [False, True])
+def test_data_that_could_not_be_a_result_still_counts(twice, opened, hold, in_partial):
+    def price(region):
+        if in_partial:
+            return recorded(partial(lambda where: "any", hold(region)))()
+        return Shop("any", _where=hold(region)).price()
+
+    assert twice(lambda _: price("eu")) == ("any", "any")
+    with pytest.raises(CassetteMiss), opened("replay"):
+        price("us")
 
 
 def test_what_the_test_changes_between_calls_counts(twice, opened):
