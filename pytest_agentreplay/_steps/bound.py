@@ -48,6 +48,10 @@ def bound_values(function: Any) -> dict[str, Any]:
     return found
 
 
+def is_decorated(function: Any) -> bool:
+    return any(hasattr(layer, "__wrapped__") for layer in _layers(function))
+
+
 def is_receiver(name: str) -> bool:
     """Whether the bound value of this name is the object of a method."""
     return name.partition("-")[0] == "self"

@@ -14,7 +14,7 @@ from .._engine.session import Session
 from .._errors import AgentReplayError, Halt
 from .._model import Ending, Mode
 from . import receivers
-from .bound import BoundEncoder, bound_values, identity, is_receiver
+from .bound import BoundEncoder, bound_values, identity, is_decorated, is_receiver
 from .classes import Classes, signature
 from .invocation import Live, Replayed, begin, request_for
 from .names import function_name, innermost
@@ -22,6 +22,8 @@ from .sets import in_order
 from .values import Encoder, Unstorable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ANY_ARGUMENTS = inspect.signature(lambda *args, **keywords: None)
 
 _named: WeakKeyDictionary[Session, dict[str, object]] = WeakKeyDictionary()
 """Which function has used each default name in a cassette."""
@@ -68,7 +70,7 @@ class _Keyed:
         try:
             self._signature = signature(function)
         except ValueError:  # Some built-in functions have none.
-            self._signature = inspect.signature(lambda *args, **keywords: None)
+            self._signature = _ANY_ARGUMENTS
         first = next(iter(self._signature.parameters), "")
         owner = innermost(function).__qualname__.rpartition(".")[0]
         in_class = owner and not owner.endswith("<locals>")
@@ -83,10 +85,8 @@ class _Keyed:
         session = active.current()
         if session is None or session.mode is Mode.OFF:
             return None
-        try:
-            bound = self._signature.bind(*args, **keywords)
-        except TypeError:
-            return None  # The function has its own words for that.
+        if (bound := self._bind(args, keywords)) is None:
+            return None  # The function has its own words for a wrong call.
         self._claim_name(session)
         try:
             parsed = request_for("CALL", self._name, self._arguments(session, bound))
@@ -101,6 +101,22 @@ class _Keyed:
         objects += [bound.arguments[self._receiver]] if self._receiver else []
         classes = Classes(self._function, bound.arguments.values())
         return begin(session, "step", parsed, classes, objects)
+
+    def _bind(
+        self, args: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> inspect.BoundArguments | None:
+        with contextlib.suppress(TypeError):
+            return self._signature.bind(*args, **keywords)
+        if not is_decorated(self._function) or (self._receiver and not args):
+            return None
+        # A decorator may supply or take arguments, so the call can be right all the same.
+        parameters = list(_ANY_ARGUMENTS.parameters.values())
+        if self._receiver:
+            parameters.insert(
+                0, inspect.Parameter(self._receiver, inspect.Parameter.POSITIONAL_ONLY)
+            )
+        kept = {name: value for name, value in keywords.items() if name not in self._ignore}
+        return inspect.Signature(parameters).bind(*args, **kept)
 
     def _arguments(self, session: Session, bound: inspect.BoundArguments) -> dict[str, Any]:
         given = set(bound.arguments)

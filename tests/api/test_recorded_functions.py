@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import functools
 import inspect
 import itertools
 import queue
@@ -70,6 +71,34 @@ def test_an_argument_that_cannot_be_stored_is_refused_until_it_is_ignored(opened
     assert twice(lambda _: recorded(find, ignore=["connection"])(object(), 1)) == (1, 1)
     with pytest.raises(AgentReplayError, match="no parameter 'conn'"):
         recorded(find, ignore=["conn"])
+
+
+def test_a_function_whose_decorator_supplies_an_argument_is_recorded(twice, opened):
+    runs = []
+
+    def with_database(function):
+        @functools.wraps(function)
+        def wrapper(*args):
+            return function(*args, database=object())
+
+        return wrapper
+
+    class Orders:
+        @recorded(ignore=["database"])
+        @with_database
+        def find(self, order, database):
+            runs.append(order)
+            return order
+
+    assert twice(lambda _: Orders().find(17)) == (17, 17)
+    assert runs == [17]
+    with pytest.raises(CassetteMiss), opened("replay"):
+        Orders().find(18)
+
+
+def test_a_wrong_call_gets_the_functions_own_error(opened):
+    with opened("replay"), pytest.raises(TypeError, match="missing 1 required"):
+        recorded(lambda order: order)()
 
 
 def test_methods_replay_and_a_frozen_object_is_in_the_key(twice, opened):
