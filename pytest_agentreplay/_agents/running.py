@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from .._api.calls import Call, calls_of, usage_of
+from .._api.calls import Call, calls_of, tool_calls_of, usage_of
 from .._dialects import ToolCall, Usage
 from .._errors import AgentReplayError
 from .._proxy import Traffic, watched_proxy
@@ -50,7 +50,7 @@ class AgentRun:
 
     @property
     def tool_calls(self) -> list[ToolCall]:
-        return [tool_call for call in self.calls for tool_call in call.tool_calls]
+        return tool_calls_of(self.calls)
 
     @property
     def usage(self) -> Usage:
@@ -108,7 +108,8 @@ class Launch:
             finally:
                 child.end()
             report += agent.after_exit(context)
-        return AgentRun(status, "", "", self._calls(), context.ledger.conversations, report)
+        calls = calls_of(self.session, only=self.traffic.requests)
+        return AgentRun(status, "", "", calls, context.ledger.conversations, report)
 
     def _watch(
         self, child: Child, context: AgentContext, signals: list[int] | None, *, unattended: bool
@@ -155,12 +156,6 @@ class Launch:
             self.session.learn_secrets()
             event = _redacted(event, self.session.secrets.redact)
             self.diary.add({"kind": event["kind"], "agent": self.agent.name, **event})
-
-    def _calls(self) -> list[Call]:
-        ours = set(map(id, self.traffic.requests))
-        exchanges = [each for each in list(self.session.exchanges) if each.line.type == "call"]
-        both = zip(exchanges, calls_of(self.session), strict=False)
-        return [call for exchange, call in both if id(exchange.request) in ours]
 
 
 @contextlib.contextmanager

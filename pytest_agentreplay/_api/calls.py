@@ -75,10 +75,17 @@ class Call:
         return prices.cost(self._meaning, self.request.url) if self._meaning else None
 
 
-def calls_of(session: Session) -> list[Call]:
+def calls_of(session: Session, only: Iterable[Request] | None = None) -> list[Call]:
     """In the order sent. Recorded functions and windows show by the calls made inside them."""
     exchanges = [each for each in list(session.exchanges) if each.line.type == "call"]
+    if only is not None:
+        wanted = set(map(id, only))  # An equal request may be another caller's.
+        exchanges = [each for each in exchanges if id(each.request) in wanted]
     return [_call(session, exchange) for exchange in exchanges]
+
+
+def tool_calls_of(calls: Iterable[Call]) -> list[ToolCall]:
+    return [tool_call for call in calls for tool_call in call.tool_calls]
 
 
 def usage_of(calls: Iterable[Call]) -> Usage:

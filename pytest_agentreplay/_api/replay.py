@@ -59,7 +59,9 @@ class Replay:
     @property
     def tool_calls(self) -> list[ToolCall]:
         """The tools that the models called, in order."""
-        return [tool_call for call in self.calls for tool_call in call.tool_calls]
+        from .calls import tool_calls_of
+
+        return tool_calls_of(self.calls)
 
     @property
     def usage(self) -> Usage:
