@@ -14,17 +14,14 @@ from .. import _generated
 from .._errors import AgentReplayError
 from .._patching import Counted, Patches
 from . import guard, sleeps
-from .beyond_http import PATCHES
 from .clients import ADAPTERS
-
-_NEIGHBOURS = {"vcr.cassette": "recorders", "cassetter._state": "recorders"}
 
 
 def _patch_all(patches: Patches) -> None:
     _generated.watch(patches)
     guard.patch(patches)
     sleeps.patch(patches)
-    for client, adapter in (ADAPTERS | PATCHES | _NEIGHBOURS).items():
+    for client, adapter in ADAPTERS.items():
         patches.on_import(client, partial(_patch, adapter, patches))
 
 

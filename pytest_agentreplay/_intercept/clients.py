@@ -13,4 +13,13 @@ ADAPTERS = {
     "websockets.client": "websockets",
     "websockets.asyncio.client": "websockets",
     "websockets.sync.client": "websockets",
+    # These record nothing.
+    "google.auth": "cloud",
+    "azure.identity": "cloud",
+    "azure.identity.aio": "cloud",
+    "grpc._channel": "native",
+    "grpc.aio._channel": "native",
+    "litellm.rust_bridge.runtime": "native",
+    "vcr.cassette": "recorders",
+    "cassetter._state": "recorders",
 }
