@@ -1,4 +1,5 @@
 import io
+import json
 import os
 import random
 import re
@@ -176,12 +177,24 @@ def test_a_file_that_an_editor_saved_reads_the_same(journal, save, count):
     assert journal.append("run", {"kind": "b"}) == count
 
 
-def test_a_file_saved_as_utf16_is_named_and_left_alone(journal):
+@pytest.mark.parametrize(
+    ("save", "cause"),
+    [
+        (lambda data: data.decode().encode("utf-16"), "saved as UTF-16"),
+        (lambda data: data.replace(b"\n", b"\r"), "saved with CR line ends"),
+        (lambda data: b"[%b]" % b",".join(data.splitlines()), "reformatted"),
+        (
+            lambda data: json.dumps(json.loads(data.splitlines()[0]), indent=2).encode(),
+            "reformatted",
+        ),
+    ],
+)
+def test_a_file_that_is_no_longer_lines_is_named_and_left_alone(journal, save, cause):
     path = fill(journal, "ab")
-    path.write_bytes(saved := path.read_text().encode("utf-16"))
-    with pytest.raises(AgentReplayError, match=r"run\.jsonl was saved as UTF-16"):
+    path.write_bytes(saved := save(path.read_bytes()))
+    with pytest.raises(AgentReplayError, match=rf"run\.jsonl was {cause}"):
         journal.read_from("run", 0)
-    with pytest.raises(AgentReplayError, match="UTF-16"):
+    with pytest.raises(AgentReplayError, match=cause):
         journal.append("run", {"kind": "c"})
     assert path.read_bytes() == saved
 
