@@ -26,7 +26,7 @@ from .names import class_name
 from .sets import in_order
 from .values import TAG
 
-_LAST_NAME = re.compile(r"([\w-]+)(?:'\])?$")
+_LAST_NAME = re.compile(r"(?<![\w-])([\w-]+)(?:'\])?$")
 _CREDENTIAL = re.compile(
     r"(?:(?:api|access|secret|private)_?key(?:_id)?|secret|pass(?:word|wd|phrase)|credentials?"
     r"|(?:api|access|auth|bearer|refresh|session)_?token|authorization|cookies?|(?:^|_)auth)$"
@@ -151,7 +151,9 @@ class _Encoder(BoundEncoder):
         super().__init__(order=functools.partial(in_order, session))
 
     def encode(self, value: Any, where: str, depth: int = 0) -> Any:
-        if (name := _LAST_NAME.search(where)) and _is_credential(name[1], value):
+        is_in_a_list = where.endswith("]") and not where.endswith("']")
+        name = None if is_in_a_list else _LAST_NAME.search(where)
+        if name and _is_credential(name[1], value):
             return None
         encoded = super().encode(value, where, depth)
         if isinstance(encoded, str):

@@ -84,7 +84,7 @@ def test_a_function_whose_decorator_supplies_an_argument_is_recorded(twice, open
         return wrapper
 
     class Orders:
-        @recorded(ignore=["database"])
+        @recorded
         @with_database
         def find(self, order, database):
             runs.append(order)
