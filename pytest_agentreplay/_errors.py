@@ -27,6 +27,8 @@ class Halt(BaseException):
 class CassetteMiss(Halt):
     """The cassette has no answer for a call, and recording is off."""
 
+    cause: str
+
 
 class AgentReplayWarning(UserWarning):
     """Something that does not stop this run, but may stop a later one."""

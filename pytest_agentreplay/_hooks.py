@@ -19,10 +19,11 @@ hookspec = pluggy.HookspecMarker("pytest")
 
 
 @hookspec
-def pytest_agent_replay_normalize(request: Content, settings: Any) -> None:
+def pytest_agent_replay_normalize(request: Content, _settings: Any) -> None:
     """Change `request` in place, so that what does not matter is the same in every run.
 
     It is called for today's request and for the recorded ones, only when none matches exactly.
+    `_settings` is for the built-in rules alone.
     """
 
 

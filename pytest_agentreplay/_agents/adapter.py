@@ -27,7 +27,7 @@ class AgentContext:
     """Seconds since the epoch."""
     home: Path
     proxy: Proxy
-    ledger: Ledger
+    _ledger: Ledger
     """Writes this run's stamps and turns to the journal."""
 
 
@@ -69,16 +69,16 @@ class Agent(abc.ABC):
 
     def before_spawn(self, context: AgentContext, plan: AgentPlan) -> None:
         if plan.conversation:
-            context.ledger.stamp(plan.conversation)
+            context._ledger.stamp(plan.conversation)
         else:
-            context.ledger.stamp_later()
+            context._ledger.stamp_later()
 
     def watcher(self, context: AgentContext) -> Callable[[], AgentReport] | None:
         """What to call every so often while the agent runs."""
         read = self.log_reader(self.log_root(context))
-        return (lambda: context.ledger.ingest(read())) if read else None
+        return (lambda: context._ledger.ingest(read())) if read else None
 
     def after_exit(self, context: AgentContext) -> AgentReport:
         """A last pass. It reports only what the watcher has not."""
         read = self.log_reader(self.log_root(context))
-        return context.ledger.ingest(read() if read else (), last=True)
+        return context._ledger.ingest(read() if read else (), last=True)

@@ -109,7 +109,7 @@ class Launch:
                 child.end()
             report += agent.after_exit(context)
         calls = calls_of(self.session, only=self.traffic.requests)
-        return AgentRun(status, "", "", calls, context.ledger.conversations, report)
+        return AgentRun(status, "", "", calls, context._ledger.conversations, report)
 
     def _watch(
         self, child: Child, context: AgentContext, signals: list[int] | None, *, unattended: bool

@@ -31,7 +31,7 @@ def normalize(hooks: Any, settings: Settings, content: Content) -> None:
         # Requests share their history. Ours copies what it changes, but the user's need not.
         fields = decode(encode([content.query, content.headers, content.body]))
         content.query, content.headers, content.body = fields
-    hook(request=content, settings=settings)
+    hook(request=content, _settings=settings)
 
 
 class _Manager(pluggy.PluginManager):

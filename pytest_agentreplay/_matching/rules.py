@@ -9,8 +9,8 @@ from .._model import Content
 from .._settings import Settings
 
 
-def pytest_agent_replay_normalize(request: Content, settings: Settings) -> None:
-    for path in settings.ignore:
+def pytest_agent_replay_normalize(request: Content, _settings: Settings) -> None:
+    for path in _settings.ignore:
         if not isinstance(path, re.Pattern):
             _ignore(request, path)
     # openai-agents sends this only to api.openai.com, so it comes and goes with the endpoint.

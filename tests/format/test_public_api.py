@@ -1,6 +1,5 @@
 """What users write their programs against. It may grow, but nothing here may go or change."""
 
-import dataclasses
 import inspect
 from pathlib import Path
 
@@ -19,14 +18,13 @@ def parameters(function):
             annotation=each.empty, default=each.empty if each.default is each.empty else ...
         )
         for each in signature.parameters.values()
-        if each.name != "self"
+        if each.name != "self" and each.name[0] != "_"
     ]
     return str(inspect.Signature(bare)).replace("Ellipsis", "...")
 
 
 def members(name, kind):
-    if dataclasses.is_dataclass(kind):
-        yield from (f"{name}.{f.name}" for f in dataclasses.fields(kind) if f.name[0] != "_")
+    yield from (f"{name}.{field}" for field in inspect.get_annotations(kind) if field[0] != "_")
     for member, value in sorted(vars(kind).items()):
         if member[0] != "_" and not inspect.ismemberdescriptor(value):
             yield f"{name}.{member}{parameters(value) if inspect.isfunction(value) else ''}"
