@@ -309,6 +309,8 @@ class Session:
                 if self.tape.written:
                     self.learn_secrets()
                     self._scribe.scrub()
+                    for name in self.secrets.too_short():
+                        self.warnings[f"The value of {name} is too short to be redacted."] = None
                 self._passed = passed and not self.halts
                 for callback in self.on_close:
                     callback(self._passed)

@@ -88,6 +88,11 @@ class Secrets:
         for name in self._variables:
             self.declare(os.environ.get(name, "").strip())
 
+    def too_short(self) -> list[str]:
+        """The listed variables whose values would be found all over any text."""
+        values = {name: os.environ.get(name, "").strip() for name in self._variables}
+        return [name for name, value in values.items() if 0 < len(value) < _SHORTEST]
+
     def is_a_dummy(self, value: str) -> bool:
         """Whether a variable has it where a secret would be, however plain it is."""
         return any(each == value and is_named_as_secret(name) for name, each in os.environ.items())

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import pytest
 
-from pytest_agentreplay import CassetteMiss
+from pytest_agentreplay import AgentReplayWarning, CassetteMiss
 from tests.support.provider import Raw
 
 SECRET = "h7Qx2Lm9Vt4Rz8Kc1Wp6Nd3s"
@@ -245,10 +245,15 @@ def test_a_secret_that_one_field_gives_away_is_not_written_in_another(bench, fie
 
 
 @pytest.mark.parametrize(
-    "name", ["apiKey", "clientSecret", "aws_secret_access_key", "SessionToken"]
+    "name",
+    """apiKey clientSecret aws_secret_access_key SessionToken ACCESS_TOKEN CLIENT_SECRET x-api-key
+    client_assertion""".split(),
 )
-def test_a_credential_field_of_a_response_is_not_written_in_any_spelling(bench, provider, name):
-    provider.queue(Raw(body={"result": {name: SECRET}}))
+@pytest.mark.parametrize("nest", [dict, json.dumps])
+def test_a_credential_field_of_a_response_is_not_written_in_any_spelling(
+    bench, provider, name, nest
+):
+    provider.queue(Raw(body={"result": nest({name: SECRET})}))
     bench.record(lambda _: bench.client.get(URL))
     assert_not_written(bench)
 
@@ -304,3 +309,13 @@ def test_a_secret_is_found_however_the_response_spells_it(bench, provider, kind)
         replay.secret(re.compile(f"^{secret}$") if kind == "anchored" else secret)
         bench.client.get(URL)
     assert SECRET[3:] not in bench.text()
+
+
+def test_recording_warns_of_a_listed_secret_that_is_too_short(bench, monkeypatch):
+    monkeypatch.setenv("PIN", "739")
+    monkeypatch.setenv("CODE", "7391")
+    with pytest.warns(AgentReplayWarning) as caught:
+        bench.record(lambda _: bench.ask("a"), secrets=["PIN", "CODE", "UNSET"])
+    assert [str(each.message) for each in caught] == [
+        "The value of PIN is too short to be redacted."
+    ]
