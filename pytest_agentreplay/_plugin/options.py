@@ -26,6 +26,7 @@ MARKER_HELP = (
     "replay this test's calls to LLM providers from its cassette."
 )
 _PREFIX = "agent_replay_"
+_SETTING_NAME = r"(?im)^[ \t]*(agent[_-]?replay[_-][\w-]+)[ \t]*[=:]"
 _SETTINGS = {
     "mode": ("string", f"Cover every test, in this mode: {', '.join(MODES)}"),
     "dir": ("string", "One folder for all cassettes, in place of cassettes/ beside each test"),
@@ -226,16 +227,14 @@ def _set_placeholders(config: pytest.Config, mode: str) -> None:
 
 def _check_setting_names(config: pytest.Config) -> None:
     """pytest only warns of an unknown setting, and a misspelt mode would make calls live."""
-    text = config.inipath.read_text("utf-8", "replace") if config.inipath else ""
-    text = "\n".join([text, *(config.getoption("override_ini", None) or ())])
+    sources = {"-o": "\n".join(config.getoption("override_ini", None) or ())}
+    if config.inipath:
+        sources[str(config.inipath)] = config.inipath.read_text("utf-8", "replace")
     known = [_PREFIX + name for name in _SETTINGS]
-    for name in (
-        re.findall(r"(?im)^[ \t]*(agent[_-]?replay[_-][\w-]+)[ \t]*[=:]", text)
-        if "replay" in text.lower()
-        else ()
-    ):
-        if name not in known:
-            from .._settings import suggestion
+    for where, text in sources.items():
+        for name in re.findall(_SETTING_NAME, text) if "replay" in text.lower() else ():
+            if name not in known:
+                from .._settings import ONLY_A_KEYWORD, suggestion
 
-            where = config.inipath or "-o"
-            raise pytest.UsageError(f"{where}: unknown setting {name!r}. {suggestion(name, known)}")
+                hint = ONLY_A_KEYWORD if name.endswith("all_used") else suggestion(name, known)
+                raise pytest.UsageError(f"{where}: unknown setting {name!r}. {hint}")

@@ -2,6 +2,9 @@
 
 import pytest
 
+from pytest_agentreplay import AgentReplayError
+from pytest_agentreplay._settings import project_settings
+
 MODE = "def test_a(agent_replay): print('MODE', agent_replay.mode)"
 
 
@@ -218,3 +221,15 @@ def test_paths_and_ids_replay_under_another_folder_basetemp_and_worker(chat_suit
     elsewhere = suite.copy_to("elsewhere")
     arguments = "--replay", "-n1", f"--basetemp={tmp_path / 'base'}"
     elsewhere.run_unplugged(*arguments, plugins=["xdist"]).assert_outcomes(passed=1)
+
+
+def test_all_used_is_no_setting_with_pytest_or_without(suite):
+    hint = "all_used is no setting, but a keyword"
+    suite.write("pytest.ini", "[pytest]")
+    assert f"-o: unknown setting 'agent_replay_all_used'. {hint}" in (
+        suite.run("-o", "agent_replay_all_used=true").output
+    )
+    suite.write("pytest.ini", "[pytest]\nagent_replay_all_used = true")
+    assert hint in suite.run().output
+    with pytest.raises(AgentReplayError, match=hint):
+        project_settings(suite.root)
