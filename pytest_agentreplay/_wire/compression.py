@@ -9,8 +9,8 @@ import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pytest_agentreplay._errors import LimitError
-from pytest_agentreplay._limits import MAX_BODY
+from .._errors import LimitError
+from .._limits import MAX_BODY
 
 
 class _Codec:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pytest_agentreplay._limits import MAX_ITEMS
-from pytest_agentreplay._model import Headers
+from .._limits import MAX_ITEMS
+from .._model import Headers
 
 _PARAMETER = re.compile(r';\s*([^\s;=]+)\s*=\s*(?:"([^"]*)"|([^\s;"]*))')
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+):([^\r\n]*)", re.ASCII)

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from pytest_agentreplay._wire import eventstream, sse
+from . import eventstream, sse
 
 _BETWEEN_DOCUMENTS = re.compile(r"[\s,\x1e]*")
 _NOT_JSON = (ValueError, msgspec.DecodeError, RecursionError)

@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
-from pytest_agentreplay._model import Edit, Editor
-from pytest_agentreplay._wire import eventstream, sse
-from pytest_agentreplay._wire.channels import PARSER, Span, Strings, Text
+from .._model import Edit, Editor
+from . import eventstream, sse
+from .channels import PARSER, Span, Strings, Text
 
 _TEXT_TYPE = re.compile(r"\s*text/|[^;]*(?:json|xml|urlencoded)", re.IGNORECASE)
 _MEDIA_TYPE = re.compile(r"\s*(?:image/|audio/|video/|font/|application/pdf)", re.IGNORECASE)
