@@ -18,7 +18,7 @@ SCOPE = {
     "_matching": "content matcher loose shortcut renaming masks stable walk holes ids places "
     "rebind rules literals",
     "_wire": "canonical",
-    "_engine": "session tape answer entries scope recording playback",
+    "_engine": "session tape answer entries scribe storing scope recording playback",
     "_cassette": "lines parts reading rebuilding writing",
 }
 PACKAGES = {name: package for package, names in SCOPE.items() for name in names.split()}

@@ -1,6 +1,7 @@
 """Which ids are renamed, and how they pair up."""
 
 import uuid
+from random import Random
 from uuid import uuid4
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from pytest_agentreplay import _generated
 from tests.engine.scripts import lose_parts, said
 
+CHAT = "http://api.example.test/v1/chat/completions"
 THEN, TODAY = "a1b2c3d4e5f64a7b8c9d0e1f2a3b4c5d", "f9e8d7c6b5a44f3e9d2c1b0a9f8e7d6c"
 
 
@@ -159,3 +161,46 @@ def test_an_id_that_a_later_line_matched_exactly_cannot_stand_for_a_new_one(benc
     bench.record(lambda _: [bench.ask(f"a {then}"), bench.ask(f"b {then}")])
     new_process()
     bench.misses(lambda _: [bench.ask(f"b {then}"), bench.ask(f"a {uuid4()}")])
+
+
+def test_a_recorded_id_cannot_stand_beside_the_one_that_stands_for_it(bench, new_process):
+    then = uuid4()
+    bench.record(lambda _: bench.ask(f"{then} is {then}"))
+    new_process()
+    bench.misses(lambda _: bench.ask(f"{uuid4()} is {then}"))
+
+
+def test_ids_that_a_line_has_and_a_request_lacks_are_a_miss(bench, new_process):
+    bench.record(lambda _: bench.ask(f"{uuid4()} is {uuid4()}"))
+    new_process()
+    one = uuid4()
+    bench.misses(lambda _: bench.ask(f"{one} is {one}"))
+
+
+def conversation(rng, root):
+    """Requests whose history grows, is cut, is edited, and goes to several addresses."""
+    ids, history = [uuid4() for _ in range(4)], []
+    words = [*map(str, ids), ids[0].hex, f"{root}/a", "localhost:" + root[-4:], "},{", "é", '"']
+    for _ in range(12):
+        if history and rng.random() < 0.3:
+            del history[rng.randrange(len(history))]
+        history += [" ".join(rng.choices(words, k=3)) for _ in range(rng.randrange(1, 4))]
+        yield ["long " * 100, *history], f"{CHAT}?v={rng.choice([1, 1, 1, ids[3]])}"
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_conversation_hits_by_its_keys_alone_unless_one_word_changed(
+    bench, new_process, move, seed
+):
+    def script(root, changed=None):
+        new_process()
+        move(root)
+        for turn, (prompts, url) in enumerate(conversation(Random(seed), root)):
+            if turn == changed:
+                prompts[seed % len(prompts)] += "!"
+            assert said(bench.ask(*prompts, url=url)) == prompts[-1]
+
+    bench.record(lambda _: script("/home/ann/1111"))
+    lose_parts(bench)
+    bench.replay(lambda _: script("/srv/2222"), all_used=True)
+    assert "This is call 10." in bench.misses(lambda _: script("/srv/2222", changed=9))

@@ -6,6 +6,7 @@ import json
 import warnings
 from uuid import uuid4
 
+import psutil
 import pytest
 
 from pytest_agentreplay import AgentReplayError, AgentReplayWarning, CassetteMiss, recorded
@@ -392,3 +393,45 @@ def test_an_empty_file_is_told_from_none(bench):
 def test_a_body_that_is_not_json_is_read_back(bench):
     bench.record(lambda _: bench.client.post(URL, content="plain"))
     assert bodies(bench) == ["plain"]
+
+
+def open_files(bench):
+    return [each for each in psutil.Process().open_files() if str(bench.path) in each.path]
+
+
+@pytest.mark.parametrize("mode", ["record", "fresh"])
+def test_the_file_is_let_go_of_when_its_block_ends(bench, mode):
+    bench.record(lambda _: post(bench, [A]))
+    with bench.open(mode) as replay:
+        post(bench, [B])
+        assert len(open_files(bench)) == 1
+    assert replay.calls
+    assert not open_files(bench)
+
+
+def test_the_file_is_let_go_of_after_a_call_that_outlives_its_block(bench):
+    with bench.open("record") as replay:
+        reply = bench.client.send(bench.client.build_request("POST", URL, json=[A]), stream=True)
+    reply.read()
+    assert replay.calls[0].response.body == reply.content
+    assert not open_files(bench)
+
+
+def test_a_call_starts_on_a_new_line_after_one_that_another_writer_tore(bench):
+    with bench.open("record"):
+        post(bench, [A])
+        with bench.path.open("ab") as file:
+            file.write(b'{"v":1,"ty')
+        post(bench, [B], [C])
+    assert bodies(bench) == [[A], [B], [C]]
+    assert "\n\n" not in bench.text()
+
+
+def test_parts_are_written_again_into_a_file_that_was_replaced_twice(bench):
+    """The second replacement would get the first file's inode, were that not held."""
+    with bench.open("record"):
+        post(bench, [A])
+        for _ in range(2):
+            writing.rewrite(bench.path, lambda _: b"\n" * 9999)
+        post(bench, [A, B])
+    assert bodies(bench) == [[A, B]]

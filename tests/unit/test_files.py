@@ -4,12 +4,14 @@ import stat
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from pytest_agentreplay import _files
-from pytest_agentreplay._files import append, locked, move, replace
+from pytest_agentreplay._files import SharedFile, append, locked, move, replace
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes, links or signals")
 
@@ -150,3 +152,20 @@ def test_a_move_takes_the_place_of_the_target_or_leaves_it_alone(path):
     with pytest.raises(FileNotFoundError):
         move(source, path)
     assert (path.read_bytes(), os.listdir(path.parent)) == (b"new", [path.name])
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_waits_for_its_turn_at_a_file_that_it_inherited_open(tmp_path):
+    with closing(SharedFile(tmp_path / "file")) as shared:
+        with shared as file:
+            if not (child := os.fork()):
+                try:
+                    with shared as its_own:
+                        append(its_own, b"child\n")
+                finally:
+                    os._exit(0)
+            time.sleep(0.1)
+            append(file, b"parent\n")
+        os.waitpid(child, 0)
+    assert (tmp_path / "file").read_bytes() == b"parent\nchild\n"
