@@ -47,14 +47,13 @@ class Facts:
     passed: set[Test] = field(default_factory=set)
     failed: set[Test] = field(default_factory=set)
     """Also skipped, or passed only when it was run again."""
+    skipped: set[Test] = field(default_factory=set)
     owned: set[str] = field(default_factory=set)
     """The cassette of each test that exists, and of each fixture that ran."""
     bare: set[Test] = field(default_factory=set)
-    """The tests that had no cassette when they were collected."""
+    """The covered tests that had no cassette when they were collected."""
     by_hand: set[str] = field(default_factory=set)
     """The real paths of the cassettes that `use_cassette` opened."""
-    homeless: set[str] = field(default_factory=set)
-    """The modules with a test that missed and has no cassette."""
     uses: list[dict[str, Any]] = field(default_factory=list)
     """The fields of each `Use`."""
 
@@ -112,16 +111,22 @@ class Census:
         self.facts.tests.add(test)
         used = map(names.plain_name, getattr(item, "fixturenames", ()))
         self.facts.users.update((name, test) for name in used)
-        with contextlib.suppress(AgentReplayError):  # A bad marker fails its own test.
-            setting = self._run.coverage.from_markers(item)[1].dir
-            path = names.of_test(item, setting)
-            self.facts.owned.add(str(path))
-            if not os.path.lexists(path):
-                self.facts.bare.add(test)
+        coverage = self._run.coverage
+        try:
+            setting, plan = coverage.from_markers(item)[1].dir, coverage.plan(item)
+            is_covered = plan is not None and plan.mode is not Mode.OFF
+        except AgentReplayError:  # A bad marker fails its own test.
+            setting, is_covered = coverage.project.dir, True
+        path = names.of_test(item, setting)
+        self.facts.owned.add(str(path))
+        if is_covered and not os.path.lexists(path):
+            self.facts.bare.add(test)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if (item := self._running) is None or report.nodeid != item.nodeid:
             return  # A test that is left alone, or a worker's report on the controller.
+        if report.skipped:
+            self.facts.skipped.add(_test(item))
         if not report.passed:
             self.facts.failed.add(_test(item))
         elif report.when == "call":
@@ -146,8 +151,6 @@ class Census:
         use = self._open.pop(session, None)
         if use is None:
             return
-        if session.halts and not session.tape.path.exists():
-            self.facts.homeless.add(str(node.path))
         lines = {exchange.line for exchange in session.exchanges}
         made = {line.key.content_hash for line in lines if line.key}
         if passed:

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
@@ -54,25 +54,16 @@ class Survey:
         unproven = set(users or self._facts.tests) - self._passed
         return not any(Path(module).is_relative_to(scope) for module, _ in unproven)
 
-    def orphans(self) -> Iterator[tuple[Path, str]]:
-        """Each with the reason."""
-        homeless = {Path(module).stem for module in self._facts.homeless}
-        moved = {name for _, name in self._facts.bare - self._passed}
+    def orphans(self) -> Iterator[tuple[Path, str, Test | None]]:
+        """Each with the reason, and with the test that may still need it."""
         for folder, module in sorted(self._folders.items()):
-            if module.stem in homeless:
-                continue  # One of these may be that test's, under its old name.
             paths = [p for p in sorted(folder.glob("*.jsonl")) if str(p) not in self._facts.owned]
             owners = {path: owner for path in paths if (owner := _owner_of(path))}
-            if not moved.isdisjoint(owners.values()):
-                continue  # A test went to another module, and may have taken fixtures along.
-            for path, owner in owners.items():
-                fixture = fixture_of(owner)
-                if (
-                    why := self._why_fixture(module, fixture)
-                    if fixture
-                    else self._why(module, owner)
-                ):
-                    yield path, why
+            reasons = {path: self._why(module, owner) for path, owner in owners.items()}
+            if any(reasons.values()):
+                # One heir keeps them all, since it may have taken fixtures along.
+                heir = next(self._heirs(module, owners.values()), None)
+                yield from ((path, why, heir) for path, why in reasons.items() if why)
 
     @cached_property
     def linked(self) -> set[str]:
@@ -81,16 +72,41 @@ class Survey:
         links = {*map(str, paths), *self._facts.owned}
         return {os.path.realpath(path) for path in links if os.path.islink(path)}
 
+    def _heirs(self, module: Path, owners: Iterable[str]) -> Iterator[Test]:
+        """Tests without a cassette that may be one of `owners`, renamed or moved."""
+        owners = sorted(owners)
+        functions = set(map(_function, owners))
+        for test in sorted(self._facts.bare - self._passed):
+            other, name = Path(test[0]), test[1]
+            if other == module and test in self._facts.skipped and _function(name) in functions:
+                continue  # Its list of parameters is empty here, and `_why` keeps those cases.
+            if other.stem == module.stem or name in owners:
+                yield test
+        for path, words in self._uncollected.items():
+            folder = names.folder_for(path, self._root, self._setting)
+            for owner in owners:
+                is_named = words.issuperset(_function(owner).split("::"))
+                if is_named and not os.path.lexists(folder / names.file_name(owner)):
+                    yield str(path), owner
+
+    @cached_property
+    def _uncollected(self) -> dict[Path, set[str]]:
+        """The words in each module whose tests this run has not all seen."""
+        unseen = sorted(set(self._suite) - self._whole)
+        return {module: set(re.findall(r"\w+", _source(module))) for module in unseen}
+
     def _why(self, module: Path, owner: str) -> str:
+        if fixture := fixture_of(owner):
+            return self._why_fixture(module, fixture)
         if self._is_gone(module):
             return "its module is gone"
         collected = self._names.get(module, set())
         if module not in self._whole or owner in collected:
             return ""
-        function = owner.partition("[")[0]
+        function = _function(owner)
         if "." in function or function == module.stem:
             return ""  # A doctest, which is collected only on request.
-        cases = [name for name in collected if name.partition("[")[0] == function]
+        cases = [name for name in collected if _function(name) == function]
         if cases:
             # A list of parameters that is empty on this machine gives one skipped case.
             in_doubt = any((str(module), name) in self._facts.failed for name in cases)
@@ -180,6 +196,10 @@ class Survey:
         return any(fnmatch(name, Path(pattern).name) for pattern in patterns)
 
 
+def _function(test: str) -> str:
+    return test.partition("[")[0]
+
+
 def _owner_of(path: Path) -> str:
     """Only a file that lies under the name of the owner that it names is provably ours."""
     try:
@@ -214,4 +234,7 @@ def _definitions(module: Path) -> dict[str, bool]:
 
 
 def _source(module: Path) -> str:
-    return module.read_text("utf-8-sig", "replace")
+    try:
+        return module.read_text("utf-8-sig", "replace")
+    except OSError:  # Such as a broken link, outside what this run has collected.
+        return ""

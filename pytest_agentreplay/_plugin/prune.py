@@ -19,6 +19,7 @@ from .._engine.session import shown
 from .._engine.tape import new_path
 from .._errors import AgentReplayError
 from .._matching.differences import brief
+from .._model import Mode
 from .._printable import printable
 from .census import Census, Facts, Use, line_id
 from .drafts import counted, fixture_of
@@ -61,6 +62,8 @@ class Pruning:
         facts, option = self._facts, self._run.config.option
         if option.collectonly or getattr(option, "setuponly", False):
             facts.doubts.add("no test was run")
+        if self._run.coverage.mode is Mode.OFF:
+            facts.doubts.add("mode off writes nothing")
         if exitstatus not in _ENDED_WELL and not facts.doubts:
             facts.doubts.add("the run did not end normally")
         if facts.doubts:
@@ -74,7 +77,11 @@ class Pruning:
                 with self._editing(Path(path), survey) as data:
                     if data is not None:
                         self._drop_unused(Path(path), data, each)
-        for orphan, why in survey.orphans():
+        for orphan, why, heir in survey.orphans():
+            if heir:
+                test = f"{shown(Path(heir[0]))}::{heir[1]}"
+                self._leave(orphan, f"it may belong to {test}, which has no cassette and no pass")
+                continue
             with self._editing(orphan, survey) as data:
                 if data is not None:
                     self._remove(orphan, parse(data, orphan), why)
@@ -114,7 +121,10 @@ class Pruning:
         except AgentReplayError as error:
             why = str(error)
         if why:
-            self._lines.append(f"left {shown(path)} alone: {why}")
+            self._leave(path, why)
+
+    def _leave(self, path: Path, why: str) -> None:
+        self._lines.append(f"left {shown(path)} alone: {why}")
 
     def _drop_unused(self, path: Path, data: bytes, uses: list[Use]) -> None:
         cassette = parse(data, path)

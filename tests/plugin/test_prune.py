@@ -390,3 +390,71 @@ def test_tests_that_are_imported_or_inherited_only_on_another_machine_stay(chat_
     before = files(suite)
     suite.run_unplugged(PRUNE).assert_outcomes(passed=1)
     assert [name.partition("~")[0] for name in changed(suite, before)] == ["TestHere.test_dead"]
+
+
+RENAMED = """
+    import os
+
+    @pytest.mark.parametrize("case", ["old_case"])
+    def test_cases(case):
+        ask("case")
+
+    def test_old_name():
+        assert "FAIL" not in os.environ
+        ask("paid for")
+
+    @pytest.mark.agent_replay(enabled=False)
+    def test_left_alone(): pass
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "arguments", "env"),
+    [
+        ("old_name", "new_name", ["-k", "not new"], {}),
+        ("old_name", "new_name", [], {"FAIL": 1}),
+        ("old_case", "new_case", ["-k", "not new", "-n1"], {}),
+        ("def test_old", "@pytest.mark.skip\ndef test_new", [], {}),
+        ("def test_old", "@pytest.mark.agent_replay(oops=1)\ndef test_new", [], {}),
+    ],
+)
+def test_a_renamed_tests_cassette_stays_until_that_test_has_passed(
+    chat_suite, old, new, arguments, env
+):
+    suite = chat_suite(RENAMED)
+    suite.run("--record").assert_outcomes(passed=3)
+    before = files(suite)
+    suite.edit("test_x.py", old, new)
+
+    result = suite.run_unplugged(PRUNE, *arguments, plugins=["xdist"], env=env)
+
+    assert files(suite) == before
+    assert "alone: it may belong to test_x.py::test_" in result.output
+
+
+def test_a_renamed_tests_old_cassette_goes_once_it_is_recorded_again(chat_suite):
+    suite = chat_suite(RENAMED)
+    suite.run("--record").assert_outcomes(passed=3)
+    before = files(suite)
+    suite.edit("test_x.py", "old_name", "new_name")
+    result = suite.run(PRUNE, "--agent-replay-mode=off").assert_outcomes(passed=3)
+    assert "refused to prune, since mode off" in result.output
+    assert files(suite) == before
+    suite.run(PRUNE, "--record").assert_outcomes(passed=3)
+    assert changed(suite, before) == {"test_old_name.jsonl"}
+
+
+def test_a_test_that_moved_to_a_module_outside_the_run_keeps_its_cassette(chat_suite):
+    moves, stays = "def test_moves(): ask('moves')\n", "def test_stays(): ask('stays')"
+    suite = chat_suite(moves + stays)
+    suite.run("--record").assert_outcomes(passed=2)
+    before = files(suite)
+    chat_suite(stays)
+    chat_suite(moves, "test_y.py")
+    result = suite.run_unplugged(PRUNE, "test_x.py").assert_outcomes(passed=1)
+    assert files(suite) == before
+    assert "it may belong to test_y.py::test_moves" in result.output
+
+    suite.run("--record", "test_y.py").assert_outcomes(passed=1)
+    suite.run_unplugged(PRUNE, "test_x.py").assert_outcomes(passed=1)
+    assert changed(suite, before) == {"test_moves.jsonl"}
