@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,8 +20,10 @@ from .._engine.session import shown
 from .._engine.tape import new_path
 from .._errors import AgentReplayError
 from .._matching.differences import brief
+from .._matching.stable import Stabiliser
 from .._model import Mode
 from .._printable import printable
+from .._redact.secrets import Secrets
 from .census import Census, Facts, Use, line_id
 from .drafts import counted, fixture_of
 from .orphans import Survey
@@ -74,17 +77,13 @@ class Pruning:
             uses.setdefault(fields["path"], []).append(Use(**fields))
         for path, each in sorted(uses.items()):
             if each[0].unused and all(_is_proof(use, survey) for use in each):
-                with self._editing(Path(path), survey) as data:
-                    if data is not None:
-                        self._drop_unused(Path(path), data, each)
+                self._edit(Path(path), survey, partial(self._drop_unused, uses=each))
         for orphan, why, heir in survey.orphans():
             if heir:
                 test = f"{shown(Path(heir[0]))}::{heir[1]}"
                 self._leave(orphan, f"it may belong to {test}, which has no cassette and no pass")
-                continue
-            with self._editing(orphan, survey) as data:
-                if data is not None:
-                    self._remove(orphan, parse(data, orphan), why)
+            else:
+                self._edit(orphan, survey, partial(self._remove, why=why))
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
@@ -98,30 +97,24 @@ class Pruning:
         for line in *self._lines, last:
             terminalreporter.line(printable(line))
 
-    @contextlib.contextmanager
-    def _editing(self, path: Path, survey: Survey) -> Iterator[bytes | None]:
-        """The file's content, under its lock. `None` if it must be left alone."""
-        why = ""
+    def _edit(self, path: Path, survey: Survey, change: Callable[[Path, bytes], None]) -> None:
+        """Give `change` the file's content under its lock, unless it must be left alone."""
         if new_path(path).exists():
-            why = "a .new recording waits beside it"
+            self._leave(path, "a .new recording waits beside it")
         elif path.is_symlink() or os.path.realpath(path) in survey.linked:
-            why = "a link shares it"
+            self._leave(path, "a link shares it")
         elif os.path.realpath(path) in self._facts.by_hand:
-            why = "use_cassette opened it"
+            self._leave(path, "use_cassette opened it")
         elif not os.access(path, os.W_OK):
-            why = "it cannot be written"
-        try:
-            if why:
-                yield None
-            else:
+            self._leave(path, "it cannot be written")
+        else:
+            try:
                 with _files.locked(path) as file:
-                    yield file.read()
-        except OSError as error:
-            why = cause_of(error, path)
-        except AgentReplayError as error:
-            why = str(error)
-        if why:
-            self._leave(path, why)
+                    change(path, file.read())
+            except OSError as error:
+                self._leave(path, cause_of(error, path))
+            except AgentReplayError as error:
+                self._leave(path, str(error))
 
     def _leave(self, path: Path, why: str) -> None:
         self._lines.append(f"left {shown(path)} alone: {why}")
@@ -145,16 +138,20 @@ class Pruning:
         if is_all and uses[0].owner not in {line.owner for line in cassette.finishes}:
             raise AgentReplayError("its test makes none of its calls, but is not named in it")
         if is_all and not cassette.skipped:
-            self._remove(path, cassette, "none of its calls is made any more")
+            self._remove(path, data, "none of its calls is made any more")
             return
         is_all_used = all(len(use.unused) == len(dropped) for use in uses)
         totals = msgspec.convert(uses[0].totals, Totals) if is_all_used and uses[0].totals else None
         _files.replace(path, without(data, path, dropped, totals))
         self._calls += len(dropped)
         self._lines.append(f"removed {counted(len(dropped), 'unused call')} from {shown(path)}:")
-        self._lines += [f"  {_described(cassette, line)}" for line in dropped.values()]
+        find = self._run.config.hook.pytest_agent_replay_redact
+        secrets = Secrets(find, self._run.coverage.project.secrets)
+        secrets.learn_environment()
+        self._lines += [f"  {_described(cassette, line, secrets)}" for line in dropped.values()]
 
-    def _remove(self, path: Path, cassette: Cassette, why: str) -> None:
+    def _remove(self, path: Path, data: bytes, why: str) -> None:
+        cassette = parse(data, path)
         if any(each.fault is not Fault.TORN for each in cassette.skipped):
             raise AgentReplayError("it has a merge conflict, or lines of a newer version")
         path.unlink()
@@ -172,10 +169,11 @@ def _is_proof(use: Use, survey: Survey) -> bool:
     return use.passed and survey.has_passed((use.scope, use.owner))
 
 
-def _described(cassette: Cassette, line: Line) -> str:
+def _described(cassette: Cassette, line: Line, secrets: Secrets) -> str:
     content = cassette.content(line)
     if content is None:
         return line.name
+    content = Stabiliser(secrets, None).stable(content).content
     body = content.body if isinstance(content.body, dict) else {}
     prompt = next(filter(None, map(body.get, ("messages", "input", "contents", "prompt"))), None)
     newest = prompt[-1] if isinstance(prompt, list) else prompt

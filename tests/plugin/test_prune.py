@@ -458,3 +458,32 @@ def test_a_test_that_moved_to_a_module_outside_the_run_keeps_its_cassette(chat_s
     suite.run("--record", "test_y.py").assert_outcomes(passed=1)
     suite.run_unplugged(PRUNE, "test_x.py").assert_outcomes(passed=1)
     assert changed(suite, before) == {"test_moves.jsonl"}
+
+
+def test_a_file_that_cannot_be_locked_is_named_and_stays(mixed):
+    pytest.importorskip("fcntl")
+    mixed.write(
+        "conftest.py",
+        """
+        import errno, fcntl
+
+        def flock(file, operation):
+            raise OSError(errno.ENOLCK, "No locks available")
+
+        fcntl.flock = flock
+        """,
+    )
+    before = files(mixed)
+    result = mixed.run_unplugged(PRUNE).assert_outcomes(passed=9)
+    assert files(mixed) == before
+    assert "test_first.jsonl alone: " in result.output
+    assert "test_old.jsonl alone: " in result.output
+
+
+def test_a_secret_in_a_removed_call_is_not_printed(chat_suite):
+    secret = "Zq81mK4vTn7Lw2Xc9Rb5"
+    suite = chat_suite(f"def test_a(): ask('a'); ask('Use {secret}')")
+    suite.run("--record").assert_outcomes(passed=1)
+    chat_suite("def test_a(): ask('a')")
+    result = suite.run_unplugged(PRUNE, env={"SHOP_TOKEN": secret}).assert_outcomes(passed=1)
+    assert 'user "Use __REDACTED__"' in result.output
