@@ -8,7 +8,6 @@ import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
 
@@ -16,7 +15,7 @@ import pytest
 
 from .._cassette.reading import load
 from .._errors import AgentReplayError
-from . import names
+from . import modules, names
 from .census import Facts, Test
 from .drafts import fixture_of
 
@@ -45,10 +44,8 @@ class Survey:
 
     def all_passed(self, scope: Path, fixture: str = "") -> bool:
         """Whether every test in a module or folder did, or every one that asks for `fixture`."""
-        modules = (
-            [scope] if scope.is_file() else [m for m in self._suite if m.is_relative_to(scope)]
-        )
-        if not self._whole.issuperset(modules):
+        within = [scope] if scope.is_file() else [m for m in self._suite if m.is_relative_to(scope)]
+        if not self._whole.issuperset(within):
             return False
         users = [test for name, test in self._facts.users if name == fixture] if fixture else []
         unproven = set(users or self._facts.tests) - self._passed
@@ -123,7 +120,7 @@ class Survey:
 
     def _why_fixture(self, module: Path, fixture: str) -> str:
         # An installed plugin's fixtures are filed under the name of its module, at the root.
-        if self._is_test_module(module.name) and self._is_gone(module):
+        if modules.is_test_module(self._config, module) and self._is_gone(module):
             plugins = {name.replace(".", "_") for name in list(sys.modules)}
             return "" if module.stem in plugins else "its module is gone"
         is_local = module in self._whole and not re.search(
@@ -142,17 +139,17 @@ class Survey:
     @cached_property
     def _folders(self) -> dict[Path, Path]:
         """Each folder of cassettes that this run answers for, with its module."""
-        modules = set(self._whole)
+        found = set(self._whole)
         store = Path(os.path.abspath(self._root / Path(self._setting).expanduser()))
         if not self._setting:
-            for folder, _ in self._walk(self._given_folders):
-                modules.update(folder / f"{each.name}.py" for each in folder.glob("cassettes/*"))
+            for folder, _ in modules.walk(self._config, self._given_folders):
+                found.update(folder / f"{each.name}.py" for each in folder.glob("cassettes/*"))
         elif store.is_relative_to(self._root):  # One outside it may serve other projects too.
             for folder in {path.parent for path in store.rglob("*.jsonl")} - {store}:
-                modules.add(self._root / f"{folder.relative_to(store)}.py")
+                found.add(self._root / f"{folder.relative_to(store)}.py")
         folders = {
             names.folder_for(module, self._root, self._setting): module
-            for module in modules
+            for module in found
             if module in self._whole or any(map(module.is_relative_to, self._given_folders))
         }
         return {
@@ -164,36 +161,15 @@ class Survey:
     @cached_property
     def _by_stem(self) -> dict[str, list[Path]]:
         found: dict[str, list[Path]] = {}
-        for folder, files in self._walk([self._root, *self._given_folders]):
+        for folder, files in modules.walk(self._config, [self._root, *self._given_folders]):
             for path in (folder / name for name in files):
                 found.setdefault(path.stem, []).append(path)
         return found
 
     @cached_property
     def _suite(self) -> list[Path]:
-        tops = [top for each in self._config.getini("testpaths") for top in self._root.glob(each)]
-        return [top for top in tops if top.is_file()] + [
-            folder / name
-            for folder, files in self._walk([*(tops or [self._root]), *self._given_folders])
-            for name in files
-            if self._is_test_module(name)
-        ]
-
-    def _walk(self, tops: list[Path]) -> Iterator[tuple[Path, list[str]]]:
-        skipped = ["cassettes", "__pycache__", *self._config.getini("norecursedirs")]
-        for top in dict.fromkeys(tops):
-            for folder, folders, files in os.walk(top):
-                is_venv = "pyvenv.cfg" in files or "conda-meta" in folders
-                folders[:] = [
-                    name
-                    for name in folders
-                    if not (is_venv or any(Path(folder, name).match(p) for p in skipped))
-                ]
-                yield Path(folder), files
-
-    def _is_test_module(self, name: str) -> bool:
-        patterns = self._config.getini("python_files")
-        return any(fnmatch(name, Path(pattern).name) for pattern in patterns)
+        tops = modules.test_paths(self._config) or [self._root]
+        return list(modules.under(self._config, [*tops, *self._given_folders]))
 
 
 def _function(test: str) -> str:

@@ -7,8 +7,6 @@ those of all its tests.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,7 +17,7 @@ from .._engine.session import Session
 from .._engine.tape import accept, new_path
 from .._errors import AgentReplayError
 from .._model import Mode
-from . import COLLECTED, names
+from . import COLLECTED, modules, names, options
 from .summary import Summary
 
 
@@ -44,7 +42,7 @@ class Renewal:
         if fixturedef.scope in ("class", "module"):
             return not left_out and self._is_selected(node.path, names.name_in_module(node))
         home = names.home_of(fixturedef, node)
-        is_local = self._is_test_module(home.name)
+        is_local = modules.is_test_module(self._config, home)
         reach = home.parent if home.name == "conftest.py" else self._config.rootpath
         for item in left_out:
             # Any test that can see the fixture may ask for it by `getfixturevalue`.
@@ -53,8 +51,7 @@ class Renewal:
                 return False
         if is_local:
             return self._is_selected(home)
-        narrowed = option.ignore or option.ignore_glob
-        return not narrowed and all(map(self._is_selected, self._modules_under(reach)))
+        return not (option.ignore or option.ignore_glob) and self._has_all_modules_under(reach)
 
     def note_users(self, path: Path, users: list[pytest.Item]) -> None:
         ids = dict.fromkeys(user.nodeid for user in users)
@@ -129,19 +126,13 @@ class Renewal:
             for path, part in self._arguments
         )
 
-    def _is_test_module(self, name: str) -> bool:
-        return any(fnmatch(name, pattern) for pattern in self._config.getini("python_files"))
-
-    def _modules_under(self, reach: Path) -> Iterator[Path]:
-        config = self._config
-        tops = [top for each in config.getini("testpaths") for top in config.rootpath.glob(each)]
-        skipped = config.getini("norecursedirs")
-        for top in [top for top in tops if top.is_relative_to(reach)] or [reach]:
-            for folder, folders, files in os.walk(top):
-                is_venv = "pyvenv.cfg" in files
-                folders[:] = [
-                    name
-                    for name in folders
-                    if not (is_venv or any(fnmatch(name, p) for p in skipped))
-                ]
-                yield from (Path(folder, name) for name in files if self._is_test_module(name))
+    def _has_all_modules_under(self, reach: Path) -> bool:
+        """A selected one may still have skipped itself, or be ignored by a conftest.py."""
+        config, setting = self._config, options.settings(self._config).dir
+        tops = [top for top in modules.test_paths(config) if top.is_relative_to(reach)]
+        collected = {item.path for item in config.stash.get(COLLECTED, [])}
+        for module in modules.under(config, tops or [reach]):
+            has_cassettes = names.folder_for(module, config.rootpath, setting).exists()
+            if not self._is_selected(module) or (has_cassettes and module not in collected):
+                return False
+        return True

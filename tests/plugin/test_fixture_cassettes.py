@@ -1,5 +1,7 @@
 """What a wide fixture's cassette is called, what it keeps secret, and when it is renewed."""
 
+import pytest
+
 from tests.support.provider import Raw
 from tests.support.suite import KEYS
 
@@ -139,3 +141,40 @@ def test_fresh_keeps_a_fixture_and_all_that_may_quote_it_together(chat_suite):
     suite.run("--fresh").assert_outcomes(passed=3)
     assert brief.read_bytes() != old
     suite.run_unplugged("--replay").assert_outcomes(passed=3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "arguments", "env"),
+    [
+        ("python_files = checks/on_*.py", ["checks/on_a.py"], {}),
+        ("python_files = on_*.py\ntestpaths = checks/on_*.py", ["checks/on_a.py"], {}),
+        ("python_files = on_*.py\ntestpaths = .", [], {"SKIP": 1}),
+        ("python_files = on_*.py", [], {"IGNORE": 1}),
+    ],
+)
+def test_fresh_keeps_a_fixture_that_a_module_outside_the_run_quotes(
+    chat_suite, settings, arguments, env
+):
+    test = "def test_it(brief): ask(brief)"
+    chat_suite(test, "checks/on_a.py")
+    skip = "import os\nif 'SKIP' in os.environ: pytest.skip(allow_module_level=True)\n"
+    chat_suite(skip + test, "checks/on_b.py")
+    suite = chat_suite(
+        """
+        import os
+
+        collect_ignore = ["checks/on_b.py"] if "IGNORE" in os.environ else []
+
+        @pytest.fixture(scope="session")
+        def brief(): return ask("brief")
+        """,
+        "conftest.py",
+    )
+    suite.write("pytest.ini", f"[pytest]\n{settings}")
+    suite.run("--record").assert_outcomes(passed=2)
+
+    result = suite.run("--fresh", *arguments, env=env)
+
+    suite.run_unplugged("--replay").assert_outcomes(passed=2)
+    assert "not renewed" in result.output
+    assert "not renewed" not in suite.run("--fresh").assert_outcomes(passed=2).output
