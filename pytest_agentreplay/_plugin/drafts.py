@@ -46,8 +46,8 @@ class Drafts:
         """Only its tests can tell whether a fixture's answers still fit."""
         report = yield
         if report.failed:
-            used = set(map(names.plain_name, getattr(item, "fixturenames", ())))
-            self._unharmed -= {each for each in self._unharmed if fixture_of(each.owner) in used}
+            used = set(map(names.plain_name, names.fixtures_used_by(item)))
+            self._unharmed -= {each for each in self._unharmed if names.fixture_of(each.owner) in used}
         return report
 
     def _settle(self, session: Session, node: Any, passed: bool) -> None:
@@ -88,13 +88,6 @@ class Drafts:
                 yield f"    {change}" + f" ({times} calls)" * (times > 1)
             if len(found) > most:
                 yield f"    and {len(found) - most} more (-v lists them)"
-
-
-def fixture_of(owner: str) -> str:
-    """The name that tests ask for a cassette's owner by, if it is a fixture."""
-    if not owner.startswith(names.FIXTURE_PREFIX):
-        return ""
-    return owner.removeprefix(names.FIXTURE_PREFIX).partition("[")[0].rpartition(".")[2]
 
 
 def counted(number: int, noun: str) -> str:

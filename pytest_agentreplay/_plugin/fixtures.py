@@ -82,7 +82,9 @@ class WideFixtures:
         for each in self._alive:
             renewing = each.session and self._renewal.renews(each.session.tape.path)
             untold = each.halts_at_setup and each.told is not test
-            if (renewing or untold) and (each.opener is test or _uses(item, each)):
+            if (renewing or untold) and (
+                each.opener is test or each.definition.argname in names.fixtures_used_by(item)
+            ):
                 if each.session and renewing:
                     self._renewal.note_users(each.session.tape.path, [item])
                 if untold:
@@ -183,12 +185,6 @@ class WideFixtures:
         self._run.close(session, fixture.node, passed=passed, accept=False)
         self._renewal.note_fixture(session, passed and not session.halts, fixture.held_back)
         return [] if fixture.told else list(session.halts)
-
-
-def _uses(item: pytest.Item, fixture: _Fixture) -> bool:
-    # Only the request knows what `getfixturevalue` has added.
-    asker = getattr(item, "_request", None) or item
-    return fixture.definition.argname in getattr(asker, "fixturenames", ())
 
 
 def _share_secrets(fixture: _Fixture, session: Session) -> None:

@@ -70,6 +70,18 @@ def plain_name(argname: str) -> str:
     return match[1] if match else argname
 
 
+def fixture_of(owner: str) -> str:
+    """The name that tests ask for a cassette's owner by, if it is a fixture."""
+    if not owner.startswith(FIXTURE_PREFIX):
+        return ""
+    return owner.removeprefix(FIXTURE_PREFIX).partition("[")[0].rpartition(".")[2]
+
+
+def fixtures_used_by(item: pytest.Item) -> list[str]:
+    """While it runs, also those of `getfixturevalue`, which only its request knows."""
+    return list(getattr(getattr(item, "_request", None) or item, "fixturenames", ()))
+
+
 def of_fixture(fixturedef: pytest.FixtureDef[Any], node: Any, name: str, setting: str) -> Path:
     module = node.path if fixturedef.scope in ("class", "module") else home_of(fixturedef, node)
     return folder_for(module, node.config.rootpath, setting) / file_name(name, FIXTURE_PREFIX)

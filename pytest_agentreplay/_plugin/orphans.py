@@ -17,7 +17,6 @@ from .._cassette.reading import load
 from .._errors import AgentReplayError
 from . import modules, names
 from .census import Facts, Test
-from .drafts import fixture_of
 
 
 class Survey:
@@ -93,7 +92,7 @@ class Survey:
         return {module: set(re.findall(r"\w+", _source(module))) for module in unseen}
 
     def _why(self, module: Path, owner: str) -> str:
-        if fixture := fixture_of(owner):
+        if fixture := names.fixture_of(owner):
             return self._why_fixture(module, fixture)
         if self._is_gone(module):
             return "its module is gone"

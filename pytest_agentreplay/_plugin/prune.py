@@ -25,7 +25,8 @@ from .._model import Mode
 from .._printable import printable
 from .._redact.secrets import Secrets
 from .census import Census, Facts, Use, line_id
-from .drafts import counted, fixture_of
+from .drafts import counted
+from .names import fixture_of
 from .orphans import Survey
 
 if TYPE_CHECKING:

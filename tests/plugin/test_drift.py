@@ -112,10 +112,22 @@ def test_no_cassette_changes_unless_every_answer_fits_and_the_test_passes(chat_s
 
         def test_with_fixture(plan):
             assert not NEW
+
+        @pytest.fixture(scope="module")
+        def late():
+            return ask("late", seed=NEW)
+
+        def test_with_late_fixture(request):
+            request.getfixturevalue("late")
+            assert not NEW
+
+        def test_that_tears_the_fixtures_down():
+            pass
     """)
-    suite.run("--record").assert_outcomes(passed=7)
+    suite.run("--record").assert_outcomes(passed=9)
     before = contents(suite)
-    result = suite.run_unplugged(DRIFT, env={"NEW": 1}).assert_outcomes(failed=6, skipped=1)
+    result = suite.run_unplugged(DRIFT, env={"NEW": 1})
+    result.assert_outcomes(failed=7, skipped=1, passed=1)
     assert contents(suite) == before
     assert "no call was marked as drifted" in result.output
     assert "wrote" not in result.output
