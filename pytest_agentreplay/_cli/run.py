@@ -20,6 +20,7 @@ from .._api import use_cassette
 from .._engine.hooks import installed_hooks
 from .._engine.session import Session, shown
 from .._errors import AgentReplayError, CassetteMiss
+from .._review.words import counted
 from .terminal import complain, say
 
 EXAMPLE = """
@@ -110,11 +111,7 @@ def _summary(session: Session, run: AgentRun) -> str:
     replayed = sum(call.replayed for call in run.calls)
     missed = sum(isinstance(halt, CassetteMiss) for halt in session.halts)
     return (
-        f"{_counted(replayed, 'call')} replayed, {len(run.calls) - replayed} recorded, "
-        f"{missed} missed; {_counted(run.ingested.turns, 'turn')} ingested; "
-        f"{_counted(run.usage.total_tokens, 'token')}"
+        f"{counted(replayed, 'call')} replayed, {len(run.calls) - replayed} recorded, "
+        f"{missed} missed; {counted(run.ingested.turns, 'turn')} ingested; "
+        f"{counted(run.usage.total_tokens, 'token')}"
     )
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -11,9 +11,8 @@ import pytest
 from .._errors import AgentReplayError
 from .._model import Mode
 from .._settings import NAMES, Settings, check_name
-from . import options
+from . import NAME, options
 
-MARKER = FIXTURE = "agent_replay"
 _OTHER_RECORDERS = {
     "pytest_recording.plugin": "recording",
     "pytest_vcr": "vcr",
@@ -59,7 +58,7 @@ class Coverage:
 
     def plan(self, item: pytest.Item, *, asked: bool = False) -> Plan | None:
         """`None` leaves the test alone. A bad marker is an `AgentReplayError`."""
-        asked = asked or FIXTURE in getattr(item, "fixturenames", ())
+        asked = asked or NAME in getattr(item, "fixturenames", ())
         enabled, settings = self.from_markers(item)
         if enabled is None and not asked and is_for_vcr(item):
             if self._takes_over_vcr:
@@ -75,8 +74,8 @@ class Coverage:
     def from_markers(self, node: Any) -> tuple[bool | None, Settings]:
         """Whether markers turn us on or off, if there are any, and the settings with theirs."""
         enabled, settings = None, self.project
-        for marker in reversed(list(node.iter_markers(MARKER))):
-            where, keywords = f"@pytest.mark.{MARKER} on {node.name}", dict(marker.kwargs)
+        for marker in reversed(list(node.iter_markers(NAME))):
+            where, keywords = f"@pytest.mark.{NAME} on {node.name}", dict(marker.kwargs)
             if marker.args:
                 raise AgentReplayError(f'{where}: it takes keywords only, such as mode="replay".')
             for name in keywords:

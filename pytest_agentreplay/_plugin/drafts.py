@@ -14,6 +14,7 @@ from .._engine.session import Session, shown
 from .._errors import AgentReplayError
 from .._model import Mode
 from .._printable import printable
+from .._review.words import counted
 from . import names
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ class Drafts:
         report = yield
         if report.failed:
             used = set(map(names.plain_name, names.fixtures_used_by(item)))
-            self._unharmed -= {each for each in self._unharmed if names.fixture_of(each.owner) in used}
+            self._unharmed -= {s for s in self._unharmed if names.fixture_of(s.owner) in used}
         return report
 
     def _settle(self, session: Session, node: Any, passed: bool) -> None:
@@ -88,7 +89,3 @@ class Drafts:
                 yield f"    {change}" + f" ({times} calls)" * (times > 1)
             if len(found) > most:
                 yield f"    and {len(found) - most} more (-v lists them)"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"

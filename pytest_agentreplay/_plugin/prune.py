@@ -24,8 +24,8 @@ from .._matching.stable import Stabiliser
 from .._model import Mode
 from .._printable import printable
 from .._redact.secrets import Secrets
+from .._review.words import counted
 from .census import Census, Facts, Use, line_id
-from .drafts import counted
 from .names import fixture_of
 from .orphans import Survey
 

@@ -16,9 +16,9 @@ from .._errors import CassetteMiss, Halt
 from .._hosts import target_of
 from .._model import Mode
 from .._printable import printable
+from . import NAME
 from .turns import folder_for
 
-NAME = "agent_replay"
 _LISTED = 10
 
 

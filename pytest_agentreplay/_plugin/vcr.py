@@ -17,18 +17,23 @@ from .._settings import Settings
 from .._vcr.options import Options
 from . import vcr_fixtures, vcr_layouts
 from .coverage import is_for_vcr, other_recorders
-from .drafts import Drafts
 
 if TYPE_CHECKING:
+    from .drafts import Drafts
     from .run import Run
 
 _OUTPUT = "agent_replay_vcr"
 
 
 def plugins(run: Run) -> Iterator[object]:
-    drafts = Drafts(run) if run.config.option.agent_replay_from_vcr else None
+    drafts = None
+    if run.config.option.agent_replay_from_vcr:
+        from .drafts import Drafts
+
+        drafts = Drafts(run)
+        yield drafts
     takeover = Takeover(run, drafts)
-    yield from filter(None, [drafts, takeover])
+    yield takeover
     yield from vcr_fixtures.plugins(run.config, other_recorders(run.config), takeover.is_ours)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Sequence
-from datetime import timezone
 from pathlib import Path
 
 from .._cassette.lines import Line
@@ -76,7 +75,6 @@ def caveats(interactions: Sequence[Interaction], settings: Settings) -> list[str
 
 
 def _record(interaction: Interaction, session: Session, tape: _DatedTape) -> None:
-    time = interaction.recorded_at
-    tape.at = f"{time.astimezone(timezone.utc):%Y-%m-%dT%H:%M:%SZ}" if time else ""
+    tape.at = interaction.at
     session.fallback = lambda *_: Borrowed(Answer(interaction.response), drifted=False)
     session.decide("call", parse_request(interaction.request), interaction.request)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timezone
 from http.client import responses
 
 from pytest_agentreplay._model import Headers, Request, Response
@@ -19,6 +19,12 @@ class Interaction:
     """False where a body was sent but not kept. True for a request that had none, like a GET."""
     recorded_at: datetime | None = None
     """With a time zone. vcrpy keeps none, so there it is the response's `date` header."""
+
+    @property
+    def at(self) -> str:
+        """That time as a cassette's line has it."""
+        time = self.recorded_at
+        return f"{time.astimezone(timezone.utc):%Y-%m-%dT%H:%M:%SZ}" if time else ""
 
 
 def usual_reason(status: int) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timezone
 from pathlib import Path
 from typing import Any
 
@@ -85,9 +84,7 @@ class Player:
             changed = changes(self._stored(interaction).shape, today.shape)
         else:
             changed = ["unknown, since the source kept no request body"]
-        time = interaction.recorded_at
-        at = f"{time.astimezone(timezone.utc):%Y-%m-%dT%H:%M:%SZ}" if time else ""
-        self._draft.loans[unmatched.key] = Loan(changed, at)
+        self._draft.loans[unmatched.key] = Loan(changed, interaction.at)
         return Borrowed(Answer(interaction.response), drifted=bool(changed))
 
     def _matches(self, interaction: Interaction, today: _Seen) -> bool:
