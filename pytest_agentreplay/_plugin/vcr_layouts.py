@@ -58,6 +58,7 @@ def _files(names: list[str], options: Options) -> list[str]:
     transform = options.values.get("path_transformer")
     files = [str(transform(name)) for name in names] if callable(transform) else []
     for name in names:
+        # As pytest-recording measures it, where a serializer has no dot.
         suffix = serializer if isinstance(serializer, str) else ".yaml"
         if len(name) + len(suffix) > _LONGEST_NAME:
             digest = hashlib.md5(name.encode(), usedforsecurity=False).hexdigest()
