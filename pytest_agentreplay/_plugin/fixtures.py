@@ -44,14 +44,13 @@ class _Fixture:
 
 
 class WideFixtures:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, renewal: Renewal) -> None:
         self._run = run
         self._alive: list[_Fixture] = []
         self._torn_down: list[_Fixture] = []
         self._users: dict[tuple[str, Any], list[pytest.Item]] | None = None
         self._turns = Turns(run.config)
-        self._renewal = Renewal(run.config, run.summary)
-        run.config.pluginmanager.register(self._renewal)
+        self._renewal = renewal
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_fixture_setup(
@@ -99,20 +98,10 @@ class WideFixtures:
         for fixture in self._alive:
             _share_secrets(fixture, session)
 
-    def hold_back(self, item: pytest.Item, session: Session) -> None:
-        self._renewal.hold_back(item, session)
-
-    def renews_any_of(self, item: pytest.Item) -> bool:
-        return self._renewal.waits_for(item)
-
-    def note_outcome(self, item: pytest.Item, session: Session | None, passed: bool) -> None:
-        self._renewal.note_test(item, session, passed)
-
     def finish(self) -> None:
         for fixture in self._torn_down:
             self._close(fixture, failed=False)
         self._torn_down.clear()
-        self._renewal.finish()
         self._turns.finish()
 
     def _open(self, fixturedef: pytest.FixtureDef[Any], request: Any) -> _Fixture:
@@ -145,7 +134,7 @@ class WideFixtures:
             ):
                 self._renewal.note_users(path, users)
                 if test.session:
-                    self.hold_back(test.item, test.session)
+                    self._renewal.hold_back(test.item, test.session)
             else:
                 plan, fixture.held_back = replace(plan, mode=Mode.RECORD), True
         fixture.session = self._run.open(path, plan, node, names.FIXTURE_PREFIX + name)

@@ -28,6 +28,7 @@ from .coverage import Coverage, Plan
 from .fixtures import WideFixtures
 from .forks import Forks
 from .outcomes import Failed, Outcomes
+from .renewal import Renewal
 from .summary import Summary
 from .watchdog import Watchdog
 
@@ -58,7 +59,8 @@ class Run:
         self.test: _Test | None = None
         cleanup = contextlib.ExitStack()
         config.add_cleanup(cleanup.close)
-        self._fixtures = WideFixtures(self)
+        self._renewal = Renewal(config, self.summary)
+        self._fixtures = WideFixtures(self, self._renewal)
         self._outcomes = Outcomes()
         self._forks = Forks(cleanup, self._note_homeless)
         self._watchdog = Watchdog(config, cleanup, self._forks.deliver)
@@ -70,7 +72,7 @@ class Run:
         )
         self.summary.unrecorded_hosts = self._outside.hosts
         register_built_ins(config.pluginmanager)
-        own = self._outcomes, self, self._fixtures, self._watchdog, self.summary
+        own = self._renewal, self._outcomes, self, self._fixtures, self._watchdog, self.summary
         for plugin in *own, *extensions.plugins(self):
             config.pluginmanager.register(plugin)
         try:
@@ -197,6 +199,7 @@ class Run:
         finally:
             self._end(passed=False)
             self._fixtures.finish()
+            self._renewal.finish()
             self._forks.deliver()
             self.summary.finish(self._outcomes.unreported)
             if self.summary.tally.unreported and session.exitstatus == pytest.ExitCode.OK:
@@ -210,7 +213,7 @@ class Run:
         if plan:
             path = names.of_test(test.item, plan.settings.dir)
             test.session = self.open(path, plan, test.item, names.name_in_module(test.item))
-            self._fixtures.hold_back(test.item, test.session)
+            self._renewal.hold_back(test.item, test.session)
         test.exit.enter_context(self.entered(test.session))
 
     def _end(self, *, passed: bool) -> None:
@@ -219,9 +222,9 @@ class Run:
             return
         test.exit.close()
         if test.session:
-            accept = not self._fixtures.renews_any_of(test.item)
+            accept = not self._renewal.waits_for(test.item)
             self.close(test.session, test.item, passed=passed, accept=accept)
-        self._fixtures.note_outcome(test.item, test.session, passed)
+        self._renewal.note_test(test.item, test.session, passed)
 
     def _checked(self, test: _Test, then: Callable[[bool], None]) -> Generator[None]:
         """Run a phase, and fail it for the first miss, whatever became of that exception."""
