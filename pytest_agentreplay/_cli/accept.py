@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .._cassette.reading import Fault
+from .._engine.session import shown
 from .._engine.tape import accept, new_path
 from .._errors import AgentReplayError
 from .._review.reading import bytes_of, parsed
@@ -83,10 +84,9 @@ def _refuse_to_part(files: list[Path]) -> None:
     roots = {here if root.is_relative_to(here) else root for root in roots}
     waiting = [file.resolve() for file in paths.cassettes(roots, paths.NEW_CASSETTES)]
     for fixture in (file for file in waiting if file.name.startswith(_FIXTURE)):
-        group = {file for file in waiting if file.is_relative_to(_reach(fixture))}
+        reach = _reach(fixture)
+        group = {file for file in waiting if file.is_relative_to(reach)}
         if group & chosen and group - chosen:
-            from .._engine.session import shown
-
             rest = "".join(f"\n  {shown(file)}" for file in sorted(group - chosen))
             raise AgentReplayError(
                 f"nothing was accepted: {fixture.name} and the tests that quote its answers "
@@ -99,4 +99,6 @@ def _reach(fixture: Path) -> Path:
     module = fixture.parent
     if module.name.startswith("test") or module.name.endswith("_test"):
         return module
+    if module.name != "conftest":  # Any test can see a plugin's fixture.
+        return Path(fixture.anchor)
     return module.parent.parent if module.parent.name == "cassettes" else module.parent

@@ -6,6 +6,7 @@ import uuid
 import httpx
 import pytest
 
+from pytest_agentreplay import use_cassette
 from tests.support.provider import Answer, Raw, ToolCall
 
 
@@ -77,8 +78,6 @@ def test_another_image_is_a_change(command, chat, provider):
 
 
 def test_other_traffic_is_compared_too(command, network, provider):
-    from pytest_agentreplay import use_cassette
-
     for name, status, order in ("a", 200, 17), ("b", 404, 18):
         provider.queue(Raw(status, {"id": name * 20, "created": 1700000000 + order}))
         with use_cassette(f"{name}.jsonl", "record"):
@@ -162,6 +161,13 @@ def test_a_wide_fixture_is_accepted_with_its_tests(command, renewed, home):
     assert command("accept", stranger).status == 0
     assert "Tests quote their fixtures' answers" in command("accept", "t").out
     assert not fixture.exists()
+
+
+def test_a_plugins_fixture_reaches_the_whole_project(command, renewed):
+    fixture = renewed("t/plugins/cassettes/llm/fixture@agent.jsonl")
+    test = renewed("t/cassettes/test_x/test_a.jsonl")
+    for one in fixture, test:
+        assert (command("accept", one).status, one.exists()) == (2, True)
 
 
 def test_alone_parts_a_fixture_from_its_tests(command, renewed):
