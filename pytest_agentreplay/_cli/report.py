@@ -9,10 +9,12 @@ import os
 from itertools import takewhile
 from pathlib import Path
 
+from .._engine.tape import new_path
 from .._errors import AgentReplayError
+from .._redact.secrets import Secrets
 from .._report import Contents, page
 from .._review import Reviewed, read, words
-from .paths import CASSETTES, NEW_CASSETTES, Batch, add_paths_argument, cassettes, some
+from .paths import ALL_CASSETTES, Batch, add_paths_argument, cassettes, some
 from .secrets import secrets_by_file
 from .terminal import add_json_option, print_json, say
 
@@ -31,27 +33,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    found = some(cassettes(args.paths, CASSETTES + NEW_CASSETTES), args.paths)
+    found = some(cassettes(args.paths, ALL_CASSETTES), args.paths)
     _check_output(args.output, found)
     names = _names(list(dict.fromkeys(map(_old_of, found))))
     contents, secrets_of = Contents(), secrets_by_file([])
 
-    def readable(path: Path) -> Reviewed:
+    def readable(path: Path, secrets: Secrets) -> Reviewed:
         try:
-            return read(path)
+            return read(path, secrets)
         except AgentReplayError as error:
             # The page may be shared, so it holds no more of a path than the cassette's name.
             shown = Path(names[_old_of(path)]).with_name(path.name).as_posix()
             why = str(error).replace(str(path), shown)
-            contents.unreadable.append(secrets_of(path).redact(why))
+            contents.unreadable.append(secrets.redact(why))
             raise
 
     def add(path: Path) -> None:
-        old, new = readable(path), None
+        secrets = secrets_of(path)
+        old, new = readable(path, secrets), None
         try:
-            new = readable(Path(f"{path}.new")) if Path(f"{path}.new").exists() else None
+            new = readable(new_path(path), secrets) if new_path(path).exists() else None
         finally:
-            contents.add(names[path], old, new, secrets_of(path))
+            contents.add(names[path], old, new, secrets)
 
     batch = Batch(list(names), "Reading", add)
     list(batch)
@@ -71,7 +74,7 @@ def main(args: argparse.Namespace) -> int:
 def _check_output(output: Path, found: list[Path]) -> None:
     if output.is_dir():
         raise AgentReplayError(f"{output} is a folder. Name a file, such as report.html")
-    if output.name.endswith(CASSETTES + NEW_CASSETTES) or (
+    if output.name.endswith(ALL_CASSETTES) or (
         output.exists() and any(map(output.samefile, found))
     ):
         raise AgentReplayError(f"{output} is a cassette's name. Use one such as report.html")

@@ -45,6 +45,18 @@ def test_no_command_repeats_a_secret_that_a_cassette_holds(command, chat, tmp_pa
     assert path.read_bytes() == leaky
 
 
+def test_a_report_hides_a_secret_that_only_its_field_gives_away(command, network, tmp_path):
+    secret, path = "Zq81mK4vTn7Lw2Xc9Rb5", tmp_path / "a.jsonl"
+    with use_cassette(path, "record"):
+        requests.post("http://example.test/", json={"planted": secret})
+    path.write_bytes(path.read_bytes().replace(b'"planted"', b'"password"'))
+    assert "secret" in command("check").out
+    command("report", "-o", "r.html")
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert secret not in page
+    assert "a.jsonl: holds a secret" in page
+
+
 def test_a_new_recording_with_a_merge_conflict_is_not_accepted(command, chat, tmp_path):
     old = chat(NAME, "Hello").read_bytes()
     (tmp_path / f"{NAME}.new").write_bytes(b"<<<<<<< HEAD\n" + old)
