@@ -8,10 +8,10 @@ import zlib
 from typing import Any
 from urllib.parse import urlencode
 
-from pytest_agentreplay._errors import LimitError
-from pytest_agentreplay._limits import MAX_BODY
-from pytest_agentreplay._vcr.document import GZIP_MAGIC
-from pytest_agentreplay._wire.compression import decoder_for
+from .._errors import LimitError
+from .._limits import MAX_BODY
+from .._wire.compression import decoder_for
+from .document import GZIP_MAGIC
 
 _MAGIC = {"gzip": GZIP_MAGIC, "x-gzip": GZIP_MAGIC, "zstd": b"\x28\xb5\x2f\xfd"}
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")

@@ -11,9 +11,9 @@ import zlib
 from pathlib import Path
 from typing import IO, Any
 
-from pytest_agentreplay._errors import LimitError
-from pytest_agentreplay._limits import MAX_BODY, MAX_NESTING
-from pytest_agentreplay._vcr import safe_yaml
+from .._errors import LimitError
+from .._limits import MAX_BODY, MAX_NESTING
+from . import safe_yaml
 
 if sys.version_info >= (3, 11):
     import tomllib

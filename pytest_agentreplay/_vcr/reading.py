@@ -15,13 +15,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from pytest_agentreplay._errors import AgentReplayError, LimitError
-from pytest_agentreplay._limits import MAX_BODY
-from pytest_agentreplay._model import Headers, Request, Response
-from pytest_agentreplay._vcr import bodies, document
-from pytest_agentreplay._vcr.interaction import Interaction, framed, usual_reason
-
-__all__ = ["Interaction", "read"]
+from .._errors import AgentReplayError, LimitError
+from .._limits import MAX_BODY
+from .._model import Headers, Request, Response
+from . import bodies, document
+from .interaction import Interaction, framed, usual_reason
 
 _REDACTED = "**REDACTED**"
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)

@@ -14,9 +14,9 @@ from typing import Any
 
 import yaml
 
-from pytest_agentreplay._errors import LimitError
-from pytest_agentreplay._limits import MAX_BODY, MAX_ITEMS, MAX_NESTING
-from pytest_agentreplay._vcr.python_tags import as_plain_data
+from .._errors import LimitError
+from .._limits import MAX_BODY, MAX_ITEMS, MAX_NESTING
+from .python_tags import as_plain_data
 
 _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from pytest_agentreplay._vcr.interaction import Interaction, framed, usual_reason
+from .interaction import Interaction, framed, usual_reason
 
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 

@@ -16,7 +16,8 @@ from requests.structures import CaseInsensitiveDict
 from yarl import URL
 
 from pytest_agentreplay._model import Request, Response
-from pytest_agentreplay._vcr.reading import Interaction, read
+from pytest_agentreplay._vcr.interaction import Interaction
+from pytest_agentreplay._vcr.reading import read
 
 URI = "https://api.example.com/v1/chat"
 ASKED, ANSWER = '{"ask":"é"}', '{"say":"ü"}'

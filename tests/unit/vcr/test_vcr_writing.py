@@ -16,7 +16,8 @@ import vcr
 
 from pytest_agentreplay._errors import AgentReplayError
 from pytest_agentreplay._model import Request, Response
-from pytest_agentreplay._vcr.reading import Interaction, read
+from pytest_agentreplay._vcr.interaction import Interaction
+from pytest_agentreplay._vcr.reading import read
 from pytest_agentreplay._vcr.writing import dump
 
 PUBLIC = Path(__file__).parents[4] / "shared" / "cassettes"
