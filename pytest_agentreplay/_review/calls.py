@@ -12,8 +12,7 @@ from typing import Any
 from .._cassette.lines import Line
 from .._cassette.reading import Cassette
 from .._dialects import Meaning, Message, ToolCall, Usage
-from .._engine.viewing import request_of
-from .._model import Content, Ending, Request, Response
+from .._model import Content, Ending, Response
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +38,6 @@ class Call:
     def kind(self) -> str:
         """`call`, `step` or `window`."""
         return self.line.type
-
-    @property
-    def request(self) -> Request | None:
-        """Put together anew each time: all of them at once would hold the history many times."""
-        port = self.line.volatile.port if self.line.volatile else 0
-        return request_of(self.content, port) if self.content else None
 
     @property
     def title(self) -> str:

@@ -14,6 +14,7 @@ from websockets.sync.server import serve
 
 from pytest_agentreplay import recorded, use_cassette
 from pytest_agentreplay._dialects import interpret
+from pytest_agentreplay._engine.viewing import request_of
 from pytest_agentreplay._review import history, read
 from tests.support.provider import DROP, ToolCall, error
 
@@ -153,9 +154,9 @@ def test_a_long_history_is_read_once_and_means_the_same(network, tmp_path, monke
 
     monkeypatch.setattr(history, "interpret", measuring)
     calls = read(tmp_path / "a.jsonl").calls
-    assert max(sizes) < len(calls[-1].request.body) / 3
+    assert max(sizes) < len(request_of(calls[-1].content).body) / 3
     for call in calls[1:]:
-        assert call.meaning == interpret(call.request, call.response)
+        assert call.meaning == interpret(request_of(call.content), call.response)
         assert [message.text for message in call.new_messages] == [f"q{call.number}"]
 
 
