@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from .. import _files
 from .._cassette.reading import cause_of
 from .._errors import AgentReplayError
-from .._review.words import counted
+from .._figures import counted
 from . import paths
 from .terminal import add_json_option, print_json, say
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from .._engine.tape import new_path
 from .._errors import AgentReplayError
+from .._figures import counted
 from .._matching.excerpts import changes, one_line, shortened
 from .._redact.secrets import Secrets
 from .._review import Change, Comparison, Pair, Reviewed, compare, read, review, revisions, words
@@ -60,7 +61,7 @@ def main(args: argparse.Namespace) -> int:
     if args.json:
         print_json(listed)
     elif compared:
-        say(f"{differing or 'None'} of {words.counted(compared, 'cassette')} changed.")
+        say(f"{differing or 'None'} of {counted(compared, 'cassette')} changed.")
     elif not batch.failed:
         say("Nothing to compare." if args.new or args.rev else "No cassette has a .new recording.")
     # Here 1 means that they differ, which a script must be able to tell from trouble.

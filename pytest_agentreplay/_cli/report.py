@@ -11,6 +11,7 @@ from pathlib import Path
 
 from .._engine.tape import new_path
 from .._errors import AgentReplayError
+from .._figures import counted
 from .._redact.secrets import Secrets
 from .._report import Contents, page
 from .._review import Reviewed, read, words
@@ -67,7 +68,7 @@ def main(args: argparse.Namespace) -> int:
     if args.json:
         print_json({"path": args.output, "cassettes": count, "size": len(html)})
     else:
-        say(f"Wrote {args.output}: {words.counted(count, 'cassette')}, {words.size(len(html))}")
+        say(f"Wrote {args.output}: {counted(count, 'cassette')}, {words.size(len(html))}")
     return batch.status
 
 

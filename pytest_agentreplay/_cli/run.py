@@ -20,7 +20,7 @@ from .._api import use_cassette
 from .._engine.hooks import installed_hooks
 from .._engine.session import Session, shown
 from .._errors import AgentReplayError, CassetteMiss
-from .._review.words import counted
+from .._figures import counted
 from .terminal import complain, say
 
 EXAMPLE = """

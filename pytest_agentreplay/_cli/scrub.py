@@ -12,8 +12,8 @@ from typing import Any
 from .._cassette.reading import Fault
 from .._engine.scrub import leaking_rows, scrub
 from .._errors import AgentReplayError
+from .._figures import counted
 from .._review.reading import bytes_of, parsed
-from .._review.words import counted
 from . import paths
 from .secrets import add_env_option, secrets_by_file
 from .terminal import add_json_option, print_json, say

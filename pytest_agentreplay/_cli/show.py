@@ -9,6 +9,7 @@ import argparse
 from collections.abc import Iterator
 
 from .._dialects import Message
+from .._figures import counted, dollars
 from .._matching.excerpts import shortened
 from .._review import Call, Reviewed, read, words
 from . import paths, records
@@ -116,7 +117,7 @@ def _lines(call: Call, full: bool) -> Iterator[tuple[str, str]]:
     meaning = call.meaning
     if meaning and meaning.messages:
         if call.repeated and not full:
-            yield "history", words.counted(call.repeated, "earlier message")
+            yield "history", counted(call.repeated, "earlier message")
         yield from map(_said, meaning.messages if full else call.new_messages)
     elif not meaning:
         yield from bodies(words.labelled_request(call))
@@ -124,7 +125,7 @@ def _lines(call: Call, full: bool) -> Iterator[tuple[str, str]]:
         if meaning.text or meaning.tool_calls:
             yield _said(Message("assistant", meaning.text, meaning.tool_calls))
         if call.usage:
-            price = "" if call.cost is None else f", {words.dollars(call.cost)}"
+            price = "" if call.cost is None else f", {dollars(call.cost)}"
             yield "usage", words.tokens(call.usage) + price
     else:
         yield from bodies(words.labelled_answer(call))

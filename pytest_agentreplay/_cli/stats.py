@@ -12,6 +12,7 @@ from datetime import date, datetime, timezone
 from typing import Any
 
 from .._cassette.lines import encode_line
+from .._figures import counted
 from .._review import Call, Reviewed, Totals, read, words
 from . import paths, records
 from .terminal import add_json_option, complain, print_json, say, table
@@ -72,7 +73,7 @@ def main(args: argparse.Namespace) -> int:
     elif files:
         _table("file", files, total)
         _table("model", {name or "(no model)": each for name, each in models.items()}, total)
-        extent = f"{words.counted(len(files), 'cassette')}, {words.size(total.size)}"
+        extent = f"{counted(len(files), 'cassette')}, {words.size(total.size)}"
         say((f"Total: {extent}, {words.summary(total.totals)}", "bold"))
     return batch.status
 

@@ -12,9 +12,9 @@ import pytest
 from .._engine.draft import Draft
 from .._engine.session import Session, shown
 from .._errors import AgentReplayError
+from .._figures import counted
 from .._model import Mode
 from .._printable import printable
-from .._review.words import counted
 from . import names
 
 if TYPE_CHECKING:

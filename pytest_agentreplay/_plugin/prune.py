@@ -19,12 +19,12 @@ from .._cassette.rebuilding import without
 from .._engine.session import shown
 from .._engine.tape import new_path
 from .._errors import AgentReplayError
+from .._figures import counted
 from .._matching.differences import brief
 from .._matching.stable import Stabiliser
 from .._model import Mode
 from .._printable import printable
 from .._redact.secrets import Secrets
-from .._review.words import counted
 from .census import Census, Facts, Use, line_id
 from .names import fixture_of
 from .orphans import Survey

@@ -13,6 +13,7 @@ import pytest
 
 from .._engine.session import Session, shown
 from .._errors import CassetteMiss, Halt
+from .._figures import counted, dollars
 from .._hosts import target_of
 from .._model import Mode
 from .._printable import printable
@@ -155,7 +156,7 @@ class Summary:
         yield from tally.problems
         for cause, tests in sorted(tally.causes.items(), key=lambda item: -len(item[1])):
             tests = sorted(set(tests))
-            yield f"{len(tests)} test{'s' * (len(tests) > 1)}: {cause}"
+            yield f"{counted(len(tests), 'test')}: {cause}"
             yield from self._cut([f"  {test}" for test in tests], 3)
         for message in tally.unreported:
             yield "the run fails for a call that no test answers for:"
@@ -184,5 +185,5 @@ class Summary:
 def _price(spending: Spending) -> str:
     if spending.unpriced and not spending.dollars:
         return " (price unknown)"
-    amount = f"${spending.dollars:,.{2 if spending.dollars >= 0.1 else 4}f}"
+    amount = dollars(spending.dollars)
     return f" (at least {amount})" if spending.unpriced else f" ({amount})"

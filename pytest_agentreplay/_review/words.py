@@ -13,6 +13,7 @@ import msgspec
 from .._cassette.lines import as_text
 from .._dialects import ToolCall, Usage
 from .._engine.viewing import request_of
+from .._figures import counted, dollars
 from .._matching.excerpts import one_line
 from .._model import Content
 from .._wire.canonical import encode
@@ -110,18 +111,6 @@ def outcome(call: Call) -> str:
     if error := call.line.error:
         return f"{status} {error.name or error.kind}: {one_line(error.message)}".lstrip()
     return status
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def dollars(cost: float | None) -> str:
-    if cost is None:
-        return "-"
-    if 0 < cost < 1e-6:
-        return "<$0.000001"
-    return f"${cost:,.2f}" if cost >= 1 or not cost else f"${cost:.{4 if cost >= 0.001 else 6}f}"
 
 
 def cost_of(totals: Totals) -> str:

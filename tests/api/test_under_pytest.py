@@ -46,7 +46,7 @@ def test_runs_are_journalled_and_a_replay_saves_what_recording_spent(suite):
 
     replay = suite.run_unplugged("-p", "no:cacheprovider")
     replay.assert_outcomes(passed=2)
-    assert amount(replay, "saved") == amount(recording, "spent")
+    assert amount(replay, "saved") == amount(recording, "spent") == "45 tokens ($0.000225)"
     assert "prices loaded: False" in replay.output
 
     suite.edit("test_x.py", "three", "four")

@@ -8,8 +8,8 @@ import pytest_agentreplay
 
 PACKAGE = Path(pytest_agentreplay.__file__).parent
 LAYERS = [
-    "_ambient _endpoints _errors _files _generated _hooks _hosts _jsonpath _limits _logins _model "
-    "_patching _printable _settings _variables",
+    "_ambient _endpoints _errors _figures _files _generated _hooks _hosts _jsonpath _limits "
+    "_logins _model _patching _printable _settings _variables",
     "_wire _redact",
     "_cassette _journal _dialects",
     "_matching",
