@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import platform
+import shutil
 import statistics
 import subprocess
 import sys
@@ -21,14 +22,15 @@ HERE = Path(__file__).parent
 US = "agent-replay"
 PEERS = ("cassetter-yaml", "cassetter-toml", "vcrpy")
 PLUGINS = {US: "agent_replay", "cassetter": "cassetter", "vcrpy": "recording"}
+DEPENDENCIES = ("respx", "anyio")  # Installing us also installs their plugins.
 ENV = {**os.environ, "PYTHONPATH": str(HERE), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "CI": ""}
 ENV.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each run would compile every recorder again.
 
 SUITE = """
 import os, httpx2, pytest, workloads
 
-floor = workloads.floor_transport(httpx2) if os.environ["RECORDER"] == "floor" else None
-client = httpx2.Client(transport=floor)
+is_mocked = os.environ["RECORDER"] == "floor" and "LIVE" not in os.environ
+client = httpx2.Client(transport=workloads.floor_transport(httpx2) if is_mocked else None)
 pytestmark = pytest.mark.vcr
 
 @pytest.fixture(scope="module")
@@ -46,11 +48,11 @@ class Bench:
     def __init__(self, folder, repeats):
         self.folder, self.repeats, self.url = folder, repeats, workloads.serve()
 
-    def python(self, *arguments, cwd=None, **env):
+    def python(self, *arguments, cwd=None, under=(), **env):
         """The output, and the milliseconds of the whole process."""
         began = time.perf_counter()
         done = subprocess.run(
-            [sys.executable, *map(str, arguments)],
+            [*under, sys.executable, *map(str, arguments)],
             cwd=cwd or tempfile.mkdtemp(dir=self.folder),
             env=ENV | env,
             capture_output=True,
@@ -78,10 +80,18 @@ class Bench:
             name: {k: min(run[k] for run in each) for k in each[0]} for name, each in runs.items()
         }
 
-    def pytest(self, name, folder, *arguments):
-        plugin = ["-p", PLUGINS[name]] if name in PLUGINS else []
+    def pytest(self, name, folder, *arguments, **options):
+        plugin = [] if name == "floor" else ["-p", PLUGINS.get(name, name)]
         command = "-m", "pytest", "-q", "-W", "ignore", *plugin, *arguments
-        return self.python(*command, cwd=folder, RECORDER=name, URL=self.url)[1]
+        return self.python(*command, cwd=folder, RECORDER=name, URL=self.url, **options)[1]
+
+    def instructions(self, name, folder):
+        """Of a pytest run, in millions. Unlike its time, they are the same in every run."""
+        counts = Path(self.folder, "counts")
+        valgrind = "valgrind", "--tool=cachegrind", "--cache-sim=no"
+        under = *valgrind, f"--cachegrind-out-file={counts}"
+        self.pytest(name, folder, under=under, PYTHONHASHSEED="0")
+        return int(counts.read_text().rpartition("summary:")[2]) / 1e6
 
 
 def row(title, figures, floor=0.0, unit="ms"):
@@ -135,31 +145,39 @@ def recording(bench):
 
 
 def suite(bench):
-    folders = {name: Path(tempfile.mkdtemp(dir=bench.folder)) for name in ("floor", *PLUGINS)}
-    for name, folder in folders.items():
-        (folder / "test_suite.py").write_text(SUITE)
-        flags = {"floor": [], US: ["--record"]}.get(name, ["--record-mode=once"])
-        bench.pytest(name, folder, *flags)
-    runs = {name: [] for name in folders}
+    recorded, replayed = ({name: [] for name in ("floor", *PLUGINS)} for _ in range(2))
     for _ in range(bench.repeats):
-        for name, folder in folders.items():
-            runs[name].append(bench.pytest(name, folder, *["--replay"] * (name == US)))
-    best = {name: min(each) for name, each in runs.items()}
-    row("A suite of 300 tests with 3 calls each, whole process", best, best["floor"])
+        for name in recorded:
+            folder = Path(tempfile.mkdtemp(dir=bench.folder))
+            (folder / "test_suite.py").write_text(SUITE)
+            flags = {"floor": [], US: ["--record"]}.get(name, ["--record-mode=once"])
+            recorded[name].append(bench.pytest(name, folder, *flags, LIVE="1"))
+            replayed[name].append(bench.pytest(name, folder, *["--replay"] * (name == US)))
+    for title, runs in (
+        ("A suite of 300 tests with 3 calls each", replayed),
+        ("Recording it", recorded),
+    ):
+        best = {name: min(each) for name, each in runs.items()}
+        row(f"{title}, whole process", best, best["floor"])
 
 
 def startup(bench):
     folder = Path(tempfile.mkdtemp(dir=bench.folder))
     (folder / "test_idle.py").write_text("def test_nothing(): pass")
+    names = "floor", *PLUGINS, *DEPENDENCIES
     rounds = [
-        {name: bench.pytest(name, folder) for name in ("floor", *PLUGINS)}
-        for _ in range(bench.repeats * 8)
+        {name: bench.pytest(name, folder) for name in names} for _ in range(bench.repeats * 8)
     ]
     floor = statistics.median(each["floor"] for each in rounds)
     added = {
-        name: statistics.median(each[name] - each["floor"] for each in rounds) for name in PLUGINS
+        name: statistics.median(each[name] - each["floor"] for each in rounds) for name in names
     }
-    row("pytest with the plugin unused", {name: floor + ms for name, ms in added.items()}, floor)
+    row("pytest with the plugin unused", {name: floor + added[name] for name in PLUGINS}, floor)
+    if shutil.which("valgrind"):
+        counts = {name: bench.instructions(name, folder) for name in ("floor", *PLUGINS)}
+        row("The same", counts, counts["floor"], "million instructions")
+    for name in DEPENDENCIES:
+        row(f"The plugin of {name}, which comes with ours", {US: floor + added[name]}, floor)
 
 
 def main():

@@ -191,3 +191,15 @@ def test_an_asgi_client_is_left_alone_and_its_apps_call_is_recorded(chat_suite, 
     assert urls == [URL, URL]
     suite.run().assert_outcomes(passed=3)
     assert (len(provider.requests), len(suite.cassettes())) == (3, 2)
+
+
+def test_routes_work_with_respxs_own_plugin_switched_off(chat_suite):
+    suite = chat_suite("""
+        import httpx
+
+        def test_it(agent_replay, pytestconfig):
+            assert not pytestconfig.pluginmanager.has_plugin("respx")
+            agent_replay.routes.get("https://example.test/").respond(418)
+            assert httpx.get("https://example.test/").status_code == 418
+    """)
+    suite.run_unplugged("-p", "no:respx", plugins=["respx"]).assert_outcomes(passed=1)
