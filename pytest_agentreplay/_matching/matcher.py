@@ -142,9 +142,7 @@ class Matcher:
         return self._loose
 
     def _by_shortcut(self, parsed: Parsed, parent: str) -> Line | None:
-        moved = self._loose.renaming.moved.values() if self._loose else ()
-        # It checks ids only, so it would not see another renamed value come back as it was.
-        if len(self.used) >= len(self.cassette.calls) or any(set(each) - {"id"} for each in moved):
+        if len(self.used) >= len(self.cassette.calls):
             return None
         line = self._unprepared().shortcut.find(parsed, parent, self.used)
         if line:

@@ -49,7 +49,7 @@ class Shortcut:
         self._hasher = _Hasher(self._as_recorded)
 
     def find(self, parsed: Parsed, parent: str, used: set[Line]) -> Line | None:
-        """After one failure it finds nothing more, since it has taken in a wrong guess."""
+        """After one failure it finds nothing more, so it never meets a renaming but its own."""
         while self._lines and self._lines[0] in used:
             self._lines.popleft()
         if not self._lines:
@@ -79,10 +79,7 @@ class Shortcut:
             return False
         self._sent[digest, parent] += 1
         new = list(self._recorded)[known:]
-        pairs = line.run, [(ID, each) for each in old], [(ID, each) for each in new]
-        if self._renaming.conflict(*pairs):
-            return False
-        self._renaming.bind(*pairs)
+        self._renaming.bind(line.run, [(ID, each) for each in old], [(ID, each) for each in new])
         return True
 
     def _as_recorded(self, text: str) -> str:

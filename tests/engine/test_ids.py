@@ -177,15 +177,39 @@ def test_ids_that_a_line_has_and_a_request_lacks_are_a_miss(bench, new_process):
     bench.misses(lambda _: bench.ask(f"{one} is {one}"))
 
 
+def test_an_id_keeps_its_meaning_across_the_runs_that_recorded(bench, new_process):
+    def script(*ids):
+        return [bench.ask(f"call {n} for {id}") for n, id in enumerate(ids)]
+
+    bench.record(lambda _: script(uuid4()))
+    new_process()
+    bench.record(lambda _: script(*[uuid4()] * 2))
+    new_process()
+    bench.replay(lambda _: script(*[uuid4()] * 2), all_used=True)
+    assert "This is call 2." in bench.misses(lambda _: script(uuid4(), uuid4()))
+
+
+def test_a_value_that_a_rule_renamed_cannot_come_back_as_it_was(bench, new_process):
+    def script(*days):
+        return [bench.ask(f"call {n} on {day} for {uuid4()}") for n, day in enumerate(days)]
+
+    bench.record(lambda _: script("day-1", "day-1"))
+    new_process()
+    bench.replay(lambda _: script("day-2", "day-2"), volatile=[r"day-\d"])
+    bench.misses(lambda _: script("day-2", "day-1"), volatile=[r"day-\d"])
+
+
 def conversation(rng, root):
-    """Requests whose history grows, is cut, is edited, and goes to several addresses."""
+    """Requests whose history grows, is cut, is edited, repeats, and goes to several addresses."""
     ids, history = [uuid4() for _ in range(4)], []
     words = [*map(str, ids), ids[0].hex, f"{root}/a", "localhost:" + root[-4:], "},{", "é", '"']
     for _ in range(12):
         if history and rng.random() < 0.3:
             del history[rng.randrange(len(history))]
         history += [" ".join(rng.choices(words, k=3)) for _ in range(rng.randrange(1, 4))]
-        yield ["long " * 100, *history], f"{CHAT}?v={rng.choice([1, 1, 1, ids[3]])}"
+        url = f"{CHAT}?v={rng.choice([1, 1, 1, ids[3]])}"
+        for _ in range(rng.choice([1, 1, 2])):
+            yield ["long " * 100, *history], url
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -10,6 +10,7 @@ import pytest
 from tests.engine.scripts import numbers, said
 from tests.support.provider import Provider, Raw
 
+URL = "http://api.example.test/things"
 SECRET, OTHER_SECRET = "q7Zp2mVx9LkT4wRb", "n3Hc8sYd5JfG1aUe"
 
 
@@ -238,3 +239,16 @@ def test_a_quoted_folder_gets_forward_slashes_on_windows(bench, move):
     move(root=r"C:\shop")
     answer = bench.replay(lambda _: bench.ask(quote(r"C:\shop", safe="")))
     assert said(answer) == quote("C:/shop", safe="")
+
+
+def test_a_key_does_not_depend_on_the_lines_that_the_request_missed(bench):
+    def send(_):
+        bench.client.post(f"{URL}/localhost:1111", params={"a": "localhost:2222"}, json=body)
+
+    body = {"z": "localhost:3333", "api_key": "localhost:4444", "b": "localhost:5555"}
+    bench.record(send)
+    [alone] = bench.lines()
+    bench.path.unlink()
+    bench.record(lambda _: bench.ask("other"))
+    bench.record(send)
+    assert bench.lines()[1]["key"] == alone["key"]
