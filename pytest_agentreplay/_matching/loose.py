@@ -71,7 +71,9 @@ class LooseMatcher:
         while exact_hits:
             line = exact_hits.pop(0)
             if shape := self.recorded(line):
-                self.renaming.bind(line.run, shape.values, shape.values)
+                self.renaming.bind(
+                    line.run, shape.values, self.shortcut.as_sent(line, shape.values)
+                )
 
     def today(self, content: Content, declared: Sequence[str]) -> Shape:
         if self._locations.learn(content) and self._settings:

@@ -107,6 +107,12 @@ def declared_mask(index: int) -> str:
     return f"<replay:declared-{index}>"
 
 
+def never_renamed(content: Content) -> list[object]:
+    fields = [each for each in (content.query, content.body) if isinstance(each, dict)]
+    versions = [each[key] for each in fields for key in _NEVER_RENAMED if key in each]
+    return [*content.headers.values(), *versions]
+
+
 def _without_versions(content: Content) -> Content:
     def less(fields: object) -> object:
         if not isinstance(fields, dict):

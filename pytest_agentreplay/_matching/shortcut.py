@@ -16,8 +16,8 @@ from .._model import Edit, apply_edits
 from .._wire.canonical import canonical
 from .content import Parsed, canonical_head
 from .ids import mentions
-from .masks import ID
-from .renaming import Renaming
+from .masks import ID, never_renamed
+from .renaming import Renaming, Value
 from .stable import Stabiliser
 
 _BETWEEN_OBJECTS = b"},{"
@@ -43,6 +43,9 @@ class Shortcut:
         self._run = self._lines[0].run if self._lines else ""
         self._recorded: dict[str, str] = {}
         """The recorded id for each of today's."""
+        self._today: dict[str, str] = {}
+        """The other way round."""
+        self._hits: set[Line] = set()
         self._unpaired: deque[str] = deque()
         """The ids that are new in the next line, and have not been met in today's request."""
         self._sent: Counter[tuple[str, str]] = Counter()
@@ -59,13 +62,21 @@ class Shortcut:
         in_order = len(used) + len(self._lines) == self._count
         self._stabiliser.places = places.copy()  # A wrong guess must not number any place.
         if in_order and self._fits(line, parsed, parent):
+            self._hits.add(line)
             return line
         self._stabiliser.places = places
         self._lines.clear()
         return None
 
+    def as_sent(self, line: Line, values: list[Value]) -> list[Value]:
+        """A line's values as today's request had them. A rule's match may hold a renamed id."""
+        if line not in self._hits:
+            return values
+        return [(kind, self._as_today(value)) for kind, value in values]
+
     def _fits(self, line: Line, parsed: Parsed, parent: str) -> bool:
-        if line.run != self._run:
+        fixed = repr(never_renamed(parsed.content))
+        if line.run != self._run or any(mentions(fixed, _generated.generations)):
             return False
         old, known = line.volatile.ids if line.volatile else [], len(self._recorded)
         self._unpaired = deque(old)
@@ -80,7 +91,16 @@ class Shortcut:
         self._sent[digest, parent] += 1
         new = list(self._recorded)[known:]
         self._renaming.bind(line.run, [(ID, each) for each in old], [(ID, each) for each in new])
+        self._today.update(zip(old, new, strict=True))
         return True
+
+    def _as_today(self, text: str) -> str:
+        edits = [
+            Edit(each.start, each.end, each.spell(self._today[each.digits]))
+            for each in mentions(text, [self._recorded_ids])
+            if each.digits in self._today
+        ]
+        return apply_edits(text, edits)
 
     def _as_recorded(self, text: str) -> str:
         text = self._stabiliser.with_markers(text)

@@ -228,3 +228,39 @@ def test_a_conversation_hits_by_its_keys_alone_unless_one_word_changed(
     lose_parts(bench)
     bench.replay(lambda _: script("/srv/2222"), all_used=True)
     assert "This is call 10." in bench.misses(lambda _: script("/srv/2222", changed=9))
+
+
+@pytest.mark.parametrize("rule", ["uuid", r"order-[\w-]+", "declared"])
+def test_an_id_that_a_rule_covers_too_is_paired_alike_in_every_call(bench, new_process, rule):
+    def script(replay, day, fixed=None):
+        new_process()
+        order = f"order-{uuid4()}"
+        if rule == "declared":
+            replay.volatile(order)
+        prompts = [order, f"{fixed or order} on {day}"]
+        assert [said(bench.ask(prompt)) for prompt in prompts] == prompts
+        return order
+
+    volatile = ["date"] if rule == "declared" else ["date", rule]
+    recorded = bench.record(lambda replay: script(replay, "2025-03-01"), volatile=volatile)
+    bench.replay(lambda replay: script(replay, "2025-03-02"), volatile=volatile)
+    bench.misses(lambda replay: script(replay, "2025-03-02", recorded), volatile=volatile)
+
+
+@pytest.mark.parametrize(
+    "naming",
+    [
+        lambda id: {"model": f"tuned-{id}"},
+        lambda id: {"headers": {"if-match": id}},
+        lambda id: {"url": f"{CHAT}?api-version={id}"},
+    ],
+)
+@pytest.mark.parametrize("order", ["ab", "ba"])
+def test_an_id_in_a_header_or_a_version_is_not_renamed(bench, new_process, naming, order):
+    def script(prompts):
+        new_process()
+        for prompt in prompts:
+            bench.ask(prompt, **naming(str(uuid4())) if prompt == "a" else {})
+
+    bench.record(lambda _: script("ab"))
+    bench.misses(lambda _: script(order))
