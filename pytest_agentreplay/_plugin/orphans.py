@@ -72,12 +72,17 @@ class Survey:
         """Tests without a cassette that may be one of `owners`, renamed or moved."""
         owners = sorted(owners)
         functions = set(map(_function, owners))
-        for test in sorted(self._facts.bare - self._passed):
+        last_names = set(map(_last_name, owners))
+        unproven = self._facts.bare - self._passed
+        for test in sorted(unproven):
             other, name = Path(test[0]), test[1]
             if other == module and test in self._facts.skipped and _function(name) in functions:
                 continue  # Its list of parameters is empty here, and `_why` keeps those cases.
-            if other.stem == module.stem or name in owners:
+            if other.stem == module.stem or _last_name(name) in last_names:
                 yield test
+        # A test that makes no call of its own has left only its fixtures' cassettes behind.
+        fixtures = set(map(names.fixture_of, owners))
+        yield from sorted(unproven & {test for name, test in self._facts.users if name in fixtures})
         for path, words in self._uncollected.items():
             folder = names.folder_for(path, self._root, self._setting)
             for owner in owners:
@@ -173,6 +178,12 @@ class Survey:
 
 def _function(test: str) -> str:
     return test.partition("[")[0]
+
+
+def _last_name(test: str) -> str:
+    """Without its class, which is often renamed along with its module."""
+    function, bracket, parameters = test.partition("[")
+    return function.rpartition("::")[2] + bracket + parameters
 
 
 def _owner_of(path: Path) -> str:

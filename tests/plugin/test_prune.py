@@ -487,3 +487,25 @@ def test_a_secret_in_a_removed_call_is_not_printed(chat_suite):
     chat_suite("def test_a(): ask('a')")
     result = suite.run_unplugged(PRUNE, env={"SHOP_TOKEN": secret}).assert_outcomes(passed=1)
     assert 'user "Use __REDACTED__"' in result.output
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "class TestOld:\n    def test_a(self): ask('a')",
+        "@pytest.fixture(scope='module')\ndef plan(): ask('plan')\ndef test_a(plan): pass",
+    ],
+    ids=["with its class", "with only a fixture's calls"],
+)
+def test_a_renamed_module_keeps_its_cassettes_until_its_tests_have_passed(chat_suite, source):
+    suite = chat_suite(source, "test_old.py")
+    suite.run("--record").assert_outcomes(passed=1)
+    before = files(suite)
+    (suite.root / "test_old.py").unlink()
+    chat_suite(source.replace("Old", "New"), "test_new.py")
+    result = suite.run_unplugged(PRUNE)
+    assert files(suite) == before
+    assert "it may belong to test_new.py::" in result.output
+
+    suite.run(PRUNE, "--record").assert_outcomes(passed=1)
+    assert len(changed(suite, before)) == 1
