@@ -24,6 +24,7 @@ class Appender:
         self._shared = _files.SharedFile(path)
         self._parts = PartWriter()
         self._last_written: BinaryIO | None = None
+        self._last_data = b""
         self._size = 0
 
     def append(self, line: Line, content: Content | None = None, *, sync: bool = False) -> None:
@@ -31,7 +32,7 @@ class Appender:
         while True:
             with self._shared as file:
                 is_ours, size = file is self._last_written, self._shared.size
-                if not is_ours or size < self._size:
+                if not is_ours or (size != self._size and not self._has_only_grown(file)):
                     # It has been rewritten, so its parts may be others.
                     file.seek(0)
                     data = file.read()
@@ -47,12 +48,17 @@ class Appender:
                 _files.append(file, data, may_be_torn=not is_ours or size != self._size)
                 if sync:
                     os.fsync(file.fileno())
-                self._last_written, self._size = file, size + len(data)
+                self._last_written, self._last_data, self._size = file, data, size + len(data)
                 return
 
     def close(self) -> None:
         """Another `append` opens the file again."""
         self._shared.close()
+
+    def _has_only_grown(self, file: BinaryIO) -> bool:
+        """`cp` and some editors give a file other content without replacing it."""
+        file.seek(self._size - len(self._last_data))
+        return file.read(len(self._last_data)) == self._last_data
 
 
 def rewrite(path: Path, change: Callable[[bytes], bytes | None]) -> bool:

@@ -427,6 +427,14 @@ def test_a_call_starts_on_a_new_line_after_one_that_another_writer_tore(bench):
     assert "\n\n" not in bench.text()
 
 
+def test_parts_are_written_again_into_a_file_that_was_overwritten_with_more(bench):
+    with bench.open("record"):
+        post(bench, {"history": [A, B]})
+        bench.path.write_bytes(b"\n" * 10_000)
+        post(bench, {"history": [A, B, C]})
+    assert bodies(bench) == [{"history": [A, B, C]}]
+
+
 def test_parts_are_written_again_into_a_file_that_was_replaced_twice(bench):
     """The second replacement would get the first file's inode, were that not held."""
     with bench.open("record"):
