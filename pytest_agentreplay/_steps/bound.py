@@ -7,16 +7,18 @@ import dataclasses
 import enum
 import functools
 import inspect
+import re
+from collections import ChainMap, UserDict
 from datetime import date, time, timedelta
 from numbers import Number
 from pathlib import PurePath
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 from typing import Any
 from uuid import UUID
 
 from .classes import is_model, signature
 from .names import class_name, closure, essence, function_name, innermost
-from .values import Encoder, Unstorable
+from .values import TAG, Encoder, Unstorable
 
 VALUE_TYPES = (
     str,
@@ -31,6 +33,8 @@ VALUE_TYPES = (
     tuple,
     frozenset,
 )
+_MOST_CYCLES = 1000
+"""Where everything refers to everything, the paths are too many to follow."""
 
 
 def bound_values(function: Any) -> dict[str, Any]:
@@ -102,20 +106,38 @@ def state(function: Any) -> list[Any]:
 class BoundEncoder(Encoder):
     """Refuses nothing, since a client is as likely to be bound as a region is."""
 
-    def described(self, value: Any, where: str = "") -> Any:
+    def described(self, value: Any, where: str = "", holder: object = None) -> Any:
+        self._path = [] if holder is None else [id(holder)]
+        self._cycles = 0
         try:
             return self.encode(value, where)
         except (Unstorable, RuntimeError):  # Another thread may be adding to it.
             return type(value).__name__
+
+    def encode(self, value: Any, where: str, depth: int = 0) -> Any:
+        if id(value) in self._path:
+            self._cycles += 1
+            if self._cycles > _MOST_CYCLES:
+                raise Unstorable(f"{where} has too many cycles")
+            return {TAG: "cycle", "value": len(self._path) - self._path.index(id(value))}
+        self._path.append(id(value))
+        try:
+            return super().encode(value, where, depth)
+        finally:
+            self._path.pop()
 
     def _other(self, value: Any, where: str, depth: int) -> Any:
         """A key is never read back, so data need not be of a type that can be built again."""
         for container in dict, list, tuple, set, frozenset:
             if isinstance(value, container):
                 return self.encode(container(value), where, depth + 1)
+        if isinstance(value, MappingProxyType | ChainMap | UserDict):
+            return self.encode(dict(value), where, depth + 1)
+        if isinstance(value, re.Pattern):
+            return self.encode([value.pattern, value.flags], where, depth + 1)
         if isinstance(value, SimpleNamespace):
             return self.encode(vars(value), where, depth + 1)
-        if isinstance(value, VALUE_TYPES) or type(value).__name__.lower().endswith("url"):
+        if isinstance(value, (range, *VALUE_TYPES)) or type(value).__name__.lower().endswith("url"):
             return self.encode(str(value), where, depth + 1)
         return self._not_data(value, where, depth)
 

@@ -17,22 +17,17 @@ import weakref
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import ParseResult, SplitResult
 
 from .._engine.session import Session
-from .._redact import REDACTED
-from .._redact.names import could_be_secret, is_credential_parameter
+from . import credentials
 from .bound import VALUE_TYPES, BoundEncoder, by_class
 from .names import class_name
 from .sets import in_order
 from .values import TAG
 
 _LAST_NAME = re.compile(r"(?<![\w-])([\w-]+)(?:'\])?$")
-_CREDENTIAL = re.compile(
-    r"(?:(?:api|access|secret|private)_?key(?:_id)?|secret|pass(?:word|wd|phrase)|credentials?"
-    r"|(?:api|access|auth|bearer|refresh|session)_?token|authorization|cookies?|(?:^|_)auth)$"
-)
-_TEMPORARY = re.compile(r"[/\\](tmp[a-z0-9_]{8})\b")
-_PASSWORD_IN_URL = re.compile(r"(://[^\s/:@]*:)[^\s/@]+@")
+_TEMPORARY = re.compile(r"[/\\](tmp[a-z0-9_]{8})((?:\.\w+)*)\b", re.ASCII)
 
 
 @dataclass(slots=True)
@@ -114,7 +109,7 @@ def _attributes(session: Session, receiver: Any, ignore: Collection[str] = ()) -
         is_cache = isinstance(getattr(kind, name, None), functools.cached_property)
         if is_cache or name.startswith("__") or name in ignore:
             continue
-        if (encoded := encoder.described(value, name)) is not None:
+        if (encoded := encoder.described(value, name, receiver)) is not None:
             found[name] = encoded
     return found
 
@@ -138,9 +133,9 @@ def _held_by(receiver: Any) -> dict[str, Any]:
 def _declare_temporary_folders(session: Session, attributes: dict[str, Any]) -> None:
     """`tempfile` gives another name in each run, as pytest does."""
     declared = _folders.setdefault(session, set())
-    for name in _TEMPORARY.findall(repr(attributes)):
-        if name not in declared:
-            session.declare_folder("temp", os.path.join(tempfile.gettempdir(), name))
+    for stem, suffix in _TEMPORARY.findall(repr(attributes)):
+        if (name := stem + suffix) not in declared:
+            session.declare_folder(f"temp{suffix}", os.path.join(tempfile.gettempdir(), name))
             declared.add(name)
 
 
@@ -149,31 +144,33 @@ class _Encoder(BoundEncoder):
 
     def __init__(self, session: Session) -> None:
         super().__init__(order=functools.partial(in_order, session))
+        self._secrets = session.secrets
 
     def encode(self, value: Any, where: str, depth: int = 0) -> Any:
         is_in_a_list = where.endswith("]") and not where.endswith("']")
         name = None if is_in_a_list else _LAST_NAME.search(where)
-        if name and _is_credential(name[1], value):
+        if name and credentials.is_held_as(name[1], value):
+            if isinstance(value, str) and credentials.is_certain(name[1]):
+                self._secrets.learn(value)  # A result or an error may quote it.
             return None
+        if hasattr(type(value), "get_secret_value") or credentials.is_header(value):
+            return None
+        if isinstance(value, ParseResult | SplitResult):
+            value = value.geturl()
         encoded = super().encode(value, where, depth)
         if isinstance(encoded, str):
-            return _PASSWORD_IN_URL.sub(rf"\1{REDACTED}@", encoded)
-        if isinstance(encoded, dict) and TAG in encoded:
-            encoded.pop("unset", None)  # It would tell whether a credential was given.
-        return encoded
+            return credentials.without_those_in(encoded)
+        if not isinstance(encoded, dict):
+            return encoded
+        # Neither `unset` nor an empty entry may tell whether a credential was given.
+        if TAG in encoded:
+            encoded.pop("unset", None)
+        return {
+            key: item
+            for key, item in encoded.items()
+            if item is not None or not credentials.is_held_as(key, None)
+        }
 
     def _not_data(self, value: Any, where: str, depth: int) -> Any:
         # An SDK's private plumbing changes with its version, and a connection is made on first use.
         return None if where.startswith("_") else super()._not_data(value, where, depth)
-
-
-def _is_credential(name: str, value: Any) -> bool:
-    name = name.lower().replace("-", "_")
-    if _CREDENTIAL.search(name):
-        return not isinstance(value, bool)
-    if not isinstance(value, str) or not name.endswith(("key", "token")):
-        return False
-    # A `sort_key` or a `token` may well name what is asked for, so there the value decides.
-    if name.endswith("token") and could_be_secret(value):
-        return True
-    return is_credential_parameter("key", value, to_model=False)

@@ -3,17 +3,20 @@
 import asyncio
 import contextlib
 import gc
+import re
 import sqlite3
 import tempfile
 import threading
 import time
 import uuid
 import weakref
+from collections import ChainMap, UserDict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
+from urllib.parse import urlparse
 
 import httpx
 import pydantic
@@ -115,6 +118,11 @@ def test_two_objects_never_get_each_others_answers(opened, method):
         lambda region: SimpleNamespace(region=region),
         lambda region: type("Settings", (dict,), {})(region=region),
         type("Name", (str,), {}),
+        lambda region: MappingProxyType({"region": region}),
+        lambda region: ChainMap({"region": region}),
+        lambda region: UserDict(region=region),
+        lambda region: range(ord(region[0])),
+        re.compile,
     ],
 )
 @pytest.mark.parametrize("in_partial", [False, True])
@@ -226,6 +234,20 @@ def test_clients_temporary_folders_and_generated_ids_replay(twice, tmp_path_fact
         lambda secret: {"headers": {"Authorization": f"Bearer {secret}"}},
         lambda secret: {"settings": Model(api_key=secret) if secret else Model()},
         lambda secret: {"database": f"postgres://ada:{secret}@db/shop"},
+        lambda secret: {"database": f"postgres://ada:p@{secret}@db/shop"},
+        lambda secret: {"database": urlparse(f"postgres://ada:{secret}@db/shop")},
+        lambda secret: {"database": f"host=db password={secret} user=ada"},
+        lambda secret: {"database": f"Server=db;Pwd={secret};Uid=ada"},
+        lambda secret: {"remote": f"https://{secret}@example.test/shop.git"},
+        lambda secret: {"url": f"https://example.test/?api_key={secret}&q=pen"},
+        lambda secret: {"api_keys": [secret], "secrets": {"shop": secret}},
+        lambda secret: {"creds": ("ada", secret), "jwt": secret, "bearer": secret},
+        lambda secret: {"db_pass": secret, "pwd": secret},
+        lambda secret: {"token": secret and secret.encode()},
+        lambda secret: {"openai": secret and pydantic.SecretStr(secret)},
+        lambda secret: {"headers": [("Authorization", f"Bearer {secret}")]},
+        lambda secret: {"headers": {"Authorization": f"Bearer {secret}"} if secret else {}},
+        lambda secret: {"headers": {"Ocp-Apim-Subscription-Key": secret}},
     ],
 )
 @pytest.mark.parametrize("elsewhere", [None, "test"])
@@ -272,3 +294,92 @@ def test_an_object_is_not_kept_alive(opened):
     del shop
     gc.collect()
     assert not is_alive()
+
+
+@dataclass
+class Team:
+    members: list = field(default_factory=list)
+    calls: int = 0
+
+    @recorded
+    def price(self):
+        self.calls += 1
+        return self.members[0].region
+
+
+@dataclass
+class Member:
+    region: str
+    team: Team
+
+
+def team_in(region):
+    team = Team()
+    team.members += [Member(region, team), Member("other", team)]
+    return team
+
+
+@pytest.mark.parametrize("holder", [team_in, lambda region: Shop("eu", team=team_in(region))])
+def test_data_that_refers_back_to_its_holder_still_counts(twice, opened, holder):
+    def body(_, region="eu"):
+        held = holder(region)
+        return held.price(), held.price()
+
+    assert twice(body) == (("eu", "eu"),) * 2
+    with pytest.raises(CassetteMiss, match="region"), opened("replay"):
+        body(None, "us")
+
+
+def test_a_web_of_cycles_is_not_followed_for_ever(twice):
+    teams = [Team() for _ in range(20)]
+    for team in teams:
+        team.members += teams
+    assert twice(lambda _: Shop("eu", teams=teams).price()) == ("eu", "eu")
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [
+        lambda n: {"page_token": f"CAoQAA{n}x9"},
+        lambda n: {"params": {"nextPageToken": f"CAoQAA{n}x9"}},
+        lambda n: {"cache_key": f"9f86d081884c7d659a2feaa0c55ad01{n}"},
+        lambda n: {"s3_key": f"uploads/9f86d081884c7d659a2feaa0c55ad01{n}.pdf"},
+        lambda n: {"prices": {"cookie": n}},
+        lambda n: {"session_tokens": n},
+        lambda n: {"pwd": f"/srv/shop{n}"},
+        lambda n: {"first_pass": f"Draft {n}, to be revised."},
+        lambda n: {"columns": ["password", f"name{n}"]},
+    ],
+)
+def test_what_says_which_thing_is_asked_for_is_no_credential(twice, opened, holding):
+    assert twice(lambda _: Shop("eu", **holding(1)).price()) == ("eu", "eu")
+    with pytest.raises(CassetteMiss), opened("replay"):
+        Shop("eu", **holding(2)).price()
+
+
+def test_a_credential_that_a_method_echoes_is_not_written(opened, cassette):
+    class Echo(Shop):
+        @recorded
+        def status(self):
+            return f"{self.api_key} has expired"
+
+    with opened("record"):
+        Echo("eu", api_key="correcthorsebattery").status()
+    assert "correcthorse" not in cassette.read_text()
+    with opened("replay"):
+        assert Echo("eu", api_key=None).status() == "__REDACTED__ has expired"
+
+
+def test_a_temporary_file_is_renamed_but_for_its_suffix(twice, opened):
+    class Tool(Shop):
+        @recorded
+        def where(self):
+            return self.file
+
+    def body(_, suffix=".db"):
+        with tempfile.NamedTemporaryFile(suffix=suffix) as file:
+            return Tool("eu", file=file.name).where() == file.name
+
+    assert twice(body) == (True, True)
+    with pytest.raises(CassetteMiss), opened("replay"):
+        body(None, ".csv")
