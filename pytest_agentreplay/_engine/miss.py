@@ -5,6 +5,7 @@ It quotes only stable and stored requests, which hold no secrets.
 
 from __future__ import annotations
 
+import json
 import re
 import uuid
 from collections.abc import Iterator, Sequence
@@ -98,7 +99,10 @@ def _explained(session: Session, unmatched: Unmatched, diagnosis: Diagnosis) -> 
         details = [f"  {what[0].upper()}{what[1:]}. The nearest is {recorded}:"]
         details += _differences(diagnosis.differences)
         cause = f"only {_noise(mending)} changed" if mending else describe(diagnosis.differences[0])
-        return _Finding(cause, details, [_fresh(session), *_pasted(session, mending)])
+        steps = [_fresh(session), *_pasted(session, mending)]
+        if unmatched.stable.content.method == "CALL" and not mending:
+            steps += _leaving_out(diagnosis.differences)
+        return _Finding(cause, details, steps)
     if reason in (Reason.FIXED_ID, Reason.NOT_ONE_TO_ONE):
         old, new = map(_as_written, diagnosis.values)
         cause, rule = _OF_VALUES[reason]
@@ -199,6 +203,20 @@ def _pasted(session: Session, mending: Sequence[remedies.Remedy]) -> Iterator[st
         file = session.advice.settings_file
         yield f"  Or, if {_noise(mending)} cannot change the answer, set this in {shown(file)}:"
         yield from lines_to_paste(mending, file)
+
+
+def _leaving_out(differences: Sequence[Difference]) -> Iterator[str]:
+    """Recording anew is no cure for an attribute that differs in every run."""
+    names = set()
+    for difference in differences:
+        match difference.path:
+            case ("self", str(name), *_) | ("bound-to", "self", str(name), *_) if name[:1] != "$":
+                names.add(f"self.{name}")
+            case _:
+                return
+    if names:
+        yield "  If that differs in every run and cannot change the answer, first leave it out:"
+        yield f"    @recorded(ignore={json.dumps(sorted(names)[:_SHOWN], ensure_ascii=False)})"
 
 
 def _why_not_recorded(session: Session) -> str:

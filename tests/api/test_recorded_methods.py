@@ -383,3 +383,14 @@ def test_a_temporary_file_is_renamed_but_for_its_suffix(twice, opened):
     assert twice(body) == (True, True)
     with pytest.raises(CassetteMiss), opened("replay"):
         body(None, ".csv")
+
+
+@pytest.mark.parametrize(
+    "method", [lambda shop: shop.price, lambda shop: recorded(shop.look_up)], ids=["own", "bound"]
+)
+def test_a_miss_says_how_to_leave_an_attribute_out(opened, method):
+    with opened("record"):
+        method(Shop("eu", started=1.5, seen=["a", "b"]))()
+    with pytest.raises(CassetteMiss) as miss, opened("replay"):
+        method(Shop("eu", started=2.5, seen=[]))()
+    assert '@recorded(ignore=["self.seen", "self.started"])' in str(miss.value)
