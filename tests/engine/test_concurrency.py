@@ -89,12 +89,14 @@ def test_blocks_side_by_side_keep_their_calls_apart(tmp_path, network):
 
 def test_a_stream_that_is_collected_in_the_middle_of_a_write_is_kept(bench, provider, monkeypatch):
     provider.queue(Raw(chunks=[b"first", threading.Event()]))
-    append, dropped = _files.append, []
+    append, dropped, steps = _files.append, [], []
 
     def append_after_a_collection(file, data, **options):
+        steps.append("begin")
         dropped.clear()
         gc.collect()
         append(file, data, **options)
+        steps.append("end")
 
     def script(_):
         reply = bench.client.send(bench.client.build_request("GET", URL), stream=True)
@@ -107,4 +109,5 @@ def test_a_stream_that_is_collected_in_the_middle_of_a_write_is_kept(bench, prov
     recorder = threading.Thread(target=lambda: results.append(bench.record(script)), daemon=True)
     recorder.start()
     recorder.join(60)
+    assert steps == ["begin", "end"] * 3  # The file's lock is not reentrant.
     assert results == [bench.replay(script)]

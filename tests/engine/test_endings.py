@@ -138,6 +138,8 @@ def test_the_length_is_corrected_only_for_a_whole_body(bench, provider, method, 
         replay.secret(SECRET)
         with stream(bench, method) as response, contextlib.suppress(httpx2.TransportError):
             response.read()
+        listed = replay.calls[0].response.header("content-length")
+        assert not replay.calls[0].replayed or listed == (length or "")
         return response.headers
 
     provider.queue(reply)

@@ -252,3 +252,25 @@ def test_a_key_does_not_depend_on_the_lines_that_the_request_missed(bench):
     bench.record(lambda _: bench.ask("other"))
     bench.record(send)
     assert bench.lines()[1]["key"] == alone["key"]
+
+
+def test_a_network_share_is_renamed(bench, move):
+    def script(root):
+        move(root=root)
+        return bench.ask(f"list {root}")
+
+    bench.record(lambda _: script(r"\\server\ann\shop"))
+    assert said(bench.replay(lambda _: script("/srv/shop"))) == "list /srv/shop"
+
+
+def test_an_answer_gets_a_folder_that_only_an_earlier_request_named(bench, move, provider):
+    def script(replay, root):
+        move(root=root)
+        bench.ask(f"look in {root}")
+        answer = bench.ask(f"job {uuid4()}")
+        assert replay.calls[1].text == answer
+        return answer
+
+    provider.queue("Yes.", "It is /home/ann/shop/a.txt")
+    bench.record(lambda replay: script(replay, "/home/ann/shop"))
+    assert bench.replay(lambda replay: script(replay, "/srv/shop")) == "It is /srv/shop/a.txt"

@@ -212,8 +212,10 @@ def test_a_refusal_names_the_cassette_as_it_can_be_typed(bench, monkeypatch):
     (line,) = bench.lines()
     bench.path.write_text(json.dumps({**line, "response": {"status": 200, "base64": "AAAA!"}}))
     monkeypatch.chdir(bench.path.parent)
-    with pytest.raises(AgentReplayError, match=r"^cassette\.jsonl: the response of .* malformed"):
-        bench.replay(lambda _: bench.ask("a"))
+    refused = pytest.raises(AgentReplayError, match=r"^cassette\.jsonl: the response .* malformed")
+    with refused, bench.open("replay") as replay:
+        bench.ask("a")
+    assert replay.calls[0].response is None
 
 
 @pytest.mark.parametrize(
@@ -526,6 +528,8 @@ def test_a_fresh_cassette_is_resumed_wherever_another_worker_left_it(bench, is_a
 def test_a_line_that_comes_while_the_file_is_held_is_written_afterwards(bench):
     with bench.open("record") as replay:
         with replay._session.tape.held():
-            bench.ask("a"), bench.ask("b")
+            with replay._session.tape.held():
+                bench.ask("a")
+            bench.ask("b")
             assert not bench.path.exists()
         assert len(bench.lines()) == 2

@@ -400,13 +400,14 @@ def open_files(bench):
 
 
 @pytest.mark.parametrize("mode", ["record", "fresh"])
-def test_the_file_is_let_go_of_when_its_block_ends(bench, mode):
+def test_the_file_is_let_go_of_when_its_block_ends(bench, mode, recwarn):
     bench.record(lambda _: post(bench, [A]))
     with bench.open(mode) as replay:
         post(bench, [B])
         assert len(open_files(bench)) == 1
     assert replay.calls
     assert not open_files(bench)
+    assert not [each for each in recwarn if bench.path.name in str(each.message)]
 
 
 def test_the_file_is_let_go_of_after_a_call_that_outlives_its_block(bench):
