@@ -563,6 +563,12 @@ def test_a_transport_error_is_raised_live_as_replay_will_raise_it(bench, recordi
     assert endings(bench) == ["failed"]
 
 
+def test_a_cancellation_that_stands_for_a_timeout_is_raised_as_it_is(bench, recording):
+    with pytest.raises(asyncio.CancelledError), recording.sending(lambda _: READ_ERROR, OSError):
+        raise asyncio.CancelledError
+    assert endings(bench) == ["failed"]
+
+
 @pytest.mark.parametrize(
     ("size", "fields", "count"),
     [(2**15, {}, 2), (2**15 + 1, {}, 1), (2**15 + 1, {"gates": [[0, 0]]}, 2)],
