@@ -95,10 +95,15 @@ def item(text):
     return {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
 
 
+def realtime_session(client):
+    realtime = client.realtime if hasattr(client, "realtime") else client.beta.realtime
+    return realtime.connect(model="gpt-realtime")
+
+
 def ask(*texts, key=KEY, at_turn_end=lambda: None):
     client = openai.OpenAI(api_key=key)
     answers = []
-    with client.realtime.connect(model="gpt-realtime") as connection:
+    with realtime_session(client) as connection:
         for text in texts:
             connection.conversation.item.create(item=item(text))
             connection.response.create()
@@ -113,7 +118,7 @@ def ask_async(*texts, key=KEY):
     async def main():
         client = openai.AsyncOpenAI(api_key=key)
         answers = []
-        async with client.realtime.connect(model="gpt-realtime") as connection:
+        async with realtime_session(client) as connection:
             for text in texts:
                 await connection.conversation.item.create(item=item(text))
                 await connection.response.create()
