@@ -444,3 +444,11 @@ def test_parts_are_written_again_into_a_file_that_was_replaced_twice(bench):
             writing.rewrite(bench.path, lambda _: b"\n" * 9999)
         post(bench, [A, B])
     assert bodies(bench) == [[A, B]]
+
+
+def test_a_call_starts_on_a_new_line_in_a_replacement_of_the_same_size(bench):
+    with bench.open("record"):
+        post(bench, [A])
+        writing.rewrite(bench.path, lambda data: b"\n" + data[:-1])
+        post(bench, [B])
+    assert bodies(bench) == [[A], [B]]
