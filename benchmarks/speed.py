@@ -65,20 +65,28 @@ class Bench:
         arguments = HERE / "measure.py", recorder, mode, work, count, self.url, folder
         return json.loads(self.python(*arguments)[0])
 
-    def best(self, recorders, mode, work, count):
-        """The least of each figure. Recorders take turns, so that they share any noise."""
-        folders = {name: tempfile.mkdtemp(dir=self.folder) for name in recorders}
-        runs = {name: [] for name in recorders}
-        for name in recorders if mode == "replay" else ():
-            if name != "floor":
-                self.once(name, "record", work, count, folders[name])
-        for _ in range(self.repeats):
-            for name in recorders:
-                folder = folders[name] if mode == "replay" else tempfile.mkdtemp(dir=self.folder)
-                runs[name].append(self.once(name, mode, work, count, folder))
-        return {
-            name: {k: min(run[k] for run in each) for k in each[0]} for name, each in runs.items()
+    def best(self, mode, *cases):
+        """The least of each figure, by recorder, for each case of (work, count, peers).
+
+        All take turns, so that they share any noise.
+        """
+        runs = {
+            (name, work, count): []
+            for work, count, peers in cases
+            for name in ("floor", US, *peers)
         }
+        folders = {each: tempfile.mkdtemp(dir=self.folder) for each in runs}
+        for (name, *case), folder in folders.items() if mode == "replay" else ():
+            if name != "floor":
+                self.once(name, "record", *case, folder)
+        for _ in range(self.repeats):
+            for (name, *case), folder in folders.items():
+                folder = folder if mode == "replay" else tempfile.mkdtemp(dir=self.folder)
+                runs[(name, *case)].append(self.once(name, mode, *case, folder))
+        least = {case[:2]: {} for case in cases}
+        for (name, work, count), each in runs.items():
+            least[work, count][name] = {k: min(run[k] for run in each) for k in each[0]}
+        return list(least.values())
 
     def pytest(self, name, folder, *arguments, **options):
         plugin = [] if name == "floor" else ["-p", PLUGINS.get(name, name)]
@@ -105,43 +113,40 @@ def row(title, figures, floor=0.0, unit="ms"):
     print(f"| {title}, {unit} | {' | '.join(shown)} | {ratio} |", flush=True)
 
 
-def calls(bench, title, work, count, peers=PEERS, mode="replay"):
-    results = bench.best(("floor", US, *peers), mode, work, count)
-    per = count if mode == "record" else 1
-    row(
-        title,
-        {name: each["ms"] / per for name, each in results.items()},
-        results["floor"]["ms"] / per,
-    )
-    return results
+def times(title, results, figure="ms", per=1):
+    figures = {name: each[figure] / per for name, each in results.items()}
+    row(title, figures, figures["floor"])
 
 
 def small(bench):
-    results = calls(bench, "200 small calls", "small", 200)
-    first = {name: each["first"] for name, each in results.items()}
-    row("Importing the recorder, and its first call", first, first["floor"])
+    [results] = bench.best("replay", ("small", 200, PEERS))
+    times("200 small calls", results)
+    times("Importing the recorder, and its first call", results, "first")
 
 
 def many(bench):
     # vcrpy needs about a minute for 2,000, and cassetter as long for 20,000.
-    calls(bench, "2,000 small calls", "small", 2000, PEERS[:2])
-    calls(bench, "20,000 small calls", "small", 20_000, ())
+    some, more = bench.best("replay", ("small", 2000, PEERS[:2]), ("small", 20_000, ()))
+    times("2,000 small calls", some)
+    times("20,000 small calls", more)
 
 
 def conversation(bench):
-    results = calls(bench, "A conversation of 100 turns", "conversation", 100)
-    row("Its cassette", {name: each["kB"] for name, each in results.items()}, unit="kB")
-    memory = {name: each["MiB"] for name, each in results.items()}
+    plain, volatile = bench.best("replay", ("conversation", 100, PEERS), ("volatile", 100, ()))
+    times("A conversation of 100 turns", plain)
+    row("Its cassette", {name: each["kB"] for name, each in plain.items()}, unit="kB")
+    memory = {name: each["MiB"] for name, each in plain.items()}
     row("Its peak memory", memory, memory["floor"], "MiB")
-    calls(bench, "The same with volatile values in every turn", "volatile", 100, ())
+    times("The same with volatile values in every turn", volatile)
 
 
 def streams(bench):
-    calls(bench, "20 streams of 2,000 events", "streams", 20)
+    times("20 streams of 2,000 events", *bench.best("replay", ("streams", 20, PEERS)))
 
 
 def recording(bench):
-    calls(bench, "Recording, for each of 200 small calls", "small", 200, mode="record")
+    [results] = bench.best("record", ("small", 200, PEERS))
+    times("Recording, for each of 200 small calls", results, per=200)
 
 
 def suite(bench):
@@ -166,7 +171,7 @@ def startup(bench):
     (folder / "test_idle.py").write_text("def test_nothing(): pass")
     names = "floor", *PLUGINS, *DEPENDENCIES
     rounds = [
-        {name: bench.pytest(name, folder) for name in names} for _ in range(bench.repeats * 8)
+        {name: bench.pytest(name, folder) for name in names} for _ in range(bench.repeats * 5)
     ]
     floor = statistics.median(each["floor"] for each in rounds)
     added = {
@@ -184,7 +189,7 @@ def main():
     parts = {f.__name__: f for f in (small, many, conversation, streams, recording, suite, startup)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of: {', '.join(parts)}")
-    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--repeats", type=int, default=12)
     arguments = parser.parse_args()
     packages = "pytest httpx2 cassetter vcrpy pytest-recording".split()
     print(f"Python {platform.python_version()}, {platform.system()} {platform.machine()},", end=" ")
