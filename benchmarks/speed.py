@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import platform
+import random
 import shutil
 import statistics
 import subprocess
@@ -25,6 +26,7 @@ PLUGINS = {US: "agent_replay", "cassetter": "cassetter", "vcrpy": "recording"}
 DEPENDENCIES = ("respx", "anyio")  # Installing us also installs their plugins.
 ENV = {**os.environ, "PYTHONPATH": str(HERE), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "CI": ""}
 ENV.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each run would compile every recorder again.
+ORDER = random.Random(0)
 
 SUITE = """
 import os, httpx2, pytest, workloads
@@ -42,6 +44,11 @@ def vcr_config():
 def test_calls(n):
     workloads.small(client, os.environ["URL"], 3, 3 * n)
 """
+
+
+def shuffled(items):
+    """A process is a little slower or quicker for the one that ran before it."""
+    return ORDER.sample(list(items), len(items))
 
 
 class Bench:
@@ -80,7 +87,7 @@ class Bench:
             if name != "floor":
                 self.once(name, "record", *case, folder)
         for _ in range(self.repeats):
-            for (name, *case), folder in folders.items():
+            for (name, *case), folder in shuffled(folders.items()):
                 folder = folder if mode == "replay" else tempfile.mkdtemp(dir=self.folder)
                 runs[(name, *case)].append(self.once(name, mode, *case, folder))
         least = {case[:2]: {} for case in cases}
@@ -152,7 +159,7 @@ def recording(bench):
 def suite(bench):
     recorded, replayed = ({name: [] for name in ("floor", *PLUGINS)} for _ in range(2))
     for _ in range(bench.repeats):
-        for name in recorded:
+        for name in shuffled(recorded):
             folder = Path(tempfile.mkdtemp(dir=bench.folder))
             (folder / "test_suite.py").write_text(SUITE)
             flags = {"floor": [], US: ["--record"]}.get(name, ["--record-mode=once"])
@@ -171,7 +178,8 @@ def startup(bench):
     (folder / "test_idle.py").write_text("def test_nothing(): pass")
     names = "floor", *PLUGINS, *DEPENDENCIES
     rounds = [
-        {name: bench.pytest(name, folder) for name in names} for _ in range(bench.repeats * 5)
+        {name: bench.pytest(name, folder) for name in shuffled(names)}
+        for _ in range(bench.repeats * 5)
     ]
     floor = statistics.median(each["floor"] for each in rounds)
     added = {
