@@ -5,8 +5,10 @@ record them again or edit them. A new format version gets a folder of its own.
 """
 
 import json
+import re
 import shutil
 from datetime import datetime, timezone
+from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
@@ -93,6 +95,30 @@ def steps(replay):
     return [found, replay.window("2026-01-01", "2026-01-02", lambda: ask("Sum up"), name="daily")]
 
 
+class Shop:
+    def __init__(self, client):
+        self.region, self.api_key, self.unset = "eu", "correct-horse-42", None
+        self.client, self._client = client, client
+        self.rules = {"sizes": {1, 2}, "pattern": re.compile("a+"), "password": "battery-staple"}
+        self.rules["all"] = self.rules
+        self.asked = 0
+
+    @recorded(name="price")
+    def price(self, item):
+        self.asked += 1
+        return f"{item} is price {self.asked}"
+
+
+def methods(replay):
+    def count(start, step):
+        yield from range(start, 5, step)
+
+    with httpx2.Client() as client:
+        shop = Shop(client)
+        prices = [shop.price("pen"), shop.price("pen")]
+    return [*prices, *recorded(partial(count, 1), name="count")(2)]
+
+
 def websocket(replay, port=1):
     with connect(f"ws://127.0.0.1:{port}/v1/realtime") as socket:
         socket.send('{"type":"ping"}')
@@ -114,6 +140,7 @@ EXPECTED = {
         ("answer 1 to: Order 17", b"\0", datetime(2026, 1, 2, tzinfo=timezone.utc)),
         "answer 2 to: Sum up",
     ],
+    methods: ["pen is price 1", "pen is price 2", 1, 3],
     websocket: ['{"type":"ping"}', b"\0"],
 }
 
