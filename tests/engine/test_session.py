@@ -212,10 +212,10 @@ def test_a_refusal_names_the_cassette_as_it_can_be_typed(bench, monkeypatch):
     (line,) = bench.lines()
     bench.path.write_text(json.dumps({**line, "response": {"status": 200, "base64": "AAAA!"}}))
     monkeypatch.chdir(bench.path.parent)
-    refused = pytest.raises(AgentReplayError, match=r"^cassette\.jsonl: the response .* malformed")
-    with refused, bench.open("replay") as replay:
-        bench.ask("a")
-    assert replay.calls[0].response is None
+    replays = []
+    with pytest.raises(AgentReplayError, match=r"^cassette\.jsonl: the response of .* malformed"):
+        bench.replay(lambda replay: (replays.append(replay), bench.ask("a")))
+    assert replays[0].calls[0].response is None
 
 
 @pytest.mark.parametrize(
