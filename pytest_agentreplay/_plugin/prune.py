@@ -84,7 +84,7 @@ class Pruning:
                 test = f"{shown(Path(heir[0]))}::{heir[1]}"
                 self._leave(orphan, f"it may belong to {test}, which has no cassette and no pass")
             else:
-                self._edit(orphan, survey, partial(self._remove, why=why))
+                self._edit(orphan, survey, partial(self._remove_orphan, why=why))
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
@@ -139,7 +139,7 @@ class Pruning:
         if is_all and uses[0].owner not in {line.owner for line in cassette.finishes}:
             raise AgentReplayError("its test makes none of its calls, but is not named in it")
         if is_all and not cassette.skipped:
-            self._remove(path, data, "none of its calls is made any more")
+            self._remove(path, cassette, "none of its calls is made any more")
             return
         is_all_used = all(len(use.unused) == len(dropped) for use in uses)
         totals = msgspec.convert(uses[0].totals, Totals) if is_all_used and uses[0].totals else None
@@ -151,8 +151,10 @@ class Pruning:
         secrets.learn_environment()
         self._lines += [f"  {_described(cassette, line, secrets)}" for line in dropped.values()]
 
-    def _remove(self, path: Path, data: bytes, why: str) -> None:
-        cassette = parse(data, path)
+    def _remove_orphan(self, path: Path, data: bytes, why: str) -> None:
+        self._remove(path, parse(data, path), why)
+
+    def _remove(self, path: Path, cassette: Cassette, why: str) -> None:
         if any(each.fault is not Fault.TORN for each in cassette.skipped):
             raise AgentReplayError("it has a merge conflict, or lines of a newer version")
         path.unlink()
