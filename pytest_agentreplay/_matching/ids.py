@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from .._generated import Ids
+from .._model import Edit
 
 _RUN = re.compile(r"[0-9a-fA-F]{8}[0-9a-fA-F-]*")
 _WHOLE = re.compile(r"[0-9a-f]{32}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -29,6 +30,14 @@ class Mention(NamedTuple):
         """Another UUID, written as this one is."""
         text = (_dashed(digits) if self.dashed else digits)[: self.end - self.start]
         return text.upper() if self.upper else text
+
+
+def moved_id_edits(text: str, recorded: Ids, moved: Mapping[str, str]) -> list[Edit]:
+    return [
+        Edit(each.start, each.end, each.spell(moved[each.digits]))
+        for each in mentions(text, [recorded])
+        if each.digits in moved
+    ]
 
 
 def mentions(text: str, known: Sequence[Ids]) -> Iterator[Mention]:

@@ -8,7 +8,7 @@ from .._cassette.lines import Line
 from .._generated import Ids
 from .._model import Content, Edit, Editor, without_overlaps
 from .._wire.canonical import encode
-from .ids import mentions
+from .ids import moved_id_edits
 from .literals import in_a_models_name, spans, spellings
 from .masks import DECLARED, ID, PATTERN, PLACE
 from .places import moved_folder_edits, moved_port_edits
@@ -62,11 +62,7 @@ def editor_for(
         if ports and ":" in text:
             found += moved_port_edits(text, ports)
         if new_ids and len(text) >= 8:
-            found += [
-                Edit(each.start, each.end, each.spell(new_ids[each.digits]))
-                for each in mentions(text, [recorded_ids])
-                if each.digits in new_ids
-            ]
+            found += moved_id_edits(text, recorded_ids, new_ids)
         return without_overlaps(found) if found else found
 
     return edits

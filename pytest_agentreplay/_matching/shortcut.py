@@ -15,7 +15,7 @@ from .._cassette.lines import Key, Line
 from .._model import Edit, apply_edits
 from .._wire.canonical import canonical
 from .content import Parsed, canonical_head
-from .ids import mentions
+from .ids import mentions, moved_id_edits
 from .masks import ID, never_renamed
 from .renaming import Renaming, Value
 from .stable import Stabiliser
@@ -95,12 +95,7 @@ class Shortcut:
         return True
 
     def _as_today(self, text: str) -> str:
-        edits = [
-            Edit(each.start, each.end, each.spell(self._today[each.digits]))
-            for each in mentions(text, [self._recorded_ids])
-            if each.digits in self._today
-        ]
-        return apply_edits(text, edits)
+        return apply_edits(text, moved_id_edits(text, self._recorded_ids, self._today))
 
     def _as_recorded(self, text: str) -> str:
         text = self._stabiliser.with_markers(text)
