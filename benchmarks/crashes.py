@@ -23,9 +23,10 @@ import httpx2
 import pytest
 
 from benchmarks import workloads
-from pytest_agentreplay import AgentReplayError, _files, use_cassette
+from pytest_agentreplay import AgentReplayError, use_cassette
 from pytest_agentreplay._cli import import_, scrub  # noqa: F401  Or each fork would load them.
 from pytest_agentreplay._cli import main as command
+from pytest_agentreplay._support import files
 
 TURNS = 12
 CASSETTE = Path("cassettes/test_job/test_job.jsonl")
@@ -273,7 +274,7 @@ def run_with_fault(job, number, code):
 
         return call
 
-    _files._write = failing(_files._write, lambda file, data: file.write(data[: len(data) // 2]))
+    files._write = failing(files._write, lambda file, data: file.write(data[: len(data) // 2]))
     os.fsync, os.replace = failing(os.fsync), failing(os.replace)
     tempfile.tempdir = os.getcwd()
     try:

@@ -8,59 +8,50 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ._agents import Agent as Agent
-    from ._agents import AgentContext as AgentContext
-    from ._agents import AgentPlan as AgentPlan
-    from ._agents import AgentReport as AgentReport
-    from ._agents import AgentRun as AgentRun
-    from ._agents import AgentTurn as AgentTurn
-    from ._api import Replay as Replay
-    from ._api import use_cassette as use_cassette
-    from ._api.calls import Call as Call
-    from ._dialects import Meaning as Meaning
-    from ._dialects import Message as Message
-    from ._dialects import ToolCall as ToolCall
-    from ._dialects import Usage as Usage
-    from ._errors import AgentReplayError as AgentReplayError
-    from ._errors import AgentReplayWarning as AgentReplayWarning
-    from ._errors import CassetteMiss as CassetteMiss
-    from ._journal import Journal as Journal
-    from ._journal import derive_run_id as derive_run_id
-    from ._model import Content as Content
-    from ._model import Request as Request
-    from ._model import Response as Response
-    from ._proxy import Proxy as Proxy
-    from ._steps.functions import recorded as recorded
-    from ._steps.phases import Step as Step
-    from ._steps.windows import Window as Window
+    from ._agents.adapter import Agent as Agent
+    from ._agents.adapter import AgentContext as AgentContext
+    from ._agents.adapter import AgentPlan as AgentPlan
+    from ._agents.conversations import AgentReport as AgentReport
+    from ._agents.conversations import AgentTurn as AgentTurn
+    from ._agents.running import AgentRun as AgentRun
+    from ._api.block import use_cassette as use_cassette
+    from ._api.replay import Replay as Replay
+    from ._clients.proxy.serving import Proxy as Proxy
+    from ._functions.functions import recorded as recorded
+    from ._functions.phases import Step as Step
+    from ._functions.windows import Window as Window
+    from ._journal.folder import derive_run_id as derive_run_id
+    from ._journal.journal import Journal as Journal
+    from ._providers.meaning import Meaning as Meaning
+    from ._providers.meaning import Message as Message
+    from ._providers.meaning import ToolCall as ToolCall
+    from ._providers.meaning import Usage as Usage
+    from ._review.call import Call as Call
+    from ._support.errors import AgentReplayError as AgentReplayError
+    from ._support.errors import AgentReplayWarning as AgentReplayWarning
+    from ._support.errors import CassetteMiss as CassetteMiss
+    from ._support.model import Content as Content
+    from ._support.model import Request as Request
+    from ._support.model import Response as Response
 
-_HOMES = {
-    "Agent": "_agents",
-    "AgentContext": "_agents",
-    "AgentPlan": "_agents",
-    "AgentReplayError": "_errors",
-    "AgentReplayWarning": "_errors",
-    "AgentReport": "_agents",
-    "AgentRun": "_agents",
-    "AgentTurn": "_agents",
-    "Call": "_api.calls",
-    "CassetteMiss": "_errors",
-    "Content": "_model",
-    "Journal": "_journal",
-    "Meaning": "_dialects",
-    "Message": "_dialects",
-    "Proxy": "_proxy",
-    "Replay": "_api",
-    "Request": "_model",
-    "Response": "_model",
-    "Step": "_steps.phases",
-    "ToolCall": "_dialects",
-    "Usage": "_dialects",
-    "Window": "_steps.windows",
-    "derive_run_id": "_journal",
-    "recorded": "_steps.functions",
-    "use_cassette": "_api",
+_MODULES = {
+    "_agents.adapter": "Agent AgentContext AgentPlan",
+    "_agents.conversations": "AgentReport AgentTurn",
+    "_agents.running": "AgentRun",
+    "_api.block": "use_cassette",
+    "_api.replay": "Replay",
+    "_clients.proxy.serving": "Proxy",
+    "_functions.functions": "recorded",
+    "_functions.phases": "Step",
+    "_functions.windows": "Window",
+    "_journal.folder": "derive_run_id",
+    "_journal.journal": "Journal",
+    "_providers.meaning": "Meaning Message ToolCall Usage",
+    "_review.call": "Call",
+    "_support.errors": "AgentReplayError AgentReplayWarning CassetteMiss",
+    "_support.model": "Content Request Response",
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 __all__ = sorted(_HOMES)
 
 

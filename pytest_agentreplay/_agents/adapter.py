@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .._proxy import Proxy
-from .ledger import AgentReport, AgentTurn, Ledger
+from .._clients.proxy.serving import Proxy
+from .conversations import AgentReport, AgentTurn, Conversations
 
 LogReader = Callable[[], Iterable[AgentTurn]]
 """Each call gives the turns that have been logged since the last. It may repeat earlier ones."""
@@ -27,7 +27,7 @@ class AgentContext:
     """Seconds since the epoch."""
     home: Path
     proxy: Proxy
-    _ledger: Ledger
+    _conversations: Conversations
     """Writes this run's stamps and turns to the journal."""
 
 
@@ -69,16 +69,16 @@ class Agent(abc.ABC):
 
     def before_spawn(self, context: AgentContext, plan: AgentPlan) -> None:
         if plan.conversation:
-            context._ledger.stamp(plan.conversation)
+            context._conversations.stamp(plan.conversation)
         else:
-            context._ledger.stamp_later()
+            context._conversations.stamp_later()
 
     def watcher(self, context: AgentContext) -> Callable[[], AgentReport] | None:
         """What to call every so often while the agent runs."""
         read = self.log_reader(self.log_root(context))
-        return (lambda: context._ledger.ingest(read())) if read else None
+        return (lambda: context._conversations.ingest(read())) if read else None
 
     def after_exit(self, context: AgentContext) -> AgentReport:
         """A last pass. It reports only what the watcher has not."""
         read = self.log_reader(self.log_root(context))
-        return context._ledger.ingest(read() if read else (), last=True)
+        return context._conversations.ingest(read() if read else (), last=True)

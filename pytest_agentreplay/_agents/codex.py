@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from .._dialects import Usage
+from .._providers.dialects import Usage
 from .adapter import Agent, AgentContext, AgentPlan, LogReader
-from .ledger import AgentTurn
+from .conversations import AgentTurn
 from .logs import count, json_lines, seconds
 
 

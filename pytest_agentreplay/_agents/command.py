@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._errors import AgentReplayError
+from .._support.errors import AgentReplayError
 from .adapter import Agent, AgentContext, AgentPlan
 
 

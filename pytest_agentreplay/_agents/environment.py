@@ -6,8 +6,8 @@ import os
 import shutil
 from pathlib import Path
 
-from .._errors import AgentReplayError
-from .._variables import LISTED_IN
+from .._providers.variables import LISTED_IN
+from .._support.errors import AgentReplayError
 from .adapter import Agent, AgentContext, AgentPlan
 
 _IN_THE_HOME = {

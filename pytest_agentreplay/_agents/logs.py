@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .adapter import LogReader
-from .ledger import AgentTurn
+from .conversations import AgentTurn
 
 ODD_RECORD = (LookupError, TypeError, ValueError, AttributeError, RecursionError)
 

@@ -7,9 +7,9 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from .._dialects import Usage
+from .._providers.dialects import Usage
 from .adapter import Agent, AgentContext, AgentPlan, LogReader
-from .ledger import AgentTurn
+from .conversations import AgentTurn
 from .logs import ODD_RECORD, count
 
 _DISABLED = "AUTOUPDATE MODELS_FETCH LSP_DOWNLOAD DEFAULT_PLUGINS CLAUDE_CODE".split()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._errors import AgentReplayError
+from .._support.errors import AgentReplayError
 from .adapter import Agent
 from .claude import Claude
 from .codex import Codex

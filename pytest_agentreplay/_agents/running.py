@@ -11,15 +11,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from .._api.calls import Call, calls_of, tool_calls_of, usage_of
-from .._dialects import ToolCall, Usage
-from .._errors import AgentReplayError
-from .._proxy import Traffic, watched_proxy
-from .._proxy.rules import applying
-from .._steps.diary import Diary
+from .._clients.proxy.rules import applying
+from .._clients.proxy.serving import Traffic, watched_proxy
+from .._engine.events import EventLog
+from .._providers.dialects import ToolCall, Usage
+from .._review.call import Call, calls_of, tool_calls_of, usage_of
+from .._support.errors import AgentReplayError
 from .adapter import Agent, AgentContext
+from .conversations import AgentReport, Conversations
 from .environment import environment, program_path
-from .ledger import AgentReport, Ledger
 from .registry import agent_named
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def run_agent(
     cwd: Folder | None = None,
     tags: Mapping[str, str] | None = None,
     home: Folder | None = None,
-    diary: Diary | None = None,
+    diary: EventLog | None = None,
 ) -> AgentRun:
     """Run it with no input, and keep its output. A miss is raised, whatever its exit status."""
     __tracebackhide__ = True
@@ -74,7 +74,7 @@ def run_agent(
     launch = Launch(session, agent, args, cwd, tags or {}, home, diary)
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         run = launch.run(output=(stdout, stderr))
-        launch.traffic.raise_first_halt()
+        launch.traffic.raise_first_refusal()
         return replace(run, output=_text(session, stdout), errors=_text(session, stderr))
 
 
@@ -86,7 +86,7 @@ class Launch:
     cwd: Folder | None
     tags: Mapping[str, str]
     home: Folder | None
-    diary: Diary | None
+    diary: EventLog | None
     traffic: Traffic = field(default_factory=Traffic)
 
     def run(self, output: Sequence[IO[bytes]] = (), signals: list[int] | None = None) -> AgentRun:
@@ -109,7 +109,7 @@ class Launch:
                 child.end()
             report += agent.after_exit(context)
         calls = calls_of(self.session, only=self.traffic.requests)
-        return AgentRun(status, "", "", calls, context._ledger.conversations, report)
+        return AgentRun(status, "", "", calls, context._conversations.conversations, report)
 
     def _watch(
         self, child: Child, context: AgentContext, signals: list[int] | None, *, unattended: bool
@@ -125,7 +125,7 @@ class Launch:
                 report += drain()
             if self.diary:
                 self.diary.flush()
-            if self.traffic.halts and unattended and not (patience := patience - 1):
+            if self.traffic.refusals and unattended and not (patience := patience - 1):
                 child.end()
         return status, report
 
@@ -146,7 +146,7 @@ class Launch:
             session.declare_folder("cwd", os.path.abspath(self.cwd or cwd))
             session.declare_folder("home", str(home))
             started = time.time()
-            ledger = Ledger(self._note, self.traffic, cwd, started, tags)
+            ledger = Conversations(self._note, self.traffic, cwd, started, tags)
             args = tuple(map(os.fspath, self.args))
             journal = self.diary.journal.folder if self.diary and self.diary.journal else None
             yield AgentContext(cwd, args, tags, journal, started, home, proxy, ledger)

@@ -1,6 +1,1 @@
-"""The objects that users hold."""
-
-from .opening import use_cassette
-from .replay import Replay
-
-__all__ = ["Replay", "use_cassette"]
+"""The objects that users hold, and the one way to open a cassette."""

@@ -8,10 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from .._engine.events import EventLog, diaries
 from .._engine.session import Session
-from .._errors import AgentReplayError
-from .._steps.declared import declare
-from .._steps.diary import Diary, diaries
+from .._functions.declared import declare
+from .._support.errors import AgentReplayError
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 
     import respx
 
-    from .._agents import AgentRun
-    from .._dialects import ToolCall, Usage
-    from .._journal import Journal
-    from .._proxy import Proxy
-    from .._steps.phases import Step
-    from .._steps.windows import Instant, Window, Windows
-    from .calls import Call
+    from .._agents.running import AgentRun
+    from .._clients.proxy.serving import Proxy
+    from .._functions.phases import Step
+    from .._functions.windows import Instant, Window, Windows
+    from .._journal.journal import Journal
+    from .._providers.dialects import ToolCall, Usage
+    from .._review.call import Call
 
 Result = TypeVar("Result")
 
@@ -33,9 +33,9 @@ Result = TypeVar("Result")
 class Replay:
     """An open cassette."""
 
-    def __init__(self, session: Session, diary: Diary | None = None) -> None:
+    def __init__(self, session: Session, diary: EventLog | None = None) -> None:
         self._session = session
-        self._diary = diary or diaries.get(session) or Diary(session, None, "")
+        self._diary = diary or diaries.get(session) or EventLog(session, None, "")
 
     def __repr__(self) -> str:
         return f"<Replay {self.mode} {self.path}>"
@@ -47,32 +47,32 @@ class Replay:
 
     @property
     def path(self) -> Path:
-        return self._session.tape.path
+        return self._session.file.path
 
     @property
     def calls(self) -> list[Call]:
         """This run's HTTP calls so far, in the order sent."""
-        from .calls import calls_of
+        from .._review.call import calls_of
 
         return calls_of(self._session)
 
     @property
     def tool_calls(self) -> list[ToolCall]:
         """The tools that the models called, in order."""
-        from .calls import tool_calls_of
+        from .._review.call import tool_calls_of
 
         return tool_calls_of(self.calls)
 
     @property
     def usage(self) -> Usage:
-        from .calls import usage_of
+        from .._review.call import usage_of
 
         return usage_of(self.calls)
 
     @property
     def cost(self) -> float | None:
         """Dollars for all model calls, live or replayed. `None` if any has no known price."""
-        from .calls import cost_of
+        from .._review.call import cost_of
 
         return cost_of(self.calls)
 
@@ -125,13 +125,13 @@ class Replay:
 
     @cached_property
     def _windows(self) -> Windows:
-        from .._steps.windows import Windows
+        from .._functions.windows import Windows
 
         return Windows(self._session)
 
     def phase(self, name: str, cycle: int = 1) -> AbstractContextManager[Step]:
         """Journal a block's start and its outcome. Calls and misses within it name its step."""
-        from .._steps.phases import phase
+        from .._functions.phases import phase
 
         return phase(self._diary, name, cycle)
 
@@ -158,7 +158,7 @@ class Replay:
 
     def proxy(self) -> AbstractContextManager[Proxy]:
         """Serve the cassette to child processes, which are given the proxy's `env`."""
-        from .._proxy import serve
+        from .._clients.proxy.serving import serve
 
         return serve(self._session)
 
@@ -175,7 +175,7 @@ class Replay:
         `home` is a folder for its settings and logs, in place of one that is thrown away.
         """
         __tracebackhide__ = True
-        from .._agents import run_agent
+        from .._agents.running import run_agent
 
         return run_agent(self._session, name, args, cwd, tags, home, self._diary)
 

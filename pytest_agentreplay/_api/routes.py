@@ -12,11 +12,11 @@ import httpx
 import respx
 from respx.models import SideEffectError
 
+from .._clients.httpx import ERRORS
 from .._engine.answer import Answer
 from .._engine.session import Session
-from .._errors import Halt
-from .._intercept.httpx import ERRORS
-from .._model import Ending, Failure, FailureKind, Request, Response
+from .._support.errors import Refusal
+from .._support.model import Ending, Failure, FailureKind, Request, Response
 
 _KINDS: dict[str, FailureKind] = {
     **ERRORS,
@@ -43,7 +43,7 @@ def router_for(session: Session) -> respx.Router:
         except Exception as error:
             # An SDK would take this for a broken connection, and the test might pass.
             raise session.halt(
-                Halt,
+                Refusal,
                 f"A route cannot answer: {type(error).__name__}: {error}\n"
                 "  Routes take the responses and exceptions of httpx, whichever client calls.",
                 "a route cannot answer",

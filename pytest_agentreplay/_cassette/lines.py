@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Raw, Struct
 
-from .._model import Ending, Failure, Response
+from .._support.model import Ending, Failure, Response
 from .._wire.folding import fold, unfold
 
 VERSION = 1

@@ -14,9 +14,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Raw, Struct
 
-from .._errors import LimitError
-from .._limits import MAX_BODY, MAX_ITEMS
-from .._model import BodyKind, Content
+from .._support.errors import LimitError
+from .._support.limits import MAX_BODY, MAX_ITEMS
+from .._support.model import BodyKind, Content
 from .._wire.canonical import decode, encode
 from .lines import VERSION, Line
 

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from .._errors import AgentReplayError
-from .._limits import MAX_NESTING
+from .._support.errors import AgentReplayError
+from .._support.limits import MAX_NESTING
 from .lines import ANSWER_TYPES, VERSION, Key, Line, decode_line
 
 if TYPE_CHECKING:
-    from .._model import Content
+    from .._support.model import Content
     from .parts import PartReader
 
 

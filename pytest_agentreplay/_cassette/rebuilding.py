@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from .._model import Content
+from .._support.model import Content
 from .lines import Key, Line, Totals, Volatile, encode_line
 from .parts import PartWriter
 from .reading import Cassette, Fault, Row, parse, rows

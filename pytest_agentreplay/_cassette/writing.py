@@ -9,8 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
-from .. import _files
-from .._model import Content
+from .._support import files
+from .._support.model import Content
 from .lines import Line, encode_line
 from .parts import PartWriter
 from .reading import as_utf8, parse
@@ -21,7 +21,7 @@ class Appender:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._shared = _files.SharedFile(path)
+        self._shared = files.SharedFile(path)
         self._parts = PartWriter()
         self._last_written: BinaryIO | None = None
         self._last_data = b""
@@ -37,7 +37,7 @@ class Appender:
                     file.seek(0)
                     data = file.read()
                     if b"\0" in data[:4] and (converted := as_utf8(data)) != data:
-                        _files.replace(self.path, converted)
+                        files.replace(self.path, converted)
                         continue
                     self._parts = PartWriter(parse(data, self.path).parts)
                 self._last_written = None
@@ -45,7 +45,7 @@ class Appender:
                 if content is not None:
                     line.request, new_parts = self._parts.split(content)
                 data = b"".join(map(encode_line, [*new_parts, line]))
-                _files.append(file, data, may_be_torn=not is_ours or size != self._size)
+                files.append(file, data, may_be_torn=not is_ours or size != self._size)
                 if sync:
                     os.fsync(file.fileno())
                 self._last_written, self._last_data, self._size = file, data, size + len(data)
@@ -63,10 +63,10 @@ class Appender:
 
 def rewrite(path: Path, change: Callable[[bytes], bytes | None]) -> bool:
     """Replace the file, atomically, with what `change` makes of it, unless that is `None`."""
-    with _files.locked(path) as file:
+    with files.locked(path) as file:
         data = change(file.read())
         if data is not None:
-            _files.replace(path, data)
+            files.replace(path, data)
         return data is not None
 
 

@@ -16,8 +16,8 @@ import textwrap
 import warnings
 from collections.abc import Sequence
 
-from .._errors import AgentReplayError
-from .._settings import suggestion
+from .._support.errors import AgentReplayError
+from .._support.settings import suggestion
 
 COMMANDS = {
     "show": "print cassettes as conversations",

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from .._cassette.reading import Fault
+from .._engine.file import accept, new_path
 from .._engine.session import shown
-from .._engine.tape import accept, new_path
-from .._errors import AgentReplayError
 from .._review.reading import bytes_of, parsed
-from .._settings import project_settings
+from .._support.errors import AgentReplayError
+from .._support.settings import project_settings
 from . import paths
 from .terminal import add_json_option, print_json, say
 

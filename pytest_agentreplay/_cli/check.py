@@ -9,8 +9,8 @@ from __future__ import annotations
 import argparse
 from dataclasses import asdict
 
-from .._figures import counted
 from .._review.findings import findings
+from .._support.figures import counted
 from . import paths
 from .secrets import add_env_option, secrets_by_file
 from .terminal import add_json_option, print_json, say

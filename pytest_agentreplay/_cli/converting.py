@@ -8,10 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .. import _files
 from .._cassette.reading import cause_of
-from .._errors import AgentReplayError
-from .._figures import counted
+from .._support import files
+from .._support.errors import AgentReplayError
+from .._support.figures import counted
 from . import paths
 from .terminal import add_json_option, print_json, say
 
@@ -53,7 +53,7 @@ def convert_all(
             raise AgentReplayError(f"{source}: skipped, as {target} exists. --force overwrites it")
         data, calls, notes = convert(source)
         try:
-            _files.replace(target, data)
+            files.replace(target, data)
         except OSError as error:
             raise AgentReplayError(f"{target}: cannot write: {cause_of(error, target)}") from None
         taken[_identity(target)] = f"was just written from {source}"

@@ -10,12 +10,12 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from .._engine.tape import new_path
-from .._errors import AgentReplayError
-from .._figures import counted
-from .._matching.excerpts import changes, one_line, shortened
-from .._redact.secrets import Secrets
+from .._engine.file import new_path
+from .._explain.words import changes, one_line, shortened
 from .._review import Change, Comparison, Pair, Reviewed, compare, read, review, revisions, words
+from .._secrets.secrets import Secrets
+from .._support.errors import AgentReplayError
+from .._support.figures import counted
 from . import paths, records
 from .secrets import secrets_by_file
 from .terminal import Piece, add_json_option, complain, print_json, say

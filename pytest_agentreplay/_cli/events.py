@@ -13,12 +13,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from .._errors import AgentReplayError
-from .._journal import Journal
-from .._matching.excerpts import one_line
+from .._engine.events import CACHE_FOLDER
+from .._explain.words import one_line
+from .._journal.journal import Journal
 from .._review.words import as_json
-from .._settings import cache_folder, suggestion
-from .._steps.diary import CACHE_FOLDER
+from .._support.errors import AgentReplayError
+from .._support.settings import cache_folder, suggestion
 from .terminal import add_json_option, complain, print_json, say
 
 EXAMPLE = """

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from .._redact.secrets import Secrets
 from .._review.reading import bytes_of, without_secrets
+from .._secrets.secrets import Secrets
 from .._vcr.exporting import interactions_of
 from .._vcr.writing import dump
 from . import converting, paths

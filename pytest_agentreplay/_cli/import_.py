@@ -11,8 +11,8 @@ import re
 from functools import cache
 from pathlib import Path
 
-from .._errors import AgentReplayError
-from .._settings import project_settings
+from .._support.errors import AgentReplayError
+from .._support.settings import project_settings
 from .._vcr.importing import as_cassette, caveats
 from .._vcr.reading import read
 from . import converting, paths

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from .._cassette.reading import as_utf8
-from .._errors import AgentReplayError
+from .._support.errors import AgentReplayError
 from .terminal import complain, progress
 
 Result = TypeVar("Result")

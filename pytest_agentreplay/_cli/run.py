@@ -16,11 +16,11 @@ from typing import Any
 from .._agents.process import adopting_orphans, caught_signals
 from .._agents.registry import agent_named, agents
 from .._agents.running import AgentRun, Launch
-from .._api import use_cassette
+from .._api.block import use_cassette
 from .._engine.hooks import installed_hooks
 from .._engine.session import Session, shown
-from .._errors import AgentReplayError, CassetteMiss
-from .._figures import counted
+from .._support.errors import AgentReplayError, CassetteMiss
+from .._support.figures import counted
 from .terminal import complain, say
 
 EXAMPLE = """
@@ -80,15 +80,15 @@ def main(args: argparse.Namespace) -> int:
             if run.exit_status:
                 raise _Failed
     except (_Failed, CassetteMiss, AgentReplayError) as error:
-        if run is None or not (isinstance(error, _Failed) or session.halts):
+        if run is None or not (isinstance(error, _Failed) or session.refusals):
             raise
     assert run
-    if session.halts:
-        complain(session.halts[0])
-    if session.tape.awaits_acceptance:
-        complain(f"the old cassette is kept, and the new one is {shown(session.tape.target)}")
+    if session.refusals:
+        complain(session.refusals[0])
+    if session.file.awaits_acceptance:
+        complain(f"the old cassette is kept, and the new one is {shown(session.file.target)}")
     complain(_summary(session, run))
-    return run.exit_status or (1 if session.halts else 0)
+    return run.exit_status or (1 if session.refusals else 0)
 
 
 def _tag(text: str) -> tuple[str, str]:
@@ -109,7 +109,7 @@ def _advise(session: Session, args: argparse.Namespace) -> None:
 
 def _summary(session: Session, run: AgentRun) -> str:
     replayed = sum(call.replayed for call in run.calls)
-    missed = sum(isinstance(halt, CassetteMiss) for halt in session.halts)
+    missed = sum(isinstance(halt, CassetteMiss) for halt in session.refusals)
     return (
         f"{counted(replayed, 'call')} replayed, {len(run.calls) - replayed} recorded, "
         f"{missed} missed; {counted(run.ingested.turns, 'turn')} ingested; "

@@ -11,9 +11,9 @@ from typing import Any
 
 from .._cassette.reading import Fault
 from .._engine.scrub import leaking_rows, scrub
-from .._errors import AgentReplayError
-from .._figures import counted
 from .._review.reading import bytes_of, parsed
+from .._support.errors import AgentReplayError
+from .._support.figures import counted
 from . import paths
 from .secrets import add_env_option, secrets_by_file
 from .terminal import add_json_option, print_json, say

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from .._errors import AgentReplayError
-from .._redact.secrets import Secrets
 from .._review.findings import known_secrets
-from .._settings import project_settings
+from .._secrets.secrets import Secrets
+from .._support.errors import AgentReplayError
+from .._support.settings import project_settings
 
 
 def add_env_option(parser: argparse.ArgumentParser) -> None:

@@ -8,10 +8,10 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterator
 
-from .._dialects import Message
-from .._figures import counted, dollars
-from .._matching.excerpts import shortened
+from .._explain.words import shortened
+from .._providers.dialects import Message
 from .._review import Call, Reviewed, read, words
+from .._support.figures import counted, dollars
 from . import paths, records
 from .secrets import secrets_by_file
 from .terminal import add_json_option, complain, labelled, print_json, say

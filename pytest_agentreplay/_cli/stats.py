@@ -12,8 +12,8 @@ from datetime import date, datetime, timezone
 from typing import Any
 
 from .._cassette.lines import encode_line
-from .._figures import counted
 from .._review import Call, Reviewed, Totals, read, words
+from .._support.figures import counted
 from . import paths, records
 from .terminal import add_json_option, complain, print_json, say, table
 

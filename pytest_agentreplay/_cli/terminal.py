@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from rich.console import Console
 from rich.text import Text
 
-from .._printable import printable
+from .._support.printable import printable
 
 Item = TypeVar("Item")
 Piece = str | tuple[str, str]

@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Protocol
 
-from .._hosts import Target, target_of
+from .._support.hosts import Target, target_of
 
 if TYPE_CHECKING:
-    from .._model import Request
+    from .._support.model import Request
     from .playback import Playback
     from .recording import Recording
     from .session import Session

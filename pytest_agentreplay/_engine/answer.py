@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from .._cassette.lines import Line
-from .._model import Editor, Ending, Failure, Headers, Response, apply_edits
+from .._support.model import Editor, Ending, Failure, Headers, Response, apply_edits
 
 _PASSING_TROUBLE = (401, 402, 403, 407, 408, 409, 425, 429)
 # Google and xAI answer a bad key so, Anthropic an empty account, and AWS both that and throttling.

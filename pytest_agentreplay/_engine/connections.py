@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .._errors import AgentReplayError, CassetteMiss
-from .._model import Mode
+from .._support.errors import AgentReplayError, CassetteMiss
+from .._support.model import Mode
 from . import active
 
 

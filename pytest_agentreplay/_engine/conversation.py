@@ -14,10 +14,10 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
 
-from .._errors import CassetteMiss, Halt
-from .._limits import MAX_BODY
 from .._matching.matcher import Unmatched
-from .._model import Ending, Request, Response
+from .._support.errors import CassetteMiss, Refusal
+from .._support.limits import MAX_BODY
+from .._support.model import Ending, Request, Response
 from .._wire import messages
 from .._wire.messages import Close, Message
 from .answer import Answer
@@ -75,7 +75,7 @@ class Recorded(_Conversation):
             outcome = self._session.send(self._next_request(message), self._line.name)
             if not isinstance(outcome, Recording):
                 raise self._session.halt(
-                    Halt,
+                    Refusal,
                     f"Cannot record a message to {self._url}: the connection is live, but a route "
                     "or an older line answers it.\n"
                     f"  To record the whole test anew: {self._session.advice.fresh()}",
@@ -85,7 +85,7 @@ class Recorded(_Conversation):
 
     def received(self, message: Message | Close) -> None:
         """Before the caller sees it."""
-        with self._lock, contextlib.suppress(Halt):  # It is noted, and this is not the caller.
+        with self._lock, contextlib.suppress(Refusal):  # It is noted, and this is not the caller.
             if self._over:
                 return
             event = messages.encode(message, self._session.secrets.redact_binary)
@@ -93,7 +93,7 @@ class Recorded(_Conversation):
             if len(self._turn.body) > MAX_BODY:
                 self._over, self._turn.body = True, bytearray()
                 raise self._session.halt(
-                    Halt,
+                    Refusal,
                     f"Cannot record the messages from {self._url}: between two sends they are "
                     f"larger than the limit of {MAX_BODY >> 20} MiB",
                 )
@@ -103,7 +103,7 @@ class Recorded(_Conversation):
                 self._save(self._turn)
 
     def close(self) -> None:
-        with self._lock, contextlib.suppress(Halt):
+        with self._lock, contextlib.suppress(Refusal):
             self._session.recordings.discard(self)
             self.save_as_it_stands()
             self._over = True
@@ -122,12 +122,12 @@ class Recorded(_Conversation):
             turn.saved = len(turn.body)
             response = replace(turn.head, body=bytes(turn.body))
             answer = Answer(response, ending=Ending.OPEN, seconds=clock() - turn.began)
-            self._session.save(turn.slot, answer)
+            self._session.save(turn.reservation, answer)
 
 
 class _Turn:
     def __init__(self, recording: Recording, head: Response) -> None:
-        self.slot = recording.slot
+        self.reservation = recording.reservation
         self.head = head
         self.body = bytearray()
         self.saved: int | None = None
@@ -152,7 +152,7 @@ class Replayed(_Conversation):
             outcome = self._session.send(request, self._line.name)
             if isinstance(outcome, Recording):
                 raise self._cannot_go_live(outcome)
-        except Halt:
+        except Refusal:
             self._end(messages.DROPPED)  # Or else a task that is reading would wait for ever.
             raise
         if isinstance(outcome, Playback) and outcome.answer.response:
@@ -185,7 +185,7 @@ class Replayed(_Conversation):
             arrived = list(messages.decode(body))
         except ValueError as error:
             message = f"{self._session.shown_path}: a recorded message is malformed: {error}"
-            raise self._session.halt(Halt, message) from None
+            raise self._session.halt(Refusal, message) from None
         self._over |= any(isinstance(each, Close) for each in arrived)
         self.due += arrived
 
@@ -194,11 +194,13 @@ class Replayed(_Conversation):
         self.due.append(close)
 
     def _cannot_go_live(self, recording: Recording) -> CassetteMiss:
-        from .miss import report
+        from .._explain.miss import report
 
-        session, slot = self._session, recording.slot
+        session, reservation = self._session, recording.reservation
         session.recordings.discard(recording)
-        assert slot.exchange
-        assert slot.line.key
-        session.exchanges.remove(slot.exchange)
-        return session.halt(CassetteMiss, *report(session, Unmatched(slot.line.key, slot.stable)))
+        assert reservation.exchange
+        assert reservation.line.key
+        session.exchanges.remove(reservation.exchange)
+        return session.halt(
+            CassetteMiss, *report(session, Unmatched(reservation.line.key, reservation.stable))
+        )

@@ -14,13 +14,13 @@ from .._cassette import writing
 from .._cassette.lines import Key, Line, encode_line
 from .._cassette.reading import Cassette, Fault, as_utf8, cause_of, load, parse, rows
 from .._cassette.rebuilding import without
-from .._errors import AgentReplayError
-from .._model import Content
-from .tape import Tape
+from .._support.errors import AgentReplayError
+from .._support.model import Content
+from .file import CassetteFile
 
 
 @dataclass(frozen=True, slots=True)
-class Loan:
+class Borrowing:
     """Where a borrowed answer came from."""
 
     changes: list[str]
@@ -31,12 +31,12 @@ class Loan:
     """The line of this cassette that the new one replaces."""
 
 
-class Draft(Tape):
+class Draft(CassetteFile):
     """Reads the cassette, but writes to a temporary file, where late secrets can be scrubbed."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.loans: dict[Key, Loan] = {}
+        self.borrowings: dict[Key, Borrowing] = {}
         self._settled = False
 
     @cached_property
@@ -77,9 +77,9 @@ class Draft(Tape):
         """An answer is as old as its recording."""
         lines = []
         for row in rows(draft):
-            loan = self.loans.get(row.line.key) if row.line and row.line.key else None
-            if row.line and loan and loan.at:
-                lines.append(encode_line(structs.replace(row.line, at=loan.at)))
+            each = self.borrowings.get(row.line.key) if row.line and row.line.key else None
+            if row.line and each and each.at:
+                lines.append(encode_line(structs.replace(row.line, at=each.at)))
             else:
                 lines.append(row.data + b"\n")
         return b"".join(lines)
@@ -90,7 +90,9 @@ class Draft(Tape):
             return None  # Another worker ran the same fixture, and was first.
         if any(each.fault is Fault.CONFLICT for each in now.skipped):
             raise AgentReplayError(f"{self.path}: not rewritten, as it has a merge conflict.")
-        replaced = {loan.line.key for loan in self.loans.values() if loan.line and loan.line.key}
+        replaced = {
+            each.line.key for each in self.borrowings.values() if each.line and each.line.key
+        }
         finishes = parse(draft, self.path).finishes
         totals = finishes[-1].totals if finishes else None
         return without(as_utf8(old) + b"\n" + draft, self.path, replaced, totals)

@@ -7,16 +7,16 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from .._cassette.lines import Line
-from .._errors import AgentReplayError, CassetteMiss
+from .._explain.differences import Difference, between, describe
+from .._explain.nearest import nearest
 from .._matching.content import parse_url
-from .._matching.differences import Difference, between, describe
-from .._matching.masks import Shape
 from .._matching.matcher import Unmatched
-from .._matching.nearest import nearest
-from .._matching.renaming import Value
-from .._model import Content, Request
+from .._matching.shapes import Shape
+from .._matching.volatile.renaming import Value
+from .._support.errors import AgentReplayError, CassetteMiss
+from .._support.model import Content, Request
 from .answer import restore
-from .draft import Draft, Loan
+from .draft import Borrowing, Draft
 from .session import Borrowed, Session
 
 Candidate = tuple[Line, Shape]
@@ -57,7 +57,7 @@ class Drift:
             ) from None
         matcher.used.add(line)
         self._lent.setdefault((parent, recorded.hash), []).append(line)
-        self._draft.loans[unmatched.key] = Loan(changes(recorded, today), line.at, line)
+        self._draft.borrowings[unmatched.key] = Borrowing(changes(recorded, today), line.at, line)
         return Borrowed(answer, drifted=True)
 
     def _choose(self, today: Content, candidates: Iterator[Candidate]) -> Candidate | None:

@@ -8,19 +8,20 @@ from typing import Any
 
 import pluggy
 
-from .. import _dialects, _hooks
-from .._errors import AgentReplayError
 from .._matching import rules
-from .._model import Content
-from .._redact import shapes
-from .._settings import Settings
+from .._providers import dialects
+from .._secrets import shapes
+from .._support import hookspecs
+from .._support.errors import AgentReplayError
+from .._support.model import Content
+from .._support.settings import Settings
 from .._wire.canonical import decode, encode
 
 _PACKAGE = __name__.partition(".")[0]
 
 
 def register_built_ins(manager: pluggy.PluginManager) -> None:
-    for module in shapes, rules, _dialects:
+    for module in shapes, rules, dialects:
         if not manager.is_registered(module):
             manager.register(module)
 
@@ -37,7 +38,7 @@ def normalize(hooks: Any, settings: Settings, content: Content) -> None:
 class _Manager(pluggy.PluginManager):
     def parse_hookimpl_opts(self, plugin: object, name: str) -> Any:
         """As in pytest, the name is enough."""
-        if not name.startswith(_hooks.PREFIX):
+        if not name.startswith(hookspecs.PREFIX):
             return None
         return super().parse_hookimpl_opts(plugin, name) or {}
 
@@ -48,7 +49,7 @@ def installed_hooks() -> Any:
     from importlib.metadata import entry_points
 
     manager = _Manager("pytest")
-    manager.add_hookspecs(_hooks)
+    manager.add_hookspecs(hookspecs)
     register_built_ins(manager)
     for entry in entry_points(group="pytest11"):
         if not entry.module.startswith(_PACKAGE + ".") and _mentions_our_hooks(entry.module):
@@ -71,4 +72,4 @@ def _mentions_our_hooks(module: str) -> bool:
     for folder in spec.submodule_search_locations or ():
         base = Path(folder, *rest)
         paths += [base / "__init__.py", base.with_name(base.name + ".py")]
-    return any(path.is_file() and _hooks.PREFIX.encode() in path.read_bytes() for path in paths)
+    return any(path.is_file() and hookspecs.PREFIX.encode() in path.read_bytes() for path in paths)

@@ -7,18 +7,18 @@ import re
 import time
 from collections.abc import Callable
 
-from .. import _endpoints
-from .._errors import CassetteMiss, Halt
-from .._hosts import Target, target_of
-from .._model import Request, Response
-from .._redact import REDACTED
-from .._redact.names import is_secret_header
-from .._settings import Settings
-from .._variables import placeholder_in
+from .._providers import endpoints
+from .._providers.variables import placeholder_in
+from .._secrets.names import is_secret_header
+from .._secrets.stand_ins import REDACTED
+from .._support.errors import CassetteMiss, Refusal
+from .._support.hosts import Target, target_of
+from .._support.model import Request, Response
+from .._support.settings import Settings
 from . import active
 from .answer import Answer, local_answer
 from .playback import Playback
-from .scope import Fate, fate_of
+from .scope import Scope, scope_of
 
 _STAND_IN_SECONDS = 60
 """SDKs renew a token some minutes before its end, and botocore rejects one that has ended."""
@@ -27,7 +27,7 @@ _STAND_IN_SECONDS = 60
 def answer_login(target: Target, body: object, *, may_record: bool) -> Playback | None:
     """For a test that is offline. Only the first test to run logs in, so no cassette has it."""
     answer = _stand_in(target, body)
-    if answer is None and may_record and not _endpoints.is_metadata_service(target):
+    if answer is None and may_record and not endpoints.is_metadata_service(target):
         return None  # The SDK saves what it gets, so a stand-in would spoil the user's login.
     return Playback(answer or Answer(Response(404, (("content-length", "0"),), b"")))
 
@@ -38,7 +38,7 @@ def _stand_in(target: Target, body: object) -> Answer | None:
     date = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(expiry))
     keys = dict.fromkeys(["accessKeyId", "secretAccessKey", "sessionToken"], REDACTED)
     reply: dict[str, object]
-    if _endpoints.is_aws_sts(target) and isinstance(body, dict):
+    if endpoints.is_aws_sts(target) and isinstance(body, dict):
         fields = {name[0].upper() + name[1:]: key for name, key in keys.items()}
         xml = "".join(f"<{k}>{v}</{k}>" for k, v in (fields | {"Expiration": date}).items())
         for tag in "Credentials", f"{body.get('Action')}Result", f"{body.get('Action')}Response":
@@ -90,7 +90,7 @@ class Outside:
         *,
         covers_all: bool,
         offline: bool,
-        on_halt: Callable[[Halt], None] = lambda halt: None,
+        on_halt: Callable[[Refusal], None] = lambda halt: None,
     ) -> None:
         self._on_halt = on_halt
         self._settings = settings
@@ -102,12 +102,12 @@ class Outside:
         """Those that a call went to unrecorded, which a test would have recorded."""
 
     def claims(self, target: Target) -> bool:
-        fate = self._fate(target)
-        if fate is Fate.TELEMETRY:
+        scope = self._scope(target)
+        if scope is Scope.TELEMETRY:
             return True
-        if fate in (Fate.LEAVE, Fate.LIVE) or active.stack or not self._covers_all:
+        if scope in (Scope.LEAVE, Scope.LIVE) or active.stack or not self._covers_all:
             return False
-        if _endpoints.is_model_path(target.path) or _endpoints.may_be_model_path(target.path):
+        if endpoints.is_model_path(target.path) or endpoints.may_be_model_path(target.path):
             return True
         self.hosts.add(target.host)  # A library that fetches something as it is imported.
         return False
@@ -115,10 +115,10 @@ class Outside:
     def send(self, request: Request) -> Playback | None:
         target = target_of(request.url)
         refusal = why_not_live(request, target)
-        if self._fate(target) is Fate.TELEMETRY:
+        if self._scope(target) is Scope.TELEMETRY:
             local = refusal or (self.quiet and not active.stack)
             return Playback(local_answer()) if local else None
-        if _endpoints.is_model_path(target.path) or _names_a_model(request):
+        if endpoints.is_model_path(target.path) or _names_a_model(request):
             if self._offline:
                 raise self._noted(
                     CassetteMiss(
@@ -127,22 +127,22 @@ class Outside:
                     )
                 )
             if refusal:
-                raise self._noted(Halt(refusal))
-        elif self._fate(target) is Fate.CAPTURE_IF_MODEL:
+                raise self._noted(Refusal(refusal))
+        elif self._scope(target) is Scope.CAPTURE_IF_MODEL:
             return None
         self.hosts.add(target.host)
         return None
 
-    def _noted(self, halt: Halt) -> Halt:
+    def _noted(self, halt: Refusal) -> Refusal:
         self._on_halt(halt)
         return halt
 
-    def _fate(self, target: Target) -> Fate:
-        return fate_of(target, self._settings.live_hosts, self._settings.record_hosts)
+    def _scope(self, target: Target) -> Scope:
+        return scope_of(target, self._settings.live_hosts, self._settings.record_hosts)
 
 
 def _names_a_model(request: Request) -> bool:
     try:
-        return _endpoints.names_a_model(json.loads(request.body))
+        return endpoints.names_a_model(json.loads(request.body))
     except (ValueError, RecursionError):
         return False

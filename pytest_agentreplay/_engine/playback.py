@@ -11,8 +11,8 @@ from functools import lru_cache, partial
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
-from .._errors import CassetteMiss
-from .._model import Ending, Failure, Response
+from .._support.errors import CassetteMiss
+from .._support.model import Ending, Failure, Response
 from .answer import Answer
 
 if TYPE_CHECKING:

@@ -13,9 +13,9 @@ from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from .._cassette.lines import usual_reason
-from .._errors import Halt, LimitError
-from .._limits import MAX_BODY
-from .._model import Ending, Failure, Response
+from .._support.errors import LimitError, Refusal
+from .._support.limits import MAX_BODY
+from .._support.model import Ending, Failure, Response
 from .._wire import sse
 from .._wire.compression import Decoder, decoder_for
 from . import active
@@ -23,7 +23,7 @@ from .answer import Answer
 from .playback import ErrorFor, clock, retry_is_next
 
 if TYPE_CHECKING:
-    from .entries import Slot
+    from .calls import Reservation
     from .session import Session
 
 FailureOf = Callable[[BaseException], Failure | None]
@@ -51,9 +51,9 @@ class Recording:
     A client that is not read by iteration uses `feed`, `finish` and `stop` in place of `relay`.
     """
 
-    def __init__(self, session: Session, slot: Slot, method: str) -> None:
+    def __init__(self, session: Session, reservation: Reservation, method: str) -> None:
         self._session = session
-        self.slot = slot
+        self.reservation = reservation
         self._method = method
         self._lock = threading.RLock()
         self._began = clock()
@@ -151,7 +151,7 @@ class Recording:
         if chunk:
             if self._method == "GET" and "event-stream" in self._content_type:
                 sent = self._session.sent
-                if sent > (self._gates[-1][1] if self._gates else self.slot.line.seq + 1):
+                if sent > (self._gates[-1][1] if self._gates else self.reservation.line.seq + 1):
                     self._gates.append((len(self._body), sent))
             self._body += chunk
             self._chunks.append(len(chunk))
@@ -192,7 +192,7 @@ class Recording:
     def _broke(self, error: BaseException, failure_of: FailureOf) -> Failure | None:
         if failure := failure_of(error):
             self.stop(Ending.FAILED, failure)
-        elif self._head is None and isinstance(error, Exception | Halt):
+        elif self._head is None and isinstance(error, Exception | Refusal):
             self._over = True  # The client refused to send it, and will again.
             self._session.recordings.discard(self)
         else:
@@ -212,7 +212,7 @@ class Recording:
         except LimitError as error:
             self._over, self._body = True, bytearray()
             message = f"Cannot record a response into {self._session.shown_path}: {error}"
-            raise self._session.halt(Halt, message) from None
+            raise self._session.halt(Refusal, message) from None
         return raw or b""
 
     def _sees_the_end(self) -> bool:
@@ -232,5 +232,5 @@ class Recording:
             chunks = () if ending is Ending.COMPLETE else self._chunks
             seconds = clock() - self._began
             self._session.save(
-                self.slot, Answer(response, error, ending, chunks, self._gates, seconds)
+                self.reservation, Answer(response, error, ending, chunks, self._gates, seconds)
             )

@@ -1,15 +1,15 @@
-"""What is captured: the fate of a call, as far as its address tells."""
+"""What is captured: the scope of a call, as far as its address tells."""
 
 from __future__ import annotations
 
 import enum
 from functools import lru_cache
 
-from .. import _endpoints
-from .._hosts import DEFAULT_PORTS, HostRule, Target, closest_rule
+from .._providers import endpoints
+from .._support.hosts import DEFAULT_PORTS, HostRule, Target, closest_rule
 
 
-class Fate(enum.Enum):
+class Scope(enum.Enum):
     LEAVE = enum.auto()
     """The user's own loopback traffic."""
     LIVE = enum.auto()
@@ -20,19 +20,19 @@ class Fate(enum.Enum):
 
 
 @lru_cache(maxsize=512)
-def fate_of(
+def scope_of(
     target: Target, live_hosts: tuple[HostRule, ...], record_hosts: tuple[HostRule, ...]
-) -> Fate:
+) -> Scope:
     if target.scheme not in DEFAULT_PORTS:
-        return Fate.LEAVE
+        return Scope.LEAVE
     live, record = closest_rule(live_hosts, target), closest_rule(record_hosts, target)
     if record and not (live and live > record):
-        return Fate.CAPTURE
+        return Scope.CAPTURE
     if target.loopback:
-        if not live and _endpoints.is_model_path(target.path):
-            return Fate.CAPTURE
-        maybe = not live and _endpoints.may_be_model_path(target.path)
-        return Fate.CAPTURE_IF_MODEL if maybe else Fate.LEAVE
-    if live or _endpoints.is_download(target):
-        return Fate.LIVE
-    return Fate.TELEMETRY if _endpoints.is_telemetry(target) else Fate.CAPTURE
+        if not live and endpoints.is_model_path(target.path):
+            return Scope.CAPTURE
+        maybe = not live and endpoints.may_be_model_path(target.path)
+        return Scope.CAPTURE_IF_MODEL if maybe else Scope.LEAVE
+    if live or endpoints.is_download(target):
+        return Scope.LIVE
+    return Scope.TELEMETRY if endpoints.is_telemetry(target) else Scope.CAPTURE

@@ -17,11 +17,11 @@ from .._cassette import writing
 from .._cassette.lines import Key, Line, StoredResponse, Volatile, encode_line
 from .._cassette.reading import Cassette, Row, cause_of, parse, rows
 from .._cassette.rebuilding import Call, calls_of, rebuild, rekeyed
-from .._errors import AgentReplayError
 from .._matching.content import content_hash
-from .._matching.stable import Stabiliser
-from .._model import Response
-from .._redact.secrets import Secrets
+from .._matching.stored import StoredForms
+from .._secrets.secrets import Secrets
+from .._support.errors import AgentReplayError
+from .._support.model import Response
 from .._wire.results import rewrite_result
 from .._wire.rewrite import rewrite
 from .storing import redacted
@@ -66,13 +66,13 @@ def _leaking(every: list[Row], secrets: Secrets) -> list[Row]:
 
 def _clean_calls(cassette: Cassette, secrets: Secrets) -> tuple[dict[Key, Call], dict[Key, str]]:
     """The calls with clean requests, and the new hashes of those that changed."""
-    stabiliser = Stabiliser(secrets, None)
-    _learn(cassette, stabiliser)
+    forms = StoredForms(secrets, None)
+    _learn(cassette, forms)
     calls, hashes = calls_of(cassette), {}
     for key, (line, content) in calls.items():
         if content is None:
             continue
-        clean, fingerprints, _ = stabiliser.stable(content)
+        clean, fingerprints, _ = forms.stable(content)
         if clean != content:
             # By these, a machine that does not know the secret can still match the request.
             volatile = line.volatile or Volatile()
@@ -82,9 +82,9 @@ def _clean_calls(cassette: Cassette, secrets: Secrets) -> tuple[dict[Key, Call],
     return calls, hashes
 
 
-def _learn(cassette: Cassette, stabiliser: Stabiliser) -> None:
+def _learn(cassette: Cassette, forms: StoredForms) -> None:
     """A secret that one call gives away may stand in any other."""
-    secrets = stabiliser.secrets
+    secrets = forms.secrets
     for line in *cassette.superseded, *cassette.answers.values():
         if response := _response(line):
             secrets.learn_response(response)
@@ -92,7 +92,7 @@ def _learn(cassette: Cassette, stabiliser: Stabiliser) -> None:
             secrets.learn_response(Response(200, body=bytes(line.result)))
         if content := cassette.content(line):
             secrets.learn_headers(content.headers.items())
-            stabiliser.stable(content)
+            forms.stable(content)
 
 
 def _response(line: Line) -> Response | None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .._cassette.lines import Line, StoredResponse, as_text
-from .._model import Ending, Response
-from .._redact.secrets import Secrets
+from .._secrets.secrets import Secrets
+from .._support.model import Ending, Response
 from .._wire import eventstream, sse
 from .._wire.rewrite import is_plainly_untouched, rewrite
 from .answer import Answer

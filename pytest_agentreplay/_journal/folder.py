@@ -8,8 +8,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from .._errors import AgentReplayError
-from .._files import locked
+from .._support.errors import AgentReplayError
+from .._support.files import locked
 
 # Its own file name on any system: lower-case, short, and no Windows device.
 _PLAIN = re.compile(r"(?!(?:con|prn|aux|nul|com\d|lpt\d)$)[a-z0-9][a-z0-9_-]{0,99}")

@@ -12,8 +12,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, BinaryIO
 
-from .._errors import AgentReplayError, LimitError
-from .._limits import MAX_NESTING
+from .._support.errors import AgentReplayError, LimitError
+from .._support.limits import MAX_NESTING
 
 VERSION = 1
 _BLOCK = 2048

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .. import _files
+from .._support import files
 from . import lines
 from .folder import stream_path
 
@@ -16,9 +16,9 @@ Clean = Callable[[dict[str, Any]], dict[str, Any]]
 
 def scrub(folder: Path, run_id: str, clean: Clean) -> None:
     path = stream_path(folder, run_id)
-    with _files.locked(path) as file:
+    with files.locked(path) as file:
         file.seek(0)
-        _files.replace(path, b"".join(_cleaned(line, clean) for line in file.readlines()))
+        files.replace(path, b"".join(_cleaned(line, clean) for line in file.readlines()))
 
 
 def _cleaned(line: bytes, clean: Clean) -> bytes:

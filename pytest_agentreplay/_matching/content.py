@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, unquote_plus, unquote_to_bytes
 
 from .._cassette.lines import as_text
-from .._endpoints import is_model_path
-from .._errors import LimitError
-from .._hosts import DEFAULT_PORTS, target_of
-from .._limits import MAX_BODY
-from .._model import BodyKind, Content, Request
-from .._redact.names import CREDENTIAL_FIELDS, GRANT_FIELDS, is_credential_parameter
+from .._providers.endpoints import is_model_path
+from .._secrets.names import CREDENTIAL_FIELDS, GRANT_FIELDS, is_credential_parameter
+from .._support.errors import LimitError
+from .._support.hosts import DEFAULT_PORTS, target_of
+from .._support.limits import MAX_BODY
+from .._support.model import BodyKind, Content, Request
 from .._wire.canonical import canonical, parse
 
 MEANINGFUL_HEADERS = frozenset(

@@ -8,28 +8,28 @@ from collections.abc import Iterable, Sequence
 
 from .._cassette.lines import Key, Line
 from .._cassette.reading import Cassette
-from .._generated import Ids
-from .._model import Content
-from .._redact import REDACTED
-from .._redact.secrets import fingerprint
-from .._settings import Settings
-from . import holes
-from .locations import Locations
-from .masks import ID, Masks, Normalize, Shape, declared_mask
-from .places import ROOT
-from .renaming import Renaming, Value
+from .._secrets.secrets import fingerprint
+from .._secrets.stand_ins import REDACTED
+from .._support.generated import Ids
+from .._support.model import Content
+from .._support.settings import Settings
+from . import unknowns
+from .shapes import ID, Masks, Normalize, Shape, declared_mask
 from .shortcut import Shortcut
-from .stable import Stabiliser
+from .stored import StoredForms
+from .volatile.locations import Locations
+from .volatile.places import ROOT
+from .volatile.renaming import Renaming, Value
 
 _SECRET_HOLE = re.compile(f"({REDACTED})")
 
 
 class LooseMatcher:
     def __init__(
-        self, cassette: Cassette, stabiliser: Stabiliser, normalize: Normalize, used: set[Line]
+        self, cassette: Cassette, forms: StoredForms, normalize: Normalize, used: set[Line]
     ) -> None:
         self._cassette = cassette
-        self._stabiliser = stabiliser
+        self._forms = forms
         self._normalize = normalize
         self._used = used
         self.ids = Ids()
@@ -43,7 +43,7 @@ class LooseMatcher:
         self._shapes: dict[Line, Shape | None] = {}
         self._by_shape: dict[tuple[str, str], deque[Line]] = {}
         self.take_in([*cassette.superseded, *cassette.answers.values()])
-        self.shortcut = Shortcut(cassette.calls, stabiliser, self.renaming, self.ids)
+        self.shortcut = Shortcut(cassette.calls, forms, self.renaming, self.ids)
 
     def take_in(self, lines: Iterable[Line]) -> None:
         """Read the volatile values that the recording runs wrote down."""
@@ -62,12 +62,12 @@ class LooseMatcher:
         if settings is not self._settings:
             self._settings, self._state = settings, None
             self._masks = Masks(settings, self._normalize, self.ids, list(self._roots))
-        if self._state != self._stabiliser.state:
+        if self._state != self._forms.state:
             self._shapes, self._by_shape = {}, {}
             for line in self._cassette.calls:
                 if line not in self._used and line.key and (shape := self.recorded(line)):
                     self._by_shape.setdefault((line.key.parent, shape.hash), deque()).append(line)
-            self._state = self._stabiliser.state
+            self._state = self._forms.state
         while exact_hits:
             line = exact_hits.pop(0)
             if shape := self.recorded(line):
@@ -87,7 +87,7 @@ class LooseMatcher:
             if content is None:
                 self._shapes[line] = None
                 return None
-            content = self._locations.recorded(self._stabiliser.stable(content).content)
+            content = self._locations.recorded(self._forms.stable(content).content)
             self._shapes[line] = self._masks.shape(content, self._declared.get(line.run, {}))
         return self._shapes[line]
 
@@ -133,9 +133,9 @@ class LooseMatcher:
     def _infer_secrets(self, line: Line, recorded: Shape, today: Shape) -> bool:
         """The recording machine knew a secret that this one takes for plain text."""
         assert line.volatile
-        filled = holes.fill(recorded.content, _SECRET_HOLE, today.content) or ()
+        filled = unknowns.fill(recorded.content, _SECRET_HOLE, today.content) or ()
         values = [value for _, value in filled if value != REDACTED]
-        secrets, version = self._stabiliser.secrets, self._stabiliser.secrets.version
+        secrets, version = self._forms.secrets, self._forms.secrets.version
         known = line.volatile.secrets
         if not all(fingerprint(value) in known or secrets.is_a_dummy(value) for value in values):
             return False
@@ -153,9 +153,11 @@ class LooseMatcher:
         }
         if not missing:
             return False
-        filled = holes.fill(today.content, re.compile(f"({'|'.join(missing)})"), recorded.content)
+        filled = unknowns.fill(
+            today.content, re.compile(f"({'|'.join(missing)})"), recorded.content
+        )
         if not filled or not all(
-            holes.same_build(old, declared[missing[mask]]) for mask, old in filled
+            unknowns.same_build(old, declared[missing[mask]]) for mask, old in filled
         ):
             return False
         known.update({missing[mask]: old for mask, old in filled})

@@ -12,30 +12,30 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from .._cassette.lines import Key, Line
 from .._cassette.reading import Cassette
-from .._generated import Ids
-from .._model import Editor
-from .._settings import Settings
+from .._support.generated import Ids
+from .._support.model import Editor
+from .._support.settings import Settings
 from .content import Parsed, content_hash
 
 if TYPE_CHECKING:
     from .loose import LooseMatcher
-    from .masks import Normalize, Shape
-    from .stable import Stabiliser, Stable
+    from .shapes import Normalize, Shape
+    from .stored import StoredForms, StoredRequest
 
 
 class Unmatched(NamedTuple):
     key: Key
     """Reserved for this call, should it be recorded."""
-    stable: Stable
+    stable: StoredRequest
 
 
 class Matcher:
     def __init__(
-        self, cassette: Cassette, settings: Settings, stabiliser: Stabiliser, normalize: Normalize
+        self, cassette: Cassette, settings: Settings, forms: StoredForms, normalize: Normalize
     ) -> None:
         self.cassette = cassette
         self.settings = settings
-        self.stabiliser = stabiliser
+        self.forms = forms
         self.declared: list[str] = []
         self.used: set[Line] = set()
         self._normalize = normalize
@@ -58,7 +58,7 @@ class Matcher:
         if found := self._by_shortcut(parsed, parent):
             return found
         while True:
-            stable = self.stabiliser.stable(parsed.content)
+            stable = self.forms.stable(parsed.content)
             key, line = self._next_key(content_hash(stable.content), parent)
             shape = self.shape(stable) if line and self._places_swapped else None
             # Markers that were renamed no longer mean what they say, so they cannot match exactly.
@@ -79,7 +79,7 @@ class Matcher:
 
     def find_window(self, parsed: Parsed, parent: str) -> Line | Unmatched:
         """A window has no occurrence and no renaming, and answers as often as it is asked."""
-        stable = self.stabiliser.stable(parsed.content)
+        stable = self.forms.stable(parsed.content)
         key = Key(content_hash(stable.content), 0, parent)
         line = self.cassette.answers.get(key)
         return self._take(line, None) if line else Unmatched(key, stable)
@@ -101,13 +101,13 @@ class Matcher:
         volatile = line.volatile
         if not moved and not (volatile and (volatile.places or volatile.port not in (0, port))):
             return None
-        from .rebind import editor_for, without_those_in
+        from .volatile.rebind import editor_for, without_those_in
 
         if line in self._exact and (content := moved and self.cassette.content(line)):
             moved = without_those_in(content, moved)
-        places = self.stabiliser.places.seen
+        places = self.forms.places.seen
         if line.type != "call" or (line.key and line.key.parent):
-            places = self.stabiliser.fixed_places() | places
+            places = self.forms.fixed_places() | places
         return editor_for(line, moved, places, port, self._loose.ids if self._loose else Ids())
 
     def unused(self) -> Iterator[Line]:
@@ -122,7 +122,7 @@ class Matcher:
         self.used.update(lines)
         return lines
 
-    def shape(self, stable: Stable) -> Shape:
+    def shape(self, stable: StoredRequest) -> Shape:
         return self.loose.today(stable.content, self._declared())
 
     def renamed(self) -> list[tuple[str, str, str, str]]:
@@ -138,7 +138,7 @@ class Matcher:
         if self._loose is None:
             from .loose import LooseMatcher
 
-            self._loose = LooseMatcher(self.cassette, self.stabiliser, self._normalize, self.used)
+            self._loose = LooseMatcher(self.cassette, self.forms, self._normalize, self.used)
         return self._loose
 
     def _by_shortcut(self, parsed: Parsed, parent: str) -> Line | None:
@@ -150,7 +150,7 @@ class Matcher:
         return line and self._take(line, None)
 
     def _declared(self) -> list[str]:
-        return [self.stabiliser.text(value) for value in self.declared]
+        return [self.forms.text(value) for value in self.declared]
 
     @property
     def _places_swapped(self) -> bool:

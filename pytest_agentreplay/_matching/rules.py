@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from .._jsonpath import JsonPath, without
-from .._model import Content
-from .._settings import Settings
+from .._support.jsonpath import JsonPath, without
+from .._support.model import Content
+from .._support.settings import Settings
 
 
 def pytest_agent_replay_normalize(request: Content, _settings: Settings) -> None:

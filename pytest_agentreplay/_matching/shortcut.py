@@ -10,15 +10,15 @@ import hashlib
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 
-from .. import _generated
 from .._cassette.lines import Key, Line
-from .._model import Edit, apply_edits
+from .._support import generated
+from .._support.model import Edit, apply_edits
 from .._wire.canonical import canonical
 from .content import Parsed, canonical_head
-from .ids import mentions, moved_id_edits
-from .masks import ID, never_renamed
-from .renaming import Renaming, Value
-from .stable import Stabiliser
+from .shapes import ID, never_renamed
+from .stored import StoredForms
+from .volatile.ids import mentions, moved_id_edits
+from .volatile.renaming import Renaming, Value
 
 _BETWEEN_OBJECTS = b"},{"
 
@@ -31,13 +31,13 @@ class Shortcut:
     def __init__(
         self,
         lines: Iterable[Line],
-        stabiliser: Stabiliser,
+        forms: StoredForms,
         renaming: Renaming,
-        recorded_ids: _generated.Ids,
+        recorded_ids: generated.Ids,
     ) -> None:
         self._lines = deque(lines)
         self._count = len(self._lines)
-        self._stabiliser = stabiliser
+        self._forms = forms
         self._renaming = renaming
         self._recorded_ids = recorded_ids
         self._run = self._lines[0].run if self._lines else ""
@@ -57,14 +57,14 @@ class Shortcut:
             self._lines.popleft()
         if not self._lines:
             return None
-        line, places = self._lines[0], self._stabiliser.places
+        line, places = self._lines[0], self._forms.places
         # A hit on a later line may have fixed one of this line's ids.
         in_order = len(used) + len(self._lines) == self._count
-        self._stabiliser.places = places.copy()  # A wrong guess must not number any place.
+        self._forms.places = places.copy()  # A wrong guess must not number any place.
         if in_order and self._fits(line, parsed, parent):
             self._hits.add(line)
             return line
-        self._stabiliser.places = places
+        self._forms.places = places
         self._lines.clear()
         return None
 
@@ -76,7 +76,7 @@ class Shortcut:
 
     def _fits(self, line: Line, parsed: Parsed, parent: str) -> bool:
         fixed = repr(never_renamed(parsed.content))
-        if line.run != self._run or any(mentions(fixed, _generated.generations)):
+        if line.run != self._run or any(mentions(fixed, generated.generations)):
             return False
         old, known = line.volatile.ids if line.volatile else [], len(self._recorded)
         self._unpaired = deque(old)
@@ -98,9 +98,9 @@ class Shortcut:
         return apply_edits(text, moved_id_edits(text, self._recorded_ids, self._today))
 
     def _as_recorded(self, text: str) -> str:
-        text = self._stabiliser.with_markers(text)
+        text = self._forms.with_markers(text)
         edits = []
-        for each in mentions(text, [self._recorded_ids, *_generated.generations]):
+        for each in mentions(text, [self._recorded_ids, *generated.generations]):
             if each.digits not in self._recorded:
                 if not self._unpaired or each.digits in self._recorded_ids.all:
                     raise _OtherId

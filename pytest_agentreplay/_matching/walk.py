@@ -6,9 +6,9 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
-from .._errors import LimitError
-from .._limits import MAX_NESTING
-from .._model import Content
+from .._support.errors import LimitError
+from .._support.limits import MAX_NESTING
+from .._support.model import Content
 from .._wire.canonical import TOO_DEEP, encode
 
 Found = TypeVar("Found")

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from . import plain_imports  # isort: skip  First, so that it covers the rest.
-from .. import _ambient, _generated, _hooks
-from .._patching import Patches
+from .._support import ambient, generated, hookspecs
+from .._support.patching import Patches
 from . import options
 
 if TYPE_CHECKING:
-    from .._api import Replay
+    from .._api.replay import Replay
     from .run import Run
 
 NAME = "agent_replay"
@@ -27,7 +27,7 @@ _WATCHING = pytest.StashKey[bool]()
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
-    pluginmanager.add_hookspecs(_hooks)
+    pluginmanager.add_hookspecs(hookspecs)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -84,9 +84,9 @@ def pytest_fixture_setup(
     if fixturedef.argname in ("tmp_path_factory", "tmpdir_factory") and hasattr(
         value, "getbasetemp"
     ):
-        _ambient.folders = _ambient.folders._replace(basetemp=str(value.getbasetemp()))
+        ambient.folders = ambient.folders._replace(basetemp=str(value.getbasetemp()))
     elif fixturedef.argname == "tmp_path":
-        _ambient.folders = _ambient.folders._replace(tmp_path=getattr(value, "name", ""))
+        ambient.folders = ambient.folders._replace(tmp_path=getattr(value, "name", ""))
     return value
 
 
@@ -112,7 +112,7 @@ def _watch(config: pytest.Config) -> None:
     if config.stash.setdefault(_WATCHING, False):
         return
     config.stash[_WATCHING] = True
-    patches, outer = Patches(), (_ambient.folders, _ambient.project)
+    patches, outer = Patches(), (ambient.folders, ambient.project)
 
     def project() -> Any:
         from .._engine.hooks import register_built_ins
@@ -123,9 +123,9 @@ def _watch(config: pytest.Config) -> None:
     def restore() -> None:
         patches.undo()
         plain_imports.end()
-        _ambient.folders, _ambient.project = outer
+        ambient.folders, ambient.project = outer
 
     config.add_cleanup(restore)
     plain_imports.begin()
-    _generated.watch(patches)
-    _ambient.folders, _ambient.project = _ambient.Folders(str(config.rootpath)), project
+    generated.watch(patches)
+    ambient.folders, ambient.project = ambient.Folders(str(config.rootpath)), project

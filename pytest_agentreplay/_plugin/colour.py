@@ -41,7 +41,7 @@ class _Colour:
 
 def _misses(reporter: Any) -> Iterator[Any]:
     for report in [*reporter.getreports("failed"), *reporter.getreports("error")]:
-        from .._engine.miss import HEADLINE
+        from .._explain.miss import HEADLINE
 
         traceback = getattr(report.longrepr, "reprtraceback", None)
         for entry in getattr(traceback, "reprentries", ()):

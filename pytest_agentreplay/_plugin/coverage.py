@@ -8,9 +8,9 @@ from typing import Any
 
 import pytest
 
-from .._errors import AgentReplayError
-from .._model import Mode
-from .._settings import NAMES, Settings, check_name
+from .._support.errors import AgentReplayError
+from .._support.model import Mode
+from .._support.settings import NAMES, Settings, check_name
 from . import NAME, options
 
 _OTHER_RECORDERS = {

@@ -11,10 +11,10 @@ import pytest
 
 from .._engine.draft import Draft
 from .._engine.session import Session, shown
-from .._errors import AgentReplayError
-from .._figures import counted
-from .._model import Mode
-from .._printable import printable
+from .._support.errors import AgentReplayError
+from .._support.figures import counted
+from .._support.model import Mode
+from .._support.printable import printable
 from . import names
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Drafts:
 
     def begin(self, session: Session) -> Draft:
         assert session.mode is Mode.REPLAY
-        session.tape = draft = Draft(session.tape.path)
+        session.file = draft = Draft(session.file.path)
         self._unharmed.add(session)
         return draft
 
@@ -52,7 +52,7 @@ class Drafts:
         return report
 
     def _settle(self, session: Session, node: Any, passed: bool) -> None:
-        draft, keep = session.tape, passed and session in self._unharmed
+        draft, keep = session.file, passed and session in self._unharmed
         self._unharmed.discard(session)
         if not isinstance(draft, Draft):
             return
@@ -60,7 +60,9 @@ class Drafts:
             draft.settle(keep=keep)
         except AgentReplayError as error:
             session.refusal(error)
-        drifted = [loan.changes for loan in draft.loans.values() if loan.changes]
+        drifted = [
+            borrowing.changes for borrowing in draft.borrowings.values() if borrowing.changes
+        ]
         if draft.written and drifted:
             redact = session.secrets.redact
             self._changes[str(draft.path)] = [list(map(redact, each)) for each in drifted]

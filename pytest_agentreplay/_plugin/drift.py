@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._engine.drift import Drift
 from .._engine.session import Session
-from .._model import Mode
+from .._support.model import Mode
 from .drafts import Drafts
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def plugins(run: Run) -> Iterator[object]:
             return
         # No call can see those that follow it, so what one run learns is left for the next.
         cache = getattr(run.config, "cache", None)
-        key = f"agent-replay/reserved/{hashlib.sha256(os.fsencode(session.tape.path)).hexdigest()}"
+        key = f"agent-replay/reserved/{hashlib.sha256(os.fsencode(session.file.path)).hexdigest()}"
         reserved = cache.get(key, []) if cache else []
         session.fallback = drift = Drift(session, drafts.begin(session), reserved)
 

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 def plugins(run: Run) -> Iterator[object]:
     option = run.config.option
     wanted = {
-        "vcr": option.agent_replay_from_vcr or run.coverage.project.vcr,
+        "vcr.takeover": option.agent_replay_from_vcr or run.coverage.project.vcr,
         "drift": option.agent_replay_accept_drift,
-        "prune": option.agent_replay_prune,
+        "prune.removal": option.agent_replay_prune,
         "journal": True,
         "spending": True,
         "colour": True,

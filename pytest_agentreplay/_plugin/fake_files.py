@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from types import ModuleType
 
-from .._errors import AgentReplayError
+from .._support.errors import AgentReplayError
 
 
 def refuse() -> None:

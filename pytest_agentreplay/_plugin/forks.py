@@ -8,13 +8,13 @@ from collections.abc import Callable
 
 from .._engine import active
 from .._engine.session import Session
-from .._errors import CassetteMiss, Halt
+from .._support.errors import CassetteMiss, Refusal
 
 _END_OF_HALT, _END_OF_FIELD = "\0", "\x1f"  # A halt's text has no control characters.
 
 
 class Forks:
-    def __init__(self, cleanup: contextlib.ExitStack, homeless: Callable[[Halt], None]) -> None:
+    def __init__(self, cleanup: contextlib.ExitStack, homeless: Callable[[Refusal], None]) -> None:
         self._homeless = homeless
         self._pipe = None
         if hasattr(os, "fork"):
@@ -29,7 +29,7 @@ class Forks:
     def follow(self, session: Session) -> None:
         opener = os.getpid()
 
-        def tell(halt: Halt) -> None:
+        def tell(halt: Refusal) -> None:
             if self._pipe and os.getpid() != opener:
                 fields = "miss" * isinstance(halt, CassetteMiss), halt.cause, str(halt)
                 text = _END_OF_FIELD.join(fields) + _END_OF_HALT
@@ -39,14 +39,14 @@ class Forks:
         session.on_halt.append(tell)
 
     def deliver(self) -> None:
-        """Note the children's halts in the cassette that is in force."""
+        """Note the children's refusals in the cassette that is in force."""
         data = self._pipe[0].read() if self._pipe and not self._pipe[0].closed else None
         if not data:
             return
         session = active.stack[-1] if active.stack else None
         for text in filter(None, data.decode(errors="replace").split(_END_OF_HALT)):
             is_miss, cause, message = ["", "", *text.split(_END_OF_FIELD)][-3:]
-            kind = CassetteMiss if is_miss else Halt
+            kind = CassetteMiss if is_miss else Refusal
             message += "\n  The call was made in a forked process."
             if session:
                 session.halt(kind, message, cause)

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .._journal import Journal, trim
-from .._model import Mode
-from .._steps.diary import CACHE_FOLDER, MAX_BYTES, Diary, diaries
+from .._engine.events import CACHE_FOLDER, MAX_BYTES, EventLog, diaries
+from .._journal.journal import Journal, trim
+from .._support.model import Mode
 
 if TYPE_CHECKING:
     from .._engine.session import Session
@@ -36,7 +36,7 @@ def plugins(run: Run) -> Iterator[object]:
 
     def begin(session: Session, node: Any) -> None:
         is_test = isinstance(node, pytest.Item)
-        diaries[session] = Diary(
+        diaries[session] = EventLog(
             session,
             None if session.mode is Mode.OFF else journal(),
             run_id,

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from .._model import Mode
-    from .._settings import Settings
-    from .._variables import Placeholders
+    from .._providers.variables import Placeholders
+    from .._support.model import Mode
+    from .._support.settings import Settings
 
 MODES = ("auto", "replay", "record", "fresh", "off")
 SHORT_FLAGS = ("--record", "--replay", "--fresh")
@@ -121,7 +121,7 @@ def has_a_job(config: pytest.Config) -> bool:
 
 def forced_mode(config: pytest.Config) -> Mode | None:
     """The mode from the command line or the environment, which goes before a marker's."""
-    from .._settings import parse_mode
+    from .._support.settings import parse_mode
 
     name = _forced_name(config.option)
     try:
@@ -132,8 +132,8 @@ def forced_mode(config: pytest.Config) -> Mode | None:
 
 
 def settings(config: pytest.Config) -> Settings:
-    from .._errors import AgentReplayError
-    from .._settings import Settings
+    from .._support.errors import AgentReplayError
+    from .._support.settings import Settings
 
     if _PROJECT not in config.stash:
         try:
@@ -155,7 +155,7 @@ def flag_for(config: pytest.Config, mode: str) -> str:
 
 
 def _warn(config: pytest.Config, message: str) -> None:
-    from .._errors import AgentReplayWarning
+    from .._support.errors import AgentReplayWarning
 
     try:
         config.issue_config_time_warning(AgentReplayWarning(message), stacklevel=2)
@@ -216,8 +216,8 @@ def _set_placeholders(config: pytest.Config, mode: str) -> None:
         del config.stash[PLACEHOLDERS]
     if mode not in MODES[:4]:
         return
-    from .._model import Mode
-    from .._variables import Placeholders, placeholders
+    from .._providers.variables import Placeholders, placeholders
+    from .._support.model import Mode
 
     values = placeholders(may_record=Mode(mode).may_record, root=config.rootpath)
     config.stash[PLACEHOLDERS] = ours = Placeholders(values)
@@ -234,7 +234,7 @@ def _check_setting_names(config: pytest.Config) -> None:
     for where, text in sources.items():
         for name in re.findall(_SETTING_NAME, text) if "replay" in text.lower() else ():
             if name not in known:
-                from .._settings import ONLY_A_KEYWORD, suggestion
+                from .._support.settings import ONLY_A_KEYWORD, suggestion
 
                 hint = ONLY_A_KEYWORD if name.endswith("all_used") else suggestion(name, known)
                 raise pytest.UsageError(f"{where}: unknown setting {name!r}. {hint}")

@@ -11,21 +11,21 @@ from typing import Any
 import pytest
 
 from .._engine.session import Session
-from .._errors import Halt
+from .._support.errors import Refusal
 
 Failed = pytest.fail.Exception
 
 
 class Outcomes:
     def __init__(self) -> None:
-        self.unreported: list[Halt] = []
+        self.unreported: list[Refusal] = []
         """The first halt of each cassette, and those outside any, until a report has them."""
         self._failure: BaseException | None = None
         self._quiet = contextlib.ExitStack()
 
     def follow(self, session: Session) -> None:
-        def note(halt: Halt) -> None:
-            if halt is session.halts[0]:
+        def note(halt: Refusal) -> None:
+            if halt is session.refusals[0]:
                 self.unreported.append(halt)
             # Only now, since pytest 8 puts a hook of its own in place for each phase.
             in_a_thread = threading.current_thread() is not threading.main_thread()
@@ -35,13 +35,13 @@ class Outcomes:
         session.halt_type = _as_outcome  # type: ignore[assignment]
         session.on_halt.append(note)
 
-    def fail_for(self, halts: list[Halt]) -> None:
+    def fail_for(self, refusals: list[Refusal]) -> None:
         __tracebackhide__ = True
-        if not halts:
+        if not refusals:
             return
-        self.unreported[:] = [halt for halt in self.unreported if halt not in halts]
-        more = f"\n  After it, {len(halts) - 1} more failed too." if halts[1:] else ""
-        self._failure = Failed(f"{halts[0]}{more}", pytrace=False)
+        self.unreported[:] = [halt for halt in self.unreported if halt not in refusals]
+        more = f"\n  After it, {len(refusals) - 1} more failed too." if refusals[1:] else ""
+        self._failure = Failed(f"{refusals[0]}{more}", pytrace=False)
         raise self._failure from None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -59,7 +59,7 @@ class Outcomes:
 
 
 @cache
-def _as_outcome(kind: type[Halt]) -> type[Halt]:
+def _as_outcome(kind: type[Refusal]) -> type[Refusal]:
     """pytest cleans up after a fixture only for the exceptions that it knows."""
 
     def __init__(self: Any, message: str, cause: str = "") -> None:
@@ -79,7 +79,7 @@ def _quiet_threads() -> Iterator[None]:
     outer = threading.excepthook
 
     def excepthook(arguments: Any) -> None:
-        if not isinstance(arguments.exc_value, Halt):
+        if not isinstance(arguments.exc_value, Refusal):
             outer(arguments)
 
     threading.excepthook = excepthook

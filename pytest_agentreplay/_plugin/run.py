@@ -12,23 +12,23 @@ from typing import Any
 
 import pytest
 
-from .._api import Replay
+from .._api.replay import Replay
+from .._clients.adapters import intercepting
 from .._engine import active
+from .._engine.file import file_for
 from .._engine.hooks import register_built_ins
 from .._engine.offline import Outside
 from .._engine.session import Advice, Session
-from .._engine.tape import tape_for
-from .._errors import AgentReplayError, AgentReplayWarning, CassetteMiss, Halt
-from .._intercept import intercepting
-from .._intercept.telemetry import flush_exporters
-from .._model import Mode
-from .._variables import Placeholders, placeholders
+from .._isolation.telemetry import flush_exporters
+from .._providers.variables import Placeholders, placeholders
+from .._support.errors import AgentReplayError, AgentReplayWarning, CassetteMiss, Refusal
+from .._support.model import Mode
 from . import extensions, fake_files, names, options
 from .coverage import Coverage, Plan
-from .fixtures import WideFixtures
+from .fixtures.fresh import FreshFixtures
+from .fixtures.wide import WideFixtures
 from .forks import Forks
 from .outcomes import Failed, Outcomes
-from .renewal import Renewal
 from .summary import Summary
 from .watchdog import Watchdog
 
@@ -59,7 +59,7 @@ class Run:
         self.test: _Test | None = None
         cleanup = contextlib.ExitStack()
         config.add_cleanup(cleanup.close)
-        self._renewal = Renewal(config, self.summary)
+        self._renewal = FreshFixtures(config, self.summary)
         self._fixtures = WideFixtures(self, self._renewal)
         self._outcomes = Outcomes()
         self._forks = Forks(cleanup, self._note_homeless)
@@ -86,8 +86,8 @@ class Run:
     def open(self, path: Path, plan: Plan, node: Any, owner: str) -> Session:
         assert self.test
         advice = self._advice(self.test.item, node, path)
-        tape = tape_for(path, plan.mode)
-        session = Session(tape, plan.mode, plan.settings, node.ihook, owner=owner, advice=advice)
+        file = file_for(path, plan.mode)
+        session = Session(file, plan.mode, plan.settings, node.ihook, owner=owner, advice=advice)
         session.before_call = fake_files.refuse
         for follower in self._outcomes, self._forks, self._watchdog:
             follower.follow(session)
@@ -97,10 +97,10 @@ class Run:
         return session
 
     def close(self, session: Session, node: Any, *, passed: bool, accept: bool = True) -> None:
-        with contextlib.suppress(Halt):  # It has been noted.
+        with contextlib.suppress(Refusal):  # It has been noted.
             session.close(passed=passed, accept=accept)
         for callback in self.on_close:
-            callback(session, node, passed and not session.halts)
+            callback(session, node, passed and not session.refusals)
         if session.sent:
             with contextlib.suppress(AgentReplayError):
                 self._outside.quiet = not session.may_go_live
@@ -205,7 +205,7 @@ class Run:
             if self.summary.tally.unreported and session.exitstatus == pytest.ExitCode.OK:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
-    def _note_homeless(self, halt: Halt) -> None:
+    def _note_homeless(self, halt: Refusal) -> None:
         self.summary.tally.missed += isinstance(halt, CassetteMiss)
         self._outcomes.unreported.append(halt)
 
@@ -242,13 +242,13 @@ class Run:
     def _conclude(self, test: _Test, then: Callable[[bool], None], *, failed: bool) -> None:
         __tracebackhide__ = True
         self._forks.deliver()
-        halts = self._fixtures.halts_for(test.item, failed=failed)
-        then(failed or bool(halts))
+        refusals = self._fixtures.halts_for(test.item, failed=failed)
+        then(failed or bool(refusals))
         if test.session:
-            own, test.reported = test.session.halts[test.reported :], len(test.session.halts)
+            own, test.reported = test.session.refusals[test.reported :], len(test.session.refusals)
             # What follows a failure that was already reported is only its echo.
-            halts += own if len(own) == test.reported else []
-        self._outcomes.fail_for(halts)
+            refusals += own if len(own) == test.reported else []
+        self._outcomes.fail_for(refusals)
 
     def _advice(self, item: pytest.Item, node: Any, path: Path) -> Advice:
         def command(mode: str, target: Any) -> str:

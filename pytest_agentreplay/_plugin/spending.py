@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from .._cassette.lines import Totals
-from .._model import Mode
+from .._support.model import Mode
 
 if TYPE_CHECKING:
-    from .._api.calls import Call
     from .._engine.session import Session
+    from .._review.call import Call
     from .run import Run
     from .summary import Spending
 
@@ -30,7 +30,7 @@ def plugins(run: Run) -> Iterator[object]:
         if totals := _stored_totals(session):
             _add(tally.saved, totals.tokens, [totals.dollars])
             return
-        from .._api.calls import calls_of
+        from .._review.call import calls_of
 
         calls = calls_of(session)
         _add_calls(tally.saved, [call for call in calls if call.replayed])
@@ -42,7 +42,7 @@ def plugins(run: Run) -> Iterator[object]:
 
 
 def _totals(session: Session) -> Totals:
-    from .._api.calls import calls_of, cost_of, usage_of
+    from .._review.call import calls_of, cost_of, usage_of
 
     calls = calls_of(session)
     dollars = cost_of(calls)
@@ -51,18 +51,18 @@ def _totals(session: Session) -> Totals:
 
 def _stored_totals(session: Session) -> Totals | None:
     """If this run replayed just what the last finished run did."""
-    cassette = session.tape.cassette
+    cassette = session.file.cassette
     if not (cassette.finished and cassette.finishes and all(e.replayed for e in session.exchanges)):
         return None
     last = cassette.finishes[-1]
     calls = sum(exchange.line.type == "call" for exchange in session.exchanges)
-    if last.totals is None or last.totals.calls != calls or session.tape.written:
+    if last.totals is None or last.totals.calls != calls or session.file.written:
         return None
     return None if any(line.run == last.run for line in session.matcher.unused()) else last.totals
 
 
 def _add_calls(spending: Spending, calls: list[Call]) -> None:
-    from .._api.calls import costs_of, usage_of
+    from .._review.call import costs_of, usage_of
 
     _add(spending, usage_of(calls).total_tokens, costs_of(calls))
 

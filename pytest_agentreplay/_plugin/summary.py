@@ -12,13 +12,13 @@ import msgspec
 import pytest
 
 from .._engine.session import Session, shown
-from .._errors import CassetteMiss, Halt
-from .._figures import counted, dollars
-from .._hosts import target_of
-from .._model import Mode
-from .._printable import printable
+from .._support.errors import CassetteMiss, Refusal
+from .._support.figures import counted, dollars
+from .._support.hosts import target_of
+from .._support.model import Mode
+from .._support.printable import printable
 from . import NAME
-from .turns import folder_for
+from .fixtures.turns import folder_for
 
 _LISTED = 10
 
@@ -64,7 +64,7 @@ class Summary:
     def add(self, session: Session, node: Any, passed: bool) -> None:
         if session.mode is Mode.OFF:
             return
-        tally, tape = self.tally, session.tape
+        tally, file = self.tally, session.file
         for exchange in session.exchanges:
             if exchange.replayed:
                 tally.replayed += 1
@@ -73,19 +73,19 @@ class Summary:
                 if exchange.request:
                     host = session.secrets.redact(target_of(exchange.request.url).host)
                     tally.hosts[host] = tally.hosts.get(host, 0) + 1
-        if session.halts:
-            tally.missed += sum(isinstance(halt, CassetteMiss) for halt in session.halts)
+        if session.refusals:
+            tally.missed += sum(isinstance(halt, CassetteMiss) for halt in session.refusals)
             who = (
                 node.nodeid if isinstance(node, pytest.Item) else session.owner.replace("@", " ", 1)
             )
-            tally.causes.setdefault(session.halts[0].cause, []).append(who)
-        if tape.awaits_acceptance:
-            tally.unaccepted[str(tape.path)] = None
-        elif tape.written:
-            tally.unaccepted.pop(str(tape.path), None)
-            tally.written[str(tape.path)] = None
+            tally.causes.setdefault(session.refusals[0].cause, []).append(who)
+        if file.awaits_acceptance:
+            tally.unaccepted[str(file.path)] = None
+        elif file.written:
+            tally.unaccepted.pop(str(file.path), None)
+            tally.written[str(file.path)] = None
 
-    def finish(self, unreported: list[Halt]) -> None:
+    def finish(self, unreported: list[Refusal]) -> None:
         self.tally.unreported |= dict.fromkeys(map(str, unreported))
         self.tally.unrecorded_hosts |= dict.fromkeys(self.unrecorded_hosts)
         if hasattr(self._config, "workeroutput"):

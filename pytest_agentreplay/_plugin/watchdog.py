@@ -19,7 +19,7 @@ import pytest
 
 from .._engine import active
 from .._engine.session import Session
-from .._errors import Halt
+from .._support.errors import Refusal
 
 PATIENCE_SECONDS = 5.0
 _LOOKS = 20
@@ -45,7 +45,7 @@ class Watchdog:
     def follow(self, session: Session) -> None:
         opener = os.getpid()
 
-        def on_halt(halt: Halt) -> None:
+        def on_halt(halt: Refusal) -> None:
             if os.getpid() != opener:
                 with contextlib.suppress(OSError):
                     os.kill(opener, _SIGNAL)
@@ -98,11 +98,11 @@ class Watchdog:
     def _on_signal(self, *_: object) -> None:
         stuck, self._stuck = self._stuck, None
         if stuck and self._in_phase and stuck is _progress()[0]:
-            raise stuck.halts[0]
+            raise stuck.refusals[0]
         if (session := _progress()[0]) and self._in_phase:
-            known = len(session.halts)
+            known = len(session.refusals)
             self._hear_forks()
-            if len(session.halts) > known:
+            if len(session.refusals) > known:
                 self._watch(session)
 
     def _is_debugged(self) -> bool:

@@ -11,8 +11,8 @@ from typing import Any
 
 from .._cassette.lines import Line
 from .._cassette.reading import Cassette
-from .._dialects import Meaning, Message, ToolCall, Usage
-from .._model import Content, Ending, Response
+from .._providers.dialects import Meaning, Message, ToolCall, Usage
+from .._support.model import Content, Ending, Response
 
 
 @dataclass(frozen=True, eq=False)

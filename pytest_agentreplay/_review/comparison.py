@@ -9,9 +9,9 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import TypeVar
 
-from .._dialects import Message
-from .._matching.differences import Kind, between
-from .._model import Content
+from .._explain.differences import Kind, between
+from .._providers.dialects import Message
+from .._support.model import Content
 from . import words
 from .calls import Call, Reviewed
 from .history import HISTORY_FIELDS

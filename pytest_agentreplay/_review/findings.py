@@ -9,9 +9,9 @@ from pathlib import Path
 from .._cassette.reading import Cassette, Fault, Row, rows
 from .._engine.hooks import installed_hooks
 from .._engine.scrub import leaking_rows
-from .._errors import AgentReplayError
 from .._matching.content import content_hash
-from .._redact.secrets import Secrets
+from .._secrets.secrets import Secrets
+from .._support.errors import AgentReplayError
 from .reading import bytes_of, parsed
 
 _AGAIN = "Restore the file, or record it again with `pytest --fresh`."

@@ -8,9 +8,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .._dialects import Meaning, Message, interpret
-from .._engine.viewing import request_of
-from .._model import Content, Response
+from .._cassette.requests import request_of
+from .._providers.dialects import Meaning, Message, interpret
+from .._support.model import Content, Response
 
 HISTORY_FIELDS = ("messages", "input", "contents")
 _LONG = 16

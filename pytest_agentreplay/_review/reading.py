@@ -7,11 +7,12 @@ from pathlib import Path
 
 from .._cassette.lines import Line
 from .._cassette.reading import Cassette, cause_of, parse
-from .._dialects import Message, prices
 from .._engine.hooks import installed_hooks
 from .._engine.scrub import scrubbed
-from .._errors import AgentReplayError
-from .._redact.secrets import Secrets
+from .._providers import prices
+from .._providers.dialects import Message
+from .._secrets.secrets import Secrets
+from .._support.errors import AgentReplayError
 from .calls import Call, Reviewed
 from .history import History
 

@@ -6,7 +6,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from .._errors import AgentReplayError
+from .._support.errors import AgentReplayError
 
 
 def files_at(revision: str, path: Path) -> list[Path]:

@@ -11,11 +11,11 @@ from typing import Any
 import msgspec
 
 from .._cassette.lines import as_text
-from .._dialects import ToolCall, Usage
-from .._engine.viewing import request_of
-from .._figures import counted, dollars
-from .._matching.excerpts import one_line
-from .._model import Content
+from .._cassette.requests import request_of
+from .._explain.words import one_line
+from .._providers.dialects import ToolCall, Usage
+from .._support.figures import counted, dollars
+from .._support.model import Content
 from .._wire.canonical import encode
 from . import sockets
 from .calls import Call, Totals

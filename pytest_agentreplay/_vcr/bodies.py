@@ -8,8 +8,8 @@ import zlib
 from typing import Any
 from urllib.parse import urlencode
 
-from .._errors import LimitError
-from .._limits import MAX_BODY
+from .._support.errors import LimitError
+from .._support.limits import MAX_BODY
 from .._wire.compression import decoder_for
 from .document import GZIP_MAGIC
 

@@ -11,8 +11,8 @@ import zlib
 from pathlib import Path
 from typing import IO, Any
 
-from .._errors import LimitError
-from .._limits import MAX_BODY, MAX_NESTING
+from .._support.errors import LimitError
+from .._support.limits import MAX_BODY, MAX_NESTING
 from . import safe_yaml
 
 if sys.version_info >= (3, 11):

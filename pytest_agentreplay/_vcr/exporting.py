@@ -10,8 +10,8 @@ from datetime import datetime
 
 from .._cassette.lines import Line
 from .._cassette.reading import Cassette
-from .._engine.viewing import request_of, with_recorded_places
-from .._model import Content, Ending
+from .._cassette.requests import request_of, with_recorded_places
+from .._support.model import Content, Ending
 from .interaction import Interaction
 
 _BEDROCK_MODEL = re.compile(r"(?<=/model/)[^/?]+(?=/(?:converse|invoke))")

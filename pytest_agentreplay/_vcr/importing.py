@@ -8,19 +8,19 @@ from pathlib import Path
 
 from .._cassette.lines import Line
 from .._engine.answer import Answer
+from .._engine.file import CassetteFile
 from .._engine.hooks import installed_hooks
-from .._engine.scope import Fate, fate_of
+from .._engine.scope import Scope, scope_of
 from .._engine.session import Borrowed, Session
-from .._engine.tape import Tape
-from .._errors import AgentReplayError, Halt
-from .._hosts import target_of
 from .._matching.content import parse_request
-from .._model import Content, Mode
-from .._settings import Settings
+from .._support.errors import AgentReplayError, Refusal
+from .._support.hosts import target_of
+from .._support.model import Content, Mode
+from .._support.settings import Settings
 from .interaction import Interaction
 
 
-class _DatedTape(Tape):
+class _DatedFile(CassetteFile):
     """A call is as old as its answer, not as its import."""
 
     at = ""
@@ -36,18 +36,18 @@ def as_cassette(interactions: Sequence[Interaction], root: Path, settings: Setti
     if not interactions:
         raise AgentReplayError("it holds no calls")
     with tempfile.TemporaryDirectory(prefix="agent-replay-") as folder:
-        tape = _DatedTape(Path(folder, "import.jsonl"))
-        session = Session(tape, Mode.RECORD, settings, installed_hooks(), root=str(root))
+        file = _DatedFile(Path(folder, "import.jsonl"))
+        session = Session(file, Mode.RECORD, settings, installed_hooks(), root=str(root))
         for each in interactions:
             session.secrets.learn_headers(each.request.headers.items())
             session.secrets.learn_response(each.response)
         try:
             for each in interactions:
-                _record(each, session, tape)
+                _record(each, session, file)
             session.close(passed=True)
-        except Halt as halt:
+        except Refusal as halt:
             raise AgentReplayError(str(halt)) from None
-        return tape.path.read_bytes()
+        return file.path.read_bytes()
 
 
 def caveats(interactions: Sequence[Interaction], settings: Settings) -> list[str]:
@@ -63,8 +63,8 @@ def caveats(interactions: Sequence[Interaction], settings: Settings) -> list[str
     left_alone = {
         target.host: None
         for target in targets
-        if fate_of(target, settings.live_hosts, settings.record_hosts)
-        not in (Fate.CAPTURE, Fate.CAPTURE_IF_MODEL)
+        if scope_of(target, settings.live_hosts, settings.record_hosts)
+        not in (Scope.CAPTURE, Scope.CAPTURE_IF_MODEL)
     }
     if left_alone:
         notes.append(
@@ -74,7 +74,7 @@ def caveats(interactions: Sequence[Interaction], settings: Settings) -> list[str
     return notes
 
 
-def _record(interaction: Interaction, session: Session, tape: _DatedTape) -> None:
-    tape.at = interaction.at
+def _record(interaction: Interaction, session: Session, file: _DatedFile) -> None:
+    file.at = interaction.at
     session.fallback = lambda *_: Borrowed(Answer(interaction.response), drifted=False)
     session.decide("call", parse_request(interaction.request), interaction.request)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from http.client import responses
 
-from .._model import Headers, Request, Response
+from .._support.model import Headers, Request, Response
 
 _FRAMING = {"content-encoding", "content-length", "transfer-encoding"}
 

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .._errors import AgentReplayError
-from .._hosts import HostRule
-from .._jsonpath import JsonPath, Wildcard, parse_path
 from .._matching.content import Parsed, content_hash, parse_request
-from .._model import Request
-from .._redact import REDACTED
-from .._redact.names import could_be_secret, is_varied
-from .._settings import Settings
+from .._secrets.names import could_be_secret, is_varied
+from .._secrets.stand_ins import REDACTED
+from .._support.errors import AgentReplayError
+from .._support.hosts import HostRule
+from .._support.jsonpath import JsonPath, Wildcard, parse_path
+from .._support.model import Request
+from .._support.settings import Settings
 
 STANDARD_MATCHERS = frozenset(
     "method uri url scheme host port path query headers body raw_body json_body".split()

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from .._engine.answer import Answer
-from .._engine.draft import Draft, Loan
+from .._engine.draft import Borrowing, Draft
 from .._engine.drift import changes
 from .._engine.session import Borrowed, Session, shown
-from .._errors import CassetteMiss
-from .._hosts import HostRule, target_of
-from .._matching.masks import Shape
 from .._matching.matcher import Unmatched
-from .._matching.stable import Stabiliser
-from .._model import Request
+from .._matching.shapes import Shape
+from .._matching.stored import StoredForms
+from .._support.errors import CassetteMiss
+from .._support.hosts import HostRule, target_of
+from .._support.model import Request
 from .._wire.canonical import canonical
 from .interaction import Interaction
 from .options import STANDARD_MATCHERS, Options
@@ -47,7 +47,7 @@ class Player:
         self._unplayed = [each for path in paths if path.exists() for each in read(path)]
         self._count = len(self._unplayed)
         self._seen: dict[int, _Seen] = {}
-        self._stabiliser = Stabiliser(session.secrets, None)
+        self._forms = StoredForms(session.secrets, None)
         matchers = options.listed("match_on") or ["method", "uri"]
         matchers += options.listed("additional_matchers")
         standard = [name for name in matchers if name in STANDARD_MATCHERS]
@@ -61,12 +61,12 @@ class Player:
 
     def local_services(self) -> dict[str, HostRule]:
         """The loopback servers that it recorded, and that we would leave alone."""
-        from .._engine.scope import Fate, fate_of
+        from .._engine.scope import Scope, scope_of
 
         settings, found = self._session.settings, {}
         for target in (target_of(each.request.url) for each in self._unplayed):
-            fate = fate_of(target, settings.live_hosts, settings.record_hosts)
-            if fate is Fate.LEAVE and not any(r.covers(target) for r in settings.live_hosts):
+            scope = scope_of(target, settings.live_hosts, settings.record_hosts)
+            if scope is Scope.LEAVE and not any(r.covers(target) for r in settings.live_hosts):
                 found[f"localhost:{target.port}"] = HostRule(target.host, target.port)
         return found
 
@@ -84,7 +84,7 @@ class Player:
             changed = changes(self._stored(interaction).shape, today.shape)
         else:
             changed = ["unknown, since the source kept no request body"]
-        self._draft.loans[unmatched.key] = Loan(changed, interaction.at)
+        self._draft.borrowings[unmatched.key] = Borrowing(changed, interaction.at)
         return Borrowed(Answer(interaction.response), drifted=bool(changed))
 
     def _matches(self, interaction: Interaction, today: _Seen) -> bool:
@@ -102,7 +102,7 @@ class Player:
         session.secrets.learn_headers(request.headers.items())
         for credential in parsed.credentials:
             session.secrets.learn(credential)
-        content = self._stabiliser.stable(parsed.content).content
+        content = self._forms.stable(parsed.content).content
         content.headers = {}
         shape = session.matcher.loose.today(content, ())
         target = target_of(content.url)

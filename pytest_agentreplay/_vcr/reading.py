@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from .._errors import AgentReplayError, LimitError
-from .._limits import MAX_BODY
-from .._model import Headers, Request, Response
+from .._support.errors import AgentReplayError, LimitError
+from .._support.limits import MAX_BODY
+from .._support.model import Headers, Request, Response
 from . import bodies, document
 from .interaction import Interaction, framed, usual_reason
 

@@ -14,8 +14,8 @@ from typing import Any
 
 import yaml
 
-from .._errors import LimitError
-from .._limits import MAX_BODY, MAX_ITEMS, MAX_NESTING
+from .._support.errors import LimitError
+from .._support.limits import MAX_BODY, MAX_ITEMS, MAX_NESTING
 from .python_tags import as_plain_data
 
 _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from .._errors import LimitError
-from .._limits import MAX_NESTING
+from .._support.errors import LimitError
+from .._support.limits import MAX_NESTING
 
 _NUMBER = re.compile(r"(-?\d+)(?:\.(\d+?)0*)?(?:[eE]\+?(-?)0*(\d+))?")
 TOO_DEEP = f"JSON is nested more than {MAX_NESTING} levels deep"

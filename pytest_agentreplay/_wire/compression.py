@@ -9,8 +9,8 @@ import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._errors import LimitError
-from .._limits import MAX_BODY
+from .._support.errors import LimitError
+from .._support.limits import MAX_BODY
 
 
 class _Codec:

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import Any
 
-from .._errors import LimitError
-from .._limits import MAX_BODY
+from .._support.errors import LimitError
+from .._support.limits import MAX_BODY
 
 Segment = str | dict[str, Any]
 """Literal text, or `prefix + item + suffix` for each item of `each`."""

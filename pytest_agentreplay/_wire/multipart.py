@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from .._limits import MAX_ITEMS
-from .._model import Headers
+from .._support.limits import MAX_ITEMS
+from .._support.model import Headers
 
 _PARAMETER = re.compile(r';\s*([^\s;=]+)\s*=\s*(?:"([^"]*)"|([^\s;"]*))')
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+):([^\r\n]*)", re.ASCII)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from .._model import Edit, Editor
+from .._support.model import Edit, Editor
 from .rewrite import rewrite
 
 _JSON = "application/json"

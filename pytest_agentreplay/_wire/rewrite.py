@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from .._model import Edit, Editor
+from .._support.model import Edit, Editor
 from . import eventstream, sse
 from .channels import PARSER, Span, Strings, Text
 

@@ -149,7 +149,7 @@ def test_an_edit_replays_in_another_folder_on_another_date(
     with pytest.raises(CassetteMiss) as miss, use_cassette(cassette, "replay") as replay:
         case.run(replay, tmp_path / "changed", "Fix the grammar in note.txt")
     assert "grammar" in str(miss.value)
-    assert len(replay._session.halts) == 1, "the agent tried again"
+    assert len(replay._session.refusals) == 1, "the agent tried again"
     assert not provider.requests
     assert not list(users_home.iterdir())
 

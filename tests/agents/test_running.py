@@ -11,11 +11,17 @@ from pathlib import Path
 import psutil
 import pytest
 
-from pytest_agentreplay import AgentReplayError, CassetteMiss, use_cassette
-from pytest_agentreplay._agents import Agent, AgentPlan, AgentTurn
+from pytest_agentreplay import (
+    Agent,
+    AgentPlan,
+    AgentReplayError,
+    AgentTurn,
+    CassetteMiss,
+    use_cassette,
+)
 from pytest_agentreplay._agents.logs import json_lines
 from pytest_agentreplay._agents.registry import agents
-from pytest_agentreplay._dialects import Usage
+from pytest_agentreplay._providers.dialects import Usage
 from tests.support.provider import Answer, ToolCall
 from tests.support.suite import KEYS
 

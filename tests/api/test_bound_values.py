@@ -130,6 +130,7 @@ def test_a_set_of_ids_that_a_recorded_function_made_replays(opened, monkeypatch)
 
     with opened("record"):
         count(set(make()))
-    monkeypatch.setattr("pytest_agentreplay._generated.generations", [])  # As in a new process.
+    # As in a new process.
+    monkeypatch.setattr("pytest_agentreplay._support.generated.generations", [])
     with opened("replay"):
         assert count(set(make())) == 8

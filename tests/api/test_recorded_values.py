@@ -20,8 +20,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_agentreplay import AgentReplayError, AgentReplayWarning, CassetteMiss, recorded
-from pytest_agentreplay._steps.classes import Classes
-from pytest_agentreplay._steps.values import Encoder, decode, dumps
+from pytest_agentreplay._functions.classes import Classes
+from pytest_agentreplay._functions.values import Encoder, decode, dumps
 from tests.support.provider import ToolCall
 
 if TYPE_CHECKING:

@@ -10,7 +10,8 @@ from decimal import Decimal
 import pydantic
 import pytest
 
-from pytest_agentreplay import AgentReplayWarning, _ambient, recorded
+from pytest_agentreplay import AgentReplayWarning, recorded
+from pytest_agentreplay._support import ambient
 
 DAY = "2025-03-01", "2025-03-02"
 KEY = "Zq9f8e7d6c5b4a3Zx81mTk42"
@@ -22,7 +23,7 @@ def move(monkeypatch, tmp_path):
 
     def move(run):
         root, base = tmp_path / run / "project", tmp_path / run / "temp"
-        monkeypatch.setattr(_ambient, "folders", _ambient.Folders(str(root), str(base), "test_0"))
+        monkeypatch.setattr(ambient, "folders", ambient.Folders(str(root), str(base), "test_0"))
         return {"root": root, "basetemp": base, "tmp_path": base / "test_0"}
 
     return move

@@ -18,7 +18,7 @@ import urllib3
 from botocore.stub import Stubber
 
 from pytest_agentreplay import use_cassette
-from pytest_agentreplay._errors import AgentReplayError
+from pytest_agentreplay._support.errors import AgentReplayError
 from tests.contract.sdks import aws
 
 URL = "http://api.example.com/v1/chat/completions"

@@ -3,7 +3,8 @@ import json
 import httpx2
 import pytest
 
-from pytest_agentreplay import CassetteMiss, _ambient, _generated, use_cassette
+from pytest_agentreplay import CassetteMiss, use_cassette
+from pytest_agentreplay._support import ambient, generated
 from tests.support.provider import Raw
 
 CHAT = "http://api.example.test/v1/chat/completions"
@@ -61,7 +62,7 @@ def move(monkeypatch):
     """Sets the folders that a pytest run on some machine would have."""
 
     def to(root="", basetemp="", tmp_path=""):
-        monkeypatch.setattr(_ambient, "folders", _ambient.Folders(root, basetemp, tmp_path))
+        monkeypatch.setattr(ambient, "folders", ambient.Folders(root, basetemp, tmp_path))
 
     return to
 
@@ -69,7 +70,7 @@ def move(monkeypatch):
 @pytest.fixture
 def new_process(monkeypatch):
     """Forgets which ids were generated."""
-    return lambda: monkeypatch.setattr(_generated, "generations", [_generated.Ids()])
+    return lambda: monkeypatch.setattr(generated, "generations", [generated.Ids()])
 
 
 @pytest.fixture

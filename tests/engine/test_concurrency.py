@@ -9,7 +9,8 @@ import anyio
 import httpx2
 import pytest
 
-from pytest_agentreplay import _files, use_cassette
+from pytest_agentreplay import use_cassette
+from pytest_agentreplay._support import files
 from tests.support.provider import Raw
 
 URL = "http://api.example.test/a"
@@ -89,7 +90,7 @@ def test_blocks_side_by_side_keep_their_calls_apart(tmp_path, network):
 
 def test_a_stream_that_is_collected_in_the_middle_of_a_write_is_kept(bench, provider, monkeypatch):
     provider.queue(Raw(chunks=[b"first", threading.Event()]))
-    append, dropped, steps = _files.append, [], []
+    append, dropped, steps = files.append, [], []
 
     def append_after_a_collection(file, data, **options):
         steps.append("begin")
@@ -104,7 +105,7 @@ def test_a_stream_that_is_collected_in_the_middle_of_a_write_is_kept(bench, prov
         del reply
         return next(dropped[0]), bench.ask("a")
 
-    monkeypatch.setattr(_files, "append", append_after_a_collection)
+    monkeypatch.setattr(files, "append", append_after_a_collection)
     results = []
     recorder = threading.Thread(target=lambda: results.append(bench.record(script)), daemon=True)
     recorder.start()

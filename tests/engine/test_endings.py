@@ -18,7 +18,7 @@ import zstandard
 from pytest_agentreplay import AgentReplayError, CassetteMiss, Request
 from pytest_agentreplay._engine import playback
 from pytest_agentreplay._engine.answer import Answer, local_answer
-from pytest_agentreplay._model import Ending, Failure, Response
+from pytest_agentreplay._support.model import Ending, Failure, Response
 from tests.support.provider import DROP, Raw
 
 URL = "http://api.example.test/things"

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from pytest_agentreplay._jsonpath import Wildcard, format_path, parse_path, without
+from pytest_agentreplay._support.jsonpath import Wildcard, format_path, parse_path, without
 
 PIECES = [
     *".[]*\"'\\$- \n\0é\ud800٣",

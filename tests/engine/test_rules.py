@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from pytest_agentreplay._variables import PLACEHOLDER
+from pytest_agentreplay._providers.variables import PLACEHOLDER
 from tests.engine.scripts import said
 
 CHAT = "http://api.example.test/v1/chat/completions"

@@ -9,19 +9,13 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from pytest_agentreplay import (
-    AgentReplayError,
-    CassetteMiss,
-    Request,
-    _ambient,
-    recorded,
-    use_cassette,
-)
+from pytest_agentreplay import AgentReplayError, CassetteMiss, Request, recorded, use_cassette
 from pytest_agentreplay._cassette.lines import Totals
 from pytest_agentreplay._engine.answer import local_answer
+from pytest_agentreplay._engine.file import CassetteFile
 from pytest_agentreplay._engine.session import Borrowed, Session
-from pytest_agentreplay._engine.tape import Tape
-from pytest_agentreplay._variables import PLACEHOLDER
+from pytest_agentreplay._providers.variables import PLACEHOLDER
+from pytest_agentreplay._support import ambient
 from tests.support.provider import DROP, Raw, error
 
 URL = "http://api.example.test/things"
@@ -138,11 +132,11 @@ def test_a_cassette_that_cannot_be_opened_is_named_before_anything_is_paid(bench
 @pytest.fixture
 def break_the_disk(bench, monkeypatch, tmp_path):
     """From then on, appending to the cassette fails. With `everywhere`, to any file."""
-    from pytest_agentreplay import _files
+    from pytest_agentreplay._support import files
 
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.setattr("os.path.expanduser", lambda path: str(path).replace("~", str(tmp_path)))
-    append = _files.append
+    append = files.append
 
     def break_it(everywhere=False):
         def failing_append(file, data, **options):
@@ -150,7 +144,7 @@ def break_the_disk(bench, monkeypatch, tmp_path):
                 raise OSError(28, "No space left on device")
             append(file, data, **options)
 
-        monkeypatch.setattr(_files, "append", failing_append)
+        monkeypatch.setattr(files, "append", failing_append)
 
     return break_it
 
@@ -363,7 +357,7 @@ def test_a_miss_is_not_followed_by_a_report_of_unused_calls(bench):
         contextlib.suppress(CassetteMiss),
     ):
         bench.ask("b")
-    assert len(replay._session.halts) == 1
+    assert len(replay._session.refusals) == 1
 
 
 def test_a_window_fixes_no_volatile_value(bench):
@@ -386,7 +380,7 @@ def test_mode_off_writes_nothing_for_a_secret_that_shows_late(bench):
 def test_outside_pytest_the_projects_folder_is_the_root(bench, monkeypatch, tmp_path):
     (tmp_path / "pyproject.toml").write_text("[tool.pytest.ini_options]")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_ambient, "project", None)
+    monkeypatch.setattr(ambient, "project", None)
     bench.record(lambda _: bench.ask(str(tmp_path)))
     assert bench.lines()[0]["request"]["json"]["messages"][0]["content"] == "<replay:root>"
 
@@ -444,7 +438,7 @@ def test_a_worker_replays_what_another_recorded_while_it_waited(bench, provider,
         session.before_call = None
         with failing(bench, mode):
             bench.ask("a")
-        session.tape.resume()
+        session.file.resume()
         session.catch_up()
 
     if has_old:
@@ -485,16 +479,16 @@ def test_catching_up_takes_in_all_that_others_wrote_and_none_of_its_own(bench, p
 def test_a_fresh_cassette_can_be_held_back_for_acceptance(bench):
     bench.record(lambda _: bench.ask("a"))
     with failing(bench, "fresh") as replay:
-        assert not replay._session.tape.awaits_acceptance
+        assert not replay._session.file.awaits_acceptance
         bench.ask("b")
-        replay._session.tape.resume()
+        replay._session.file.resume()
         replay._session.close(passed=True, accept=False)
     assert types(new_file(bench)) == ["call", "finished"]
 
 
 def test_a_stale_fresh_cassette_is_not_resumed_by_a_run_that_only_records(bench):
     new_file(bench).write_text("")
-    bench.record(lambda replay: [replay._session.tape.resume(), bench.ask("a")])
+    bench.record(lambda replay: [replay._session.file.resume(), bench.ask("a")])
     assert new_file(bench).read_text() == ""
 
 
@@ -502,9 +496,9 @@ def test_a_cassette_that_cannot_be_read_fails_the_check_for_unused_calls(bench):
     with bench.open("replay") as replay:
         opened = replay._session
     bench.path.mkdir()
-    session = Session(Tape(bench.path), opened.mode, opened.settings, opened.hooks)
+    session = Session(CassetteFile(bench.path), opened.mode, opened.settings, opened.hooks)
     session.check_all_used()
-    assert "it is a folder" in str(session.halts[0])
+    assert "it is a folder" in str(session.refusals[0])
 
 
 def test_a_call_from_the_proxy_is_counted_within_the_parent_that_it_names(bench):
@@ -517,7 +511,7 @@ def test_a_call_from_the_proxy_is_counted_within_the_parent_that_it_names(bench)
 @pytest.mark.parametrize("is_accepted", [True, False])
 def test_a_fresh_cassette_is_resumed_wherever_another_worker_left_it(bench, is_accepted):
     bench.record(lambda _: bench.ask("old"))
-    tape = Tape(bench.path, fresh=True)
+    tape = CassetteFile(bench.path, fresh=True)
     assert not tape.cassette.calls
     with bench.open("fresh") if is_accepted else failing(bench, "fresh"):
         bench.ask("a"), bench.ask("b")
@@ -527,8 +521,8 @@ def test_a_fresh_cassette_is_resumed_wherever_another_worker_left_it(bench, is_a
 
 def test_a_line_that_comes_while_the_file_is_held_is_written_afterwards(bench):
     with bench.open("record") as replay:
-        with replay._session.tape.held():
-            with replay._session.tape.held():
+        with replay._session.file.held():
+            with replay._session.file.held():
                 bench.ask("a")
             bench.ask("b")
             assert not bench.path.exists()

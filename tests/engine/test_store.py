@@ -173,7 +173,7 @@ def test_a_part_that_a_failed_write_lost_is_written_again(bench, request, monkey
     request.addfinalizer(appender.close)
     appender.append(*first)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
-        patch.setattr("pytest_agentreplay._files.append", lambda *_, **__: 1 / 0)
+        patch.setattr("pytest_agentreplay._support.files.append", lambda *_, **__: 1 / 0)
         appender.append(*second)
     appender.append(*second)
     assert bodies(bench) == [[A], [B]]

@@ -4,9 +4,9 @@ import inspect
 from pathlib import Path
 
 import pytest_agentreplay
-from pytest_agentreplay import _hooks
 from pytest_agentreplay._cli import COMMANDS, main
-from pytest_agentreplay._settings import NAMES
+from pytest_agentreplay._support import hookspecs
+from pytest_agentreplay._support.settings import NAMES
 
 LISTING = Path(__file__).with_name("public_api.txt")
 
@@ -37,8 +37,8 @@ def python_api():
         yield name + parameters(value) if is_called else name
         if inspect.isclass(value):
             yield from dict.fromkeys(members(name, value))
-    for name, hook in vars(_hooks).items():
-        if name.startswith(_hooks.PREFIX):
+    for name, hook in vars(hookspecs).items():
+        if name.startswith(hookspecs.PREFIX):
             yield name + parameters(hook)
     yield from (f"setting {name}" for name in NAMES)
 

@@ -16,8 +16,9 @@ import httpx2
 import pytest
 from websockets.sync.client import connect
 
-from pytest_agentreplay import Journal, _ambient, recorded, use_cassette
+from pytest_agentreplay import Journal, recorded, use_cassette
 from pytest_agentreplay._cli import main
+from pytest_agentreplay._support import ambient
 
 SAMPLES = Path(__file__).parent / "v1"
 API = "http://api.example.test"
@@ -72,7 +73,7 @@ def trouble(replay):
 
 def volatile(replay, user="second-user", port=7002):
     replay.volatile(user)
-    folders = _ambient.folders
+    folders = ambient.folders
     prompt = (
         f"{user} {uuid4()} {folders.root}/a {folders.basetemp}/{folders.tmp_path}/b "
         f"{folders.basetemp}/data0 localhost:{port}"
@@ -148,7 +149,7 @@ EXPECTED = {
 @pytest.mark.parametrize("script", EXPECTED, ids=lambda script: script.__name__)
 def test_a_released_cassette_still_replays(script, tmp_path, network, monkeypatch):
     network.unplug()
-    monkeypatch.setattr(_ambient, "folders", _ambient.Folders("/ci/shop", "/ci/temp", "test_b1"))
+    monkeypatch.setattr(ambient, "folders", ambient.Folders("/ci/shop", "/ci/temp", "test_b1"))
     path = shutil.copy(SAMPLES / f"{script.__name__}.jsonl", tmp_path)
     with use_cassette(path, "replay", all_used=True, journal=tmp_path / "journal") as replay:
         assert script(replay) == EXPECTED[script]

@@ -10,7 +10,8 @@ from xml.etree import ElementTree
 import httpx
 import pytest
 
-from pytest_agentreplay import CassetteMiss, _ambient, recorded, use_cassette
+from pytest_agentreplay import CassetteMiss, recorded, use_cassette
+from pytest_agentreplay._support import ambient
 from tests.support.provider import error
 
 if sys.version_info >= (3, 11):
@@ -66,7 +67,7 @@ class Case:
 @pytest.fixture
 def case(tmp_path, network, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_ambient, "folders", _ambient.Folders(root=str(tmp_path)))
+    monkeypatch.setattr(ambient, "folders", ambient.Folders(root=str(tmp_path)))
     return Case(tmp_path / "chat.jsonl")
 
 

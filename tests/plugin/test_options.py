@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_agentreplay import AgentReplayError
-from pytest_agentreplay._settings import project_settings
+from pytest_agentreplay._support.settings import project_settings
 
 MODE = "def test_a(agent_replay): print('MODE', agent_replay.mode)"
 
@@ -90,9 +90,9 @@ def test_our_modules_are_not_parsed_again_to_rewrite_their_assertions(suite):
         import pytest
 
         def test_a():
-            pytest.register_assert_rewrite("pytest_agentreplay._limits")  # As for a wheel.
-            from pytest_agentreplay import _limits
-            assert type(_limits.__loader__).__name__ == "SourceFileLoader"
+            pytest.register_assert_rewrite("pytest_agentreplay._support.limits")  # As for a wheel.
+            from pytest_agentreplay._support import limits
+            assert type(limits.__loader__).__name__ == "SourceFileLoader"
         """,
     )
     suite.run().assert_outcomes(passed=1)

@@ -6,8 +6,8 @@ import pytest
 from pytest_agentreplay import CassetteMiss, use_cassette
 from pytest_agentreplay._engine import playback
 from pytest_agentreplay._engine.answer import Answer
-from pytest_agentreplay._model import Ending, Response
-from pytest_agentreplay._variables import placeholders
+from pytest_agentreplay._providers.variables import placeholders
+from pytest_agentreplay._support.model import Ending, Response
 from tests.support.network import LOG_VARIABLE
 
 

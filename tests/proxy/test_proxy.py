@@ -19,8 +19,8 @@ import openai
 import pytest
 
 from pytest_agentreplay import AgentReplayError, CassetteMiss, use_cassette
-from pytest_agentreplay._proxy import relay
-from pytest_agentreplay._proxy.echoes import body_without
+from pytest_agentreplay._clients.proxy import relay
+from pytest_agentreplay._clients.proxy.echoes import body_without
 from tests.support.provider import DROP, Answer, Raw, ToolCall, error
 from tests.support.suite import KEYS
 

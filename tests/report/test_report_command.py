@@ -7,7 +7,7 @@ import pytest
 
 from pytest_agentreplay import use_cassette
 from pytest_agentreplay._cli import main
-from pytest_agentreplay._report.marking import marked
+from pytest_agentreplay._cli.report.marking import marked
 from tests.report.recordings import ask, chat, edit_lines
 
 

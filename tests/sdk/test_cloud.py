@@ -11,9 +11,9 @@ import pytest
 from botocore.config import Config
 
 from pytest_agentreplay import CassetteMiss, use_cassette
-from pytest_agentreplay._endpoints import is_login
-from pytest_agentreplay._errors import AgentReplayError
-from pytest_agentreplay._hosts import target_of
+from pytest_agentreplay._providers.endpoints import is_login
+from pytest_agentreplay._support.errors import AgentReplayError
+from pytest_agentreplay._support.hosts import target_of
 from tests.sdk.journey import AWS_KEYS, KEYS, PLACES, metadata_services
 from tests.support.provider import Raw
 

@@ -3,10 +3,10 @@ import random
 
 import pytest
 
-from pytest_agentreplay._matching.differences import Kind, between, describe
-from pytest_agentreplay._matching.excerpts import changes, excerpt
-from pytest_agentreplay._matching.nearest import nearest
-from pytest_agentreplay._model import Content
+from pytest_agentreplay._explain.differences import Kind, between, describe
+from pytest_agentreplay._explain.nearest import nearest
+from pytest_agentreplay._explain.words import changes, excerpt
+from pytest_agentreplay._support.model import Content
 
 URL = "https://api.example.test/v1/chat/completions"
 

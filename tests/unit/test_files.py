@@ -10,8 +10,8 @@ from contextlib import closing
 
 import pytest
 
-from pytest_agentreplay import _files
-from pytest_agentreplay._files import SharedFile, append, locked, move, replace
+from pytest_agentreplay._support import files
+from pytest_agentreplay._support.files import SharedFile, append, locked, move, replace
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes, links or signals")
 
@@ -22,7 +22,7 @@ def path(tmp_path):
 
 
 def python(code, *args):
-    prelude = "import os, sys, pathlib\nfrom pytest_agentreplay._files import *\n"
+    prelude = "import os, sys, pathlib\nfrom pytest_agentreplay._support.files import *\n"
     prelude += "path = pathlib.Path(sys.argv[1])\n"
     return subprocess.Popen([sys.executable, "-c", prelude + code, *map(str, args)])
 
@@ -74,7 +74,7 @@ list(ThreadPoolExecutor(4).map(add, range(60)))
 
 
 def test_a_waiter_appends_to_the_file_that_replaced_the_one_it_opened(path, monkeypatch):
-    opened, lock = threading.Event(), _files._lock
+    opened, lock = threading.Event(), files._lock
 
     def add():
         with locked(path) as file:
@@ -82,7 +82,7 @@ def test_a_waiter_appends_to_the_file_that_replaced_the_one_it_opened(path, monk
 
     with ThreadPoolExecutor(1) as pool:
         with locked(path):
-            monkeypatch.setattr(_files, "_lock", lambda file: (opened.set(), lock(file)))
+            monkeypatch.setattr(files, "_lock", lambda file: (opened.set(), lock(file)))
             waiter = pool.submit(add)
             assert opened.wait(30)
             replace(path, b"rewritten\n")

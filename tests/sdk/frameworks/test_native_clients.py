@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pytest_agentreplay import CassetteMiss, use_cassette
-from pytest_agentreplay._errors import AgentReplayWarning
-from pytest_agentreplay._intercept.native import grpc_address
+from pytest_agentreplay._isolation.native import grpc_address
+from pytest_agentreplay._support.errors import AgentReplayWarning
 
 KINDS = ["unary_unary", "unary_stream", "stream_unary", "stream_stream"]
 

@@ -5,11 +5,11 @@ from types import SimpleNamespace
 import pluggy
 import pytest
 
-from pytest_agentreplay import _dialects
-from pytest_agentreplay._dialects import Meaning, Usage, interpret
-from pytest_agentreplay._dialects.prices import cost
-from pytest_agentreplay._errors import AgentReplayWarning
-from pytest_agentreplay._model import Request
+from pytest_agentreplay._providers import dialects
+from pytest_agentreplay._providers.dialects import Meaning, Usage, interpret
+from pytest_agentreplay._providers.prices import cost
+from pytest_agentreplay._support.errors import AgentReplayWarning
+from pytest_agentreplay._support.model import Request
 
 OPENAI = "https://api.openai.com/v1/chat/completions"
 GATEWAY = "http://localhost:4000/v1/chat/completions"
@@ -27,7 +27,7 @@ def hook_with(dialect):
     plugins = pluggy.PluginManager("pytest")
     plugins.add_hookspecs(Spec)
     plugins.register(Plugin())
-    plugins.register(_dialects)
+    plugins.register(dialects)
     return plugins.hook.pytest_agent_replay_dialect
 
 
@@ -85,7 +85,7 @@ def test_an_unknown_cost_is_none(model, url, usage):
 
 
 def test_importing_loads_no_dialect_and_no_price_list():
-    code = "import sys, pytest_agentreplay._dialects.prices; print(*sys.modules)"
+    code = "import sys, pytest_agentreplay._providers.prices; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert "pytest_agentreplay._dialects" in loaded
-    assert not loaded & {"genai_prices", "pytest_agentreplay._dialects.bodies"}
+    assert "pytest_agentreplay._providers.dialects" in loaded
+    assert not loaded & {"genai_prices", "pytest_agentreplay._providers.bodies"}

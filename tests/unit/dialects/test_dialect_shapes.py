@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from pytest_agentreplay._dialects import Meaning, Message, ToolCall, Usage
-from pytest_agentreplay._dialects import pytest_agent_replay_dialect as dialect
-from pytest_agentreplay._model import Request, Response
+from pytest_agentreplay._providers.dialects import Meaning, Message, ToolCall, Usage
+from pytest_agentreplay._providers.dialects import pytest_agent_replay_dialect as dialect
+from pytest_agentreplay._support.model import Request, Response
 
 CHAT = "https://api.openai.com/v1/chat/completions"
 ANTHROPIC = "https://api.anthropic.com/v1/messages"

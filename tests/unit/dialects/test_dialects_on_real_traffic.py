@@ -8,8 +8,13 @@ from functools import cache
 
 import pytest
 
-from pytest_agentreplay._dialects import Message, ToolCall, Usage, pytest_agent_replay_dialect
-from pytest_agentreplay._dialects.prices import cost
+from pytest_agentreplay._providers.dialects import (
+    Message,
+    ToolCall,
+    Usage,
+    pytest_agent_replay_dialect,
+)
+from pytest_agentreplay._providers.prices import cost
 from pytest_agentreplay._vcr.reading import read
 from pytest_agentreplay._wire.payloads import json_payloads
 

@@ -9,9 +9,10 @@ from types import MappingProxyType
 
 import pytest
 
-from pytest_agentreplay._errors import AgentReplayError, LimitError
-from pytest_agentreplay._journal import Journal, derive_run_id, lines, trim
-from pytest_agentreplay._limits import MAX_NESTING
+from pytest_agentreplay._journal import lines
+from pytest_agentreplay._journal.journal import Journal, derive_run_id, trim
+from pytest_agentreplay._support.errors import AgentReplayError, LimitError
+from pytest_agentreplay._support.limits import MAX_NESTING
 
 
 @pytest.fixture
@@ -230,7 +231,7 @@ def test_reading_the_end_or_appending_parses_few_lines(journal, monkeypatch):
 def test_offsets_are_dense_across_processes_and_a_follower_misses_none(journal):
     code = """
 import sys
-from pytest_agentreplay._journal import Journal
+from pytest_agentreplay._journal.journal import Journal
 journal = Journal(sys.argv[1])
 for n in range(200):
     print(journal.append("run", {"kind": sys.argv[2], "padding": "x" * 40 * n}))

@@ -15,7 +15,7 @@ from multidict import istr
 from requests.structures import CaseInsensitiveDict
 from yarl import URL
 
-from pytest_agentreplay._model import Request, Response
+from pytest_agentreplay._support.model import Request, Response
 from pytest_agentreplay._vcr.interaction import Interaction
 from pytest_agentreplay._vcr.reading import read
 

@@ -8,8 +8,8 @@ import sys
 import pytest
 import yaml
 
-from pytest_agentreplay._errors import AgentReplayError, LimitError
-from pytest_agentreplay._limits import MAX_BODY, MAX_NESTING
+from pytest_agentreplay._support.errors import AgentReplayError, LimitError
+from pytest_agentreplay._support.limits import MAX_BODY, MAX_NESTING
 from pytest_agentreplay._vcr import safe_yaml
 from pytest_agentreplay._vcr.reading import read
 from pytest_agentreplay._vcr.writing import dump
@@ -130,7 +130,7 @@ def test_gzip_bombs_are_refused_under_a_cap_on_memory(tmp_path):
     (tmp_path / "file.yaml.gz").write_bytes(bomb)
     script = f"""
 import pathlib, resource
-from pytest_agentreplay._errors import LimitError
+from pytest_agentreplay._support.errors import LimitError
 from pytest_agentreplay._vcr.reading import read
 resource.setrlimit(resource.RLIMIT_AS, ({2 * MAX_BODY},) * 2)
 for path in pathlib.Path({str(tmp_path)!r}).iterdir():

@@ -14,8 +14,8 @@ import pytest
 import requests
 import vcr
 
-from pytest_agentreplay._errors import AgentReplayError
-from pytest_agentreplay._model import Request, Response
+from pytest_agentreplay._support.errors import AgentReplayError
+from pytest_agentreplay._support.model import Request, Response
 from pytest_agentreplay._vcr.interaction import Interaction
 from pytest_agentreplay._vcr.reading import read
 from pytest_agentreplay._vcr.writing import dump

@@ -9,7 +9,7 @@ import brotli
 import pytest
 import zstandard
 
-from pytest_agentreplay._errors import LimitError
+from pytest_agentreplay._support.errors import LimitError
 from pytest_agentreplay._wire import compression
 from pytest_agentreplay._wire.compression import decoder_for
 

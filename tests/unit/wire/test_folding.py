@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from pytest_agentreplay._errors import LimitError
+from pytest_agentreplay._support.errors import LimitError
 from pytest_agentreplay._wire.folding import fold, unfold
 
 WORDS = [f"{n}é" if n % 5 else f'"{n}"' for n in range(200)]

@@ -6,7 +6,7 @@ import re
 import pytest
 from botocore.eventstream import EventStreamBuffer
 
-from pytest_agentreplay._model import Edit
+from pytest_agentreplay._support.model import Edit
 from pytest_agentreplay._wire import eventstream
 from pytest_agentreplay._wire.payloads import json_payloads
 from pytest_agentreplay._wire.rewrite import rewrite

@@ -1,0 +1,98 @@
+"""Write one HTML file to browse cassettes: search, conversations, timelines, tokens and cost,
+and old beside new where a .new recording exists. The page needs no network.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+from itertools import takewhile
+from pathlib import Path
+
+from ..._engine.file import new_path
+from ..._review import Reviewed, read, words
+from ..._secrets.secrets import Secrets
+from ..._support.errors import AgentReplayError
+from ..._support.figures import counted
+from ..paths import ALL_CASSETTES, Batch, add_paths_argument, cassettes, some
+from ..secrets import secrets_by_file
+from ..terminal import add_json_option, print_json, say
+from .document import Contents, page
+
+EXAMPLE = """
+    agent-replay report tests -o report.html
+    agent-replay report tests/cassettes/test_agent/test_refund.jsonl -o refund.html
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_paths_argument(parser)
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", type=Path, required=True, help="the page to write"
+    )
+    add_json_option(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    found = some(cassettes(args.paths, ALL_CASSETTES), args.paths)
+    _check_output(args.output, found)
+    names = _names(list(dict.fromkeys(map(_old_of, found))))
+    contents, secrets_of = Contents(), secrets_by_file([])
+
+    def readable(path: Path, secrets: Secrets) -> Reviewed:
+        try:
+            return read(path, secrets)
+        except AgentReplayError as error:
+            # The page may be shared, so it holds no more of a path than the cassette's name.
+            shown = Path(names[_old_of(path)]).with_name(path.name).as_posix()
+            why = str(error).replace(str(path), shown)
+            contents.unreadable.append(secrets.redact(why))
+            raise
+
+    def add(path: Path) -> None:
+        secrets = secrets_of(path)
+        old, new = readable(path, secrets), None
+        try:
+            new = readable(new_path(path), secrets) if new_path(path).exists() else None
+        finally:
+            contents.add(names[path], old, new, secrets)
+
+    batch = Batch(list(names), "Reading", add)
+    list(batch)
+    if not contents.cassettes:
+        raise AgentReplayError(f"no cassette could be read, so {args.output} was not written")
+    html = page(contents)
+    args.output.parent.mkdir(parents=True, exist_ok=True)
+    args.output.write_bytes(html)
+    count = len(contents.cassettes)
+    if args.json:
+        print_json({"path": args.output, "cassettes": count, "size": len(html)})
+    else:
+        say(f"Wrote {args.output}: {counted(count, 'cassette')}, {words.size(len(html))}")
+    return batch.status
+
+
+def _check_output(output: Path, found: list[Path]) -> None:
+    if output.is_dir():
+        raise AgentReplayError(f"{output} is a folder. Name a file, such as report.html")
+    if output.name.endswith(ALL_CASSETTES) or (
+        output.exists() and any(map(output.samefile, found))
+    ):
+        raise AgentReplayError(f"{output} is a cassette's name. Use one such as report.html")
+
+
+def _old_of(path: Path) -> Path:
+    """A `.new` is shown beside its old cassette, if that exists."""
+    old = path.with_suffix("")
+    return old if path.suffix == ".new" and old.is_file() else path
+
+
+def _names(paths: list[Path]) -> dict[Path, str]:
+    """Each path from the folder that they all share."""
+    parts = [Path(os.path.abspath(path)).parts for path in paths]
+    levels = zip(*(each[:-1] for each in parts), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    return {
+        path: "/".join(each[shared:]).removesuffix(".jsonl")
+        for path, each in zip(paths, parts, strict=True)
+    }

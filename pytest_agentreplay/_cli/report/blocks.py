@@ -1,0 +1,89 @@
+"""A call as the pieces that the page shows one under the other."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ..._providers.dialects import Message
+from ..._review import Call, words
+
+_ONE_LINE = 80
+
+
+class Block(NamedTuple):
+    role: str
+    text: str
+    label: str = ""
+    """The name of a tool."""
+    code: bool = False
+
+
+def of_message(message: Message, tool_names: Mapping[str, str]) -> Iterator[Block]:
+    if message.role == "tool":
+        yield _data("tool result", message.text, tool_names.get(message.tool_call_id, ""))
+    elif message.text or not message.tool_calls:
+        yield Block(message.role, message.text)
+    for tool in message.tool_calls:
+        yield _data("tool call", words.as_json(tool.arguments), tool.name)
+
+
+def of_settings(call: Call) -> Iterator[Block]:
+    """What a model was sent besides the conversation: tools, temperature and the like."""
+    if call.meaning and (settings := words.settings(call)) and settings.body:
+        yield _data("settings", words.as_json(settings.body))
+
+
+def of_request(call: Call) -> Iterator[Block]:
+    """For a call that has no conversation."""
+    if call.content and call.content.query:
+        yield _data("query", words.as_json(call.content.query))
+    if text := words.request_text(call):
+        yield _data("request" if call.kind == "call" else "arguments", text)
+
+
+def of_answer(call: Call) -> Iterator[Block]:
+    if outcome := _outcome(call):
+        for name, value in outcome.items():
+            if name == "raised" and isinstance(value, dict):
+                yield Block("error", str(value.get("message", "")), str(value.get("class", "")))
+            else:
+                yield _data(name, value if isinstance(value, str) else words.as_json(value))
+    elif call.meaning and (call.meaning.text or call.tool_calls):
+        yield from of_message(Message("assistant", call.meaning.text, call.tool_calls), {})
+    elif not words.has_answer(call) and (text := words.answer_text(call)):
+        yield _data("error" if failure(call) else "response", text)
+    if error := call.line.error:
+        yield Block("error", error.message, error.name or error.kind)
+
+
+def failure(call: Call) -> str:
+    """A word or two, if the call went wrong."""
+    if error := call.line.error:
+        return error.name or error.kind
+    if "raised" in _outcome(call):
+        return "raised"
+    return f"HTTP {call.response.status}" if call.response and call.response.status >= 400 else ""
+
+
+def _outcome(call: Call) -> dict[str, Any]:
+    """What a function or a window yielded, returned or raised."""
+    try:
+        stored = call.result
+    except (ValueError, RecursionError):
+        return {}
+    names = ("yielded", "returned", "raised") if isinstance(stored, dict) else ()
+    return {name: stored[name] for name in names if name in stored}
+
+
+def _data(role: str, text: str, label: str = "") -> Block:
+    """JSON is set as code, and indented if it is long."""
+    if not text.startswith(("{", "[")):
+        return Block(role, text, label)
+    try:
+        indented = msgspec.json.format(text)
+    except (msgspec.MsgspecError, ValueError, RecursionError):
+        return Block(role, text, label)
+    return Block(role, indented if len(text) > _ONE_LINE else text, label, code=True)

@@ -1,0 +1,139 @@
+"""The data of the page. Each text is in it once, without secrets and without control codes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from ..._providers.dialects import Message
+from ..._review import Call, Pair, Reviewed, compare
+from ..._secrets.secrets import Secrets
+from ..._support.printable import printable
+from . import blocks
+from .blocks import Block
+from .marking import marked
+from .timing import starts
+
+Json = dict[str, Any]
+Show = Callable[[str], str]
+"""Makes a recorded text fit for the page."""
+
+
+@dataclass
+class Contents:
+    """Takes one cassette at a time, and keeps only what the page shows of it."""
+
+    cassettes: list[Json] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
+    blocks: dict[Block, int] = field(default_factory=dict)
+    chains: dict[tuple[int | None, int], int] = field(default_factory=dict)
+    """A history is the history before it and one more block, so that size stays linear."""
+
+    def add(self, name: str, old: Reviewed, new: Reviewed | None, secrets: Secrets) -> None:
+        # Once more, since either recording may give away a secret that stands in the other.
+        show = cache(lambda text: printable(secrets.redact(text).replace("\r\n", "\n")))
+        cassette = {"name": printable(name), **self._recording(old, show)}
+        if new:
+            pairs = [_pair(pair, show) for pair in compare(old, new).pairs]
+            cassette["new"] = {**self._recording(new, show), "pairs": pairs}
+        self.cassettes.append(cassette)
+
+    def as_json(self) -> Json:
+        return {
+            "cassettes": self.cassettes,
+            "unreadable": list(map(printable, self.unreadable)),
+            "blocks": [block._asdict() for block in self.blocks],
+            "chains": list(self.chains),
+        }
+
+    def _recording(self, recording: Reviewed, show: Show) -> Json:
+        calls, path = recording.calls, recording.path
+        conversation = _Conversation(self, show)
+        return {
+            "source": show(recording.owner or path.name),
+            "recorded": show(recording.recorded_at[:10]),
+            "finished": recording.finished,
+            "warnings": [show(each.replace(str(path), path.name)) for each in recording.warnings],
+            "calls": [
+                {**_facts(call, show), "start": start, **conversation.add(call)}
+                for call, start in zip(calls, starts(calls), strict=True)
+            ],
+        }
+
+
+def _facts(call: Call, show: Show) -> Json:
+    model = call.meaning and (call.meaning.model or call.meaning.provider)
+    kind = {"step": "function", "window": "window"}.get(call.kind)
+    texts = {
+        "title": call.content.url if call.content and kind else model or call.title,
+        "model": model,
+        "endpoint": model and call.title,
+        "kind": kind,
+        "phase": call.line.phase,
+        "failure": blocks.failure(call),
+    }
+    facts: Json = {name: show(text) for name, text in texts.items() if text}
+    facts |= {"seconds": call.seconds, "depth": call.depth, "marks": call.marks}
+    if usage := call.usage:
+        facts |= {"input": usage.input_tokens, "output": usage.output_tokens}
+        facts |= {"cached": usage.cache_read_tokens, "cost": call.cost}
+    return facts
+
+
+def _pair(pair: Pair, show: Show) -> Json:
+    return {
+        "state": pair.state,
+        "old": pair.old and pair.old.number - 1,
+        "new": pair.new and pair.new.number - 1,
+        "changes": [[show(c.where), *marked(show(c.old), show(c.new))] for c in pair.changes],
+    }
+
+
+class _Conversation:
+    """Numbers the blocks of one recording's calls, which it takes in order."""
+
+    def __init__(self, contents: Contents, show: Show) -> None:
+        self._blocks, self._chains, self._show = contents.blocks, contents.chains, show
+        self._tool_names: dict[str, str] = {}
+        self._last: tuple[tuple[Message, ...], int | None] = (), None
+
+    def add(self, call: Call) -> Json:
+        history = self._history(call) if call.repeated else None
+        sent = self._said(call.new_messages) if call.meaning else self._ids(blocks.of_request(call))
+        self._tool_names |= {tool.id: tool.name for tool in call.tool_calls if tool.id}
+        return {
+            "history": history,
+            "folded": call.repeated,
+            "settings": self._ids(blocks.of_settings(call)),
+            "sent": sent,
+            "answer": self._ids(blocks.of_answer(call)),
+        }
+
+    def _history(self, call: Call) -> int | None:
+        assert call.meaning
+        messages, count = call.meaning.messages, call.repeated
+        folded = messages[:count]
+        if messages[count:] != call.new_messages:
+            new = set(map(id, call.new_messages))
+            folded = tuple(message for message in messages if id(message) not in new)
+        done, chain = self._last
+        if folded[: len(done)] != done:
+            done, chain = (), None
+        for block in self._said(folded[len(done) :]):
+            chain = self._chains.setdefault((chain, block), len(self._chains))
+        self._last = folded, chain
+        return chain
+
+    def _said(self, messages: Iterable[Message]) -> list[int]:
+        ids = []
+        for message in messages:
+            self._tool_names |= {tool.id: tool.name for tool in message.tool_calls if tool.id}
+            ids += self._ids(blocks.of_message(message, self._tool_names))
+        return ids
+
+    def _ids(self, found: Iterable[Block]) -> list[int]:
+        show = self._show
+        shown = (Block(show(b.role), show(b.text), show(b.label), b.code) for b in found)
+        return [self._blocks.setdefault(block, len(self._blocks)) for block in shown]

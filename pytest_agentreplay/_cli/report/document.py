@@ -1,0 +1,41 @@
+"""One HTML file that shows cassettes. It loads nothing, and runs no script but its own."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from importlib.resources import files
+from string import Template
+
+import msgspec
+
+from .contents import Contents
+
+__all__ = ["Contents", "page"]
+
+_STYLES = "frame.css calls.css".split()
+_SCRIPTS = """elements.js overview.js search.js conversation.js timeline.js comparison.js
+    navigation.js""".split()
+
+
+def page(contents: Contents) -> bytes:
+    style = "".join(map(_asset, _STYLES))
+    script = '"use strict";\n' + "".join(map(_asset, _SCRIPTS))
+    policy = (
+        f"default-src 'none'; script-src {_source(script)}; style-src {_source(style)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )
+    # Without a `<`, no recorded text can end the element that holds it, or open a comment.
+    data = msgspec.json.encode(contents.as_json()).decode()
+    html = Template(_asset("page.html")).substitute(
+        policy=policy, style=style, script=script, data=data.replace("<", "\\u003c")
+    )
+    return html.encode()
+
+
+def _asset(name: str) -> str:
+    return (files(__package__) / "page" / name).read_text(encoding="utf-8")
+
+
+def _source(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -1,0 +1,61 @@
+"""Adapters turn a client's call into our request, and our answer into the client's.
+
+They decide nothing. Each has `patch(module, patches)`, and is imported only once the user's code
+has imported its client.
+"""
+
+from __future__ import annotations
+
+import importlib
+from functools import partial
+from types import ModuleType
+
+from .._isolation import guard, sleeps
+from .._support import generated
+from .._support.errors import AgentReplayError
+from .._support.patching import Counted, Patches
+
+# requests and botocore send through urllib3. aiobotocore and the httpx transports that SDKs build
+# on aiohttp send through aiohttp.
+ADAPTERS = {
+    "httpx": ".httpx",
+    "httpx2": ".httpx",
+    "urllib3": ".urllib3",
+    "urllib.request": ".urllib",
+    "aiohttp": ".aiohttp",
+    "websockets.client": ".websockets",
+    "websockets.asyncio.client": ".websockets",
+    "websockets.sync.client": ".websockets",
+    # These record nothing.
+    "google.auth": ".._isolation.cloud",
+    "azure.identity": ".._isolation.cloud",
+    "azure.identity.aio": ".._isolation.cloud",
+    "grpc._channel": ".._isolation.native",
+    "grpc.aio._channel": ".._isolation.native",
+    "litellm.rust_bridge.runtime": ".._isolation.native",
+    "vcr.cassette": ".recorders",
+    "cassetter._state": ".recorders",
+}
+
+
+def _patch_all(patches: Patches) -> None:
+    generated.watch(patches)
+    guard.patch(patches)
+    sleeps.patch(patches)
+    for client, adapter in ADAPTERS.items():
+        patches.on_import(client, partial(_patch, adapter, patches))
+
+
+intercepting = Counted(_patch_all).applied
+
+
+def _patch(adapter: str, patches: Patches, client: ModuleType) -> None:
+    try:
+        importlib.import_module(adapter, __package__).patch(client, patches)
+    except (AttributeError, ImportError) as error:
+        package = client.__name__.partition(".")[0]
+        version = getattr(importlib.import_module(package), "__version__", "")
+        raise AgentReplayError(
+            f"Cannot intercept {package} {version}, so its calls would go out live: {error}. "
+            f"Upgrade pytest-agent-replay, or install a version of {package} that it supports."
+        ) from error

@@ -1,0 +1,174 @@
+"""httpx and httpx2, at their network transports. Mock and ASGI transports never get here."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from .._engine import active
+from .._engine.playback import Playback
+from .._support.model import Failure, FailureKind, Request, Response
+from .._support.patching import Patches
+from . import users_respx
+
+if TYPE_CHECKING:
+    from .._engine.recording import Recording
+
+# The first name of each kind is the one raised for an error that another client recorded.
+ERRORS: dict[str, FailureKind] = {
+    "ConnectTimeout": "connect_timeout",
+    "ReadTimeout": "read_timeout",
+    "WriteTimeout": "write_timeout",
+    "PoolTimeout": "pool_timeout",
+    "ConnectError": "connect",
+    "ReadError": "read",
+    "CloseError": "read",
+    "WriteError": "write",
+    "ProxyError": "proxy",
+    "RemoteProtocolError": "protocol",
+    "LocalProtocolError": "protocol",
+    "DecodingError": "decoding",
+}
+
+
+def patch(httpx: Any, patches: Patches) -> None:
+    send, asend = httpx.HTTPTransport.handle_request, httpx.AsyncHTTPTransport.handle_async_request
+    client = _Client(httpx)
+
+    @functools.wraps(send)
+    def handle_request(transport: Any, request: Any) -> Any:
+        url = str(request.url)
+        receiver = active.claim(url)
+        if receiver is None or _is_left_alone(transport, send):
+            return send(transport, request)
+        if users_respx.is_active(httpx) and (mocked := users_respx.answer(request)):
+            return mocked
+        outcome = receiver.send(_request(request, url, request.read()))
+        if isinstance(outcome, Playback):
+            head = outcome.head(client.error_for)
+            if outcome.is_whole and not outcome.is_events:
+                return client.response(head, httpx.ByteStream(head.body))
+            return client.response(
+                head, client.Stream(outcome.chunks(client.error_for), outcome.close)
+            )
+        if outcome is None:
+            with active.live():
+                return send(transport, request)
+        with outcome.sending(client.failure_of):
+            real = send(transport, request)
+        chunks = outcome.relay(real.stream, client.failure_of, client.error_for)
+        return client.response(
+            _start(outcome, real), client.Stream(chunks, outcome.stop, real.stream)
+        )
+
+    @functools.wraps(asend)
+    async def handle_async_request(transport: Any, request: Any) -> Any:
+        url = str(request.url)
+        receiver = active.claim(url)
+        if receiver is None or _is_left_alone(transport, asend):
+            return await asend(transport, request)
+        if users_respx.is_active(httpx) and (mocked := await users_respx.aanswer(request)):
+            return mocked
+        outcome = receiver.send(_request(request, url, await request.aread()))
+        if isinstance(outcome, Playback):
+            head = await outcome.ahead(client.error_for)
+            if outcome.is_whole and not outcome.is_events:
+                return client.response(head, httpx.ByteStream(head.body))
+            return client.response(
+                head, client.Stream(outcome.achunks(client.error_for), outcome.close)
+            )
+        if outcome is None:
+            with active.live():
+                return await asend(transport, request)
+        with outcome.sending(client.failure_of):
+            real = await asend(transport, request)
+        chunks = outcome.arelay(real.stream, client.failure_of, client.error_for)
+        return client.response(
+            _start(outcome, real), client.Stream(chunks, outcome.stop, real.stream)
+        )
+
+    patches.set(httpx.HTTPTransport, "handle_request", handle_request)
+    patches.set(httpx.AsyncHTTPTransport, "handle_async_request", handle_async_request)
+
+
+def failure_of(httpx: Any, error: BaseException) -> Failure | None:
+    """The transport error that an exception of `httpx`, either package, stands for."""
+    for name, kind in ERRORS.items():
+        if isinstance(error, getattr(httpx, name)):
+            return Failure(kind, str(error), name)
+    return None
+
+
+def _is_left_alone(transport: Any, send: Any) -> bool:
+    """A unix socket, or a mock that was put in place before we were."""
+    over_unix_socket = getattr(getattr(transport, "_pool", None), "_uds", None)
+    return bool(over_unix_socket) or getattr(send, "__module__", "").startswith("pytest_httpx")
+
+
+def _request(request: Any, url: str, body: bytes) -> Request:
+    raw = request.headers.raw
+    headers = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in raw}
+    if len(headers) < len(raw) or not "".join(headers.values()).isascii():
+        headers = dict(request.headers.items())  # Slower, but it joins repeats and decodes.
+    return Request(request.method, url, headers, body)
+
+
+def _start(recording: Recording, real: Any) -> Response:
+    headers = [
+        (name.decode("latin-1"), value.decode("latin-1")) for name, value in real.headers.raw
+    ]
+    return recording.start(real.status_code, headers, real.reason_phrase, real.http_version)
+
+
+class _Client:
+    """What depends on which of the two packages is being patched."""
+
+    def __init__(self, httpx: Any) -> None:
+        self._httpx = httpx
+        self.failure_of = functools.partial(failure_of, httpx)
+        self.Stream = type("Stream", (_Stream, httpx.SyncByteStream, httpx.AsyncByteStream), {})
+
+    def response(self, head: Response, stream: Any) -> Any:
+        extensions = {"http_version": head.http_version.encode()}
+        if head.reason:
+            extensions["reason_phrase"] = head.reason.encode()
+        headers = [
+            (name.encode("latin-1", "replace"), value.encode("latin-1", "replace"))
+            for name, value in head.headers
+        ]
+        return self._httpx.Response(
+            head.status, headers=headers, stream=stream, extensions=extensions
+        )
+
+    def error_for(self, failure: Failure) -> BaseException:
+        names = [name for name, kind in ERRORS.items() if kind == failure.kind] or ["ConnectError"]
+        name = failure.name if failure.name in names else names[0]
+        return getattr(self._httpx, name)(failure.message)  # type: ignore[no-any-return]
+
+
+class _Stream:
+    def __init__(self, chunks: Any, stop: Callable[[], None], real: Any = None) -> None:
+        self._chunks = chunks
+        self._stop = stop
+        self._real = real
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self._chunks  # type: ignore[no-any-return]
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._chunks  # type: ignore[no-any-return]
+
+    def close(self) -> None:
+        try:
+            self._stop()
+        finally:
+            if self._real:
+                self._real.close()
+
+    async def aclose(self) -> None:
+        try:
+            self._stop()
+        finally:
+            if self._real:
+                await self._real.aclose()

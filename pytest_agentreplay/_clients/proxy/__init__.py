@@ -1,0 +1,1 @@
+"""The proxy, which is the adapter for child processes in any language."""

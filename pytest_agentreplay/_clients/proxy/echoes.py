@@ -1,0 +1,28 @@
+"""Keeps a real key from the child when a provider quotes it, as some do in an error."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Sequence
+
+from ..._secrets.stand_ins import REDACTED
+from ..._support.model import Headers
+
+
+def head_without(keys: Sequence[str], headers: Headers) -> Headers:
+    for key in keys:
+        headers = tuple((name, value.replace(key, REDACTED)) for name, value in headers)
+    return headers
+
+
+async def body_without(keys: Sequence[str], chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """Only an end of a chunk that may be the start of a key waits for the next."""
+    secrets = [key.encode(errors="replace") for key in keys]
+    starts = [secret[:length] for secret in secrets for length in range(1, len(secret))]
+    held = b""
+    async for chunk in chunks:
+        data = held + chunk
+        for secret in secrets:
+            data = data.replace(secret, REDACTED.encode())
+        held = max(filter(data.endswith, starts), key=len, default=b"")
+        yield data.removesuffix(held)
+    yield held

@@ -1,0 +1,26 @@
+"""What went through one proxy. Several may serve a cassette at once."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from ..._support.errors import Refusal
+from ..._support.model import Request
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Traffic:
+    requests: list[Request] = field(default_factory=list)
+    refusals: list[Refusal] = field(default_factory=list)
+
+    def raise_first_refusal(self) -> None:
+        """Without the frames of the server's thread, which say nothing to the user."""
+        __tracebackhide__ = True
+        if self.refusals:
+            raise self.refusals[0].with_traceback(None) from None
+
+    def has_in_a_header(self, word: str) -> bool:
+        """A body would prove nothing, since a tool's output can quote anything."""
+        search = re.compile(rf"(?<![\w-]){re.escape(word)}(?![\w-])").search
+        return any(search(value) for each in self.requests[::-1] for value in each.headers.values())

@@ -1,0 +1,72 @@
+"""`urllib.request`, where a handler opens one connection. The other handlers are above that."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import http.client
+import ssl
+from typing import Any
+from urllib.error import URLError
+
+from .._engine import active
+from .._engine.playback import Playback
+from .._support.model import Failure, Request
+from .._support.patching import Patches
+from . import http_client
+from .http1 import request_headers, socket_failure
+
+
+def patch(urllib_request: Any, patches: Patches) -> None:
+    send = urllib_request.AbstractHTTPHandler.do_open
+
+    @functools.wraps(send)
+    def do_open(handler: Any, http_class: Any, req: Any, **options: Any) -> Any:
+        url, method = req.full_url.partition("#")[0], req.get_method()
+        receiver = active.claim(url)
+        if receiver is None or http_client.is_local_socket(http_class):
+            return send(handler, http_class, req, **options)
+        req = copy.copy(req)
+        # Setting `data` would drop the Content-Length header.
+        body, req._data = http_client.read_body(req.data)
+        headers = request_headers((req.headers | req.unredirected_hdrs).items())
+        outcome = receiver.send(Request(method, url, headers, body))
+        if outcome is None:
+            with active.live():
+                return send(handler, http_class, req, **options)
+        if isinstance(outcome, Playback):
+            sock = http_client.replaying(outcome, method, _error_for, http_client.error_for)
+        else:
+            with outcome.sending(_failure_of, _error_for):
+                real = send(handler, http_class, req, **options)
+            sock = http_client.relaying(outcome, method, real, http_client.error_for)
+
+        def stand_in(host: str, **options: Any) -> Any:
+            connection: Any = http.client.HTTPConnection(host)
+            connection.connect = lambda: setattr(connection, "sock", sock)
+            return connection
+
+        return send(handler, stand_in, req)
+
+    patches.set(urllib_request.AbstractHTTPHandler, "do_open", do_open)
+
+
+def _failure_of(error: BaseException) -> Failure | None:
+    if not isinstance(error, URLError):
+        return http_client.failure_of(error)
+    match error.reason:
+        case str():
+            return None
+        case ssl.SSLError():
+            return socket_failure("tls", error.reason)
+        case TimeoutError():
+            return socket_failure("connect_timeout", error.reason)
+        case BrokenPipeError():
+            return socket_failure("write", error.reason)
+    return socket_failure("connect", error.reason)
+
+
+def _error_for(failure: Failure) -> BaseException:
+    """urllib wraps what goes wrong until the request has been sent, and nothing later."""
+    error = http_client.error_for(failure)
+    return error if failure.kind in ("read", "read_timeout", "protocol") else URLError(error)

@@ -1,0 +1,182 @@
+"""The file behind a session: where its lines go, and when a new cassette replaces the old."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections import deque
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .._cassette.lines import Line
+from .._cassette.reading import Cassette, cause_of, load
+from .._support.errors import AgentReplayError
+from .._support.model import Content, Mode
+
+if TYPE_CHECKING:
+    from .._cassette.writing import Appender
+
+
+def new_path(path: Path) -> Path:
+    return path.with_name(path.name + ".new")
+
+
+def accept(path: Path) -> None:
+    """Move the `.new` cassette over the old one."""
+    from .._support.files import move
+
+    try:
+        move(new_path(path), Path(os.path.realpath(path)))
+    except OSError as error:
+        raise AgentReplayError(
+            f"{path}: cannot replace the cassette: {cause_of(error, path)}. "
+            f"The new recording is in {new_path(path)}."
+        ) from None
+
+
+class CassetteFile:
+    def __init__(self, path: Path, *, fresh: bool = False) -> None:
+        self.path = path
+        self.written = False
+        self._ignores_old = fresh
+        self.target = new_path(path) if fresh and os.path.lexists(path) else path
+        """Where lines go."""
+        self._appender: Appender | None = None
+        self._rescue: Appender | None = None
+        self._waiting: deque[tuple[Line, Content | None, bool]] = deque()
+        self._is_held = False
+
+    @cached_property
+    def cassette(self) -> Cassette:
+        if self._ignores_old and not self.path.is_dir():
+            return Cassette(self.path)
+        return load(self.path if self._ignores_old else self.target)
+
+    def resume(self) -> None:
+        """Go on with the fresh cassette that this same run has begun."""
+        if self._ignores_old and not self.written:
+            self._ignores_old = False
+            self.target = new_path(self.path) if new_path(self.path).exists() else self.path
+            vars(self).pop("cassette", None)
+
+    @property
+    def awaits_acceptance(self) -> bool:
+        return self.target != self.path and (self.written or not self._ignores_old)
+
+    def check_writable(self) -> None:
+        """Before a call is paid for."""
+        if self._appender and not self._rescue:
+            return
+        try:
+            self.target.parent.mkdir(parents=True, exist_ok=True)
+            if self.target.exists():
+                self.target.open("ab").close()
+            else:
+                tempfile.TemporaryFile(dir=self.target.parent).close()
+            if self._rescue:
+                raise OSError("an earlier write failed")
+        except OSError as error:
+            raise AgentReplayError(
+                f"{self.target}: cannot write the cassette: {cause_of(error, self.target)}. "
+                "The call was not made."
+            ) from None
+        self._open()
+
+    def append(self, line: Line, content: Content | None = None, *, sync: bool = False) -> None:
+        self._waiting.append((line, content, sync))
+        if not self._is_held:
+            self._is_held = True
+            self._release()
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Lines that come within are written at its end. The caller has the session's lock.
+
+        The garbage collector may close a dropped stream at any moment, even while this thread has
+        the file's lock. Writing that stream's line at once would wait for the lock for ever.
+        """
+        if self._is_held:
+            yield
+            return
+        self._is_held = True
+        try:
+            yield
+        finally:
+            self._release()
+
+    def _release(self) -> None:
+        try:
+            if self._waiting:
+                self._write(*self._waiting.popleft())
+        finally:
+            if self._waiting:
+                self._release()  # One that fails must not take the rest with it.
+            self._is_held = False
+
+    def _write(self, line: Line, content: Content | None, sync: bool) -> None:
+        try:
+            if self._rescue:
+                self._rescue.append(line, content)
+                return
+            if self._ignores_old and not self.written:
+                new_path(self.path).unlink(missing_ok=True)
+            self._open().append(line, content, sync=sync)
+            self.written = True
+        except OSError as error:
+            message = f"{self.target}: cannot write the cassette: {cause_of(error, self.target)}."
+            raise AgentReplayError(message + self._rescued(line, content)) from None
+
+    def close(self) -> None:
+        """Lets go of the file. A later line opens it again."""
+        for appender in filter(None, (self._appender, self._rescue)):
+            appender.close()
+
+    def accept(self) -> None:
+        self.close()
+        accept(self.path)
+        self.target, self._appender = self.path, None
+
+    def _open(self) -> Appender:
+        from .._cassette.writing import Appender
+
+        self._appender = self._appender or Appender(self.target)
+        return self._appender
+
+    def _rescued(self, line: Line, content: Content | None) -> str:
+        """A call that was paid for goes into a copy of the cassette, on another disk with luck."""
+        from .._cassette.writing import Appender
+
+        if content is None:
+            return " Its calls are all there."
+        for folder in tempfile.gettempdir(), os.path.expanduser("~"):
+            with contextlib.suppress(OSError):
+                copy = Path(tempfile.mkdtemp(prefix="agent-replay-", dir=folder), self.target.name)
+                if self.target.is_file():
+                    shutil.copyfile(self.target, copy)
+                with contextlib.closing(Appender(copy)) as rescue:
+                    rescue.append(line, content, sync=True)
+                self._rescue = rescue
+                return f"\nThe recording is safe in {copy}. Move that file to {self.target}."
+        return " No other folder could take the last call either."
+
+
+class NoFile(CassetteFile):
+    """For mode `off`, where calls are watched but nothing is read or written."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.cassette = Cassette(path, finished=True)
+
+    def check_writable(self) -> None:
+        pass
+
+    def append(self, line: Line, content: Content | None = None, *, sync: bool = False) -> None:
+        pass
+
+
+def file_for(path: Path, mode: Mode) -> CassetteFile:
+    return NoFile(path) if mode is Mode.OFF else CassetteFile(path, fresh=mode is Mode.FRESH)

@@ -1,0 +1,1 @@
+"""Why a call missed, how two requests differ, and what would mend it."""

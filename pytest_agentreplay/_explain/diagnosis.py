@@ -1,0 +1,166 @@
+"""Why no line of a cassette answers a request. Shapes are compared, so nothing masked is shown."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from .._cassette.lines import Line
+from .._cassette.reading import Cassette
+from .._matching.matcher import Matcher, Unmatched
+from .._matching.shapes import ID, Shape
+from .._support.model import Content
+from .differences import Difference, Kind, between
+from .nearest import nearest
+
+
+class Reason(enum.Enum):
+    CHANGED = enum.auto()
+    """A recorded call that has not been made is like it."""
+    ADDED = enum.auto()
+    REPEATED = enum.auto()
+    ELSEWHERE = enum.auto()
+    """It was recorded within another call."""
+    UNCONFIRMED = enum.auto()
+    FIXED_ID = enum.auto()
+    NOT_ONE_TO_ONE = enum.auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    reason: Reason
+    line: Line | None = None
+    """The recorded call that it is about."""
+    differences: Sequence[Difference] = ()
+    changes: Sequence[str] = ()
+    """What the differences mean, such as `the model changed`."""
+    values: tuple[str, str] = ("", "")
+    """A recorded value, and one of today's that cannot stand for it."""
+    times: int = 0
+    """How often a repeated call was recorded."""
+
+
+def diagnose(matcher: Matcher, unmatched: Unmatched, kind: str) -> Diagnosis:
+    cassette, key = matcher.cassette, unmatched.key
+    shape_of, today = matcher.loose.recorded, matcher.shape(unmatched.stable)
+    if kind == "window":  # No rule applies to its key.
+        shape_of = partial(_as_stored, cassette)
+        today = Shape(unmatched.stable.content, key.content_hash, [])
+    for line in cassette.answers.values():
+        if not cassette.stands(line):
+            shape = shape_of(line)
+            if line.key == key or (shape and shape.hash == today.hash):
+                return Diagnosis(Reason.UNCONFIRMED, line)
+    lines = [line for line in cassette.calls if line.type == kind]
+    shapes = {line: shape for line in lines if (shape := shape_of(line))}
+    beside = [line for line in shapes if line.key and line.key.parent == key.parent]
+    twins = [line for line in beside if shapes[line].hash == today.hash]
+    waiting = [line for line in beside if kind == "window" or line not in matcher.used]
+    if twins:
+        return _of_twins(matcher, {line: shapes[line] for line in twins}, today)
+    if changed := nearest(today.content, ((line, shapes[line].content) for line in waiting)):
+        differences = _ordered(between(shapes[changed].content, today.content))
+        if not _is_another_call(differences, kind):
+            meanings = dict.fromkeys(_meaning(each, today.content) for each in differences)
+            changes = sorted(meanings, key=lambda meaning: meaning.endswith(" changed"))
+            return Diagnosis(Reason.CHANGED, changed, differences, changes)
+    for line, shape in shapes.items():
+        if shape.hash == today.hash and line not in matcher.used:
+            return Diagnosis(Reason.ELSEWHERE, line)
+    closest = nearest(today.content, ((line, shapes[line].content) for line in beside[::-1]))
+    if closest is None:
+        return Diagnosis(Reason.ADDED)
+    differences = _ordered(between(shapes[closest].content, today.content))
+    return Diagnosis(
+        Reason.ADDED, closest, () if _is_another_call(differences, kind) else differences
+    )
+
+
+def _as_stored(cassette: Cassette, line: Line) -> Shape | None:
+    content = cassette.content(line)
+    return Shape(content, line.key.content_hash, []) if content and line.key else None
+
+
+def _of_twins(matcher: Matcher, twins: dict[Line, Shape], today: Shape) -> Diagnosis:
+    waiting = [line for line in twins if line not in matcher.used]
+    if not waiting:
+        return Diagnosis(Reason.REPEATED, next(reversed(twins)), times=len(twins))
+    line = waiting[0]
+    recorded = twins[line].values
+    values = matcher.loose.conflict(line, recorded, today.values)
+    if values is None:
+        return Diagnosis(Reason.ADDED)  # The line of an earlier occurrence is gone.
+    # An id that is refused even on its own is fixed. Any other clashes with a second value.
+    is_fixed = (ID, values[0]) in recorded and matcher.loose.conflict(
+        Line(v=line.v, type=line.type), [(ID, values[0])], [(ID, values[1])]
+    )
+    return Diagnosis(Reason.FIXED_ID if is_fixed else Reason.NOT_ONE_TO_ONE, line, values=values)
+
+
+def _is_another_call(differences: Sequence[Difference], kind: str) -> bool:
+    """A call that only moved, to another host or model, is still the same call."""
+    moved = any(not each.in_body and each.path in (("url",), ("method",)) for each in differences)
+    others = [each for each in differences if each.in_body and each.path != ("model",)]
+    return moved and (kind != "call" or bool(others))
+
+
+def _ordered(differences: list[Difference]) -> list[Difference]:
+    """What many tests may have in common comes first: the endpoint, then the parameters."""
+    return sorted(differences, key=lambda each: (each.in_body, _field(each) in _HISTORY))
+
+
+_HISTORY = ("messages", "input", "contents", "prompt", "chat_history")
+_SYSTEM = ("system", "developer", "instructions", "systemInstruction", "system_instruction")
+_TOOLS = ("tools", "functions", "toolConfig")
+_RESULTS = ("tool", "tool_result", "function_call_output", "functionResponse", "toolResult")
+
+
+def _field(difference: Difference) -> object:
+    return difference.path[0] if difference.path else ""
+
+
+def _meaning(difference: Difference, today: Content) -> str:
+    field, path = _field(difference), difference.path
+    if today.method in ("CALL", "WINDOW"):
+        return "an argument changed"
+    if today.method == "SEND":
+        moved = not difference.in_body and path == ("query", "message")
+        return "a message was added or dropped" if moved else "the message changed"
+    if not difference.in_body:
+        names = {"query": "a query parameter", "headers": "a header", "url": "the endpoint"}
+        return f"{names.get(str(field), f'the {field}')} changed"
+    if field == "model":
+        return "the model changed"
+    if field in _TOOLS:
+        return _of_a_list(difference, "tool") or "a tool's schema changed"
+    labels = [field, *_labels(today.body, path)]
+    if field in _HISTORY and (of_the_list := _of_a_list(difference, "message")):
+        return of_the_list
+    if any(label in _RESULTS for label in labels):
+        return "a tool result changed"
+    if any(label in _SYSTEM for label in labels):
+        return "the system prompt changed"
+    if field in _HISTORY:
+        return "the prompt changed"
+    return "a parameter changed" if path else "the body changed"
+
+
+def _of_a_list(difference: Difference, item: str) -> str:
+    if difference.kind is Kind.REORDERED and len(difference.path) == 1:
+        return f"the {item}s are in another order"
+    is_item = all(isinstance(step, int) for step in difference.path[1:])
+    if is_item and difference.kind in (Kind.ADDED, Kind.REMOVED):
+        return f"a {item} was {'added' if difference.kind is Kind.ADDED else 'dropped'}"
+    return ""
+
+
+def _labels(value: Any, path: Sequence[Any]) -> list[object]:
+    """The keys on the way to a difference, and the role and type of each object there."""
+    labels: list[object] = []
+    for step in path[:-1]:
+        value = value[step]
+        labels += [step, value.get("role"), value.get("type")] if isinstance(value, dict) else []
+    return labels

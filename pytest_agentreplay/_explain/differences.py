@@ -1,0 +1,174 @@
+"""Where two requests differ, by JSON path. Lists are aligned, so an inserted item is one change."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import zip_longest
+from typing import Any
+
+from .._support.jsonpath import JsonPath, format_path
+from .._support.model import Content
+from .._wire.canonical import canonical
+from .words import changes, is_encoded, one_line, quoted, shortened
+
+_ALIGNED = 250_000
+"""The most pairs of items that are compared. Longer lists are paired up by position."""
+
+
+class Kind(str, enum.Enum):
+    CHANGED = "changed"
+    ADDED = "added"
+    REMOVED = "removed"
+    REORDERED = "reordered"
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    path: JsonPath
+    """As the `ignore` setting spells it. An index is the new one, except for a removed item."""
+    kind: Kind
+    old: Any = None
+    new: Any = None
+    in_body: bool = True
+    """False for `method`, `url`, `query.NAME` and `headers.NAME`."""
+
+    @property
+    def where(self) -> str:
+        return format_path(self.path) or "body"
+
+    @property
+    def is_of_text(self) -> bool:
+        return isinstance(self.old, str) and isinstance(self.new, str)
+
+
+def between(old: Content, new: Content) -> list[Difference]:
+    heads = [
+        {"method": each.method, "url": each.url, "query": each.query, "headers": each.headers}
+        for each in (old, new)
+    ]
+    found = [Difference(*each, in_body=False) for each in _compared((), *heads)]
+    found += [Difference(*each) for each in _compared((), old.body, new.body)]
+    if not found and old.kind != new.kind:
+        return [Difference(("encoding",), Kind.CHANGED, old.kind, new.kind, in_body=False)]
+    return found
+
+
+def describe(difference: Difference) -> str:
+    """One short line, such as `max_tokens 8192 → 64000`."""
+    where, old, new = shortened(difference.where, 80), difference.old, difference.new
+    if difference.kind is Kind.REORDERED:
+        return f"{where} reordered"
+    if difference.kind is not Kind.CHANGED:
+        value = new if difference.kind is Kind.ADDED else old
+        return f"{where} {difference.kind.value}: {brief(value)}"
+    if is_long_text(difference):
+        _, old, new, _ = changes(old, new, 1)[0]
+        if not (old and new):
+            return f"{where} {'gained' if new else 'lost'} {quoted(old or new, 40)}"
+    old, new = brief(old, 40), brief(new, 40)
+    return f"{where} changed: {new}" if old == new else f"{where} {old} → {new}"
+
+
+def is_long_text(difference: Difference) -> bool:
+    """Whether an excerpt tells more than the two values would."""
+    texts = difference.old, difference.new
+    return (
+        difference.is_of_text
+        and not any(map(is_encoded, texts))
+        and any(len(text) > 40 or " " in text for text in texts)
+    )
+
+
+def brief(value: Any, width: int = 60) -> str:
+    """A value in a few words. A message or a tool goes by its role or its name."""
+    if isinstance(value, str):
+        return quoted(value, width)
+    if isinstance(value, dict):
+        if value.keys() == {"sha256", "size"}:
+            return f"<{value['size']} bytes>"
+        label, text = _label(value), _text_in(value)
+        if label and (text or len(value) > 1):
+            return shortened(one_line(label), width) + (f" {quoted(text, width)}" if text else "")
+    return shortened(canonical(value)[: 4 * width + 4].decode(errors="ignore"), width)
+
+
+def _compared(path: JsonPath, old: Any, new: Any) -> Iterator[tuple[JsonPath, Kind, Any, Any]]:
+    # Python takes True for 1, and 1 for 1.0.
+    if old == new and canonical(old) == canonical(new):
+        return
+    if isinstance(old, dict) and isinstance(new, dict) and old.keys() != {"sha256", "size"}:
+        for key in old | new:
+            if key not in new:
+                yield (*path, key), Kind.REMOVED, old[key], None
+            elif key not in old:
+                yield (*path, key), Kind.ADDED, None, new[key]
+            else:
+                yield from _compared((*path, key), old[key], new[key])
+    elif isinstance(old, list) and isinstance(new, list):
+        ours, theirs = list(map(canonical, old)), list(map(canonical, new))
+        if sorted(ours) == sorted(theirs):
+            yield path, Kind.REORDERED, old, new
+            return
+        for gone, come in _unequal_runs(ours, theirs):
+            for i, j in _pairs(old, new, gone, come):
+                if j is None:
+                    assert i is not None
+                    yield (*path, i), Kind.REMOVED, old[i], None
+                elif i is None:
+                    yield (*path, j), Kind.ADDED, None, new[j]
+                else:
+                    yield from _compared((*path, j), old[i], new[j])
+    else:
+        yield path, Kind.CHANGED, old, new
+
+
+def _unequal_runs(old: Sequence[bytes], new: Sequence[bytes]) -> list[tuple[range, range]]:
+    start, end, shorter = 0, 0, min(len(old), len(new))
+    while start < shorter and old[start] == new[start]:
+        start += 1
+    while start + end < shorter and old[-1 - end] == new[-1 - end]:
+        end += 1
+    gone, come = range(start, len(old) - end), range(start, len(new) - end)
+    if len(gone) * len(come) > _ALIGNED:
+        return [(gone, come)]
+    matcher = SequenceMatcher(None, old[start : gone.stop], new[start : come.stop])
+    return [
+        (gone[i:i_end], come[j:j_end])
+        for tag, i, i_end, j, j_end in matcher.get_opcodes()
+        if tag != "equal"
+    ]
+
+
+def _pairs(
+    old: list[Any], new: list[Any], gone: range, come: range
+) -> Iterator[tuple[int | None, int | None]]:
+    """Which item became which: those with the same role or name, where the counts differ."""
+    if len(gone) == len(come) or len(gone) * len(come) > _ALIGNED:
+        yield from zip_longest(gone, come)
+        return
+    matcher = SequenceMatcher(None, [_label(old[i]) for i in gone], [_label(new[j]) for j in come])
+    for tag, i, i_end, j, j_end in matcher.get_opcodes():
+        if tag == "equal":
+            yield from zip(gone[i:i_end], come[j:j_end], strict=True)
+        else:
+            yield from ((each, None) for each in gone[i:i_end])
+            yield from ((None, each) for each in come[j:j_end])
+
+
+def _label(item: Any) -> str:
+    if not isinstance(item, dict):
+        return ""
+    inner = item.get("function") or item.get("toolSpec")
+    names = item.get("role"), _label(inner), item.get("name"), item.get("type")
+    return next((name for name in names if name and isinstance(name, str)), "")
+
+
+def _text_in(item: Any) -> str:
+    if isinstance(item, list):
+        return next(filter(None, map(_text_in, item)), "")
+    if isinstance(item, dict):
+        return _text_in([item.get(key) for key in ("content", "parts", "text", "output")])
+    return item if isinstance(item, str) else ""

@@ -1,0 +1,287 @@
+"""The report of a miss: which call, why nothing answers it, and what to do next.
+
+It quotes only stable and stored requests, which hold no secrets.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from .._cassette.lines import Line
+from .._cassette.reading import Fault
+from .._engine import active
+from .._engine.file import new_path
+from .._engine.session import Session, shown
+from .._matching.matcher import Unmatched
+from .._support.model import Content, Ending, Mode
+from . import remedies, what_if
+from .diagnosis import Diagnosis, Reason, diagnose
+from .differences import Difference, brief, describe, is_long_text
+from .settings_lines import lines_to_paste
+from .words import excerpt, one_line, shortened
+
+HEADLINE = "No recorded answer for "
+_SHOWN = 5
+"""Lines of differences, or of calls."""
+_KINDS = {"CALL": "step", "WINDOW": "window"}
+
+
+class _Finding(NamedTuple):
+    cause: str
+    details: list[str]
+    next_steps: list[str]
+
+
+def report(session: Session, unmatched: Unmatched) -> tuple[str, str]:
+    """The message, and its cause in a few words."""
+    head = [HEADLINE + _call(unmatched.stable.content), f"  cassette: {session.shown_path}"]
+    if session.refusals:
+        return "\n".join([*head, "  It follows an earlier failure."]), "after an earlier failure"
+    phase = active.phase.get()
+    where = f" in phase {brief(phase)}" if phase else ""
+    head.append(f"  This is call {session.sent}{where}. {_why_not_recorded(session)}")
+    try:
+        cause, details, next_steps = _finding(session, unmatched)
+    except Exception as error:
+        # A hook may fail on a recorded request. Raising that would let an SDK swallow the miss.
+        details = [f"  It cannot be compared with the recorded calls: {error!r:.200}"]
+        cause, next_steps = "not recorded", [_record(session)]
+    return "\n".join([*head, *details, *_awaiting(session), *next_steps]), cause
+
+
+def unused_report(session: Session, lines: list[Line]) -> tuple[str, str]:
+    cassette = session.file.cassette
+    count = "1 recorded call was" if len(lines) == 1 else f"{len(lines)} recorded calls were"
+    calls = [f"    call {line.seq + 1}: {_gist(cassette.content(line))}" for line in lines[:_SHOWN]]
+    message = [
+        f"{count} not made, and all_used is set.",
+        f"  cassette: {session.shown_path}",
+        *_cut(calls, len(lines)),
+        _fresh(session),
+    ]
+    return "\n".join(message), "recorded calls were not made"
+
+
+def _finding(session: Session, unmatched: Unmatched) -> _Finding:
+    cassette, content = session.file.cassette, unmatched.stable.content
+    if not cassette.exists:
+        return _no_cassette(session, unmatched)
+    diagnosis = diagnose(session.matcher, unmatched, _KINDS.get(content.method, "call"))
+    finding = _explained(session, unmatched, diagnosis)
+    if (damage := _damage(session)) is None:
+        return finding
+    # Damage stays in a file after it was made good. It is to blame only if this call's place is
+    # empty, or holds what cannot be read.
+    in_its_place = [line for line in cassette.answers.values() if line.seq == session.sent - 1]
+    if damage.cause == _CONFLICT or not any(map(cassette.content, in_its_place)):
+        return damage
+    return finding._replace(details=finding.details + damage.details[:1])
+
+
+def _explained(session: Session, unmatched: Unmatched, diagnosis: Diagnosis) -> _Finding:
+    reason, line = diagnosis.reason, diagnosis.line
+    recorded = f"recorded call {line.seq + 1}" if line else ""
+    # The other end of a conversation has not heard its replayed messages, so it cannot go on.
+    is_message = unmatched.stable.content.method == "SEND"
+    add = _fresh(session) if is_message else _record(session)
+
+    def works(tried: Sequence[remedies.Remedy]) -> bool:
+        return line is not None and what_if.would_match(session, unmatched, line, tried)
+
+    if reason is Reason.CHANGED:
+        mending = remedies.for_differences(diagnosis.differences, works)
+        what = _listed(diagnosis.changes[:3])
+        what = re.sub(r" changed(?=(?:,| and) .* changed$)", "", what)
+        details = [f"  {what[0].upper()}{what[1:]}. The nearest is {recorded}:"]
+        details += _differences(diagnosis.differences)
+        cause = f"only {_noise(mending)} changed" if mending else describe(diagnosis.differences[0])
+        steps = [_fresh(session), *_pasted(session, mending)]
+        if unmatched.stable.content.method == "CALL" and not mending:
+            steps += _leaving_out(diagnosis.differences)
+        return _Finding(cause, details, steps)
+    if reason in (Reason.FIXED_ID, Reason.NOT_ONE_TO_ONE):
+        old, new = map(_as_written, diagnosis.values)
+        cause, rule = _OF_VALUES[reason]
+        details = [f"  It is like {recorded}, but has {new} in the place of {old}.", f"  {rule}"]
+        mending = remedies.for_values(*diagnosis.values, works)
+        return _Finding(cause, details, [_fresh(session), *_pasted(session, mending)])
+    if reason is Reason.REPEATED:
+        times = "once" if diagnosis.times == 1 else f"{diagnosis.times} times"
+        detail = f"  One identical call too many: it was recorded {times}, and is now sent again."
+        return _Finding("one identical call too many", [detail], [add])
+    if reason is Reason.UNCONFIRMED and line and line.response and line.response.status == 101:
+        detail = "  It was recorded in a run that did not pass, so the conversation may be cut off."
+        return _Finding("the recording is unfinished", [detail], [_record(session)])
+    if reason is Reason.UNCONFIRMED and line:
+        details = [
+            f"  It was recorded, but {_outcome(line)}, in a run that did not pass.",
+            "  That may have been passing trouble, so it is not replayed.",
+        ]
+        return _Finding("recorded only as an unconfirmed error", details, [add])
+    if reason is Reason.ELSEWHERE:
+        place = "on another connection" if is_message else "within another function or window"
+        if line and line.key and not line.key.parent:
+            place = "outside any function or window"
+        detail = f"  It is the same as {recorded}, but that was made {place}."
+        return _Finding("a call has moved", [detail], [_fresh(session)])
+    details = ["  It is a new call."]
+    if diagnosis.differences:
+        details = [f"  It is a new call. The nearest, {recorded}, has been replayed already:"]
+        details += _differences(diagnosis.differences)
+    if not session.file.cassette.finished and session.file.cassette.answers:
+        details.append(
+            "  The cassette is unfinished: the run that recorded it failed or was ended."
+        )
+        return _Finding("the recording is unfinished", details, [add])
+    return _Finding("a new call", details, [add])
+
+
+_OF_VALUES = {
+    Reason.FIXED_ID: (
+        "another fixed id",
+        "An id is renamed only if both runs generated it at random, and one of these is fixed.",
+    ),
+    Reason.NOT_ONE_TO_ONE: (
+        "volatile values do not pair up",
+        "Volatile values are renamed one to one, and one of these already stands for another.",
+    ),
+}
+_CONFLICT = "a merge conflict in the cassette"
+
+
+def _damage(session: Session) -> _Finding | None:
+    cassette = session.file.cassette
+    first = {each.fault: each for each in reversed(cassette.skipped)}
+    if skipped := first.get(Fault.CONFLICT):
+        detail = f"  The cassette has a merge conflict, from line {skipped.number}."
+        return _Finding(_CONFLICT, [detail], ["  Resolve it by keeping one side.", _fresh(session)])
+    if skipped := first.get(Fault.UNKNOWN):
+        detail = f"  Line {skipped.number} was skipped: {skipped.cause}."
+        return _Finding("a cassette in a newer format", [detail], ["  Upgrade to replay it."])
+    details = []
+    if skipped := first.get(Fault.TORN):
+        details.append(f"  Line {skipped.number} was skipped: {skipped.cause}.")
+    if lost := [line for line in session.matcher.unused() if cassette.content(line) is None]:
+        details.append(
+            f"  A part of recorded call {lost[-1].seq + 1} is lost, so it matches only exactly."
+        )
+    restore = "  That may be why. If version control has the file whole, restore it."
+    cause = "a torn line in the cassette" if skipped else "a lost part in the cassette"
+    step = _fresh(session) if lost else _record(session)
+    return _Finding(cause, details, [restore, step]) if details else None
+
+
+def _no_cassette(session: Session, unmatched: Unmatched) -> _Finding:
+    old = what_if.under_another_name(session, unmatched)
+    if old is None:
+        return _Finding("no cassette", ["  The cassette does not exist."], [_record(session)])
+    details = [f"  The cassette does not exist, but {shown(old)} has this call."]
+    move = f"  If the test was renamed, rename that file to {session.file.path.name}."
+    return _Finding("a cassette under another name", details, [move, _record(session)])
+
+
+def _differences(differences: Sequence[Difference]) -> list[str]:
+    lines = []
+    for difference in differences[:_SHOWN]:
+        if is_long_text(difference):
+            most = 3 if len(differences) == 1 else 1
+            *spots, last = excerpt(difference.old, difference.new, most + 1)
+            spots = [*spots, last][:most] + ["and more"] * (len(spots) == most > 1)
+            where = f"    {shortened(difference.where, 80)}:"
+            lines += [f"{where} {spots[0]}", *(f"{'':{len(where)}} {each}" for each in spots[1:])]
+        else:
+            lines.append(f"    {describe(difference)}")
+    return _cut(lines, len(differences))
+
+
+def _pasted(session: Session, mending: Sequence[remedies.Remedy]) -> Iterator[str]:
+    if mending:
+        file = session.advice.settings_file
+        yield f"  Or, if {_noise(mending)} cannot change the answer, set this in {shown(file)}:"
+        yield from lines_to_paste(mending, file)
+
+
+def _leaving_out(differences: Sequence[Difference]) -> Iterator[str]:
+    """Recording anew is no cure for an attribute that differs in every run."""
+    names = set()
+    for difference in differences:
+        match difference.path:
+            case ("self", str(name), *_) | ("bound-to", "self", str(name), *_) if name[:1] != "$":
+                names.add(f"self.{name}")
+            case _:
+                return
+    if names:
+        yield "  If that differs in every run and cannot change the answer, first leave it out:"
+        yield f"    @recorded(ignore={json.dumps(sorted(names)[:_SHOWN], ensure_ascii=False)})"
+
+
+def _why_not_recorded(session: Session) -> str:
+    if session.may_record:
+        if session.fallback is None:
+            return "A replayed conversation cannot go on live."
+        return "No live call is made while answers are taken from older recordings."
+    if session.mode is not Mode.AUTO:
+        return "Replay mode does not record."
+    if not session.mode.may_record:
+        return "Recording is off, because CI is set."
+    return "Recording is off, because the cassette is finished."
+
+
+def _awaiting(session: Session) -> Iterator[str]:
+    new = new_path(session.file.path)
+    if new != session.file.target and new.is_file():
+        yield f"  A newer recording waits in {new.name}: see `agent-replay diff` and `accept`."
+
+
+def _record(session: Session) -> str:
+    return f"  To record only what is missing: {session.advice.record()}"
+
+
+def _fresh(session: Session) -> str:
+    return f"  To record the whole test anew: {session.advice.fresh()}"
+
+
+def _call(content: Content) -> str:
+    name = shortened(one_line(content.url), 120)
+    names = {"CALL": "the function", "WINDOW": "the window", "SEND": "a message to"}
+    return f"{names.get(content.method, content.method)} {name}"
+
+
+def _gist(content: Content | None) -> str:
+    if content is None:
+        return "its request is lost"
+    body = content.body if isinstance(content.body, dict) else {}
+    history = body.get("messages") or body.get("input") or body.get("contents") or content.body
+    last = history[-1] if isinstance(history, list) and history else history
+    return _call(content) + (f", {brief(last, 40)}" if last else "")
+
+
+def _outcome(line: Line) -> str:
+    if line.error:
+        return f"failed with {shortened(one_line(line.error.name or line.error.kind), 60)}"
+    if line.ending is not Ending.COMPLETE:
+        return "was cut short"
+    if line.response and line.response.status >= 400:
+        return f"got status {line.response.status}"
+    return "ended in an error"
+
+
+def _as_written(value: str) -> str:
+    is_id = len(value) == 32 and not value.strip("0123456789abcdef")
+    return brief(str(uuid.UUID(value)) if is_id else value)
+
+
+def _noise(mending: Sequence[remedies.Remedy]) -> str:
+    return _listed(list(dict.fromkeys(remedy.what for remedy in mending)))
+
+
+def _listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def _cut(lines: list[str], count: int) -> list[str]:
+    return lines + [f"    and {count - _SHOWN:,} more"] * (count > _SHOWN)

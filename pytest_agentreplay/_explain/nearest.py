@@ -1,0 +1,59 @@
+"""Which of some requests is most like another. Time is linear in the candidates."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from .._support.model import Content
+from .._wire.canonical import canonical
+from .differences import Difference, Kind, between
+
+T = TypeVar("T")
+
+_FINALISTS = 8
+_SAMPLE = 4000
+"""Characters at each end of a text whose words are compared."""
+
+
+def nearest(content: Content, candidates: Iterable[tuple[T, Content]]) -> T | None:
+    """The first of the nearest. `None` if there is none at all, however far."""
+    wanted = _features(content)
+    finalists = heapq.nsmallest(
+        _FINALISTS, candidates, key=lambda each: _rough_distance(content, wanted, each[1])
+    )
+    if len(finalists) > 1:
+        finalists.sort(key=lambda each: sum(map(_weight, between(each[1], content))))
+    return finalists[0][0] if finalists else None
+
+
+def _rough_distance(content: Content, wanted: set[Any], other: Content) -> tuple[bool, int]:
+    return other.url != content.url, len(wanted ^ _features(other))
+
+
+def _features(content: Content) -> set[Any]:
+    """Each field and each item of a list whole, and the words of the newest items."""
+    features: set[Any] = {content.method, canonical(content.query), *content.url.split("/")}
+    body = content.body if isinstance(content.body, dict) else {"": content.body}
+    for name, value in body.items():
+        items = list(map(canonical, value if isinstance(value, list) else [value]))
+        features.update((name, item) for item in items)
+        if items:
+            features.update(items[-1][:200].split())
+    return features
+
+
+def _weight(difference: Difference) -> float:
+    """An edit counts for less than a new text, and that for less than another endpoint."""
+    if difference.kind is not Kind.CHANGED or not difference.is_of_text:
+        return 1.0
+    if not difference.in_body and difference.path in (("url",), ("method",)):
+        old, new = (set(text.split("/")) for text in (difference.old, difference.new))
+        return 2.0 + 4.0 * len(old ^ new) / len(old | new)
+    old, new = _words(difference.old), _words(difference.new)
+    return 0.1 + 1.4 * len(old ^ new) / (len(old | new) or 1)
+
+
+def _words(text: str) -> set[str]:
+    return {*text[:_SAMPLE].split(), *text[-_SAMPLE:].split()}

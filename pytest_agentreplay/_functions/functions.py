@@ -1,0 +1,289 @@
+"""`@recorded`. The wrapper is of the same kind as the function, since frameworks look at that."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator
+from typing import Any, TypeVar, overload
+from weakref import WeakKeyDictionary
+
+from .._engine import active
+from .._engine.session import Session
+from .._support.errors import AgentReplayError, Refusal
+from .._support.model import Ending, Mode
+from . import receivers
+from .bound import BoundEncoder, bound_values, identity, is_decorated, is_receiver
+from .classes import Classes, signature
+from .invocation import Live, Replayed, begin, request_for
+from .names import function_name, innermost
+from .sets import in_order
+from .values import Encoder, Unstorable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ANY_ARGUMENTS = inspect.signature(lambda *args, **keywords: None)
+
+_named: WeakKeyDictionary[Session, dict[str, object]] = WeakKeyDictionary()
+"""Which function has used each default name in a cassette."""
+
+
+@overload
+def recorded(function: Function, /, *, name: str = "", ignore: Iterable[str] = ()) -> Function: ...
+@overload
+def recorded(*, name: str = "", ignore: Iterable[str] = ()) -> Callable[[Function], Function]: ...
+def recorded(function: Any = None, /, *, name: str = "", ignore: Iterable[str] = ()) -> Any:
+    """Record what a function returns, yields or raises, by its name and arguments.
+
+    On replay the function does not run, so neither do its side effects. `ignore` names the
+    parameters that cannot change the answer, such as a client, and a method's attributes, as in
+    `self.started`. With no cassette open, the function is simply called.
+    """
+    if function is None:
+        return functools.partial(recorded, name=name, ignore=ignore)
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(recorded(function.__func__, name=name, ignore=ignore))
+    if not callable(function) or isinstance(function, type):
+        raise AgentReplayError(
+            f'@recorded takes a function, not {function!r}. To name one: @recorded(name="...").'
+        )
+    keyed = _Keyed(function, name, {ignore} if isinstance(ignore, str) else set(ignore))
+    kinds = function, type(function).__call__
+    if any(map(inspect.isasyncgenfunction, kinds)):
+        wrap = _async_generator
+    elif any(map(inspect.isgeneratorfunction, kinds)):
+        wrap = _generator
+    else:
+        wrap = _coroutine if any(map(inspect.iscoroutinefunction, kinds)) else _plain
+    return functools.wraps(function)(wrap(function, keyed))
+
+
+class _Keyed:
+    def __init__(self, function: Any, name: str, ignore: set[str]) -> None:
+        self._function = function
+        self._name = name or function_name(function)
+        self._identity = None if name else identity(function)
+        self._ignore = ignore
+        self._ignored_attributes = {each[5:] for each in ignore if each.startswith("self.")}
+        self._bound = bound_values(function)
+        try:
+            self._signature = signature(function)
+        except ValueError:  # Some built-in functions have none.
+            self._signature = _ANY_ARGUMENTS
+        first = next(iter(self._signature.parameters), "")
+        owner = innermost(function).__qualname__.rpartition(".")[0]
+        in_class = owner and not owner.endswith("<locals>")
+        self._receiver = first if in_class and first in ("self", "cls") else ""
+        parameters = {"self" if each.startswith("self.") else each for each in ignore}
+        if unknown := parameters - {*self._signature.parameters, *self._bound}:
+            raise AgentReplayError(f"{self._name} has no parameter {min(unknown)!r} to ignore.")
+
+    def begin(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Replayed | Live | None:
+        """`None` where the function is simply to be called."""
+        __tracebackhide__ = True
+        session = active.current()
+        if session is None or session.mode is Mode.OFF:
+            return None
+        if (bound := self._bind(args, keywords)) is None:
+            return None  # The function has its own words for a wrong call.
+        self._claim_name(session)
+        try:
+            parsed = request_for("CALL", self._name, self._arguments(session, bound))
+        except Unstorable as error:
+            raise session.halt(
+                Refusal,
+                f"Cannot record {self._name}: its argument {error}, which cannot be stored.\n"
+                '  If it does not change the answer, leave it out: @recorded(ignore=["name"]).',
+                "an argument cannot be stored",
+            ) from None
+        objects = [value for name, value in self._bound.items() if is_receiver(name)]
+        objects += [bound.arguments[self._receiver]] if self._receiver else []
+        classes = Classes(self._function, bound.arguments.values())
+        return begin(session, "step", parsed, classes, objects)
+
+    def _bind(
+        self, args: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> inspect.BoundArguments | None:
+        with contextlib.suppress(TypeError):
+            return self._signature.bind(*args, **keywords)
+        if not is_decorated(self._function) or (self._receiver and not args):
+            return None
+        # A decorator may supply or take arguments, so the call can be right all the same.
+        parameters = list(_ANY_ARGUMENTS.parameters.values())
+        if self._receiver:
+            parameters.insert(
+                0, inspect.Parameter(self._receiver, inspect.Parameter.POSITIONAL_ONLY)
+            )
+        kept = {name: value for name, value in keywords.items() if name not in self._ignore}
+        return inspect.Signature(parameters).bind(*args, **kept)
+
+    def _arguments(self, session: Session, bound: inspect.BoundArguments) -> dict[str, Any]:
+        given = set(bound.arguments)
+        bound.apply_defaults()
+        order = functools.partial(in_order, session)
+        fields, encode = {}, Encoder(order=order).encode
+        for name, value in bound.arguments.items():
+            if name in self._ignore:
+                continue
+            if name == self._receiver:
+                fields[name] = receivers.described(session, value, self._ignored_attributes)
+            elif name in given:
+                fields[name] = encode(value, name)
+            else:
+                with contextlib.suppress(Unstorable):  # A sentinel, or a framework's marker.
+                    fields[name] = encode(value, name)
+        for name, value in self._bound.items():
+            if name in self._ignore:
+                continue
+            if is_receiver(name):
+                described = receivers.described(session, value, self._ignored_attributes)
+            else:
+                described = BoundEncoder(order=order).described(value)
+            fields.setdefault("bound-to", {})[name] = described
+        return fields
+
+    def _claim_name(self, session: Session) -> None:
+        if self._identity is None:
+            return
+        if _named.setdefault(session, {}).setdefault(self._name, self._identity) != self._identity:
+            raise session.halt(
+                Refusal,
+                f"Two different functions are called {self._name}, and one could be given the "
+                'other\'s answer.\n  Give each a name of its own: @recorded(name="...").',
+                "two recorded functions have one name",
+            )
+
+
+@contextlib.contextmanager
+def _watched(live: Live) -> Iterator[None]:
+    __tracebackhide__ = True
+    try:
+        yield
+    except Exception as error:
+        live.raised(error)
+        raise
+    except BaseException as error:
+        # asyncio's and trio's, without importing either.
+        is_cancelled = type(error).__name__ in ("CancelledError", "Cancelled")
+        live.stop(Ending.CANCELLED if is_cancelled else None)
+        raise
+
+
+def _plain(function: Any, keyed: _Keyed) -> Callable[..., Any]:
+    def wrapper(*args: Any, **keywords: Any) -> Any:
+        __tracebackhide__ = True
+        run = keyed.begin(args, keywords)
+        if run is None:
+            return function(*args, **keywords)
+        if isinstance(run, Replayed):
+            return run.awaited() if run.document.get("awaited") else run.result()
+        with _watched(run), run.running():
+            value = function(*args, **keywords)
+        if inspect.iscoroutine(value):  # An async function under a plain decorator, as in SDKs.
+            run.document["awaited"] = True
+            return _awaited(run, lambda: value)
+        return run.returned(value)
+
+    return wrapper
+
+
+def _coroutine(function: Any, keyed: _Keyed) -> Callable[..., Any]:
+    async def wrapper(*args: Any, **keywords: Any) -> Any:
+        __tracebackhide__ = True
+        run = keyed.begin(args, keywords)
+        if run is None:
+            return await function(*args, **keywords)
+        if isinstance(run, Replayed):
+            return await run.awaited()
+        return await _awaited(run, lambda: function(*args, **keywords))
+
+    return wrapper
+
+
+async def _awaited(live: Live, call: Callable[[], Any]) -> Any:
+    __tracebackhide__ = True
+    live.keep_if_unfinished()
+    with _watched(live), live.running():
+        value = await call()
+    return live.returned(value)
+
+
+def _generator(function: Any, keyed: _Keyed) -> Callable[..., Any]:
+    def wrapper(*args: Any, **keywords: Any) -> Generator[Any, Any, Any]:
+        __tracebackhide__ = True
+        run = keyed.begin(args, keywords)
+        if run is None:
+            return (yield from function(*args, **keywords))
+        if isinstance(run, Replayed):
+            for item in run.items():
+                _refuse_sent((yield item), function)
+            return run.result()
+        run.keep_if_unfinished()
+        items = function(*args, **keywords)
+        try:
+            while True:
+                with _watched(run), run.running():
+                    try:
+                        item = next(items)
+                    except StopIteration as end:
+                        value = end.value
+                        break
+                _refuse_sent((yield run.yielded(item)), function)
+            return run.returned(value)
+        finally:
+            with run.running():
+                items.close()
+            run.stop(Ending.ABANDONED)
+
+    return wrapper
+
+
+def _async_generator(function: Any, keyed: _Keyed) -> Callable[..., Any]:
+    async def wrapper(*args: Any, **keywords: Any) -> AsyncIterator[Any]:
+        __tracebackhide__ = True
+        run = keyed.begin(args, keywords)
+        if isinstance(run, Replayed):
+            for item in run.items():
+                _refuse_sent((yield item), function)
+            await run.awaited()
+            return
+        items = function(*args, **keywords)
+        if run is None:
+            # What `yield from` would be.
+            async with contextlib.aclosing(items):
+                step = items.asend(None)
+                while True:
+                    try:
+                        item = await step
+                    except StopAsyncIteration:
+                        return
+                    try:
+                        step = items.asend((yield item))
+                    except Exception as error:
+                        step = items.athrow(error)
+        run.keep_if_unfinished()
+        try:
+            while True:
+                with _watched(run), run.running():
+                    try:
+                        item = await anext(items)
+                    except StopAsyncIteration:
+                        break
+                _refuse_sent((yield run.yielded(item)), function)
+            run.returned(None)
+        finally:
+            with run.running():
+                await items.aclose()
+            run.stop(Ending.ABANDONED)
+
+    return wrapper
+
+
+def _refuse_sent(value: object, function: Any) -> None:
+    if value is not None and (session := active.current()):
+        raise session.halt(
+            Refusal,
+            f"{function_name(function)} is a recorded generator, so nothing can be sent into it: "
+            "its key holds its arguments only.",
+        )

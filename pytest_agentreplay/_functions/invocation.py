@@ -1,0 +1,243 @@
+"""One run of a function, from its key to its line.
+
+A live result goes through JSON too, so the caller gets what replay will give, secrets excepted.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
+
+from msgspec import Raw
+
+from .._cassette.lines import Line
+from .._engine import active
+from .._engine.answer import Answer
+from .._engine.calls import Reservation, SentCall
+from .._engine.playback import Playback, clock
+from .._engine.session import Session
+from .._matching.content import Parsed, content_hash
+from .._secrets.stand_ins import REDACTED
+from .._support.errors import AgentReplayError, CassetteMiss, Refusal
+from .._support.model import Content, Ending, Response
+from .._wire.canonical import parse
+from .._wire.results import rewrite_result, texts_of
+from . import threads
+from .classes import Classes
+from .declared import declare, declared_within
+from .exceptions import decode_error, encode_error
+from .receivers import skipped_on_replay
+from .turns import take_turn
+from .values import REDACTED_UUID, Encoder, Unstorable, decode, dumps
+
+
+def request_for(method: str, name: str, fields: dict[str, Any]) -> Parsed:
+    body, text = parse(dumps(fields))
+    content = Content(method, name, {}, {}, "json", body)
+    return Parsed(content, content_hash(content, text))
+
+
+def begin(
+    session: Session, kind: str, parsed: Parsed, classes: Classes, receivers: Sequence[object]
+) -> Replayed | Live:
+    __tracebackhide__ = True
+    name = parsed.content.url
+    try:
+        outcome = session.decide(kind, parsed)
+    except AgentReplayError as error:
+        raise session.refusal(error) from None
+    if isinstance(outcome, Reservation):
+        return Live(session, name, classes, outcome, receivers)
+    line, phase = outcome.line, active.phase.get()
+    session.exchanges += [
+        # A phase that was begun inside the function is not begun today.
+        SentCall(inner, None, True, phase if inner.phase in ("", line.phase) else inner.phase)
+        for inner in session.matcher.within(line)
+    ]
+    return Replayed(session, name, classes, bytes(line.result), line)
+
+
+class Replayed:
+    def __init__(
+        self, session: Session, name: str, classes: Classes, data: bytes, line: Line | None = None
+    ) -> None:
+        """With no `line`, the `data` is of this very run."""
+        self._session = session
+        self._name = name
+        self._classes = classes
+        self._line = line
+        self._ending = line.ending if line else Ending.COMPLETE
+        self._seconds = line.seconds if line else 0.0
+        with self._reading():
+            if line and (editor := session.matcher.editor(line, 0)):
+                data = rewrite_result(data, editor)
+            self.document: dict[str, Any] = dict(json.loads(data))
+            for value in self.document.get("declared", ()) if line else ():
+                declare(session, str(value))
+        if REDACTED.encode() in data and b'"uuid"' in data:
+            # Where it is sent on, the recorded request has a secret too.
+            session.secrets.declare(str(REDACTED_UUID))
+
+    def items(self) -> list[Any]:
+        with self._reading():
+            return [decode(item, self._classes) for item in self.document.get("yielded", ())]
+
+    def result(self) -> Any:
+        """Returns or raises, as the function did."""
+        __tracebackhide__ = True
+        if self._ending is not Ending.COMPLETE:
+            self._past_the_end()
+        with self._reading():
+            if "raised" not in self.document:
+                return decode(self.document["returned"], self._classes)
+            error = decode_error(self.document["raised"], self._classes)
+        raise error
+
+    async def awaited(self) -> Any:
+        """Lets other tasks run, as a live call does. A cancelled one waits for that again."""
+        __tracebackhide__ = True
+        waits = self._ending in (Ending.CANCELLED, Ending.OPEN)
+        if waits:
+            answer = Answer(None, ending=self._ending, seconds=self._seconds)
+        else:
+            answer = Answer(Response(200))
+        playback = Playback(answer, self._session, self._name)
+        await playback.ahead(lambda failure: AgentReplayError("The cassette was closed."))
+        if self._line:
+            await take_turn(self._session, self._line)
+        return self.result()
+
+    def _past_the_end(self) -> NoReturn:
+        raise self._session.halt(
+            CassetteMiss,
+            f"The test takes more from {self._name} than was recorded.\n"
+            f"  cassette: {self._session.shown_path}\n"
+            f"  The recording was {self._ending.value} after {len(self.items())} items.\n"
+            f"  To record it again: {self._session.advice.fresh()}",
+            "read past the end of a recorded generator",
+        )
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise self._session.halt(
+                Refusal,
+                f"The recorded result of {self._name} cannot be used: {error}.\n"
+                f"  cassette: {self._session.shown_path}\n"
+                f"  To record it again: {self._session.advice.fresh()}",
+                "a recorded result cannot be used",
+            ) from None
+
+
+class Live:
+    """Run the function inside `running`, and end with `returned`, `raised` or `stop`."""
+
+    def __init__(
+        self,
+        session: Session,
+        name: str,
+        classes: Classes,
+        reservation: Reservation,
+        receivers: Sequence[object],
+    ) -> None:
+        self.document: dict[str, Any] = {}
+        self._session = session
+        self._name = name
+        self._classes = classes
+        self._slot = reservation
+        self._receivers = receivers
+        self._began = clock()
+        self._refusals = len(session.refusals)
+        self._outer = active.parent.get() or (None, "")
+        self._frame: list[Any] = [session, reservation.line.name]
+        self._is_running = False
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        self._is_running = True
+        try:
+            with contextlib.ExitStack() as stack:
+                stack.enter_context(threads.followed())
+                stack.enter_context(threads.holding(active.parent, self._frame))
+                for receiver in self._receivers:
+                    stack.enter_context(skipped_on_replay(self._session, receiver))
+                yield
+        finally:
+            self._is_running = False
+
+    def keep_if_unfinished(self) -> None:
+        """The cassette may close while a generator is half read, or a task is waiting."""
+        self._session.recordings.add(self)
+
+    def yielded(self, item: Any) -> Any:
+        copy, stored = self._copied(item, "an item")
+        self.document.setdefault("yielded", []).append(stored)
+        return copy
+
+    def returned(self, value: Any) -> Any:
+        copy, self.document["returned"] = self._copied(value, "the result")
+        self.stop(Ending.COMPLETE)
+        return copy
+
+    def raised(self, error: Exception) -> None:
+        self.document["raised"], lost = encode_error(error, self._encoder())
+        if lost:
+            warning = (
+                f"{self._name} raised {type(error).__name__}, which will replay without these "
+                f"attributes, as they cannot be stored: {', '.join(lost)}."
+            )
+            self._session.warnings[warning] = None
+        self.stop(Ending.COMPLETE)
+
+    def stop(self, ending: Ending | None) -> None:
+        """`None` writes nothing. Only the first call counts."""
+        if self._frame[1] != self._slot.line.name:
+            return
+        # A worker that the function started may go on to serve others.
+        self._frame[:] = self._outer
+        self._session.recordings.discard(self)
+        if ending and not (self._session.closed and ending is not Ending.COMPLETE):
+            self._save(ending)
+
+    def save_as_it_stands(self) -> None:
+        self._save(Ending.OPEN if self._is_running else Ending.ABANDONED)
+
+    def refusal(self, problem: str, cure: str) -> Refusal:
+        self.stop(None)
+        message = f"Cannot record {self._name}: {problem}.\n  {cure}"
+        return self._session.halt(Refusal, message, "a value cannot be stored")
+
+    def _save(self, ending: Ending) -> None:
+        session, line = self._session, self._slot.line
+        if len(session.refusals) > self._refusals:
+            return  # The function may have swallowed that, and made up an answer.
+        if declared := declared_within(session, line.name):
+            self.document["declared"] = declared
+        data = dumps(self.document)
+        session.learn_secrets()
+        session.secrets.learn_response(Response(200, body=data))
+        line.result = Raw(rewrite_result(data, session.secrets.edits))
+        line.ending, line.seconds = ending, round(clock() - self._began, 3)
+        line.provisional = ending is not Ending.COMPLETE or "raised" in self.document
+        session.write(self._slot, texts_of(data) if "yielded" in self.document else data)
+
+    def _encoder(self) -> Encoder:
+        self._session.learn_secrets()
+        return Encoder(self._classes, self._session.secrets.redact_binary)
+
+    def _copied(self, value: Any, what: str) -> tuple[Any, Any]:
+        """The value as replay will give it, and as it is stored."""
+        try:
+            real = json.loads(dumps(Encoder(self._classes).encode(value, what)))
+            return decode(real, self._classes), self._encoder().encode(value, what)
+        except Exception as error:
+            problem = str(error) if isinstance(error, Unstorable) else f"{what} raised {error!r}"
+            raise self.refusal(
+                problem,
+                "Return JSON values, tuples, sets, bytes, dates, or the dataclasses and pydantic "
+                "models that the return annotation names.",
+            ) from None

@@ -1,0 +1,62 @@
+"""Threads do not inherit context variables, so ours are handed on to those that a step starts."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from typing import Any
+
+from .._engine import active
+from .._support.patching import Counted, Patches
+
+_VARIABLES: tuple[ContextVar[Any], ...] = (active.own, active.parent, active.phase)
+_NOTHING = (None, None, "")
+
+
+@contextlib.contextmanager
+def holding(variable: ContextVar[Any], value: object) -> Iterator[None]:
+    outer = variable.get()
+    variable.set(value)
+    try:
+        yield
+    finally:
+        variable.set(outer)  # Not `reset`: a fixture or a generator may end in another context.
+
+
+def _patch(patches: Patches) -> None:
+    start = threading.Thread.start
+    submit: Any = ThreadPoolExecutor.submit
+
+    @functools.wraps(start)
+    def start_within(thread: threading.Thread) -> None:
+        if active.parent.get() or active.phase.get():
+            thread.run = _carried(thread.run)  # type: ignore[method-assign]
+        start(thread)
+
+    @functools.wraps(submit)
+    def submit_within(pool: Any, function: Any, /, *args: Any, **keywords: Any) -> Any:
+        task = _carried(function)
+        # This may start a worker, which will serve others too.
+        return _call_with(_NOTHING, submit, pool, task, *args, **keywords)
+
+    patches.set(threading.Thread, "start", start_within)
+    patches.set(ThreadPoolExecutor, "submit", submit_within)
+
+
+followed = Counted(_patch).applied
+"""Within, a new thread or a pool's task counts under the step of whoever started it."""
+
+
+def _carried(function: Callable[..., Any]) -> Callable[..., Any]:
+    return functools.partial(_call_with, [variable.get() for variable in _VARIABLES], function)
+
+
+def _call_with(values: Sequence[object], function: Any, /, *args: Any, **keywords: Any) -> Any:
+    with contextlib.ExitStack() as stack:
+        for variable, value in zip(_VARIABLES, values, strict=True):
+            stack.enter_context(holding(variable, value))
+        return function(*args, **keywords)

@@ -1,0 +1,130 @@
+"""A request's shape: what is left when today's rules have taken out what may differ.
+
+The same rules are applied to today's request and to the recorded ones, so a new rule needs no
+new recording.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from .._support import generated
+from .._support.model import Content, Edit, apply_edits, without_overlaps
+from .._support.settings import Settings
+from .content import content_hash
+from .volatile.ids import mentions
+from .volatile.literals import in_a_models_name, spans, spellings
+from .volatile.places import NUMBERED, ROOT, folder_edits
+from .volatile.renaming import Value
+from .walk import Walker
+
+Normalize = Callable[[Content], None]
+
+ID, PATTERN, PLACE, DECLARED = "id", "pattern", "place", "declared"
+MARKER = re.compile(r"(<replay:[\w.-]+>)")
+_NEVER_RENAMED = ("model", "api-version", "anthropic_version")
+"""A date in one of these names a version, not a day."""
+
+
+class Shape(NamedTuple):
+    content: Content
+    hash: str
+    values: list[Value]
+    """What was masked, in order."""
+
+
+class Masks:
+    def __init__(
+        self,
+        settings: Settings,
+        normalize: Normalize,
+        recorded_ids: generated.Ids,
+        recorded_roots: Sequence[str],
+    ) -> None:
+        self._normalize = normalize
+        self._ignored = [rule for rule in settings.ignore if isinstance(rule, re.Pattern)]
+        # Of two that start together the longer wins, so a datetime goes before its date.
+        self._patterns = settings.volatile
+        self._recorded_ids = recorded_ids
+        self._recorded_roots = recorded_roots
+        self._walkers: dict[tuple[tuple[int, str], ...], Walker[Value]] = {}
+
+    def shape(self, content: Content, declared: Mapping[int, str]) -> Shape:
+        content = replace(content)
+        self._normalize(content)
+        key = tuple(declared.items())
+        if key not in self._walkers:
+            if len(self._walkers) > 8:
+                self._walkers.clear()
+            self._walkers[key] = Walker(lambda text, found: self._masked(text, found, key))
+        masked, values = self._walkers[key].content(_without_versions(content))
+        masked = _with_versions(masked, content)
+        return Shape(masked, content_hash(masked), values)
+
+    def _masked(self, text: str, found: list[Value], declared: Sequence[tuple[int, str]]) -> str:
+        for root in self._recorded_roots:
+            # Fixed text such as /app may have been the recording machine's root by chance.
+            text = apply_edits(text, without_overlaps(folder_edits(text, root, ROOT)))
+        for pattern in self._ignored:
+            text = _without(pattern, text)
+        masks = dict(self._masks(text, declared))
+        edits = without_overlaps(list(masks))
+        found += filter(None, map(masks.get, edits))
+        return apply_edits(text, edits)
+
+    def _masks(
+        self, text: str, declared: Sequence[tuple[int, str]]
+    ) -> Iterator[tuple[Edit, Value | None]]:
+        if "<replay:" in text:
+            for match in MARKER.finditer(text):
+                if numbered := NUMBERED.fullmatch(match[0]):
+                    yield Edit(*match.span(), f"<replay:{numbered[1]}>"), (PLACE, match[0])
+                else:
+                    yield Edit(*match.span(), match[0]), None
+        for index, value in declared:
+            for spelling in spellings(value):
+                for start, end in spans(text, spelling) if spelling in text else ():
+                    yield Edit(start, end, declared_mask(index)), (DECLARED, value)
+        for index, pattern in enumerate(self._patterns):
+            for match in pattern.finditer(text):
+                if match[0] and not in_a_models_name(text, match.start()):
+                    yield Edit(*match.span(), f"<replay:volatile-{index}>"), (PATTERN, match[0])
+        if self._recorded_ids.all and len(text) >= 8:
+            for each in mentions(text, [self._recorded_ids, *generated.generations]):
+                yield Edit(each.start, each.end, f"<replay:id-{each.form}>"), (ID, each.digits)
+
+
+def _without(pattern: re.Pattern[str], text: str) -> str:
+    """A match may cover whole markers, but one that would cut a marker is spared."""
+    inside = {at for match in MARKER.finditer(text) for at in range(match.start() + 1, match.end())}
+    return pattern.sub(lambda match: "" if inside.isdisjoint(match.span()) else match[0], text)
+
+
+def declared_mask(index: int) -> str:
+    return f"<replay:declared-{index}>"
+
+
+def never_renamed(content: Content) -> list[object]:
+    fields = [each for each in (content.query, content.body) if isinstance(each, dict)]
+    versions = [each[key] for each in fields for key in _NEVER_RENAMED if key in each]
+    return [*content.headers.values(), *versions]
+
+
+def _without_versions(content: Content) -> Content:
+    def less(fields: object) -> object:
+        if not isinstance(fields, dict):
+            return fields
+        return {key: None if key in _NEVER_RENAMED else value for key, value in fields.items()}
+
+    return replace(content, headers={}, query=less(content.query), body=less(content.body))  # type: ignore[arg-type]
+
+
+def _with_versions(masked: Content, original: Content) -> Content:
+    for fields, source in (masked.query, original.query), (masked.body, original.body):
+        if isinstance(fields, dict):
+            fields.update({key: source[key] for key in _NEVER_RENAMED if key in source})
+    masked.headers = original.headers
+    return masked

@@ -1,0 +1,111 @@
+"""Endpoints, regions and cloud projects that the recording machine had, and this one lacks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ..._providers.logins import aws_profile
+from ..._providers.variables import AWS_REGION, AWS_REGIONS, ENDPOINTS, PLACEHOLDER, users_value
+from ..._support.model import Content
+from ..content import parse_url
+
+_AWS = re.compile(r"\w+://[^/]*?\.([a-z]{2}(?:-[a-z]+)+-\d)\.(?:amazonaws\.com|api\.aws)/")
+_AZURE = re.compile(r"https://([\w-]+)\.(?:openai|cognitiveservices|services\.ai)\.azure\.com")
+_VERTEX = re.compile(
+    r"https://(?:[\w-]+-)?aiplatform(?:\.[\w-]+\.rep)?\.googleapis\.com/(?P<version>\w+)/"
+    r"(?:projects/(?P<project>[^/]+)/locations/(?P<location>[^/]+)/)?"
+)
+
+
+def locations_in(content: Content, port: int) -> dict[str, str]:
+    """The variables that this request's URL seems to come from."""
+    found = {}
+    for name in ENDPOINTS:
+        if not (value := users_value(name).strip()):
+            continue
+        try:
+            url, _, _, its_port = parse_url(value if "://" in value else f"http://{value}")
+        except ValueError:
+            continue
+        if its_port in (port, 80) and _is_under(content.url, url.rstrip("/")):
+            found[name] = url.rstrip("/")
+    # One gateway may serve several APIs. Only Anthropic's clients send this header.
+    anthropics = {name for name in found if name.startswith("ANTHROPIC_")}
+    if anthropics and (others := found.keys() - anthropics):
+        for name in others if "anthropic-version" in content.headers else anthropics:
+            del found[name]
+    aws = _AWS.match(content.url)
+    if aws and aws[1] in (*map(users_value, AWS_REGIONS), aws_profile().get("region")):
+        found["AWS_REGION"] = aws[1]
+    return found
+
+
+class Locations:
+    """Brings a recorded request and today's to the same address, where today's is a stand-in."""
+
+    def __init__(self) -> None:
+        self._recorded: dict[tuple[str, str], None] = {}
+        self._unknown: set[str] = set()
+
+    def take_in(self, variables: Mapping[str, str]) -> None:
+        self._recorded |= dict.fromkeys(variables.items())
+
+    def learn(self, today: Content) -> bool:
+        """Note the parts that are placeholders. True if recorded requests must be moved again."""
+        unknown = {kind for kind, value in _parts(today).items() if PLACEHOLDER in value}
+        is_news = not unknown <= self._unknown
+        self._unknown |= unknown
+        return is_news
+
+    def recorded(self, content: Content) -> Content:
+        return _blanked(self._moved(content), self._unknown)
+
+    def today(self, content: Content) -> Content:
+        content = self._moved(content)
+        parts = _parts(content)
+        return _blanked(content, {kind for kind in self._unknown if PLACEHOLDER in parts[kind]})
+
+    def _moved(self, content: Content) -> Content:
+        """Today's request is moved too: its code may name the place that a variable also did."""
+        url = content.url
+        for name, value in self._recorded:
+            if name in ENDPOINTS and not users_value(name) and _is_under(url, value):
+                url = ENDPOINTS[name] + url.removeprefix(value)
+        aws = _AWS.match(url)
+        regions = [value for name, value in self._recorded if name in AWS_REGIONS]
+        stands_in = aws and regions and not any(map(users_value, AWS_REGIONS))
+        if aws and stands_in and aws[1] in (*regions, aws_profile().get("region")):
+            url = url[: aws.start(1)] + AWS_REGION + url[aws.end(1) :]
+            url = url.replace(f"s3.{AWS_REGION}.", "s3.", 1)  # There, S3's host names no region.
+        return replace(content, url=url)
+
+
+def _parts(content: Content) -> dict[str, str]:
+    azure, vertex = _AZURE.match(content.url), _VERTEX.match(content.url)
+    return {
+        "resource": azure[1] if azure else "",
+        "api-version": str(content.query.get("api-version", "")),
+        "project": vertex["project"] or "" if vertex else "",
+        "location": vertex["location"] or "" if vertex else "",
+    }
+
+
+def _blanked(content: Content, kinds: set[str]) -> Content:
+    if not kinds:
+        return content
+    url, query = content.url, content.query
+    parts = _parts(content) | {kind: f"any-{kind}" for kind in kinds}
+    if "api-version" in kinds and "api-version" in query:
+        query = query | {"api-version": parts["api-version"]}
+    if "resource" in kinds and (azure := _AZURE.match(url)):
+        url = f"https://{parts['resource']}.openai.azure.com{url[azure.end() :]}"
+    if kinds & {"project", "location"} and (vertex := _VERTEX.match(url)):
+        place = f"projects/{parts['project']}/locations/{parts['location']}"
+        url = f"https://aiplatform.googleapis.com/{vertex['version']}/{place}/{url[vertex.end() :]}"
+    return replace(content, url=url, query=query)
+
+
+def _is_under(url: str, base: str) -> bool:
+    return bool(base) and f"{url}/".startswith(f"{base}/")

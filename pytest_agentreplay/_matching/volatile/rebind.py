@@ -1,0 +1,79 @@
+"""Puts today's values into a recorded answer, in the place of those of the recording run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from ..._cassette.lines import Line
+from ..._support.generated import Ids
+from ..._support.model import Content, Edit, Editor, without_overlaps
+from ..._wire.canonical import encode
+from ..shapes import DECLARED, ID, PATTERN, PLACE
+from .ids import moved_id_edits
+from .literals import in_a_models_name, spans, spellings
+from .places import moved_folder_edits, moved_port_edits
+
+
+def editor_for(
+    line: Line,
+    moved: Mapping[str, Mapping[str, str]],
+    places: Mapping[str, Sequence[str]],
+    port: int,
+    recorded_ids: Ids,
+) -> Editor | None:
+    """`None` where today's values are the recorded ones."""
+    ports: dict[str, str] = {}
+    folders = []
+    if line.volatile:
+        if line.volatile.port and port and line.volatile.port != port:
+            ports[str(line.volatile.port)] = str(port)
+        for marker, old in line.volatile.places.items():
+            new = places.get(moved.get(PLACE, {}).get(marker, marker))
+            if not old or not new or new == old:
+                continue
+            if marker.startswith("<replay:port-"):
+                ports[old[0]] = new[0]
+            else:
+                folders.append((old, new))
+    new_ids = moved.get(ID, {})
+    literals = {
+        spelling: spell(new)
+        for kind in (PATTERN, DECLARED)
+        for old, new in moved.get(kind, {}).items()
+        for spelling, spell in spellings(old).items()
+    }
+    if not (ports or folders or new_ids or literals):
+        return None
+
+    shortest = min(map(len, literals), default=4)
+
+    def edits(text: str) -> list[Edit]:
+        if len(text) < min(shortest, 4):
+            return []
+        found = [
+            Edit(start, end, new)
+            for old, new in literals.items()
+            if old in text
+            for start, end in spans(text, old)
+            if not in_a_models_name(text, start)
+        ]
+        for old_forms, new_forms in folders:
+            found += moved_folder_edits(text, old_forms, new_forms)
+        if ports and ":" in text:
+            found += moved_port_edits(text, ports)
+        if new_ids and len(text) >= 8:
+            found += moved_id_edits(text, recorded_ids, new_ids)
+        return without_overlaps(found) if found else found
+
+    return edits
+
+
+def without_those_in(
+    request: Content, moved: dict[str, dict[str, str]]
+) -> dict[str, dict[str, str]]:
+    """An exact hit names its values as they were recorded, and so must its answer."""
+    text = encode([request.url, request.query, request.body]).decode()
+    return {
+        kind: {old: new for old, new in pairs.items() if kind in (ID, PLACE) or old not in text}
+        for kind, pairs in moved.items()
+    }

@@ -1,0 +1,1 @@
+"""`--agent-replay-prune`: workers collect evidence, and the controller removes what is dead."""

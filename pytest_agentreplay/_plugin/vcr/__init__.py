@@ -1,0 +1,1 @@
+"""Tests that were written for vcrpy, run from our cassettes."""

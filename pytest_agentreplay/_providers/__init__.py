@@ -1,0 +1,1 @@
+"""What is known about each provider: its hosts, paths, variables, logins and dialect."""

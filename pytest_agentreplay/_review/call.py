@@ -1,0 +1,128 @@
+"""What a run sent and got, alike for live and replayed calls. Bodies are read only on demand."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from .._cassette.requests import stored_request
+from .._engine.answer import restore
+from .._providers import prices
+from .._providers.dialects import Meaning, Message, ToolCall, Usage, interpret
+from .._providers.endpoints import is_model_path
+from .._support.model import Request, Response
+
+if TYPE_CHECKING:
+    from .._engine.calls import SentCall
+    from .._engine.session import Session
+
+_FREE = ("/count_tokens", ":countTokens", "/input_tokens")
+_WEBSOCKET = 101
+
+
+@dataclass(frozen=True, repr=False)
+class Call:
+    """An HTTP call. What only a model call has is empty, or `None`, for any other."""
+
+    request: Request
+    """Without the credentials in its headers."""
+    response: Response | None
+    """`None` after a transport error, and until the response has ended."""
+    replayed: bool
+    phase: str
+    """The id of the step that it was made in, if any."""
+    _dialects: Callable[..., object]
+
+    def __repr__(self) -> str:
+        # Failed assertions print this, and a query or a body may hold a secret.
+        host = self.request.url.partition("?")[0].partition("//")[2].partition("/")[0]
+        status = self.response.status if self.response else "no response"
+        how = "replayed" if self.replayed else "live"
+        return f"<Call {self.request.method} {host.rpartition('@')[2]}: {status}, {how}>"
+
+    @cached_property
+    def _meaning(self) -> Meaning | None:
+        return interpret(self.request, self.response, self._dialects)
+
+    @property
+    def provider(self) -> str | None:
+        return self._meaning.provider if self._meaning else None
+
+    @property
+    def model(self) -> str | None:
+        return self._meaning.model if self._meaning else None
+
+    @property
+    def messages(self) -> list[Message]:
+        return list(self._meaning.messages) if self._meaning else []
+
+    @property
+    def text(self) -> str:
+        return self._meaning.text if self._meaning else ""
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return list(self._meaning.tool_calls) if self._meaning else []
+
+    @property
+    def usage(self) -> Usage | None:
+        return self._meaning.usage if self._meaning else None
+
+    @cached_property
+    def cost(self) -> float | None:
+        """Dollars at today's list price. `None` if the usage or the price is unknown."""
+        return prices.cost(self._meaning, self.request.url) if self._meaning else None
+
+
+def calls_of(session: Session, only: Iterable[Request] | None = None) -> list[Call]:
+    """In the order sent. Recorded functions and windows show by the calls made inside them."""
+    exchanges = [each for each in list(session.exchanges) if each.line.type == "call"]
+    if only is not None:
+        wanted = set(map(id, only))  # An equal request may be another caller's.
+        exchanges = [each for each in exchanges if id(each.request) in wanted]
+    return [_call(session, exchange) for exchange in exchanges]
+
+
+def tool_calls_of(calls: Iterable[Call]) -> list[ToolCall]:
+    return [tool_call for call in calls for tool_call in call.tool_calls]
+
+
+def usage_of(calls: Iterable[Call]) -> Usage:
+    return sum((call.usage for call in calls if call.usage), Usage())
+
+
+def costs_of(calls: Iterable[Call]) -> list[float | None]:
+    """One for each call that may have cost something."""
+    return [call.cost for call in calls if _is_billed(call)]
+
+
+def cost_of(calls: Iterable[Call]) -> float | None:
+    costs = costs_of(calls)
+    return None if None in costs else sum(filter(None, costs), 0.0)
+
+
+def _is_billed(call: Call) -> bool:
+    """Also where no dialect knows the call, as for images and speech: that is not free."""
+    path = call.request.url.partition("?")[0]
+    if not call.response or call.response.status >= 400 or path.endswith(_FREE):
+        return False
+    sends = call.request.method == "POST" or call.response.status == _WEBSOCKET
+    return bool(call.provider) or (sends and is_model_path(path))
+
+
+def _call(session: Session, exchange: SentCall) -> Call:
+    line, request, response = exchange.line, exchange.request, exchange.response
+    if request:
+        redact = session.secrets.redact_header
+        headers = {name: redact(name, value) for name, value in request.headers.items()}
+        request = replace(request, headers=headers)
+    else:
+        request = stored_request(session.file.cassette, line) or Request("", "", {})
+        try:
+            response = restore(line, session.matcher.editor(line, 0), request.method).response
+        except ValueError:
+            response = None
+    dialects = session.hooks.pytest_agent_replay_dialect
+    return Call(request, response, exchange.replayed, exchange.phase, dialects)

@@ -1,0 +1,94 @@
+"""Watches the UUID generators. Only a UUID that was seen to be made here is ever renamed.
+
+It is started before collection in every pytest run, so it imports next to nothing.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+import types
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from .patching import Patches
+
+_STANDARD = ("uuid1", "uuid4", "uuid6", "uuid7")
+_NATIVE = ("uuid_utils", "uuid_utils.compat", "fastuuid", "uuid6")
+# These take a native generator by name when they are imported, which may be before we start.
+_BORROWERS = ("langchain_core.utils.uuid", "langsmith._internal._uuid", "litellm._uuid")
+_GENERATION = 20_000
+
+
+class Ids:
+    """UUIDs as 32 hex digits, which can also be found by their first 8."""
+
+    def __init__(self) -> None:
+        self.all: set[str] = set()
+        self.by_start: dict[str, str] = {}
+
+    def add(self, digits: str) -> None:
+        self.all.add(digits)
+        self.by_start[digits[:8]] = digits
+
+
+# The first ones stay, since they include module-level ids. Of the rest only the latest do.
+generations = [Ids()]
+
+
+def was_generated(digits: str) -> bool:
+    return any(digits in ids.all for ids in generations)
+
+
+def _noted(value: Any) -> Any:
+    if len(generations[-1].all) >= _GENERATION:
+        generations[1:] = [*generations[1:][-1:], Ids()]
+    generations[-1].add(value.hex)
+    return value
+
+
+class _Watched:
+    """Passes for the generator: libraries read its signature, and classes hold it unbound."""
+
+    def __init__(self, generate: Callable[..., Any], module: types.ModuleType) -> None:
+        functools.update_wrapper(self, generate)
+        self.__module__ = module.__name__  # Where pickle finds it.
+        self._generate = generate
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return _noted(self._generate(*args, **keywords))
+
+    def __reduce__(self) -> str:
+        return self._generate.__name__
+
+
+def _detour(*args: Any, _watched: Any, **keywords: Any) -> Any:
+    return _watched(*args, **keywords)
+
+
+def watch(patches: Patches) -> None:
+    for name in _STANDARD:
+        function = getattr(uuid, name, None)
+        if not isinstance(function, types.FunctionType) or function.__module__ != "uuid":
+            continue
+        if function.__closure__ or function.__code__ is _detour.__code__:
+            continue
+        # The function's code is swapped, so that `from uuid import uuid4` is watched too.
+        original = types.FunctionType(function.__code__, vars(uuid), name, function.__defaults__)
+        original.__kwdefaults__ = function.__kwdefaults__
+        patches.set(function, "__kwdefaults__", {"_watched": _Watched(original, uuid)})
+        patches.set(function, "__dict__", {**vars(function), "__wrapped__": original})
+        patches.set(function, "__code__", _detour.__code__)
+
+    def watch_native(module: types.ModuleType) -> None:
+        for name in _STANDARD:
+            generate = vars(module).get(name)
+            if callable(generate) and not isinstance(generate, _Watched):
+                watched = _Watched(generate, module)
+                for holder in filter(None, [module, *map(sys.modules.get, _BORROWERS)]):
+                    for alias in [key for key, value in vars(holder).items() if value is generate]:
+                        patches.set(holder, alias, watched)
+
+    for name in _NATIVE:
+        patches.on_import(name, watch_native)
