@@ -15,7 +15,8 @@ from .._clients.proxy.rules import applying
 from .._clients.proxy.serving import Traffic, watched_proxy
 from .._engine.events import EventLog
 from .._providers.dialects import ToolCall, Usage
-from .._review.call import Call, calls_of, tool_calls_of, usage_of
+from .._review.call import Call, tool_calls_of, usage_of
+from .._review.session_calls import calls_of
 from .._support.errors import AgentReplayError
 from .adapter import Agent, AgentContext
 from .conversations import AgentReport, Conversations

@@ -52,7 +52,7 @@ class Replay:
     @property
     def calls(self) -> list[Call]:
         """This run's HTTP calls so far, in the order sent."""
-        from .._review.call import calls_of
+        from .._review.session_calls import calls_of
 
         return calls_of(self._session)
 

@@ -30,7 +30,7 @@ def plugins(run: Run) -> Iterator[object]:
         if totals := _stored_totals(session):
             _add(tally.saved, totals.tokens, [totals.dollars])
             return
-        from .._review.call import calls_of
+        from .._review.session_calls import calls_of
 
         calls = calls_of(session)
         _add_calls(tally.saved, [call for call in calls if call.replayed])
@@ -42,7 +42,8 @@ def plugins(run: Run) -> Iterator[object]:
 
 
 def _totals(session: Session) -> Totals:
-    from .._review.call import calls_of, cost_of, usage_of
+    from .._review.call import cost_of, usage_of
+    from .._review.session_calls import calls_of
 
     calls = calls_of(session)
     dollars = cost_of(calls)

@@ -3,20 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from .._cassette.requests import stored_request
-from .._engine.answer import restore
 from .._providers import prices
 from .._providers.dialects import Meaning, Message, ToolCall, Usage, interpret
 from .._providers.endpoints import is_model_path
 from .._support.model import Request, Response
-
-if TYPE_CHECKING:
-    from .._engine.calls import SentCall
-    from .._engine.session import Session
 
 _FREE = ("/count_tokens", ":countTokens", "/input_tokens")
 _WEBSOCKET = 101
@@ -76,15 +69,6 @@ class Call:
         return prices.cost(self._meaning, self.request.url) if self._meaning else None
 
 
-def calls_of(session: Session, only: Iterable[Request] | None = None) -> list[Call]:
-    """In the order sent. Recorded functions and windows show by the calls made inside them."""
-    exchanges = [each for each in list(session.exchanges) if each.line.type == "call"]
-    if only is not None:
-        wanted = set(map(id, only))  # An equal request may be another caller's.
-        exchanges = [each for each in exchanges if id(each.request) in wanted]
-    return [_call(session, exchange) for exchange in exchanges]
-
-
 def tool_calls_of(calls: Iterable[Call]) -> list[ToolCall]:
     return [tool_call for call in calls for tool_call in call.tool_calls]
 
@@ -110,19 +94,3 @@ def _is_billed(call: Call) -> bool:
         return False
     sends = call.request.method == "POST" or call.response.status == _WEBSOCKET
     return bool(call.provider) or (sends and is_model_path(path))
-
-
-def _call(session: Session, exchange: SentCall) -> Call:
-    line, request, response = exchange.line, exchange.request, exchange.response
-    if request:
-        redact = session.secrets.redact_header
-        headers = {name: redact(name, value) for name, value in request.headers.items()}
-        request = replace(request, headers=headers)
-    else:
-        request = stored_request(session.file.cassette, line) or Request("", "", {})
-        try:
-            response = restore(line, session.matcher.editor(line, 0), request.method).response
-        except ValueError:
-            response = None
-    dialects = session.hooks.pytest_agent_replay_dialect
-    return Call(request, response, exchange.replayed, exchange.phase, dialects)
