@@ -9,19 +9,22 @@ from typing import Annotated, Any
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import astuple
 
-from .._support.model import Ending, Failure, Response
+from .._support.model import CallKind, Ending, Failure, Response
 from .._wire.folding import fold, unfold
 
 VERSION = 1
-ANSWER_TYPES = ("call", "step", "window")
-"""The lines that answer a key: a provider call, a recorded function, a window."""
+ANSWER_TYPES = {kind.line_type: kind for kind in reversed(CallKind)}
+"""The types of the lines that answer a key, each with its usual kind of call."""
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 ABSENT = Raw()
 
 
 class Key(Struct, frozen=True, omit_defaults=True):
+    """What a call is found by."""
+
     content_hash: str
     occurrence: Count
     parent: str = ""
@@ -33,6 +36,8 @@ class Key(Struct, frozen=True, omit_defaults=True):
 
 
 class StoredResponse(Struct, omit_defaults=True):
+    """A response as its line holds it."""
+
     status: Annotated[int, msgspec.Meta(ge=100, le=999)]
     text: str | None = None
     stream: list[Any] | None = None
@@ -97,12 +102,23 @@ class Volatile(Struct, omit_defaults=True):
 
 
 class Totals(Struct, omit_defaults=True):
+    """What the calls of a finished run add up to."""
+
     calls: Count = 0
     tokens: Count = 0
     dollars: float | None = None
 
 
+class Address(Struct):
+    """The start of a stored request, which can be read without putting its body together."""
+
+    method: str = ""
+    url: str = ""
+
+
 class Line(Struct, kw_only=True, omit_defaults=True, eq=False):
+    """A line of a cassette: a call, a part, or the note that a run has finished."""
+
     v: int
     type: str
 
@@ -139,7 +155,21 @@ class Line(Struct, kw_only=True, omit_defaults=True, eq=False):
     def name(self) -> str:
         return self.key.name if self.key else ""
 
+    @property
+    def address(self) -> Address:
+        try:
+            return _decode_address(self.request)
+        except (msgspec.MsgspecError, ValueError, RecursionError):
+            return Address()
 
+    @property
+    def kind(self) -> CallKind:
+        """Of a line that answers a key."""
+        kind = ANSWER_TYPES[self.type]
+        return kind if kind.is_code else CallKind.of_request(*astuple(self.address))
+
+
+_decode_address = msgspec.json.Decoder(Address).decode
 decode_line = msgspec.json.Decoder(Line).decode
 _encode = msgspec.json.Encoder().encode
 

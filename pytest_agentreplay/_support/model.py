@@ -81,6 +81,37 @@ class Response:
         return json.loads(self.body)
 
 
+class CallKind(enum.Enum):
+    """What a call is. The value is its line's `type`, and the `method` that marks it there."""
+
+    HTTP = "call", ""
+    HANDSHAKE = "call", "GET"
+    """It opens a WebSocket connection."""
+    MESSAGE = "call", "SEND"
+    """It is sent over one."""
+    FUNCTION = "step", "CALL"
+    WINDOW = "window", "WINDOW"
+
+    def __init__(self, line_type: str, method: str) -> None:
+        self.line_type, self.method = line_type, method
+
+    @staticmethod
+    def of_request(method: str, url: str) -> CallKind:
+        """The kind of a call that goes over the network."""
+        if not url.startswith("ws"):
+            return CallKind.HTTP
+        return CallKind.MESSAGE if method == CallKind.MESSAGE.method else CallKind.HANDSHAKE
+
+    @property
+    def is_websocket(self) -> bool:
+        return self in (CallKind.HANDSHAKE, CallKind.MESSAGE)
+
+    @property
+    def is_code(self) -> bool:
+        """Whether it is a run of the user's own code, which has a result and no response."""
+        return self.line_type != "call"
+
+
 BodyKind = Literal["none", "json", "form", "multipart", "text", "binary"]
 
 
