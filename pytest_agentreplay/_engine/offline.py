@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
-import time
 from collections.abc import Callable
 
 from .._providers import endpoints
@@ -20,39 +18,13 @@ from .answer import Answer, local_answer
 from .playback import Playback
 from .scope import Scope, scope_of
 
-_STAND_IN_SECONDS = 60
-"""SDKs renew a token some minutes before its end, and botocore rejects one that has ended."""
-
 
 def answer_login(target: Target, body: object, *, may_record: bool) -> Playback | None:
     """For a test that is offline. Only the first test to run logs in, so no cassette has it."""
-    answer = _stand_in(target, body)
-    if answer is None and may_record and not endpoints.is_metadata_service(target):
+    response = endpoints.stand_in_for_login(target, body, REDACTED)
+    if response is None and may_record and not endpoints.is_metadata_service(target):
         return None  # The SDK saves what it gets, so a stand-in would spoil the user's login.
-    return Playback(answer or Answer(Response(404, (("content-length", "0"),), b"")))
-
-
-def _stand_in(target: Target, body: object) -> Answer | None:
-    """It is due for renewal at once, so a later live call fetches a real one."""
-    expiry = time.time() + _STAND_IN_SECONDS
-    date = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(expiry))
-    keys = dict.fromkeys(["accessKeyId", "secretAccessKey", "sessionToken"], REDACTED)
-    reply: dict[str, object]
-    if endpoints.is_aws_sts(target) and isinstance(body, dict):
-        fields = {name[0].upper() + name[1:]: key for name, key in keys.items()}
-        xml = "".join(f"<{k}>{v}</{k}>" for k, v in (fields | {"Expiration": date}).items())
-        for tag in "Credentials", f"{body.get('Action')}Result", f"{body.get('Action')}Response":
-            xml = f"<{tag}>{xml}</{tag}>"
-        return Answer(Response(200, (("content-type", "text/xml"),), xml.encode()))
-    if target.host.startswith("portal.sso."):
-        reply = {"roleCredentials": keys | {"expiration": int(expiry * 1000)}}
-    elif target.path.endswith(":generateAccessToken"):
-        reply = {"accessToken": REDACTED, "expireTime": date}
-    elif target.path.endswith("/token") and re.search("google|microsoft", target.host):
-        reply = {"access_token": REDACTED, "token_type": "Bearer", "expires_in": _STAND_IN_SECONDS}
-    else:
-        return None
-    return local_answer(json.dumps(reply).encode())
+    return Playback(Answer(response or Response(404, (("content-length", "0"),), b"")))
 
 
 def why_not_live(request: Request, target: Target) -> str | None:

@@ -16,14 +16,13 @@ from importlib import import_module
 from typing import Any
 
 from .._engine import active
-from .._providers.logins import has_google_login
+from .._providers.known.azure import ENTRA_ID
+from .._providers.known.google import has_google_login
 from .._providers.variables import LISTED_IN, placeholder
 from .._secrets.stand_ins import REDACTED
 from .._support.errors import AgentReplayError
 from .._support.model import Mode
 from .._support.patching import Patches
-
-_ENTRA_ID = "login.microsoftonline.com"
 
 
 def patch(module: Any, patches: Patches) -> None:
@@ -73,13 +72,13 @@ def _azure_login(get: Callable[..., Any], method: str) -> Callable[..., Any]:
         return kind(REDACTED, int(time.time()))  # It has ended, so a live call asks again.
 
     def token(*args: Any, **keywords: Any) -> Any:
-        if _is_offline(unless_live=_ENTRA_ID):
+        if _is_offline(unless_live=ENTRA_ID):
             return stand_in()
         with active.live():
             return get(*args, **keywords)
 
     async def async_token(*args: Any, **keywords: Any) -> Any:
-        if _is_offline(unless_live=_ENTRA_ID):
+        if _is_offline(unless_live=ENTRA_ID):
             return stand_in()
         with active.live():
             return await get(*args, **keywords)

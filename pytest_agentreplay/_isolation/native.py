@@ -16,6 +16,7 @@ from weakref import WeakKeyDictionary
 
 from .._engine import active
 from .._engine.connections import check_connection
+from .._providers.registry import PROVIDERS
 from .._support.errors import AgentReplayWarning
 from .._support.hosts import is_loopback, target_of
 from .._support.patching import Patches
@@ -25,7 +26,7 @@ _ADDRESS = re.compile(r"(?:(?:dns|ipv[46]|xds):(?://[^/]*/)?)?(?:\[(.+?)\]|([^:,
 _NO_HOST = ("unix:", "unix-abstract:", "vsock:")
 _UNKNOWN_HOST = "an-unknown-grpc-host"
 _LOCAL_ROUTES = ("token_counter", "tokenizer")
-_LITELLM_HOSTS = {"anthropic": "api.anthropic.com", "mistral": "api.mistral.ai"}
+_LITELLM_HOSTS = {each.name: each.litellm_host for each in PROVIDERS if each.litellm_host}
 
 _targets: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 """An async channel does not keep its address."""

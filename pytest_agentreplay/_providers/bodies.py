@@ -1,10 +1,11 @@
-"""Bodies as JSON of any shape: what is missing or of the wrong type reads as empty."""
+"""A call's bodies as JSON of any shape: what is missing or of the wrong type reads as empty."""
 
 from __future__ import annotations
 
 import json
 import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
@@ -54,31 +55,34 @@ class Node:
             return "[data]"
 
 
-def host_of(url: str) -> str:
-    return _url_part(url, 1).lower()
+class ParsedCall:
+    """A request and its response, as a dialect reads them. A body is parsed when first read."""
 
+    def __init__(self, request: Request, response: Response | None) -> None:
+        self._request, self._response = request, response
+        self.method, self.url = request.method, request.url
+        parts = _URL.match(request.url)  # Unlike `urlsplit`, this raises for no text.
+        host, path = parts.groups("") if parts else ("", "")
+        self.host, self.path = host.lower(), unquote(path).rstrip("/")
+        self.provider = ""
+        """The provider that is known to be at this address, if any."""
 
-def path_of(request: Request) -> str:
-    return unquote(_url_part(request.url, 2)).rstrip("/")
+    @cached_property
+    def body(self) -> Node:
+        return next(map(Node, json_payloads(self._request.body, "application/json")), Node())
 
+    @cached_property
+    def events(self) -> list[Node]:
+        """The events of a stream, or the one document of a plain response."""
+        if self._response is None:
+            return []
+        kind = self._response.header("content-type")
+        return list(map(Node, json_payloads(self._response.body, kind)))
 
-def sent(request: Request) -> Node:
-    return next(map(Node, json_payloads(request.body, "application/json")), Node())
-
-
-def received(response: Response | None) -> list[Node]:
-    """The events of a stream, or the one document of a plain response."""
-    if response is None:
-        return []
-    return list(map(Node, json_payloads(response.body, response.header("content-type"))))
+    def response_header(self, name: str) -> str:
+        return self._response.header(name) if self._response else ""
 
 
 def last(nodes: Iterable[Node]) -> Node:
     """The latest value that a stream gave for a field, leaving out empty ones."""
     return next((node for node in reversed(list(nodes)) if node.value), Node())
-
-
-def _url_part(url: str, group: int) -> str:
-    # Unlike `urlsplit`, this raises for no text.
-    match = _URL.match(url)
-    return (match and match[group]) or ""

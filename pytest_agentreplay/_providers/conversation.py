@@ -1,4 +1,4 @@
-"""Every provider's content comes down to parts: text, tool calls and tool results."""
+"""The parts that every provider's content comes down to: text, tool calls and tool results."""
 
 from __future__ import annotations
 

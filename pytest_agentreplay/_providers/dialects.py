@@ -1,4 +1,4 @@
-"""What a provider's bodies mean. Recording and replay never depend on it.
+"""The hook that asks the dialects what a call means. Recording and replay never depend on it.
 
 A dialect is a function of a request and its response, if there is one. It returns a
 `Meaning`, or `None` for a call that is not its own.
@@ -8,47 +8,28 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import pluggy
 
 from .._support.errors import AgentReplayWarning
+from .._support.model import Request, Response
+from . import kit
 from .meaning import Meaning, Message, ToolCall, Usage
-
-if TYPE_CHECKING:
-    from .._support.model import Request, Response
+from .registry import PROVIDERS
 
 __all__ = ["Meaning", "Message", "ToolCall", "Usage", "interpret", "pytest_agent_replay_dialect"]
+
+_BY_DOMAIN = {domain: provider.name for provider in PROVIDERS for domain in provider.domains}
+_DIALECTS = [dialect for provider in reversed(PROVIDERS) for dialect in provider.dialects]
 
 
 @pluggy.HookimplMarker("pytest")(trylast=True)
 def pytest_agent_replay_dialect(request: Request, response: Response | None) -> Meaning | None:
     """The built-in dialects, as one implementation of the hook. A user's are asked first."""
-    from . import (
-        anthropic,
-        bedrock,
-        cohere,
-        gemini,
-        ollama,
-        openai_chat,
-        openai_embeddings,
-        openai_responses,
-    )
-
-    for module in (
-        openai_chat,
-        openai_responses,
-        anthropic,
-        gemini,
-        bedrock,
-        cohere,
-        ollama,
-        openai_embeddings,
-    ):
-        meaning: Meaning | None = module.dialect(request, response)
-        if meaning:
-            return meaning
-    return None
+    call = kit.ParsedCall(request, response)
+    served = (each.name for each in reversed(PROVIDERS) if each.serves and each.serves(call))
+    call.provider = next(served, None) or _BY_DOMAIN.get(".".join(call.host.split(".")[-2:]), "")
+    return next(filter(None, (dialect(call) for dialect in _DIALECTS)), None)
 
 
 def interpret(

@@ -1,4 +1,4 @@
-"""What a call to a model means, in the same terms for every provider."""
+"""The values that say what a call to a model means, in the same terms for every provider."""
 
 from __future__ import annotations
 

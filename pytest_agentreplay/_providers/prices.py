@@ -1,10 +1,11 @@
-"""Dollars, from the list prices that come with `genai-prices`. Nothing is fetched."""
+"""The cost of a call, by the list prices that come with `genai-prices`. Nothing is fetched."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 from .meaning import Meaning
+from .registry import PROVIDERS
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
@@ -40,7 +41,8 @@ def _listing(meaning: Meaning, url: str) -> tuple[Provider, ModelInfo]:
         seller = prices.find_provider(None, None, url)
     except LookupError:
         # A gateway: go by the name, which it may write as `openai/gpt-4o`.
-        if meaning.provider == "bedrock":
-            return prices.find_provider_model(meaning.model, None, "aws", None)
+        for provider in PROVIDERS:
+            if provider.name == meaning.provider and provider.priced_as:
+                return prices.find_provider_model(meaning.model, None, provider.priced_as, None)
         return prices.find_provider_model(meaning.model.rpartition("/")[2], None, None, None)
     return prices.find_provider_model(meaning.model, seller, None, None)

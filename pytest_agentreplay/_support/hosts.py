@@ -88,3 +88,18 @@ def closest_rule(rules: Iterable[HostRule], target: Target) -> tuple[int, bool, 
         ),
         default=None,
     )
+
+
+@lru_cache(maxsize=512)
+def is_listed(table: str, target: Target) -> bool:
+    """Whether one of the rules in `table`, which has spaces between them, covers `target`."""
+    # Comparing the ends first spares most hosts the compiling of every wildcard.
+    return any(
+        target.host.endswith(rule.host.rpartition("*")[2]) and rule.covers(target)
+        for rule in _rules(table)
+    )
+
+
+@lru_cache
+def _rules(table: str) -> list[HostRule]:
+    return [HostRule.parse(entry) for entry in table.split()]

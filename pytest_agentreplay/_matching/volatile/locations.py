@@ -6,17 +6,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ..._providers.logins import aws_profile
-from ..._providers.variables import AWS_REGION, AWS_REGIONS, ENDPOINTS, PLACEHOLDER, users_value
+from ..._providers.known.azure import RESOURCE_IN_URL, RESOURCE_URL
+from ..._providers.known.bedrock import AWS_REGION, AWS_REGIONS, REGION_IN_URL, aws_profile
+from ..._providers.known.google import PROJECT_IN_URL, VERTEX_URL
+from ..._providers.variables import ENDPOINTS, PLACEHOLDER, users_value
 from ..._support.model import Content
 from ..content import parse_url
 
-_AWS = re.compile(r"\w+://[^/]*?\.([a-z]{2}(?:-[a-z]+)+-\d)\.(?:amazonaws\.com|api\.aws)/")
-_AZURE = re.compile(r"https://([\w-]+)\.(?:openai|cognitiveservices|services\.ai)\.azure\.com")
-_VERTEX = re.compile(
-    r"https://(?:[\w-]+-)?aiplatform(?:\.[\w-]+\.rep)?\.googleapis\.com/(?P<version>\w+)/"
-    r"(?:projects/(?P<project>[^/]+)/locations/(?P<location>[^/]+)/)?"
-)
+_AWS, _AZURE, _VERTEX = map(re.compile, [REGION_IN_URL, RESOURCE_IN_URL, PROJECT_IN_URL])
 
 
 def locations_in(content: Content, port: int) -> dict[str, str]:
@@ -100,10 +97,9 @@ def _blanked(content: Content, kinds: set[str]) -> Content:
     if "api-version" in kinds and "api-version" in query:
         query = query | {"api-version": parts["api-version"]}
     if "resource" in kinds and (azure := _AZURE.match(url)):
-        url = f"https://{parts['resource']}.openai.azure.com{url[azure.end() :]}"
+        url = RESOURCE_URL.format(parts["resource"]) + url[azure.end() :]
     if kinds & {"project", "location"} and (vertex := _VERTEX.match(url)):
-        place = f"projects/{parts['project']}/locations/{parts['location']}"
-        url = f"https://aiplatform.googleapis.com/{vertex['version']}/{place}/{url[vertex.end() :]}"
+        url = VERTEX_URL.format(version=vertex["version"], **parts) + url[vertex.end() :]
     return replace(content, url=url, query=query)
 
 

@@ -85,7 +85,8 @@ def test_an_unknown_cost_is_none(model, url, usage):
 
 
 def test_importing_loads_no_dialect_and_no_price_list():
-    code = "import sys, pytest_agentreplay._providers.prices; print(*sys.modules)"
+    code = "import sys; from pytest_agentreplay._providers import dialects, prices"
+    code += "; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "pytest_agentreplay._providers.dialects" in loaded
     assert not loaded & {"genai_prices", "pytest_agentreplay._providers.bodies"}

@@ -1,0 +1,29 @@
+"""Azure, which serves OpenAI's dialects from a resource that each customer names."""
+
+from ..provider import IsSet, Login, Provider
+
+ENTRA_ID = "login.microsoftonline.com"
+RESOURCE_URL = "https://{}.openai.azure.com"
+RESOURCE_IN_URL = r"https://([\w-]+)\.(?:openai|cognitiveservices|services\.ai)\.azure\.com"
+_ENDPOINTS = ("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE")
+_VERSIONS = ("OPENAI_API_VERSION", "AZURE_API_VERSION")
+
+
+def _set_up_elsewhere(is_set: IsSet, may_record: bool) -> tuple[str, ...]:
+    signs = *_ENDPOINTS, *PROVIDER.keys, *PROVIDER.other_keys, "AZURE_API_KEY", "AZURE_AD_TOKEN"
+    return (*PROVIDER.keys, *PROVIDER.variables) if may_record and is_set(*signs) else ()
+
+
+PROVIDER: Provider = Provider(
+    "azure",
+    domains=("azure.com",),
+    model_paths=(r"/openai/(?:deployments|responses)(?:/|$)",),
+    keys=("AZURE_OPENAI_API_KEY",),
+    other_keys=("AZURE_OPENAI_AD_TOKEN",),
+    base_urls={"AZURE_OPENAI_ENDPOINT": RESOURCE_URL},
+    variables=dict.fromkeys(_ENDPOINTS, RESOURCE_URL) | dict.fromkeys(_VERSIONS, "{}"),
+    set_up_elsewhere=_set_up_elsewhere,
+    logins=(
+        Login(ENTRA_ID, lambda _, __, token: token.as_oauth(), lambda p, _: p.endswith("/token")),
+    ),
+)

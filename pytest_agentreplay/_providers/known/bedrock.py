@@ -1,0 +1,207 @@
+"""Amazon Bedrock, with the profiles and logins of AWS.
+
+Its dialect is that of `converse`. The bodies of `invoke` are those of the model's maker.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from .. import kit
+from ..provider import Fields, IsSet, Login, Provider, Token
+from . import anthropic, cohere, openai
+
+AWS_REGION = "us-east-1"
+"""The placeholder for a region is a real one, since SDKs and mocks of AWS look regions up."""
+AWS_REGIONS = ("AWS_REGION", "AWS_DEFAULT_REGION")
+REGION_IN_URL = r"\w+://[^/]*?\.([a-z]{2}(?:-[a-z]+)+-\d)\.(?:amazonaws\.com|api\.aws)/"
+_URL = f"https://bedrock-runtime.{AWS_REGION}.amazonaws.com"
+_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+_LOGIN_VARIABLES = """AWS_BEARER_TOKEN_BEDROCK AWS_PROFILE AWS_WEB_IDENTITY_TOKEN_FILE
+    AWS_CONTAINER_CREDENTIALS_RELATIVE_URI AWS_CONTAINER_CREDENTIALS_FULL_URI""".split()
+_METADATA_SERVICES = "169.254.169.254 169.254.170.2 169.254.170.23 [fd00:ec2::254] [fd00:ec2::23]"
+"""The other clouds use the first of these too."""
+_ACTIONS = {"converse", "converse-stream", "invoke", "invoke-with-response-stream"}
+_COUNT = "[0-9]{1,15}"
+
+
+def _dialect(call: kit.ParsedCall) -> kit.Meaning | None:
+    model, _, action = call.path.partition("/model/")[2].rpartition("/")
+    if not model or action not in _ACTIONS:
+        return None
+    model = model.rpartition("/")[2]  # An ARN ends with the model's id.
+    body, events = call.body, call.events
+    if action.startswith("converse"):
+        return _converse(model, body, events)
+    found = _invoke(model, body, events)
+    return replace(found, usage=found.usage or _metered(call))
+
+
+def _converse(model: str, body: kit.Node, events: list[kit.Node]) -> kit.Meaning:
+    counts = kit.last((event["metadata"] or event)["usage"] for event in events)
+    return kit.meaning("bedrock", model, _messages(body), _answer(events), _usage(counts))
+
+
+def _invoke(model: str, body: kit.Node, events: list[kit.Node]) -> kit.Meaning:
+    if body["anthropic_version"] and body["messages"]:
+        return anthropic.read("bedrock", model, body, events)
+    if any(event["choices"] for event in events):
+        return openai.read("bedrock", model, body, events)
+    if body["message"] or body["texts"]:
+        return cohere.read("bedrock", model, body, events)
+    if body["messages"]:  # Nova speaks `converse` here too.
+        return _converse(model, body, events)
+    texts = (
+        (
+            output["outputText"] or output["generation"] or output["completion"] or output["text"]
+        ).text
+        for event in events
+        for output in event["results"] or event["outputs"] or event["generations"] or event
+    )
+    return kit.meaning(
+        "bedrock", model, kit.prompts(body["prompt"] or body["inputText"]), texts, None
+    )
+
+
+def _messages(body: kit.Node) -> Iterator[kit.Message]:
+    yield from kit.turn("system", map(_text, body["system"]))
+    for message in body["messages"]:
+        yield from kit.turn(message["role"].text, map(_part, message["content"]))
+
+
+def _part(block: kit.Node) -> kit.Part:
+    if call := block["toolUse"]:
+        return kit.tool_call(call["name"].text, call["input"], call["toolUseId"].text)
+    if result := block["toolResult"]:
+        return kit.tool_result(result["toolUseId"].text, map(_text, result["content"]))
+    return _text(block)
+
+
+def _text(block: kit.Node) -> str:
+    if document := block["document"]:
+        return kit.placeholder("file", document["name"].text)
+    if cited := block["citationsContent"]:
+        return "".join(piece["text"].text for piece in cited["content"])
+    for kind in "image", "audio", "video":
+        if block[kind]:
+            return kit.placeholder(kind)
+    words = block["text"] or block["json"] or block["guardContent"]["text"]["text"]
+    return words.shown or block.text
+
+
+def _answer(events: list[kit.Node]) -> Iterator[kit.Part]:
+    calls: dict[int, kit.StreamedCall] = {}
+    for event in events:
+        yield from map(_part, event["output"]["message"]["content"])
+        block = event["contentBlockStart"] or event["contentBlockDelta"]
+        index, delta = block["contentBlockIndex"].count, block["delta"]
+        if call := block["start"]["toolUse"]:
+            calls[index] = kit.StreamedCall(call["name"].text, call["toolUseId"].text)
+        elif delta["toolUse"] and index in calls:
+            calls[index].pieces.append(delta["toolUse"]["input"].shown)
+        else:
+            yield delta["text"].text
+    yield from (call.joined() for call in calls.values())
+
+
+def _usage(counts: kit.Node) -> kit.Usage | None:
+    if not counts:
+        return None
+    cached = (counts["cacheReadInputTokens"] or counts["cacheReadInputTokenCount"]).count
+    written = (counts["cacheWriteInputTokens"] or counts["cacheWriteInputTokenCount"]).count
+    return kit.Usage(
+        (counts["inputTokens"] or counts["inputTokenCount"]).count + cached + written,
+        (counts["outputTokens"] or counts["outputTokenCount"]).count,
+        cache_read_tokens=cached,
+        cache_write_tokens=written,
+    )
+
+
+def _metered(call: kit.ParsedCall) -> kit.Usage | None:
+    """Bedrock's own count: in a stream's kit.last event, or else in headers."""
+    if metrics := kit.last(event["amazon-bedrock-invocationMetrics"] for event in call.events):
+        return _usage(metrics)
+    given, made = (
+        call.response_header(f"x-amzn-bedrock-{side}-token-count") for side in ("input", "output")
+    )
+    if not re.fullmatch(_COUNT, given):
+        return None
+    return kit.Usage(int(given), int(made) if re.fullmatch(_COUNT, made) else 0)
+
+
+def aws_profile() -> dict[str, str]:
+    """The settings of the profile in force, from both of AWS's files."""
+    name = os.environ.get("AWS_PROFILE") or os.environ.get("AWS_DEFAULT_PROFILE") or "default"
+    settings: dict[str, str] = {}
+    for variable, file in (
+        ("AWS_CONFIG_FILE", "~/.aws/config"),
+        ("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"),
+    ):
+        path = os.path.expanduser(os.environ.get(variable) or file)
+        if not os.path.isfile(path):
+            continue
+        import configparser
+
+        parser = configparser.RawConfigParser(strict=False)
+        try:
+            parser.read(path, "utf-8-sig")
+        except (configparser.Error, UnicodeError):
+            continue  # botocore has its own words for that.
+        for section in {name, f"profile {name}"}.intersection(parser):
+            settings.update(parser[section])
+    return settings
+
+
+def _set_up_elsewhere(is_set: IsSet, may_record: bool) -> Iterator[str]:
+    profile = aws_profile()
+    in_use = may_record and (profile or is_set(*AWS_REGIONS, *_KEYS, *_LOGIN_VARIABLES))
+    if in_use or "region" in profile or is_set(*AWS_REGIONS):
+        yield from AWS_REGIONS
+    if in_use or "aws_access_key_id" in profile:
+        yield from _KEYS
+
+
+def _sso_stand_in(path: str, body: Fields, token: Token) -> Fields:
+    keys = dict.fromkeys(["accessKeyId", "secretAccessKey", "sessionToken"], token.value)
+    return {"roleCredentials": keys | {"expiration": int(token.expiry * 1000)}}
+
+
+def _sts_stand_in(path: str, body: Fields, token: Token) -> str:
+    keys = dict.fromkeys(["AccessKeyId", "SecretAccessKey", "SessionToken"], token.value)
+    xml = "".join(f"<{k}>{v}</{k}>" for k, v in (keys | {"Expiration": token.expiry_date}).items())
+    for tag in "Credentials", f"{body.get('Action')}Result", f"{body.get('Action')}Response":
+        xml = f"<{tag}>{xml}</{tag}>"
+    return xml
+
+
+def _is_by_the_sdk(path: str, body: Fields) -> bool:
+    by_name = str(body.get("RoleSessionName")).startswith(("botocore-session", "litellm"))
+    return by_name or body.get("Action") == "AssumeRoleWithWebIdentity"
+
+
+def _gets_keys(body: Fields) -> bool:
+    return str(body.get("Action")).startswith(("AssumeRole", "GetSessionToken"))
+
+
+PROVIDER = Provider(
+    "bedrock",
+    serves=lambda call: call.host.startswith("bedrock-"),
+    model_paths=("/model/.+/(?:converse|converse-stream|invoke|invoke-with-response-stream)$",),
+    dialects=(_dialect,),
+    keys=_KEYS,
+    other_keys=("AWS_BEARER_TOKEN_BEDROCK",),
+    base_urls={"AWS_ENDPOINT_URL_BEDROCK_RUNTIME": _URL, "ANTHROPIC_BEDROCK_BASE_URL": _URL},
+    variables=dict.fromkeys(AWS_REGIONS, AWS_REGION),
+    offline_variables={"AWS_EC2_METADATA_DISABLED": "true"},
+    set_up_elsewhere=_set_up_elsewhere,
+    logins=(
+        Login("sts.amazonaws.com sts.*.amazonaws.com", _sts_stand_in, _is_by_the_sdk, _gets_keys),
+        Login("portal.sso.*.amazonaws.com/federation", _sso_stand_in),
+        Login("oidc.*.amazonaws.com/token"),
+        Login(_METADATA_SERVICES, is_metadata_service=True),
+    ),
+    priced_as="aws",
+)

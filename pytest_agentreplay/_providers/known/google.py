@@ -1,0 +1,136 @@
+"""Google, with its Gemini API and with Vertex."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from .. import kit
+from ..provider import Fields, IsSet, Login, Provider, Token, configuration_folder
+
+VERTEX_URL = "https://aiplatform.googleapis.com/{version}/projects/{project}/locations/{location}/"
+PROJECT_IN_URL = (
+    r"https://(?:[\w-]+-)?aiplatform(?:\.[\w-]+\.rep)?\.googleapis\.com/(?P<version>\w+)/"
+    r"(?:projects/(?P<project>[^/]+)/locations/(?P<location>[^/]+)/)?"
+)
+_PATH = r"/([^/:]+):(?:generateContent|streamGenerateContent|embedContent|batchEmbedContents)$"
+_VERTEX = """GOOGLE_CLOUD_PROJECT GOOGLE_CLOUD_LOCATION ANTHROPIC_VERTEX_PROJECT_ID CLOUD_ML_REGION
+    VERTEXAI_LOCATION""".split()
+_LOGIN_VARIABLES = """GOOGLE_APPLICATION_CREDENTIALS GOOGLE_API_KEY GEMINI_API_KEY
+    VERTEXAI_CREDENTIALS VERTEXAI_PROJECT""".split()
+
+
+def _dialect(call: kit.ParsedCall) -> kit.Meaning | None:
+    if not (path := re.search(_PATH, call.path)):
+        return None
+    body = call.body
+    # Code Assist wraps both bodies.
+    chunks = [chunk["response"] or chunk for chunk in call.events]
+    model = (
+        kit.last(chunk["modelVersion"] for chunk in chunks).text or body["model"].text or path[1]
+    )
+    answer = (
+        _part(part)
+        for chunk in chunks
+        for candidate in chunk["candidates"]
+        if not candidate["index"].count
+        for part in candidate["content"]["parts"]
+    )
+    usage = _usage(kit.last(chunk["usageMetadata"] for chunk in chunks))
+    messages = _messages(body["request"] or body)
+    return kit.meaning("google", model.removeprefix("models/"), messages, answer, usage)
+
+
+def _messages(body: kit.Node) -> Iterator[kit.Message]:
+    yield from kit.turn("system", map(_part, _field(body, "systemInstruction")["parts"]))
+    to_embed = (each["content"] for each in body["requests"] or body)
+    for content in (*body["contents"], *to_embed):
+        yield from kit.turn(content["role"].text, map(_part, content["parts"]))
+
+
+def _part(part: kit.Node) -> kit.Part:
+    if part["text"]:
+        return "" if part["thought"].value else part["text"].text
+    if call := _field(part, "functionCall"):
+        return kit.tool_call(call["name"].text, call["args"], call["id"].text)
+    if code := _field(part, "executableCode"):
+        return kit.tool_call("code_execution", code)
+    if result := _field(part, "functionResponse"):
+        return kit.tool_result(result["id"].text, [result["response"].shown])
+    if data := _field(part, "inlineData") or _field(part, "fileData"):
+        kind = _field(data, "mimeType").text.partition("/")[0]
+        is_media = kind in ("image", "audio", "video")
+        return kit.placeholder(kind if is_media else "file", _field(data, "displayName").text)
+    return ""
+
+
+def _usage(counts: kit.Node) -> kit.Usage | None:
+    if not (counts["promptTokenCount"] or counts["candidatesTokenCount"]):
+        return None
+    thoughts = counts["thoughtsTokenCount"].count
+    return kit.Usage(
+        counts["promptTokenCount"].count + counts["toolUsePromptTokenCount"].count,
+        counts["candidatesTokenCount"].count + thoughts,
+        cache_read_tokens=counts["cachedContentTokenCount"].count,
+        reasoning_tokens=thoughts,
+    )
+
+
+def _field(node: kit.Node, name: str) -> kit.Node:
+    """Requests may spell a name either way."""
+    return node[name] or node[_snake_case(name)]
+
+
+@cache
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?=[A-Z])", "_", name).lower()
+
+
+def has_google_login() -> bool:
+    """Whether google.auth finds one in a file, with no need to ask a metadata service."""
+    folder = os.environ.get("CLOUDSDK_CONFIG") or configuration_folder("gcloud")
+    return bool(os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")) or os.path.exists(
+        os.path.join(folder, "application_default_credentials.json")
+    )
+
+
+def _set_up_elsewhere(is_set: IsSet, may_record: bool) -> Iterator[str]:
+    if may_record and (has_google_login() or is_set(*_VERTEX, *_LOGIN_VARIABLES)):
+        yield from (*_VERTEX, "GEMINI_API_KEY")  # On Vertex, a key goes before a login.
+
+
+def _stand_in(path: str, body: Fields, token: Token) -> Fields | None:
+    if path.endswith(":generateAccessToken"):
+        return {"accessToken": token.value, "expireTime": token.expiry_date}
+    return token.as_oauth() if path.endswith("/token") else None
+
+
+def _is_impersonation(path: str, body: Fields) -> bool:
+    return path.endswith((":generateAccessToken", "/allowedLocations"))
+
+
+PROVIDER = Provider(
+    "google",
+    domains=("googleapis.com",),
+    model_paths=(
+        ":(?:generateContent|streamGenerateContent|countTokens|embedContent|batchEmbedContents"
+        "|rawPredict|streamRawPredict)$",
+        "BidiGenerateContent",
+    ),
+    dialects=(_dialect,),
+    keys=("GEMINI_API_KEY",),
+    other_keys=("GOOGLE_API_KEY",),
+    base_urls={"GOOGLE_GEMINI_BASE_URL": "https://generativelanguage.googleapis.com"},
+    variables=dict.fromkeys(_VERTEX, "{}"),
+    offline_variables={"NO_GCE_CHECK": "true"},  # Or else it asks the metadata service.
+    set_up_elsewhere=_set_up_elsewhere,
+    logins=(
+        Login("oauth2.googleapis.com sts.googleapis.com", _stand_in),
+        Login("accounts.google.com/o/oauth2/token", _stand_in),
+        Login("iamcredentials.googleapis.com", _stand_in, _is_impersonation),
+        Login("metadata.google.internal", _stand_in, is_metadata_service=True),
+    ),
+    proxy_folder="gemini",
+)
