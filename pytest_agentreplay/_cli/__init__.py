@@ -77,6 +77,8 @@ def _run(argv: list[str]) -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     command.add_arguments(parser)
+    if name != "run":  # Its output is that of the program.
+        parser.add_argument("--json", action="store_true", help="print JSON, for programs")
     try:
         args = parser.parse_args(argv[1:])
     except SystemExit as stop:

@@ -17,7 +17,7 @@ from .._review.reading import bytes_of, parsed
 from .._support.errors import AgentReplayError
 from .._support.settings import project_settings
 from . import paths
-from .terminal import add_json_option, print_json, say
+from .terminal import print_json, say
 
 EXAMPLE = """
 agent-replay accept tests/cassettes/test_agent/test_refund.jsonl
@@ -31,7 +31,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--alone", action="store_true", help="accept a fixture without its tests, or the reverse"
     )
-    add_json_option(parser)
 
 
 def main(args: argparse.Namespace) -> int:

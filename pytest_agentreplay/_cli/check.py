@@ -13,7 +13,7 @@ from .._review.findings import findings
 from .._support.figures import counted
 from . import paths
 from .secrets import add_env_option, secrets_by_file
-from .terminal import add_json_option, print_json, say
+from .terminal import print_json, say
 
 EXAMPLE = """
 agent-replay check tests
@@ -24,7 +24,6 @@ agent-replay check --env CUSTOMER_NAME
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     paths.add_paths_argument(parser)
     add_env_option(parser)
-    add_json_option(parser)
 
 
 def main(args: argparse.Namespace) -> int:

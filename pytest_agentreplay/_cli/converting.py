@@ -1,4 +1,4 @@
-"""What `import` and `export` share: one new file for each source, and none overwritten unasked."""
+"""The part that `import` and `export` share: a new file for each source."""
 
 from __future__ import annotations
 
@@ -13,10 +13,12 @@ from .._support import files
 from .._support.errors import AgentReplayError
 from .._support.figures import counted
 from . import paths
-from .terminal import add_json_option, print_json, say
+from .terminal import print_json, say
 
 
 class Converted(NamedTuple):
+    """A new file's bytes, its number of calls, and notes on what was not carried over."""
+
     data: bytes
     calls: int
     notes: list[str]
@@ -32,7 +34,6 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "(default: beside each source)",
     )
     parser.add_argument("--force", action="store_true", help="overwrite files that exist")
-    add_json_option(parser)
 
 
 def convert_all(

@@ -8,17 +8,21 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from .._engine.file import new_path
 from .._explain.words import changes, one_line, shortened
-from .._review import Change, Comparison, Pair, Reviewed, compare, read, review, revisions, words
+from .._review import display, revisions
+from .._review.comparison import Change, Comparison, Pair, compare
+from .._review.reading import read, review
+from .._review.recorded import ReviewedCassette
 from .._secrets.secrets import Secrets
 from .._support.errors import AgentReplayError
 from .._support.figures import counted
-from . import paths, records
+from . import json_output, paths
 from .secrets import secrets_by_file
-from .terminal import Piece, add_json_option, complain, print_json, say
+from .terminal import Piece, complain, print_json, say
 
 EXAMPLE = """
 agent-replay diff                        # every cassette that has a .new recording
@@ -26,7 +30,8 @@ agent-replay diff old.jsonl new.jsonl    # two cassettes, or two folders
 agent-replay diff tests --rev main       # against a git revision
 """
 _EXCERPTS, _WHOLE = 3, 300
-_SecretsOf = Callable[[Path], Secrets]
+_Olds = dict[Path, Callable[[Secrets], ReviewedCassette]]
+"""For each new recording, how to read the old one."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,26 +41,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("new", metavar="NEW", type=Path, nargs="?", help="the one to compare with")
     parser.add_argument("--rev", help="compare OLD with itself at this git revision")
     parser.add_argument("--full", action="store_true", help="print whole texts, not excerpts")
-    add_json_option(parser)
 
 
 def main(args: argparse.Namespace) -> int:
     if args.rev is not None and args.new:
         raise AgentReplayError("--rev compares one path with its own past, so it takes no NEW")
-    secrets_of = secrets_by_file([])
     if args.rev is not None:
-        batch = _against_revision(args.old, args.rev, secrets_of)
-    elif args.new:
-        batch = _against_other(args.old, args.new, secrets_of)
+        olds = _in_revision(args.old, args.rev)
     else:
-        batch = _against_new(args.old, secrets_of)
+        olds = _in_other(args.old, args.new) if args.new else _beside_new(args.old)
+    secrets_of = secrets_by_file()
+
+    def with_old(new: Path) -> Comparison:
+        secrets = secrets_of(new)
+        return compare(olds[new](secrets), _any(new, secrets))
+
+    batch = paths.Batch(list(olds), "Comparing", with_old)
     compared, differing, listed = 0, 0, []
     for comparison in batch:
-        for warning in (*comparison.old.warnings, *comparison.new.warnings):
-            complain(warning)
+        complain(*comparison.old.warnings, *comparison.new.warnings)
         compared, differing = compared + 1, differing + comparison.differs
         if args.json:
-            listed.append(records.comparison(comparison))
+            listed.append(json_output.comparison(comparison))
         elif comparison.differs:
             _show(comparison, args.full)
     if args.json:
@@ -68,7 +75,7 @@ def main(args: argparse.Namespace) -> int:
     return 2 if batch.failed else int(differing > 0)
 
 
-def _against_new(path: Path, secrets_of: _SecretsOf) -> paths.Batch[Comparison]:
+def _beside_new(path: Path) -> _Olds:
     if path.is_dir():
         files = paths.cassettes([path], paths.NEW_CASSETTES)
     else:
@@ -78,44 +85,33 @@ def _against_new(path: Path, secrets_of: _SecretsOf) -> paths.Batch[Comparison]:
             raise AgentReplayError(
                 f"{path} has no .new recording. Name another cassette, or use --rev HEAD."
             )
-    return paths.Batch(
-        files, "Comparing", lambda new: _compared(new.with_suffix(""), new, secrets_of(new))
-    )
+    return {new: partial(_any, new.with_suffix("")) for new in files}
 
 
-def _against_other(old: Path, new: Path, secrets_of: _SecretsOf) -> paths.Batch[Comparison]:
+def _in_other(old: Path, new: Path) -> _Olds:
     olds, news = paths.cassettes([old]), paths.cassettes([new])
     if old.is_dir() != new.is_dir():
         raise AgentReplayError("OLD and NEW must be two cassettes or two folders")
     if not old.is_dir():
-        return paths.Batch([old], "Comparing", lambda _: _compared(old, new, secrets_of(new)))
+        return {new: partial(_any, old)}
     names = {each.relative_to(old) for each in olds} | {each.relative_to(new) for each in news}
-    return paths.Batch(
-        sorted(names),
-        "Comparing",
-        lambda name: _compared(old / name, new / name, secrets_of(new / name)),
-    )
+    return {new / name: partial(_any, old / name) for name in sorted(names)}
 
 
-def _against_revision(path: Path, revision: str, secrets_of: _SecretsOf) -> paths.Batch[Comparison]:
+def _in_revision(path: Path, revision: str) -> _Olds:
     present = paths.cassettes([path])
     past = set(revisions.files_at(revision, path))
     gone = [each for each in past if each.suffix == ".jsonl" and not each.exists()]
     gone = [each for each in gone if paths.has_our_lines(revisions.bytes_at(revision, each))]
 
-    def compared(file: Path) -> Comparison:
+    def old(file: Path, secrets: Secrets) -> ReviewedCassette:
         data = revisions.bytes_at(revision, file) if file in past else b""
-        secrets = secrets_of(file)
-        return compare(review(data, Path(f"{file}@{revision}"), secrets), _any(file, secrets))
+        return review(data, Path(f"{file}@{revision}"), secrets)
 
-    return paths.Batch(sorted([*present, *gone]), "Comparing", compared)
-
-
-def _compared(old: Path, new: Path, secrets: Secrets) -> Comparison:
-    return compare(_any(old, secrets), _any(new, secrets))
+    return {file: partial(old, file) for file in sorted([*present, *gone])}
 
 
-def _any(path: Path, secrets: Secrets) -> Reviewed:
+def _any(path: Path, secrets: Secrets) -> ReviewedCassette:
     """A cassette that one side lacks has no calls there."""
     return read(path, secrets) if path.exists() else review(b"", path)
 
@@ -123,8 +119,8 @@ def _any(path: Path, secrets: Secrets) -> Reviewed:
 def _show(comparison: Comparison, full: bool) -> None:
     old, new = comparison.old, comparison.new
     for sign, each, style in ("---", old, "bold red"), ("+++", new, "bold green"):
-        state = "" if each.finished else " [unfinished]" if each.size else " [absent]"
-        say((f"{sign} {each.path}{state}", style))
+        state = " [unfinished]" if each.totals.size else " [absent]"
+        say((f"{sign} {each.path}{'' if each.cassette.finished else state}", style))
     for pair in comparison.pairs:
         if pair.state != "same":
             _heading(pair)
@@ -136,7 +132,7 @@ def _show(comparison: Comparison, full: bool) -> None:
         "calls": [f"{each.totals.calls:,}" for each in (old, new)],
         "tokens in": [f"{each.totals.usage.input_tokens:,}" for each in (old, new)],
         "tokens out": [f"{each.totals.usage.output_tokens:,}" for each in (old, new)],
-        "cost": [words.cost_of(each.totals) for each in (old, new)],
+        "cost": [display.cost_of(each.totals) for each in (old, new)],
     }
     for name, (before, after) in figures.items():
         if before != after:
@@ -151,9 +147,8 @@ def _heading(pair: Pair) -> None:
     assert call
     moved = pair.old and pair.new and pair.old.number != pair.new.number
     was = f" (was #{pair.old.number})" if pair.old and moved else ""
-    name = (call.meaning and call.meaning.model) or words.address(call)
     say()
-    say((f"#{call.number}{was} {pair.state}", "bold"), (f"  {name}", "dim"))
+    say((f"#{call.number}{was} {pair.state}", "bold"), (f"  {call.model or call.address}", "dim"))
 
 
 def _change(change: Change, full: bool) -> None:

@@ -16,10 +16,10 @@ from typing import Any
 from .._engine.events import CACHE_FOLDER
 from .._explain.words import one_line
 from .._journal.journal import Journal
-from .._review.words import as_json
+from .._review.display import as_json
 from .._support.errors import AgentReplayError
 from .._support.settings import cache_folder, suggestion
-from .terminal import add_json_option, complain, print_json, say
+from .terminal import complain, print_json, say
 
 EXAMPLE = """
 agent-replay events --kind miss --kind phase
@@ -43,7 +43,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--kind", metavar="K", action="append", help="only events of this kind; may be repeated"
     )
     parser.add_argument("--follow", action="store_true", help="wait for more, until Ctrl-C")
-    add_json_option(parser)
 
 
 def main(args: argparse.Namespace) -> int:

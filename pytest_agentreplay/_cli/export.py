@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     sources = paths.some(paths.cassettes(args.paths), args.paths)
-    secrets_of = secrets_by_file([])
+    secrets_of = secrets_by_file()
     return converting.convert_all(
         args, sources, _name_for, lambda path: _convert(path, secrets_of(path))
     )

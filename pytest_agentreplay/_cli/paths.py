@@ -1,4 +1,4 @@
-"""From the files and folders on a command line to the files that a command works on."""
+"""The files that a command works on, found from the files and folders on its command line."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ def start_of(path: Path) -> bytes:
 
 
 class Batch(Generic[Result]):
-    """Does `work` on each file, with a progress bar. A bad file is named, and the rest go on."""
+    """The results of `work` on each file, with a progress bar. A bad file is named and skipped."""
 
     def __init__(self, files: Sequence[Path], doing: str, work: Callable[[Path], Result]) -> None:
         self._files, self._doing, self._work = files, doing, work

@@ -16,7 +16,7 @@ from .._support.errors import AgentReplayError
 from .._support.figures import counted
 from . import paths
 from .secrets import add_env_option, secrets_by_file
-from .terminal import add_json_option, print_json, say
+from .terminal import print_json, say
 
 EXAMPLE = """
 agent-replay scrub tests
@@ -27,7 +27,6 @@ LEAKED=hunter2-2024 agent-replay scrub tests --env LEAKED
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     paths.add_paths_argument(parser)
     add_env_option(parser)
-    add_json_option(parser)
 
 
 def main(args: argparse.Namespace) -> int:

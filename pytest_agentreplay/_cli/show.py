@@ -10,11 +10,13 @@ from collections.abc import Iterator
 
 from .._explain.words import shortened
 from .._providers.dialects import Message
-from .._review import Call, Reviewed, read, words
+from .._review import display
+from .._review.reading import read
+from .._review.recorded import RecordedCall, ReviewedCassette
 from .._support.figures import counted, dollars
-from . import paths, records
+from . import json_output, paths
 from .secrets import secrets_by_file
-from .terminal import add_json_option, complain, labelled, print_json, say
+from .terminal import complain, labelled, print_json, say
 
 EXAMPLE = """
 agent-replay show tests/cassettes/test_agent/test_refund.jsonl
@@ -32,18 +34,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--full", action="store_true", help="repeat the history, and cut no body short"
     )
-    add_json_option(parser)
 
 
 def main(args: argparse.Namespace) -> int:
     files = paths.some(paths.cassettes(args.paths), args.paths)
-    secrets_of = secrets_by_file([])
+    secrets_of = secrets_by_file()
     batch, listed = paths.Batch(files, "Reading", lambda path: read(path, secrets_of(path))), []
     for index, reviewed in enumerate(batch):
-        for warning in reviewed.warnings:
-            complain(warning)
+        complain(*reviewed.warnings)
         if args.json:
-            listed.append(records.cassette(reviewed, args.full))
+            listed.append(json_output.cassette(reviewed, args.full))
             continue
         # Git hands its textconv a temporary file, whose name would show in every diff.
         if files != args.paths[:1]:
@@ -54,9 +54,9 @@ def main(args: argparse.Namespace) -> int:
     return batch.status
 
 
-def _show(reviewed: Reviewed, full: bool) -> None:
-    facts = [reviewed.owner, f"recorded {reviewed.recorded_at[:10] or 'on an unknown date'}"]
-    unfinished = "" if reviewed.finished else " [unfinished]"
+def _show(reviewed: ReviewedCassette, full: bool) -> None:
+    facts = [reviewed.owner, f"recorded {reviewed.totals.recorded_at[:10] or 'on an unknown date'}"]
+    unfinished = "" if reviewed.cassette.finished else " [unfinished]"
     say((", ".join(filter(None, facts)), "dim"), (unfinished, "red"))
     options = ""
     for call in reviewed.calls:
@@ -67,29 +67,29 @@ def _show(reviewed: Reviewed, full: bool) -> None:
         for label, text in _lines(call, full):
             labelled(label, text, _STYLES.get(label, "dim"), call.depth)
     say()
-    say(("Total: " + words.summary(reviewed.totals), "bold"))
+    say(("Total: " + display.summary(reviewed.totals), "bold"))
 
 
-def _heading(call: Call) -> None:
-    outcome = words.outcome(call)
+def _heading(call: RecordedCall) -> None:
+    outcome = display.outcome(call)
     say(
         "  " * call.depth,
         (f"#{call.number} ", "bold"),
-        (f"{call.meaning.model}  " if call.meaning and call.meaning.model else "", "bold"),
-        (words.address(call), "dim" if call.meaning else "bold"),
+        (f"{call.model}  " if call.model else "", "bold"),
+        (call.address, "dim" if call.meaning else "bold"),
         (f"  {outcome}" if outcome not in ("", "200") else "", "red"),
-        (f"  in {call.line.phase}" if call.line.phase else "", "cyan"),
+        (f"  in {call.phase}" if call.phase else "", "cyan"),
         ("".join(f" [{mark}]" for mark in call.marks), "yellow"),
     )
 
 
-def _options(call: Call, full: bool) -> str:
-    settings = words.settings(call)
+def _options(call: RecordedCall, full: bool) -> str:
+    settings = call.settings
     if not (settings and isinstance(settings.body, dict)):
         return ""
     options = []
     for name, value in sorted(settings.body.items()):
-        text = words.as_json(value)
+        text = display.as_json(value)
         if not full and name.startswith(("tools", "toolConfig")) and (tools := [*_names(value)]):
             text = f"[{', '.join(tools)}]"
         options.append(f"{name}={text if full or name == 'tools' else shortened(text, 80)}")
@@ -107,30 +107,27 @@ def _names(tools: object) -> Iterator[str]:
         yield from (name for each in tools for name in _names(each))
 
 
-def _lines(call: Call, full: bool) -> Iterator[tuple[str, str]]:
+def _lines(call: RecordedCall, full: bool) -> Iterator[tuple[str, str]]:
     def bodies(texts: dict[str, str]) -> Iterator[tuple[str, str]]:
         for label, text in texts.items():
             pieces = text.split("\n") if call.is_socket else [text]
             if text:
                 yield label, text if full else "\n".join(shortened(p, _BODY) for p in pieces)
 
-    meaning = call.meaning
-    if meaning and meaning.messages:
-        if call.repeated and not full:
-            yield "history", counted(call.repeated, "earlier message")
-        yield from map(_said, meaning.messages if full else call.new_messages)
-    elif not meaning:
-        yield from bodies(words.labelled_request(call))
-    if meaning and words.has_answer(call):
-        if meaning.text or meaning.tool_calls:
-            yield _said(Message("assistant", meaning.text, meaning.tool_calls))
-        if call.usage:
-            price = "" if call.cost is None else f", {dollars(call.cost)}"
-            yield "usage", words.tokens(call.usage) + price
-    else:
-        yield from bodies(words.labelled_answer(call))
+    if call.repeated and not full:
+        yield "history", counted(call.repeated, "earlier message")
+    yield from map(_said, call.messages if full else call.new_messages)
+    if not call.meaning:
+        yield from bodies(display.labelled_request(call))
+    if call.text or call.tool_calls:
+        yield _said(Message("assistant", call.text, tuple(call.tool_calls)))
+    if call.usage:
+        price = "" if call.cost is None else f", {dollars(call.cost)}"
+        yield "usage", display.tokens(call.usage) + price
+    if not call.has_answer:
+        yield from bodies(display.labelled_answer(call))
 
 
 def _said(message: Message) -> tuple[str, str]:
-    tools = (f"→ {words.tool_text(tool)}" for tool in message.tool_calls)
+    tools = (f"→ {display.tool_text(tool)}" for tool in message.tool_calls)
     return message.role, "\n".join(filter(None, [message.text.rstrip(), *tools]))

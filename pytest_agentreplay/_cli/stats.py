@@ -6,16 +6,18 @@ Costs are today's list prices. A + after one says that some calls have no known 
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from datetime import date, datetime, timezone
 from typing import Any
 
 from .._cassette.lines import encode_line
-from .._review import Call, Reviewed, Totals, read, words
+from .._review import display
+from .._review.reading import read
+from .._review.recorded import ReviewedCassette, Totals
 from .._support.figures import counted
-from . import paths, records
-from .terminal import add_json_option, complain, print_json, say, table
+from . import json_output, paths
+from .terminal import complain, print_json, say, table
 
 EXAMPLE = """
 agent-replay stats tests
@@ -23,88 +25,76 @@ agent-replay stats --json | jq .total.cost
 """
 
 
-@dataclass(frozen=True, slots=True)
-class _Figures:
-    totals: Totals = field(default_factory=Totals)
-    size: int = 0
-    oldest: str = ""
-
-    def __add__(self, other: _Figures) -> _Figures:
-        oldest = _oldest([self.oldest, other.oldest])
-        return _Figures(self.totals + other.totals, self.size + other.size, oldest)
-
-    @property
-    def days(self) -> int | None:
-        try:
-            return (datetime.now(timezone.utc).date() - date.fromisoformat(self.oldest[:10])).days
-        except ValueError:
-            return None
-
-    def record(self) -> dict[str, Any]:
-        ages = {"recorded_at": self.oldest or None, "age_days": self.days}
-        return records.totals(self.totals) | {"bytes": self.size} | ages
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     paths.add_paths_argument(parser)
-    add_json_option(parser)
 
 
 def main(args: argparse.Namespace) -> int:
     batch = paths.Batch(paths.some(paths.cassettes(args.paths), args.paths), "Reading", read)
-    files: dict[str, _Figures] = {}
-    models: dict[str, _Figures] = {}
+    files: dict[str, Totals] = {}
+    models: dict[str, Totals] = {}
     for reviewed in batch:
-        for warning in reviewed.warnings:
-            complain(warning)
-        files[str(reviewed.path)] = _Figures(reviewed.totals, reviewed.size, reviewed.recorded_at)
-        for model, calls in reviewed.calls_by_model.items():
-            models[model] = models.get(model, _Figures()) + _figures(reviewed, calls)
+        complain(*reviewed.warnings)
+        files[str(reviewed.path)] = reviewed.totals
+        for model, totals in _by_model(reviewed):
+            models[model] = models.get(model, Totals()) + totals
     models = dict(sorted(models.items(), key=lambda item: (not item[0], item[0])))
-    total = sum(files.values(), _Figures())
+    total = sum(files.values(), Totals())
     if args.json:
         print_json(
             {
-                "files": [{"path": path} | each.record() for path, each in files.items()],
-                "models": [{"model": name or None} | e.record() for name, e in models.items()],
-                "total": total.record(),
+                "files": [{"path": path} | _record(each) for path, each in files.items()],
+                "models": [{"model": name or None} | _record(e) for name, e in models.items()],
+                "total": _record(total),
             }
         )
     elif files:
-        _table("file", files, total)
-        _table("model", {name or "(no model)": each for name, each in models.items()}, total)
-        extent = f"{counted(len(files), 'cassette')}, {words.size(total.size)}"
-        say((f"Total: {extent}, {words.summary(total.totals)}", "bold"))
+        _table("file", files)
+        _table("model", {name or "(no model)": each for name, each in models.items()})
+        extent = f"{counted(len(files), 'cassette')}, {display.size(total.size)}"
+        say((f"Total: {extent}, {display.summary(total)}", "bold"))
     return batch.status
 
 
-def _figures(reviewed: Reviewed, calls: list[Call]) -> _Figures:
-    """A part that two models share counts for both."""
-    cassette, lines = reviewed.cassette, [call.line for call in calls]
-    lines += [cassette.parts[n] for n in cassette.reader.in_use(lines) & cassette.parts.keys()]
-    size = sum(len(encode_line(line)) for line in lines)
-    return _Figures(Totals.of(calls), size, _oldest(call.at for call in calls))
+def _by_model(reviewed: ReviewedCassette) -> Iterator[tuple[str, Totals]]:
+    """Calls to no model are under the empty name. A part that two models share counts for both."""
+    cassette, groups = reviewed.cassette, defaultdict(list)
+    for call in reviewed.calls:
+        groups[call.model or call.provider or ""].append(call)
+    for model, calls in groups.items():
+        lines = [call.line for call in calls]
+        lines += [cassette.parts[n] for n in cassette.reader.in_use(lines) & cassette.parts.keys()]
+        yield model, Totals.of(calls, sum(len(encode_line(line)) for line in lines))
 
 
-def _oldest(times: Iterable[str]) -> str:
-    return min(filter(None, times), default="")
+def _days(totals: Totals) -> int | None:
+    today = datetime.now(timezone.utc).date()
+    try:
+        return (today - date.fromisoformat(totals.recorded_at[:10])).days
+    except ValueError:
+        return None
 
 
-def _table(title: str, groups: Mapping[str, _Figures], total: _Figures) -> None:
+def _record(totals: Totals) -> dict[str, Any]:
+    ages = {"recorded_at": totals.recorded_at or None, "age_days": _days(totals)}
+    return json_output.totals(totals) | {"bytes": totals.size} | ages
+
+
+def _table(title: str, groups: Mapping[str, Totals]) -> None:
     head = [title, "calls", "tokens in", "tokens out", "cost", "size", "age", "drifted"]
     rows = [
         [
             name,
-            f"{each.totals.calls:,}",
-            f"{each.totals.usage.input_tokens:,}",
-            f"{each.totals.usage.output_tokens:,}",
-            words.cost_of(each.totals),
-            words.size(each.size),
-            "-" if each.days is None else f"{each.days:,} d",
-            f"{each.totals.drifted or ''}",
+            f"{each.calls:,}",
+            f"{each.usage.input_tokens:,}",
+            f"{each.usage.output_tokens:,}",
+            display.cost_of(each),
+            display.size(each.size),
+            "-" if (days := _days(each)) is None else f"{days:,} d",
+            f"{each.drifted or ''}",
         ]
         for name, each in groups.items()
     ]
-    shown = slice(None if total.totals.drifted else -1)
+    shown = slice(None if any(each.drifted for each in groups.values()) else -1)
     table(head[shown], [row[shown] for row in rows])
     say()

@@ -1,8 +1,7 @@
-"""All that commands print. Recorded text is never markup, and never a control code."""
+"""The output of all commands. Recorded text is never markup, and never a control code."""
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
 import stat
@@ -21,6 +20,8 @@ Piece = str | tuple[str, str]
 
 
 class _Console(Console):
+    """A console that leaves a closed pipe to `main`."""
+
     def on_broken_pipe(self) -> None:
         raise BrokenPipeError
 
@@ -59,23 +60,16 @@ def table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         say(("  ".join(cell.plain for cell in row).rstrip(), "bold" if row is cells[0] else ""))
 
 
-def add_json_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON, for programs")
-
-
 def print_json(value: Any, indent: int | None = 2) -> None:
     """In ASCII, so that it is the same JSON in any encoding and holds no control code."""
     print(json.dumps(value, indent=indent, default=str).replace("\x7f", "\\u007f"))
 
 
-def complain(problem: BaseException | str) -> None:
-    print(printable(f"agent-replay: {_explained(problem)}"), file=sys.stderr)
-
-
-def _explained(problem: BaseException | str) -> str:
-    if isinstance(problem, OSError) and problem.strerror and problem.filename:
-        return f"{problem.filename}: {problem.strerror}"
-    return str(problem)
+def complain(*problems: BaseException | str) -> None:
+    for problem in problems:
+        if isinstance(problem, OSError) and problem.strerror and problem.filename:
+            problem = f"{problem.filename}: {problem.strerror}"
+        print(printable(f"agent-replay: {problem}"), file=sys.stderr)
 
 
 def progress(items: Sequence[Item], doing: str) -> Iterator[Item]:

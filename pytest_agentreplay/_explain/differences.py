@@ -1,9 +1,9 @@
-"""Where two requests differ, by JSON path. Lists are aligned, so an inserted item is one change."""
+"""The differences of two requests, by JSON path. An item inserted in a list is one change."""
 
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import zip_longest
@@ -12,13 +12,15 @@ from typing import Any
 from .._support.jsonpath import JsonPath, format_path
 from .._support.model import Content
 from .._wire.canonical import canonical
-from .words import changes, is_encoded, one_line, quoted, shortened
+from .words import changes, is_encoded, one_line, quoted, shortened, unequal_runs
 
 _ALIGNED = 250_000
 """The most pairs of items that are compared. Longer lists are paired up by position."""
 
 
 class Kind(str, enum.Enum):
+    """The way in which a value differs."""
+
     CHANGED = "changed"
     ADDED = "added"
     REMOVED = "removed"
@@ -27,6 +29,8 @@ class Kind(str, enum.Enum):
 
 @dataclass(frozen=True, slots=True)
 class Difference:
+    """One place where two requests differ."""
+
     path: JsonPath
     """As the `ignore` setting spells it. An index is the new one, except for a removed item."""
     kind: Kind
@@ -112,7 +116,7 @@ def _compared(path: JsonPath, old: Any, new: Any) -> Iterator[tuple[JsonPath, Ki
         if sorted(ours) == sorted(theirs):
             yield path, Kind.REORDERED, old, new
             return
-        for gone, come in _unequal_runs(ours, theirs):
+        for gone, come in unequal_runs(ours, theirs, _ALIGNED):
             for i, j in _pairs(old, new, gone, come):
                 if j is None:
                     assert i is not None
@@ -123,23 +127,6 @@ def _compared(path: JsonPath, old: Any, new: Any) -> Iterator[tuple[JsonPath, Ki
                     yield from _compared((*path, j), old[i], new[j])
     else:
         yield path, Kind.CHANGED, old, new
-
-
-def _unequal_runs(old: Sequence[bytes], new: Sequence[bytes]) -> list[tuple[range, range]]:
-    start, end, shorter = 0, 0, min(len(old), len(new))
-    while start < shorter and old[start] == new[start]:
-        start += 1
-    while start + end < shorter and old[-1 - end] == new[-1 - end]:
-        end += 1
-    gone, come = range(start, len(old) - end), range(start, len(new) - end)
-    if len(gone) * len(come) > _ALIGNED:
-        return [(gone, come)]
-    matcher = SequenceMatcher(None, old[start : gone.stop], new[start : come.stop])
-    return [
-        (gone[i:i_end], come[j:j_end])
-        for tag, i, i_end, j, j_end in matcher.get_opcodes()
-        if tag != "equal"
-    ]
 
 
 def _pairs(

@@ -1,4 +1,4 @@
-"""Which of some requests is most like another. Time is linear in the candidates."""
+"""The search for the request that is most like another. Time is linear in the candidates."""
 
 from __future__ import annotations
 

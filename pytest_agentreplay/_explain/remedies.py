@@ -18,6 +18,8 @@ _LONGEST = 1_000_000
 
 
 class Remedy(NamedTuple):
+    """An entry for a setting, and the kind of noise that it deals with."""
+
     what: str
     setting: Literal["volatile", "ignore"]
     entry: str

@@ -1,10 +1,12 @@
-"""The words in which two texts differ. Time is linear in the texts, and the result is short."""
+"""The one word diff: short excerpts for messages, and whole marked texts for the report."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 
 _WORD = re.compile(r"\w{1,40}(?:[-:./]\w{1,40}){0,8}|\s{1,40}|.", re.DOTALL)
 _ENCODED = re.compile(
@@ -12,6 +14,9 @@ _ENCODED = re.compile(
 )
 _COMPARED = 1500
 """Characters that are aligned word by word, at each place where the texts part."""
+_SENTENCE = re.compile(r"[^\n.,]*[\n.,]|[^\n.,]+")
+_MOST_SENTENCES, _MOST_MARKED = 5000, 200
+"""These keep marking quick. Past them, a whole stretch counts as changed."""
 _CONTEXT, _CHANGED, _MARGIN = 32, 48, 80
 
 
@@ -37,22 +42,42 @@ def excerpt(old: str, new: str, most: int = 3) -> list[str]:
 def changes(old: str, new: str, most: int = 3) -> list[Change]:
     if is_encoded(old) and is_encoded(new):
         return [Change("", quoted(old), quoted(new), "")] if old != new else []
-    found: list[Change] = []
-    at_old = at_new = 0
-    while len(found) < most and old[at_old:] != new[at_new:]:
-        # A little before the first difference, so that its word is whole.
-        same = max(0, _common_start(old[at_old:], new[at_new:]) - _MARGIN)
-        at_old, at_new = at_old + same, at_new + same
-        (start, end), (new_start, new_end) = _first_change(old[at_old:], new[at_new:])
-        before, after = old[: at_old + start], old[at_old + end :]
-        removed, added = (
-            old[at_old + start : at_old + end],
-            new[at_new + new_start : at_new + new_end],
-        )
-        at_old, at_new = at_old + end, at_new + new_end
-        before = _end_of(before, _common_end(before, new[: at_new - len(added)]))
-        found.append(Change(before, removed, added, _start_of(after, new[at_new:])))
+    found = []
+    for gone, come in islice(_changed(old, new, most), most):
+        before = _end_of(old[: gone.start], _common_end(old[: gone.start], new[: come.start]))
+        after = _start_of(old[gone.stop :], new[come.stop :])
+        found.append(Change(before, old[gone], new[come], after))
     return found
+
+
+def marked(old: str, new: str) -> tuple[list[str], list[str]]:
+    """Each text whole, in pieces that take turns: kept, changed, kept..."""
+    before: list[str] = []
+    after: list[str] = []
+    # Sentences are aligned first, so that the texts meet again after a long insertion.
+    ours, theirs, done, kept = _SENTENCE.findall(old), _SENTENCE.findall(new), 0, ""
+    for run, new_run in unequal_runs(ours, theirs, _MOST_SENTENCES**2):
+        kept, done = kept + "".join(ours[done : run.start]), run.stop
+        one, other = "".join(ours[i] for i in run), "".join(theirs[j] for j in new_run)
+        at = 0
+        for gone, come in _changed(one, other, _MOST_MARKED):
+            before += kept + one[at : gone.start], one[gone]
+            after += before[-2], other[come]
+            at, kept = gone.stop, ""
+        kept += one[at:]
+    kept += "".join(ours[done:])
+    return [*before, kept], [*after, kept]
+
+
+def unequal_runs(old: Sequence[Any], new: Sequence[Any], most: int) -> list[tuple[range, range]]:
+    """The runs that stand in each other's place. Just one, past `most` pairs of items to align."""
+    start = _common_start(old, new)
+    end = _common_end(old[start:], new[start:])
+    gone, come = range(start, len(old) - end), range(start, len(new) - end)
+    if len(gone) * len(come) > most:
+        return [(gone, come)]
+    opcodes = SequenceMatcher(None, old[start : gone.stop], new[start : come.stop]).get_opcodes()
+    return [(gone[a:b], come[c:d]) for tag, a, b, c, d in opcodes if tag != "equal"]
 
 
 def unequal_parts(old: str, new: str) -> tuple[str, str]:
@@ -80,8 +105,25 @@ def one_line(text: str) -> str:
     return text.replace("\n", "\\n").replace("\r", "\\r").replace("\t", "\\t")
 
 
-def _first_change(old: str, new: str) -> tuple[tuple[int, int], tuple[int, int]]:
-    """Its span in each text. Changes with only a few characters between them are one."""
+def _changed(old: str, new: str, most: int) -> Iterator[tuple[slice, slice]]:
+    """The place of each change in both texts. All after the first `most` count as one."""
+    at_old = at_new = 0
+    for _ in range(most):
+        if old[at_old:] == new[at_new:]:
+            return
+        # A little before the first difference, so that its word is whole.
+        same = max(0, _common_start(old[at_old:], new[at_new:]) - _MARGIN)
+        at_old, at_new = at_old + same, at_new + same
+        start, old_end, new_end = _first_change(old[at_old:], new[at_new:])
+        yield slice(at_old + start, at_old + old_end), slice(at_new + start, at_new + new_end)
+        at_old, at_new = at_old + old_end, at_new + new_end
+    if old[at_old:] != new[at_new:]:
+        end = _common_end(old[at_old:], new[at_new:])
+        yield slice(at_old, len(old) - end), slice(at_new, len(new) - end)
+
+
+def _first_change(old: str, new: str) -> tuple[int, int, int]:
+    """Its start, and its end in each text. Changes that lie a few characters apart are one."""
     ours, theirs = _WORD.findall(old[:_COMPARED]), _WORD.findall(new[:_COMPARED])
     skipped = 0
     while ours[skipped : skipped + 1] == theirs[skipped : skipped + 1]:
@@ -93,20 +135,17 @@ def _first_change(old: str, new: str) -> tuple[tuple[int, int], tuple[int, int]]
     for i, j, size in SequenceMatcher(str.isspace, ours, theirs, False).get_matching_blocks():
         is_the_end = size == 0 and max(len(old), len(new)) <= _COMPARED
         if is_the_end or len("".join(ours[i : i + size])) >= 8:
-            return (start, start + len("".join(ours[:i]))), (
-                start,
-                start + len("".join(theirs[:j])),
-            )
+            return start, start + len("".join(ours[:i])), start + len("".join(theirs[:j]))
     # They do not meet again nearby, so all is changed up to the words that they end with.
     same = _common_end(old[start:], new[start:])
     if same < min(len(old), len(new)) - start and (
         word := re.match(r"\w+", old[len(old) - same :])
     ):
         same -= min(word.end(), 40)
-    return (start, len(old) - same), (start, len(new) - same)
+    return start, len(old) - same, len(new) - same
 
 
-def _common_start(one: str, other: str) -> int:
+def _common_start(one: Sequence[Any], other: Sequence[Any]) -> int:
     low, high = 0, min(len(one), len(other))
     while low < high:
         middle = (low + high + 1) // 2
@@ -114,7 +153,7 @@ def _common_start(one: str, other: str) -> int:
     return low
 
 
-def _common_end(one: str, other: str) -> int:
+def _common_end(one: Sequence[Any], other: Sequence[Any]) -> int:
     return _common_start(one[::-1], other[::-1])
 
 

@@ -1,10 +1,11 @@
-"""What a run sent and got, alike for live and replayed calls. Bodies are read only on demand."""
+"""The one view of a call, for the Python API, commands and report. Bodies are read on demand."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from http import HTTPStatus
 
 from .._providers import prices
 from .._providers.dialects import Meaning, Message, ToolCall, Usage, interpret
@@ -12,7 +13,6 @@ from .._providers.endpoints import is_model_path
 from .._support.model import Request, Response
 
 _FREE = ("/count_tokens", ":countTokens", "/input_tokens")
-_WEBSOCKET = 101
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,6 +68,10 @@ class Call:
         """Dollars at today's list price. `None` if the usage or the price is unknown."""
         return prices.cost(self._meaning, self.request.url) if self._meaning else None
 
+    @property
+    def _opened_socket(self) -> bool:
+        return self.response is not None and self.response.status == HTTPStatus.SWITCHING_PROTOCOLS
+
 
 def tool_calls_of(calls: Iterable[Call]) -> list[ToolCall]:
     return [tool_call for call in calls for tool_call in call.tool_calls]
@@ -92,5 +96,5 @@ def _is_billed(call: Call) -> bool:
     path = call.request.url.partition("?")[0]
     if not call.response or call.response.status >= 400 or path.endswith(_FREE):
         return False
-    sends = call.request.method == "POST" or call.response.status == _WEBSOCKET
+    sends = call.request.method == "POST" or call._opened_socket
     return bool(call.provider) or (sends and is_model_path(path))

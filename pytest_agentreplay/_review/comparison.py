@@ -1,4 +1,4 @@
-"""What changed between two recordings, without the noise of ids and timestamps."""
+"""The comparison of two recordings, without the noise of ids and timestamps."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from typing import TypeVar
 from .._explain.differences import Kind, between
 from .._providers.dialects import Message
 from .._support.model import Content
-from . import words
-from .calls import Call, Reviewed
+from . import display
 from .history import HISTORY_FIELDS
+from .recorded import RecordedCall, ReviewedCassette
 
 Item = TypeVar("Item")
 
@@ -30,6 +30,8 @@ _ISSUED = re.compile(_NOISE.pattern + r'|"(?:request_?[iI]d|event_id|id)": ?"[\w
 
 @dataclass(frozen=True, slots=True)
 class Change:
+    """A text of a call that differs between the recordings."""
+
     where: str
     """A role, `answer`, `tool calls`, `status`, `response`, or a path in the request."""
     old: str
@@ -41,8 +43,8 @@ class Change:
 class Pair:
     """A call in both recordings, or one that was removed or added."""
 
-    old: Call | None
-    new: Call | None
+    old: RecordedCall | None
+    new: RecordedCall | None
     changes: tuple[Change, ...]
 
     @property
@@ -54,10 +56,11 @@ class Pair:
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    old: Reviewed
-    new: Reviewed
+    """Two recordings, with every call of both in order."""
+
+    old: ReviewedCassette
+    new: ReviewedCassette
     pairs: tuple[Pair, ...]
-    """Every call of both, in order."""
 
     @property
     def differs(self) -> bool:
@@ -66,7 +69,7 @@ class Comparison:
         )
 
 
-def compare(old: Reviewed, new: Reviewed) -> Comparison:
+def compare(old: ReviewedCassette, new: ReviewedCassette) -> Comparison:
     pairs = _aligned(old.calls, new.calls, [_question, _endpoint])
     return Comparison(old, new, tuple(Pair(a, b, tuple(_changes(a, b))) for a, b in pairs))
 
@@ -91,28 +94,30 @@ def _aligned(
             yield from _aligned(old[a:b], new[c:d], rest)
 
 
-def _question(call: Call) -> Hashable:
+def _question(call: RecordedCall) -> Hashable:
     if call.meaning:
         return tuple(map(_said, call.new_messages))
-    return _quiet(f"{call.title} {call.content and call.content.query} {words.request_text(call)}")
+    return _quiet(
+        f"{call.title} {call.content and call.content.query} {display.request_text(call)}"
+    )
 
 
-def _endpoint(call: Call) -> Hashable:
+def _endpoint(call: RecordedCall) -> Hashable:
     return "model" if call.meaning else _quiet(call.title)
 
 
 def _said(message: Message) -> Hashable:
-    return message.role, _quiet(words.turn_text(message.text, message.tool_calls))
+    return message.role, _quiet(display.turn_text(message.text, message.tool_calls))
 
 
 def _quiet(text: str) -> str:
     return _NOISE.sub("", text)
 
 
-def _changes(old: Call | None, new: Call | None) -> Iterator[Change]:
+def _changes(old: RecordedCall | None, new: RecordedCall | None) -> Iterator[Change]:
     if old and new and old.content and new.content:
-        yield from _differing(_model(old), _model(new))
-        yield from _between(words.settings(old), words.settings(new))
+        yield from _differing({"model": old.model or ""}, {"model": new.model or ""})
+        yield from _between(old.settings, new.settings)
     else:
         yield from _differing(_request(old), _request(new))
     before, after = (call.new_messages if call else () for call in (old, new))
@@ -141,25 +146,21 @@ def _differing(
 
 def _between(old: Content | None, new: Content | None) -> Iterator[Change]:
     for each in between(old, new) if old and new else ():
-        as_text = str if each.is_of_text else words.as_json
+        as_text = str if each.is_of_text else display.as_json
         before = "" if each.kind is Kind.ADDED else as_text(each.old)
         after = "" if each.kind is Kind.REMOVED else as_text(each.new)
         yield from _differing({each.where: before}, {each.where: after})
 
 
-def _model(call: Call) -> dict[str, str]:
-    return {"model": call.meaning.model} if call.meaning else {}
-
-
-def _request(call: Call | None) -> dict[str, str]:
-    return words.labelled_request(call) if call and not call.meaning else {}
+def _request(call: RecordedCall | None) -> dict[str, str]:
+    return display.labelled_request(call) if call and not call.meaning else {}
 
 
 def _turn(message: Message | None) -> dict[str, str]:
-    return {message.role: words.turn_text(message.text, message.tool_calls)} if message else {}
+    return {message.role: display.turn_text(message.text, message.tool_calls)} if message else {}
 
 
-def _last_turn(call: Call) -> Content | None:
+def _last_turn(call: RecordedCall) -> Content | None:
     body = call.content.body if call.content and call.meaning else None
     for field in HISTORY_FIELDS if isinstance(body, dict) else ():
         if body and isinstance(items := body.get(field), list) and items:
@@ -167,12 +168,12 @@ def _last_turn(call: Call) -> Content | None:
     return None
 
 
-def _answer(call: Call | None) -> dict[str, str]:
+def _answer(call: RecordedCall | None) -> dict[str, str]:
     if call is None:
         return {}
-    status = words.outcome(call)
+    status = display.outcome(call)
     found = {"status": "" if status == "200" else status, "marks": ", ".join(call.marks)}
-    if call.meaning and words.has_answer(call):
-        tools = words.turn_text("", call.tool_calls)
-        return found | {"answer": call.meaning.text, "tool calls": tools}
-    return found | words.labelled_answer(call)
+    if call.has_answer:
+        tools = display.turn_text("", call.tool_calls)
+        return found | {"answer": call.text, "tool calls": tools}
+    return found | display.labelled_answer(call)

@@ -1,4 +1,4 @@
-"""What is wrong with a cassette. No finding quotes the file, so none can show a secret."""
+"""The faults that `check` finds in a cassette. None quotes the file, so none shows a secret."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._cassette.reading import Cassette, Fault, Row, rows
-from .._engine.hooks import installed_hooks
 from .._engine.scrub import leaking_rows
 from .._matching.content import content_hash
 from .._secrets.secrets import Secrets
@@ -20,17 +19,12 @@ _PLACES = {"part": "the text of a request", "finished": "the name of the test"}
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """One fault, and its remedy."""
+
     path: Path
     line: int | None
     kind: str
     message: str
-
-
-def known_secrets(variables: tuple[str, ...]) -> Secrets:
-    """Those of this environment, with the values of `variables`, and all that have a shape."""
-    secrets = Secrets(installed_hooks().pytest_agent_replay_redact, variables)
-    secrets.learn_environment()
-    return secrets
 
 
 def findings(path: Path, secrets: Secrets) -> list[Finding]:

@@ -1,4 +1,4 @@
-"""Each request repeats the conversation so far. Only what it adds is worth reading."""
+"""The history that each request repeats, told apart from the messages that it adds."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from .._cassette.lines import Line
 from .._cassette.requests import request_of
 from .._providers.dialects import Meaning, Message, interpret
 from .._support.model import Content, Response
@@ -26,7 +27,7 @@ class _Sent:
 
 
 class History:
-    """Takes a cassette's calls in order."""
+    """The conversations of a cassette so far. It takes the calls in order."""
 
     def __init__(self, dialects: Any) -> None:
         self._dialects = dialects
@@ -36,9 +37,12 @@ class History:
         self._seen: set[tuple[Hashable, Hashable]] = set()
 
     def read(
-        self, content: Content, port: int, response: Response | None
+        self, line: Line, content: Content | None, response: Response | None
     ) -> tuple[Meaning | None, tuple[Message, ...]]:
         """What the call means, and its new messages."""
+        if content is None or line.kind.is_code:
+            return None, ()
+        port = line.volatile.port if line.volatile else 0
         sent = _taken_apart(content) if self._may_skip else None
         meaning, known = (sent and self._continued(sent, port, response)) or (
             interpret(request_of(content, port), response, self._dialects),

@@ -1,49 +1,51 @@
-"""From a cassette's lines to its calls, in the order that people read them."""
+"""The reading of a cassette for review: its calls in order, without secrets."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from .._cassette.lines import Line
 from .._cassette.reading import Cassette, cause_of, parse
+from .._cassette.requests import request_of
 from .._engine.hooks import installed_hooks
 from .._engine.scrub import scrubbed
-from .._providers import prices
-from .._providers.dialects import Message
 from .._secrets.secrets import Secrets
 from .._support.errors import AgentReplayError
-from .calls import Call, Reviewed
+from .._support.model import Content, Request
 from .history import History
+from .recorded import RecordedCall, ReviewedCassette, Totals
 
 
-def read(path: Path, secrets: Secrets | None = None) -> Reviewed:
+def read(path: Path, secrets: Secrets | None = None) -> ReviewedCassette:
     """`AgentReplayError` if there is no cassette to read."""
     return review(bytes_of(path), path, secrets)
 
 
-def review(data: bytes, path: Path, secrets: Secrets | None = None) -> Reviewed:
+def review(data: bytes, path: Path, secrets: Secrets | None = None) -> ReviewedCassette:
     """For a cassette that is not on disk, such as one from version control."""
     cassette, warnings = without_secrets(data, path, secrets)
-    history = History(installed_hooks().pytest_agent_replay_dialect)
-    calls = []
-    for number, (line, depth) in enumerate(nested(cassette), 1):
-        content, response, meaning = cassette.content(line), None, None
-        new: tuple[Message, ...] = ()
+    dialects = installed_hooks().pytest_agent_replay_dialect
+    history, calls = History(dialects), []
+    for number, (line, depth) in enumerate(_nested(cassette), 1):
+        content, response = cassette.content(line), None
         try:
             response = line.response.restore() if line.response else None
         except ValueError as error:
             warnings.append(f"{path}: the response of call {number} is malformed: {error}")
         if content is None:
             warnings.append(f"{path}: the request of call {number} is damaged or has lost a part")
-        elif line.type == "call":
-            meaning, new = history.read(
-                content, line.volatile.port if line.volatile else 0, response
-            )
-        cost = prices.cost(meaning, content.url) if meaning and content else None
+        shared = _without_body(content), response, True, line.phase, dialects
+        meaning, new = history.read(line, content, response)
         provisional = not cassette.stands(line)
-        calls.append(Call(number, depth, line, content, response, meaning, new, cost, provisional))
-    return Reviewed(cassette, tuple(calls), len(data), tuple(warnings))
+        calls.append(RecordedCall(*shared, number, depth, line, content, meaning, new, provisional))
+    totals = Totals.of(calls, len(data))
+    return ReviewedCassette(path, cassette, tuple(calls), totals, tuple(warnings))
+
+
+def _without_body(content: Content | None) -> Request:
+    return request_of(replace(content, kind="none", body=None)) if content else Request("", "", {})
 
 
 def without_secrets(data: bytes, path: Path, secrets: Secrets | None) -> tuple[Cassette, list[str]]:
@@ -75,7 +77,7 @@ def parsed(data: bytes, path: Path) -> Cassette:
     return cassette
 
 
-def nested(cassette: Cassette) -> Iterator[tuple[Line, int]]:
+def _nested(cassette: Cassette) -> Iterator[tuple[Line, int]]:
     """Each line with its depth. The calls of a function that never returned are at the top."""
     names = {key.name for key in cassette.answers}
     children: dict[str, list[Line]] = {}

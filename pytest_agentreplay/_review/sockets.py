@@ -1,4 +1,4 @@
-"""What arrived over a WebSocket, a message a line, with the pieces of a stream joined."""
+"""The messages that arrived over a WebSocket, one a line, with the pieces of a stream joined."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ import yaml
 
 from pytest_agentreplay import recorded, use_cassette
 from pytest_agentreplay._cassette.reading import load
-from pytest_agentreplay._review import read
+from pytest_agentreplay._review.reading import read
 from tests.support.provider import Raw
 
 NAME = "Wilhelmina-von-Quux"

@@ -15,7 +15,8 @@ from websockets.sync.server import serve
 from pytest_agentreplay import recorded, use_cassette
 from pytest_agentreplay._cassette.requests import request_of
 from pytest_agentreplay._providers.dialects import interpret
-from pytest_agentreplay._review import history, read
+from pytest_agentreplay._review import history
+from pytest_agentreplay._review.reading import read
 from tests.support.provider import DROP, ToolCall, error
 
 

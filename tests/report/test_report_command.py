@@ -7,7 +7,7 @@ import pytest
 
 from pytest_agentreplay import use_cassette
 from pytest_agentreplay._cli import main
-from pytest_agentreplay._cli.report.marking import marked
+from pytest_agentreplay._explain.words import marked
 from tests.report.recordings import ask, chat, edit_lines
 
 
@@ -130,3 +130,22 @@ def test_small_changes_in_a_long_text_are_all_that_is_marked():
     new = old.replace("Rule 7 holds for", "Rule 7 fails in").replace("2990 holds", "2990 bends")
     before, after = marked(old, new)
     assert (before[1::2], after[1::2]) == (["holds for", "holds"], ["fails in", "bends"])
+
+
+def test_the_texts_meet_again_after_a_long_insertion():
+    rules = [f"Rule {number} holds for all.\n" for number in range(200)]
+    inserted = "".join(f"Note {number} holds for all.\n" for number in range(200))
+    new = "".join([*rules[:100], inserted, *rules[100:]]).replace(
+        "Rule 150 holds", "Rule 150 bends"
+    )
+    before, after = marked("".join(rules), new)
+    assert (before[1::2], after[1::2]) == (["", "holds"], [inserted, "bends"])
+
+
+def test_past_many_changes_in_one_sentence_the_rest_is_marked_as_one():
+    old = "".join(f"the colour of item {number} is red and " for number in range(300))
+    new = old.replace(" red ", " blue ")
+    before, after = marked(old, new)
+    assert ("".join(before), "".join(after)) == (old, new)
+    assert after[1:-2:2] == ["blue"] * 200
+    assert before[::2] == after[::2]

@@ -10,14 +10,17 @@ from itertools import takewhile
 from pathlib import Path
 
 from ..._engine.file import new_path
-from ..._review import Reviewed, read, words
+from ..._review import display
+from ..._review.reading import read
+from ..._review.recorded import ReviewedCassette
 from ..._secrets.secrets import Secrets
 from ..._support.errors import AgentReplayError
 from ..._support.figures import counted
 from ..paths import ALL_CASSETTES, Batch, add_paths_argument, cassettes, some
 from ..secrets import secrets_by_file
-from ..terminal import add_json_option, print_json, say
-from .document import Contents, page
+from ..terminal import print_json, say
+from .contents import Contents
+from .document import page
 
 EXAMPLE = """
     agent-replay report tests -o report.html
@@ -30,16 +33,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", metavar="FILE", type=Path, required=True, help="the page to write"
     )
-    add_json_option(parser)
 
 
 def main(args: argparse.Namespace) -> int:
     found = some(cassettes(args.paths, ALL_CASSETTES), args.paths)
     _check_output(args.output, found)
     names = _names(list(dict.fromkeys(map(_old_of, found))))
-    contents, secrets_of = Contents(), secrets_by_file([])
+    contents, secrets_of = Contents(), secrets_by_file()
 
-    def readable(path: Path, secrets: Secrets) -> Reviewed:
+    def readable(path: Path, secrets: Secrets) -> ReviewedCassette:
         try:
             return read(path, secrets)
         except AgentReplayError as error:
@@ -68,7 +70,7 @@ def main(args: argparse.Namespace) -> int:
     if args.json:
         print_json({"path": args.output, "cassettes": count, "size": len(html)})
     else:
-        say(f"Wrote {args.output}: {counted(count, 'cassette')}, {words.size(len(html))}")
+        say(f"Wrote {args.output}: {counted(count, 'cassette')}, {display.size(len(html))}")
     return batch.status
 
 

@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ..._providers.dialects import Message
-from ..._review import Call, words
+from ..._review import display
+from ..._review.recorded import RecordedCall
 
 _ONE_LINE = 80
 
 
 class Block(NamedTuple):
+    """A text under the heading of its role."""
+
     role: str
     text: str
     label: str = ""
@@ -27,39 +30,39 @@ def of_message(message: Message, tool_names: Mapping[str, str]) -> Iterator[Bloc
     elif message.text or not message.tool_calls:
         yield Block(message.role, message.text)
     for tool in message.tool_calls:
-        yield _data("tool call", words.as_json(tool.arguments), tool.name)
+        yield _data("tool call", display.as_json(tool.arguments), tool.name)
 
 
-def of_settings(call: Call) -> Iterator[Block]:
+def of_settings(call: RecordedCall) -> Iterator[Block]:
     """What a model was sent besides the conversation: tools, temperature and the like."""
-    if call.meaning and (settings := words.settings(call)) and settings.body:
-        yield _data("settings", words.as_json(settings.body))
+    if call.meaning and (settings := call.settings) and settings.body:
+        yield _data("settings", display.as_json(settings.body))
 
 
-def of_request(call: Call) -> Iterator[Block]:
+def of_request(call: RecordedCall) -> Iterator[Block]:
     """For a call that has no conversation."""
     if call.content and call.content.query:
-        yield _data("query", words.as_json(call.content.query))
-    if text := words.request_text(call):
-        yield _data("request" if call.kind == "call" else "arguments", text)
+        yield _data("query", display.as_json(call.content.query))
+    if text := display.request_text(call):
+        yield _data("arguments" if call.kind.is_code else "request", text)
 
 
-def of_answer(call: Call) -> Iterator[Block]:
+def of_answer(call: RecordedCall) -> Iterator[Block]:
     if outcome := _outcome(call):
         for name, value in outcome.items():
             if name == "raised" and isinstance(value, dict):
                 yield Block("error", str(value.get("message", "")), str(value.get("class", "")))
             else:
-                yield _data(name, value if isinstance(value, str) else words.as_json(value))
-    elif call.meaning and (call.meaning.text or call.tool_calls):
-        yield from of_message(Message("assistant", call.meaning.text, call.tool_calls), {})
-    elif not words.has_answer(call) and (text := words.answer_text(call)):
+                yield _data(name, value if isinstance(value, str) else display.as_json(value))
+    elif call.text or call.tool_calls:
+        yield from of_message(Message("assistant", call.text, tuple(call.tool_calls)), {})
+    elif not call.has_answer and (text := display.answer_text(call)):
         yield _data("error" if failure(call) else "response", text)
     if error := call.line.error:
         yield Block("error", error.message, error.name or error.kind)
 
 
-def failure(call: Call) -> str:
+def failure(call: RecordedCall) -> str:
     """A word or two, if the call went wrong."""
     if error := call.line.error:
         return error.name or error.kind
@@ -68,7 +71,7 @@ def failure(call: Call) -> str:
     return f"HTTP {call.response.status}" if call.response and call.response.status >= 400 else ""
 
 
-def _outcome(call: Call) -> dict[str, Any]:
+def _outcome(call: RecordedCall) -> dict[str, Any]:
     """What a function or a window yielded, returned or raised."""
     try:
         stored = call.result

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+from ..._explain.words import marked
 from ..._providers.dialects import Message
-from ..._review import Call, Pair, Reviewed, compare
+from ..._review.comparison import Pair, compare
+from ..._review.recorded import RecordedCall, ReviewedCassette
 from ..._secrets.secrets import Secrets
 from ..._support.printable import printable
 from . import blocks
 from .blocks import Block
-from .marking import marked
 from .timing import starts
 
 Json = dict[str, Any]
@@ -23,7 +24,7 @@ Show = Callable[[str], str]
 
 @dataclass
 class Contents:
-    """Takes one cassette at a time, and keeps only what the page shows of it."""
+    """All that the page shows. It takes one cassette at a time, and keeps no more of it."""
 
     cassettes: list[Json] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
@@ -31,7 +32,9 @@ class Contents:
     chains: dict[tuple[int | None, int], int] = field(default_factory=dict)
     """A history is the history before it and one more block, so that size stays linear."""
 
-    def add(self, name: str, old: Reviewed, new: Reviewed | None, secrets: Secrets) -> None:
+    def add(
+        self, name: str, old: ReviewedCassette, new: ReviewedCassette | None, secrets: Secrets
+    ) -> None:
         # Once more, since either recording may give away a secret that stands in the other.
         show = cache(lambda text: printable(secrets.redact(text).replace("\r\n", "\n")))
         cassette = {"name": printable(name), **self._recording(old, show)}
@@ -48,34 +51,34 @@ class Contents:
             "chains": list(self.chains),
         }
 
-    def _recording(self, recording: Reviewed, show: Show) -> Json:
+    def _recording(self, recording: ReviewedCassette, show: Show) -> Json:
         calls, path = recording.calls, recording.path
         conversation = _Conversation(self, show)
         return {
             "source": show(recording.owner or path.name),
-            "recorded": show(recording.recorded_at[:10]),
-            "finished": recording.finished,
+            "recorded": show(recording.totals.recorded_at[:10]),
+            "finished": recording.cassette.finished,
             "warnings": [show(each.replace(str(path), path.name)) for each in recording.warnings],
             "calls": [
                 {**_facts(call, show), "start": start, **conversation.add(call)}
-                for call, start in zip(calls, starts(calls), strict=True)
+                for call, start in zip(calls, starts([c.line for c in calls]), strict=True)
             ],
         }
 
 
-def _facts(call: Call, show: Show) -> Json:
-    model = call.meaning and (call.meaning.model or call.meaning.provider)
-    kind = {"step": "function", "window": "window"}.get(call.kind)
+def _facts(call: RecordedCall, show: Show) -> Json:
+    model = call.model or call.provider
+    kind = call.kind.name.lower() if call.kind.is_code else None
     texts = {
         "title": call.content.url if call.content and kind else model or call.title,
         "model": model,
         "endpoint": model and call.title,
         "kind": kind,
-        "phase": call.line.phase,
+        "phase": call.phase,
         "failure": blocks.failure(call),
     }
     facts: Json = {name: show(text) for name, text in texts.items() if text}
-    facts |= {"seconds": call.seconds, "depth": call.depth, "marks": call.marks}
+    facts |= {"seconds": call.line.seconds, "depth": call.depth, "marks": call.marks}
     if usage := call.usage:
         facts |= {"input": usage.input_tokens, "output": usage.output_tokens}
         facts |= {"cached": usage.cache_read_tokens, "cost": call.cost}
@@ -92,14 +95,14 @@ def _pair(pair: Pair, show: Show) -> Json:
 
 
 class _Conversation:
-    """Numbers the blocks of one recording's calls, which it takes in order."""
+    """One recording's calls as numbered blocks. It takes the calls in order."""
 
     def __init__(self, contents: Contents, show: Show) -> None:
         self._blocks, self._chains, self._show = contents.blocks, contents.chains, show
         self._tool_names: dict[str, str] = {}
         self._last: tuple[tuple[Message, ...], int | None] = (), None
 
-    def add(self, call: Call) -> Json:
+    def add(self, call: RecordedCall) -> Json:
         history = self._history(call) if call.repeated else None
         sent = self._said(call.new_messages) if call.meaning else self._ids(blocks.of_request(call))
         self._tool_names |= {tool.id: tool.name for tool in call.tool_calls if tool.id}
@@ -111,7 +114,7 @@ class _Conversation:
             "answer": self._ids(blocks.of_answer(call)),
         }
 
-    def _history(self, call: Call) -> int | None:
+    def _history(self, call: RecordedCall) -> int | None:
         assert call.meaning
         messages, count = call.meaning.messages, call.repeated
         folded = messages[:count]

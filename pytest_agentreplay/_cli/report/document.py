@@ -11,8 +11,6 @@ import msgspec
 
 from .contents import Contents
 
-__all__ = ["Contents", "page"]
-
 _STYLES = "frame.css calls.css".split()
 _SCRIPTS = """elements.js overview.js search.js conversation.js timeline.js comparison.js
     navigation.js""".split()

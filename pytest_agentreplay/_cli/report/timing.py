@@ -1,31 +1,31 @@
-"""Where each call lies on its cassette's timeline."""
+"""The place of each call on its cassette's timeline."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime
 
-from ..._review import Call
+from ..._cassette.lines import Line
 
 
-def starts(calls: Sequence[Call]) -> list[float]:
+def starts(lines: Sequence[Line]) -> list[float]:
     """Seconds from the first call. Runs follow each other, without the days between them."""
-    runs: dict[str, list[Call]] = {}
-    for call in calls:
-        runs.setdefault(call.line.run, []).append(call)
-    found: dict[Call, float] = {}
+    runs: dict[str, list[Line]] = {}
+    for line in lines:
+        runs.setdefault(line.run, []).append(line)
+    found: dict[Line, float] = {}
     end = 0.0
     for run in runs.values():
-        clock = {call: time for call in run if (time := _started(call)) is not None}
+        clock = {line: time for line in run if (time := _started(line)) is not None}
         offset = end - min(clock.values(), default=0)
-        for call in run:
-            found[call] = clock[call] + offset if call in clock else end
-            end = max(end, found[call] + call.seconds)
-    return [round(found[call], 3) for call in calls]
+        for line in run:
+            found[line] = clock[line] + offset if line in clock else end
+            end = max(end, found[line] + line.seconds)
+    return [round(found[line], 3) for line in lines]
 
 
-def _started(call: Call) -> float | None:
+def _started(line: Line) -> float | None:
     try:
-        return datetime.fromisoformat(call.at.replace("Z", "+00:00")).timestamp() - call.seconds
+        return datetime.fromisoformat(line.at.replace("Z", "+00:00")).timestamp() - line.seconds
     except (ValueError, OverflowError, OSError):
         return None

@@ -1,27 +1,21 @@
-"""Bodies and figures as short text, the same in every view."""
+"""Bodies and figures as short text, the same in the terminal and in the report."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import msgspec
 
 from .._cassette.lines import as_text
-from .._cassette.requests import request_of
 from .._explain.words import one_line
 from .._providers.dialects import ToolCall, Usage
 from .._support.figures import counted, dollars
-from .._support.model import Content
 from .._wire.canonical import encode
 from . import sockets
-from .calls import Call, Totals
-from .history import HISTORY_FIELDS
-
-_CONVERSATION = (*HISTORY_FIELDS, "system", "systemInstruction", "instructions", "prompt")
+from .recorded import RecordedCall, Totals
 
 
 def as_json(value: Any) -> str:
@@ -40,23 +34,7 @@ def turn_text(text: str, tools: Iterable[ToolCall]) -> str:
     return "\n".join(filter(None, [text, *map(tool_text, tools)]))
 
 
-def address(call: Call) -> str:
-    """The title with the query."""
-    if call.content is None or not call.content.query:
-        return call.title
-    return f"{call.content.method} {request_of(replace(call.content, kind='none', body=None)).url}"
-
-
-def settings(call: Call) -> Content | None:
-    """All of the request but its model and its conversation."""
-    content = call.content
-    if not (content and call.meaning and isinstance(content.body, dict)):
-        return content
-    skipped = (*_CONVERSATION, "model") if call.meaning.messages else ("model",)
-    return replace(content, body={k: v for k, v in content.body.items() if k not in skipped})
-
-
-def request_text(call: Call) -> str:
+def request_text(call: RecordedCall) -> str:
     """The body, or the arguments of a function."""
     if call.content is None or call.content.kind == "none":
         return ""
@@ -64,7 +42,7 @@ def request_text(call: Call) -> str:
     return body if call.content.kind == "text" and isinstance(body, str) else as_json(body)
 
 
-def answer_text(call: Call) -> str:
+def answer_text(call: RecordedCall) -> str:
     """What came back, for a call whose answer no dialect has read."""
     if call.line.result:
         return as_json(call.line.result)
@@ -78,15 +56,15 @@ def answer_text(call: Call) -> str:
     return as_json(msgspec.Raw(body)) if _is_json(body) else text
 
 
-def labelled_request(call: Call) -> dict[str, str]:
+def labelled_request(call: RecordedCall) -> dict[str, str]:
     """For a call that no dialect has read."""
-    label = "sent" if call.is_socket else "request" if call.kind == "call" else "arguments"
+    label = "sent" if call.is_socket else "arguments" if call.kind.is_code else "request"
     return {label: request_text(call)}
 
 
-def labelled_answer(call: Call) -> dict[str, str]:
+def labelled_answer(call: RecordedCall) -> dict[str, str]:
     """`answer_text`, with what a function yielded, returned and raised kept apart."""
-    if call.kind == "call":
+    if not call.kind.is_code:
         return {"received" if call.is_socket else "response": answer_text(call)}
     try:
         stored = msgspec.json.decode(call.line.result, type=dict[str, msgspec.Raw])
@@ -99,13 +77,7 @@ def labelled_answer(call: Call) -> dict[str, str]:
     return {name: as_json(stored[name]) for name in names if name in stored}
 
 
-def has_answer(call: Call) -> bool:
-    """Whether a dialect has read the answer."""
-    meaning = call.meaning
-    return bool(meaning and (meaning.text or meaning.tool_calls or meaning.usage))
-
-
-def outcome(call: Call) -> str:
+def outcome(call: RecordedCall) -> str:
     """The status or the transport error, if there is one."""
     status = str(call.response.status) if call.response and not call.is_socket else ""
     if error := call.line.error:

@@ -1,11 +1,13 @@
-"""What `--json` prints. Programs depend on these names."""
+"""The records that `--json` prints. Programs depend on these names."""
 
 from __future__ import annotations
 
 from dataclasses import asdict
 from typing import Any
 
-from .._review import Call, Comparison, Reviewed, Totals, words
+from .._review import display
+from .._review.comparison import Comparison
+from .._review.recorded import RecordedCall, ReviewedCassette, Totals
 
 
 def totals(summed: Totals) -> dict[str, Any]:
@@ -18,11 +20,11 @@ def totals(summed: Totals) -> dict[str, Any]:
     }
 
 
-def cassette(reviewed: Reviewed, full: bool) -> dict[str, Any]:
+def cassette(reviewed: ReviewedCassette, full: bool) -> dict[str, Any]:
     return {
         "path": reviewed.path,
         "owner": reviewed.owner,
-        "finished": reviewed.finished,
+        "finished": reviewed.cassette.finished,
         "totals": totals(reviewed.totals),
         "calls": [_call(call, full) for call in reviewed.calls],
     }
@@ -46,20 +48,20 @@ def comparison(compared: Comparison) -> dict[str, Any]:
     return {"old": old, "new": new, "differs": compared.differs, "calls": calls}
 
 
-def _call(call: Call, full: bool) -> dict[str, Any]:
+def _call(call: RecordedCall, full: bool) -> dict[str, Any]:
     content, meaning = call.content, call.meaning
     record = {
         "number": call.number,
-        "type": call.kind,
+        "type": call.line.type,
         "depth": call.depth,
         "method": content and content.method,
-        "url": content and words.address(call).partition(" ")[2],
+        "url": content and call.request.url,
         "status": call.response and call.response.status,
         "error": call.line.error and asdict(call.line.error),
-        "phase": call.line.phase,
+        "phase": call.phase,
         "marks": call.marks,
-        "at": call.at,
-        "seconds": call.seconds,
+        "at": call.line.at,
+        "seconds": call.line.seconds,
     }
     if meaning:
         record |= {
@@ -73,9 +75,9 @@ def _call(call: Call, full: bool) -> dict[str, Any]:
             "cost": call.cost,
         }
     if full or not meaning:
-        record["request"] = words.request_text(call)
-    if call.kind != "call":
+        record["request"] = display.request_text(call)
+    if call.kind.is_code:
         record["result"] = call.result
-    elif full or not words.has_answer(call):
-        record["response"] = words.answer_text(call)
+    elif full or not call.has_answer:
+        record["response"] = display.answer_text(call)
     return record

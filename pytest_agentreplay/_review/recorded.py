@@ -1,0 +1,162 @@
+"""The calls that a cassette holds, and sums over them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from .._cassette.lines import Line
+from .._cassette.reading import Cassette
+from .._providers.meaning import Meaning, Message, Usage
+from .._support.model import CallKind, Content, Ending
+from .call import Call, tool_calls_of, usage_of
+from .history import HISTORY_FIELDS
+
+_CONVERSATION = (*HISTORY_FIELDS, "system", "systemInstruction", "instructions", "prompt")
+
+
+@dataclass(frozen=True, repr=False)
+class RecordedCall(Call):
+    """A call of any kind, with its place in a cassette. Its body is in `content` alone."""
+
+    number: int
+    """From 1, in send order, with the calls inside a function right after it."""
+    depth: int
+    """How many recorded functions it was made within."""
+    line: Line
+    content: Content | None
+    """`None` if a part of the request is lost."""
+    meaning: Meaning | None
+    new_messages: tuple[Message, ...]
+    """Those of `messages` that no earlier call has sent or received."""
+    provisional: bool
+    """Its run never finished, so replay steps over it."""
+
+    @cached_property
+    def _meaning(self) -> Meaning | None:
+        return self.meaning  # `History` has read it, without going over the conversation again.
+
+    @cached_property
+    def kind(self) -> CallKind:
+        return self.line.kind
+
+    @property
+    def is_socket(self) -> bool:
+        """A handshake that was refused counts as plain HTTP."""
+        return self._opened_socket or self.kind is CallKind.MESSAGE
+
+    @property
+    def title(self) -> str:
+        """`POST https://host/path`, or `CALL name` for a function, or `WINDOW name`."""
+        return f"{self.content.method} {self.content.url}" if self.content else "(request lost)"
+
+    @property
+    def address(self) -> str:
+        """The title with the query."""
+        return f"{self.request.method} {self.request.url}" if self.content else self.title
+
+    @property
+    def settings(self) -> Content | None:
+        """All of the request but its model and its conversation."""
+        content = self.content
+        if not (content and self.meaning and isinstance(content.body, dict)):
+            return content
+        skipped = (*_CONVERSATION, "model") if self.meaning.messages else ("model",)
+        return replace(content, body={k: v for k, v in content.body.items() if k not in skipped})
+
+    @property
+    def has_answer(self) -> bool:
+        """Whether a dialect has read the answer."""
+        return bool(self.text or self.tool_calls or self.usage)
+
+    @property
+    def repeated(self) -> int:
+        """How many messages are history."""
+        return len(self.messages) - len(self.new_messages)
+
+    @property
+    def result(self) -> Any:
+        """What a function or a window gave, as it is stored."""
+        return json.loads(bytes(self.line.result)) if self.line.result else None
+
+    @property
+    def marks(self) -> list[str]:
+        """Words for all that is unusual about it."""
+        marks = {
+            "drifted": self.line.drifted,
+            "provisional": self.provisional,
+            self.line.ending.value: self.line.ending is not Ending.COMPLETE and not self.is_socket,
+            "teardown": self.line.teardown,
+        }
+        return [word for word, applies in marks.items() if applies]
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    """The sums over some recorded calls. Add them with `+`."""
+
+    calls: int = 0
+    usage: Usage = Usage()  # noqa: RUF009
+    cost: float | None = None
+    """Of the calls whose price is known. `None` if there are none."""
+    unpriced: int = 0
+    """Calls that used tokens at an unknown price."""
+    drifted: int = 0
+    size: int = 0
+    """In bytes."""
+    recorded_at: str = ""
+    """The time of the oldest call, in ISO 8601."""
+
+    @classmethod
+    def of(cls, calls: Sequence[RecordedCall], size: int) -> Totals:
+        costs = [call.cost for call in calls if call.usage]
+        drifted = sum(call.line.drifted for call in calls)
+        oldest = _oldest(call.line.at for call in calls)
+        return cls(
+            len(calls), usage_of(calls), _known(costs), costs.count(None), drifted, size, oldest
+        )
+
+    def __add__(self, other: Totals) -> Totals:
+        return Totals(
+            self.calls + other.calls,
+            self.usage + other.usage,
+            _known([self.cost, other.cost]),
+            self.unpriced + other.unpriced,
+            self.drifted + other.drifted,
+            self.size + other.size,
+            _oldest([self.recorded_at, other.recorded_at]),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ReviewedCassette:
+    """A cassette with its calls in the order that people read them."""
+
+    path: Path
+    cassette: Cassette
+    calls: tuple[RecordedCall, ...]
+    totals: Totals
+    warnings: tuple[str, ...]
+    """What could not be read."""
+
+    @property
+    def owner(self) -> str:
+        """The test or fixture that recorded it, if it has ever finished."""
+        return self.cassette.finishes[-1].owner if self.cassette.finishes else ""
+
+    @property
+    def tool_names(self) -> list[str]:
+        return [tool.name for tool in tool_calls_of(self.calls)]
+
+
+def _known(costs: Iterable[float | None]) -> float | None:
+    known = [cost for cost in costs if cost is not None]
+    return sum(known) if known else None
+
+
+def _oldest(times: Iterable[str]) -> str:
+    return min(filter(None, times), default="")
