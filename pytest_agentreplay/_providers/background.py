@@ -11,8 +11,7 @@ TELEMETRY = """
     api.openai.com/v1/traces *.langfuse.com/api/public/ingestion *.langfuse.com/api/public/otel
     logfire-*.pydantic.dev/v1/traces logfire-*.pydantic.dev/v1/metrics
     logfire-*.pydantic.dev/v1/logs logfire-*.pydantic.dev/v1/info
-    *.ingest.sentry.io
-    *.ingest.*.sentry.io telemetry.crewai.com api.agentops.ai otlp.agentops.ai
+    *.ingest.sentry.io *.ingest.*.sentry.io telemetry.crewai.com api.agentops.ai otlp.agentops.ai
     statsig.anthropic.com api.segment.io huggingface.co/api/telemetry
 """
 LANGSMITH_INTAKE = re.compile(r"/(?:info|runs|runs/(?:multipart|batch)|otel/.*)$")

@@ -1,17 +1,27 @@
-"""A call's bodies as JSON of any shape: what is missing or of the wrong type reads as empty."""
+"""The tools with which a dialect reads a call's bodies into text, tool calls and tool results.
+
+A body may be JSON of any shape: what is missing or of the wrong type reads as empty.
+"""
 
 from __future__ import annotations
 
 import json
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 from urllib.parse import unquote
 
 from .._support.model import Request, Response
 from .._wire.payloads import json_payloads
+from .meaning import Meaning, Message, ToolCall, Usage
 
+Part = str | ToolCall | Message
+
+_ROLES = {"developer": "system", "model": "assistant", "chatbot": "assistant", "function": "tool"}
+_REASONING = {"thinking", "redacted_thinking", "reasoning"}
 _URL = re.compile(r"(?:[^:/?#]+://(?:[^/?#]*@)?([^:/?#]*)[^/?#]*)?([^?#]*)")
 
 
@@ -59,30 +69,102 @@ class ParsedCall:
     """A request and its response, as a dialect reads them. A body is parsed when first read."""
 
     def __init__(self, request: Request, response: Response | None) -> None:
-        self._request, self._response = request, response
-        self.method, self.url = request.method, request.url
+        self.request, self.response = request, response or Response(0)  # Missing reads as empty.
         parts = _URL.match(request.url)  # Unlike `urlsplit`, this raises for no text.
         host, path = parts.groups("") if parts else ("", "")
         self.host, self.path = host.lower(), unquote(path).rstrip("/")
-        self.provider = ""
-        """The provider that is known to be at this address, if any."""
+        self.provider = ""  # The one that is known to be at this address, if any.
 
     @cached_property
     def body(self) -> Node:
-        return next(map(Node, json_payloads(self._request.body, "application/json")), Node())
+        return next(map(Node, json_payloads(self.request.body, "application/json")), Node())
 
     @cached_property
     def events(self) -> list[Node]:
         """The events of a stream, or the one document of a plain response."""
-        if self._response is None:
-            return []
-        kind = self._response.header("content-type")
-        return list(map(Node, json_payloads(self._response.body, kind)))
-
-    def response_header(self, name: str) -> str:
-        return self._response.header(name) if self._response else ""
+        kind = self.response.header("content-type")
+        return list(map(Node, json_payloads(self.response.body, kind)))
 
 
 def last(nodes: Iterable[Node]) -> Node:
     """The latest value that a stream gave for a field, leaving out empty ones."""
     return next((node for node in reversed(list(nodes)) if node.value), Node())
+
+
+@dataclass(slots=True)
+class StreamedCall:
+    """A tool call whose arguments arrive in pieces, unless it starts with all of them."""
+
+    name: str = ""
+    id: str = ""
+    arguments: Node = field(default_factory=Node)
+    pieces: list[str] = field(default_factory=list)
+
+    def joined(self) -> ToolCall:
+        text = "".join(self.pieces)
+        return tool_call(self.name, Node(text) if text else self.arguments, self.id)
+
+
+def tool_call(name: str, arguments: Node, call_id: str = "") -> ToolCall:
+    if not isinstance(arguments.value, str):
+        return ToolCall(name, arguments.value if arguments else {}, call_id)
+    try:
+        return ToolCall(name, json.loads(arguments.text.strip() or "{}"), call_id)
+    except (ValueError, RecursionError):
+        return ToolCall(name, arguments.text, call_id)
+
+
+def tool_result(call_id: str, texts: Iterable[str]) -> Message:
+    return Message("tool", "\n".join(filter(None, texts)), tool_call_id=call_id)
+
+
+def placeholder(kind: str, name: str = "") -> str:
+    return f"[{kind}: {name}]" if name else f"[{kind}]"
+
+
+def block_text(block: Node) -> str:
+    """A string, or a block tagged with a `type`, as OpenAI, Anthropic and Cohere write them."""
+    kind = block["type"].text
+    if kind in _REASONING:
+        return ""
+    if words := block["text"] or block["refusal"]:
+        return words.text
+    if data := block["document"]["data"]:
+        return data.shown
+    if not kind:
+        return block.shown
+    name = block["filename"] or block["file"]["filename"] or block["title"]
+    kind = kind.removeprefix("input_").removesuffix("_url")
+    return placeholder("file" if kind == "document" else kind, name.text)
+
+
+def turn(role: str, parts: Iterable[Part]) -> Iterator[Message]:
+    """One message, or several where it holds tool results."""
+    role = _ROLES.get(role.lower(), role.lower() or "user")
+    for are_results, run in groupby(filter(None, parts), lambda part: isinstance(part, Message)):
+        if are_results:
+            yield from (part for part in run if isinstance(part, Message))
+        else:
+            yield _message(role, list(run))
+
+
+def prompts(texts: Node) -> Iterator[Message]:
+    """The input of a call that has no conversation: one text, several, or token numbers."""
+    items = list(texts)
+    for item in [texts] if items and type(items[0].value) is int else items:
+        is_tokens = isinstance(item.value, list)
+        yield Message("user", placeholder("tokens") if is_tokens else block_text(item))
+
+
+def meaning(
+    provider: str, model: str, turns: Iterable[Message], answer: Iterable[Part], usage: Usage | None
+) -> Meaning:
+    reply = _message("assistant", list(answer))
+    return Meaning(provider, model, tuple(turns), reply.text, reply.tool_calls, usage)
+
+
+def _message(role: str, parts: list[Part]) -> Message:
+    # Streams and citations split an answer in the middle of a sentence.
+    separator = "" if role == "assistant" else "\n"
+    text = separator.join(part for part in parts if isinstance(part, str))
+    return Message(role, text, tuple(part for part in parts if isinstance(part, ToolCall)))

@@ -1,8 +1,4 @@
-"""The hook that asks the dialects what a call means. Recording and replay never depend on it.
-
-A dialect is a function of a request and its response, if there is one. It returns a
-`Meaning`, or `None` for a call that is not its own.
-"""
+"""The hook that asks the dialects what a call means. Recording and replay never depend on it."""
 
 from __future__ import annotations
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import re
 import time
 from functools import lru_cache
+from string import Template
+from typing import Any
 
 from .._support.hosts import Target, is_listed
 from .._support.model import Response
 from .background import is_download as is_download
 from .background import is_telemetry as is_telemetry
-from .provider import Fields, Login, Token
+from .provider import Login
 from .registry import PROVIDERS
 
 _MODEL_PATHS = re.compile("|".join(path for each in PROVIDERS for path in each.model_paths))
@@ -48,19 +49,19 @@ def is_token_exchange(target: Target, body: object) -> bool:
     return _login_at(target).is_token_exchange(_fields(body))
 
 
-def stand_in_for_login(target: Target, body: object, secret: str) -> Response | None:
-    """It hands out `secret`, due for renewal at once, so a later live call fetches a real one."""
-    expiry = time.time() + _STAND_IN_SECONDS
-    date = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(expiry))
-    token = Token(secret, _STAND_IN_SECONDS, expiry, date)
-    reply = _login_at(target).stand_in(target.path, _fields(body), token)
-    if reply is None:
-        return None
-    if isinstance(reply, str):
-        return Response(200, (("content-type", "text/xml"),), reply.encode())
-    data = json.dumps(reply).encode()
-    headers = ("content-length", str(len(data))), ("content-type", "application/json")
-    return Response(200, headers, data)
+def stand_in_for_login(target: Target, body: object, token: str) -> Response | None:
+    """It hands out `token`, due for renewal at once, so a later live call fetches a real one."""
+    end = time.time() + _STAND_IN_SECONDS
+    date = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(end))
+    ours = {"token": token, "seconds": _STAND_IN_SECONDS, "date": date, "epoch_ms": int(end * 1000)}
+    for path, text in _login_at(target).stand_ins.items():
+        if target.path.endswith(path):
+            data = Template(text).safe_substitute(_fields(body) | ours).encode()
+            if text.startswith("<"):
+                return Response(200, (("content-type", "text/xml"),), data)
+            headers = ("content-length", str(len(data))), ("content-type", "application/json")
+            return Response(200, headers, data)
+    return None
 
 
 @lru_cache(maxsize=512)
@@ -68,5 +69,5 @@ def _login_at(target: Target) -> Login:
     return next((login for login in _LOGINS if is_listed(login.hosts, target)), _NO_LOGIN)
 
 
-def _fields(body: object) -> Fields:
+def _fields(body: object) -> dict[str, Any]:
     return body if isinstance(body, dict) else {}

@@ -12,21 +12,9 @@ from typing import Any, NamedTuple
 
 from . import kit
 
-Fields = Mapping[str, Any]
+OAUTH_TOKEN = '{"access_token": "$token", "token_type": "Bearer", "expires_in": $seconds}'
 IsSet = Callable[..., bool]
 """Whether the user has set any of the variables that it is given."""
-
-
-class Token(NamedTuple):
-    """The credential that a stand-in answer to a login hands out."""
-
-    value: str
-    seconds: int
-    expiry: float
-    expiry_date: str
-
-    def as_oauth(self) -> Fields:
-        return {"access_token": self.value, "token_type": "Bearer", "expires_in": self.seconds}
 
 
 class Login(NamedTuple):
@@ -34,10 +22,11 @@ class Login(NamedTuple):
 
     hosts: str
     """Rules of the form `host[/path]`, with spaces between them."""
-    stand_in: Callable[[str, Fields, Token], Fields | str | None] = lambda path, body, token: None
-    """The answer for a test that is offline: the fields of a JSON object, or XML."""
-    only_if: Callable[[str, Fields], bool] = lambda path, body: True
-    is_token_exchange: Callable[[Fields], bool] = lambda body: "grant_type" in body
+    stand_ins: Mapping[str, str] = {}
+    """JSON or XML for a test that is offline, by the end of the path. It may name a field of the
+    request, `$token`, and the token's end as `$seconds`, `$date` or `$epoch_ms`."""
+    only_if: Callable[[str, dict[str, Any]], bool] = lambda path, body: True
+    is_token_exchange: Callable[[dict[str, Any]], bool] = lambda body: "grant_type" in body
     is_metadata_service: bool = False
 
 
@@ -45,7 +34,6 @@ class Provider(NamedTuple):
     """All that we know of one provider. In the value of a variable, `{}` is its placeholder."""
 
     name: str
-    """As `Meaning.provider` gives it."""
     domains: tuple[str, ...] = ()
     """The last two labels of its hosts. A call there is its own, in whoever's dialect."""
     serves: Callable[[kit.ParsedCall], bool] | None = None

@@ -1,7 +1,4 @@
-"""The providers' environment variables, and the placeholders that stand in for unset ones.
-
-This module is imported before collection, so it imports next to nothing.
-"""
+"""The providers' environment variables, and the placeholders that stand in for unset ones."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ _URL_VARIABLES = ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE
 
 
 def _dialect(call: kit.ParsedCall) -> kit.Meaning | None:
-    if not (path := re.search(_PATH, call.path)) or call.method != "POST":
+    if not (path := re.search(_PATH, call.path)) or call.request.method != "POST":
         return None
     body, events = call.body, call.events
     answered_by = kit.last((event["message"] or event)["model"] for event in events)

@@ -1,6 +1,6 @@
 """Azure, which serves OpenAI's dialects from a resource that each customer names."""
 
-from ..provider import IsSet, Login, Provider
+from ..provider import OAUTH_TOKEN, IsSet, Login, Provider
 
 ENTRA_ID = "login.microsoftonline.com"
 RESOURCE_URL = "https://{}.openai.azure.com"
@@ -23,7 +23,5 @@ PROVIDER: Provider = Provider(
     base_urls={"AZURE_OPENAI_ENDPOINT": RESOURCE_URL},
     variables=dict.fromkeys(_ENDPOINTS, RESOURCE_URL) | dict.fromkeys(_VERSIONS, "{}"),
     set_up_elsewhere=_set_up_elsewhere,
-    logins=(
-        Login(ENTRA_ID, lambda _, __, token: token.as_oauth(), lambda p, _: p.endswith("/token")),
-    ),
+    logins=(Login(ENTRA_ID, {"": OAUTH_TOKEN}, lambda path, body: path.endswith("/token")),),
 )

@@ -1,7 +1,4 @@
-"""Amazon Bedrock, with the profiles and logins of AWS.
-
-Its dialect is that of `converse`. The bodies of `invoke` are those of the model's maker.
-"""
+"""Amazon Bedrock, with the profiles and logins of AWS."""
 
 from __future__ import annotations
 
@@ -9,9 +6,10 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from .. import kit
-from ..provider import Fields, IsSet, Login, Provider, Token
+from ..provider import IsSet, Login, Provider
 from . import anthropic, cohere, openai
 
 AWS_REGION = "us-east-1"
@@ -24,19 +22,25 @@ _LOGIN_VARIABLES = """AWS_BEARER_TOKEN_BEDROCK AWS_PROFILE AWS_WEB_IDENTITY_TOKE
     AWS_CONTAINER_CREDENTIALS_RELATIVE_URI AWS_CONTAINER_CREDENTIALS_FULL_URI""".split()
 _METADATA_SERVICES = "169.254.169.254 169.254.170.2 169.254.170.23 [fd00:ec2::254] [fd00:ec2::23]"
 """The other clouds use the first of these too."""
-_ACTIONS = {"converse", "converse-stream", "invoke", "invoke-with-response-stream"}
-_COUNT = "[0-9]{1,15}"
+_STS_XML = (
+    "<${Action}Response><${Action}Result><Credentials><AccessKeyId>$token</AccessKeyId>"
+    "<SecretAccessKey>$token</SecretAccessKey><SessionToken>$token</SessionToken>"
+    "<Expiration>$date</Expiration></Credentials></${Action}Result></${Action}Response>"
+)
+_SSO_JSON = (
+    '{"roleCredentials": {"accessKeyId": "$token", "secretAccessKey": "$token", '
+    '"sessionToken": "$token", "expiration": $epoch_ms}}'
+)
+_PATH = "/model/(.+)/(converse|converse-stream|invoke|invoke-with-response-stream)$"
 
 
 def _dialect(call: kit.ParsedCall) -> kit.Meaning | None:
-    model, _, action = call.path.partition("/model/")[2].rpartition("/")
-    if not model or action not in _ACTIONS:
+    if not (path := re.search(_PATH, call.path)):
         return None
-    model = model.rpartition("/")[2]  # An ARN ends with the model's id.
-    body, events = call.body, call.events
-    if action.startswith("converse"):
-        return _converse(model, body, events)
-    found = _invoke(model, body, events)
+    model = path[1].rpartition("/")[2]  # An ARN ends with the model's id.
+    if path[2].startswith("converse"):
+        return _converse(model, call.body, call.events)
+    found = _invoke(model, call.body, call.events)
     return replace(found, usage=found.usage or _metered(call))
 
 
@@ -46,6 +50,7 @@ def _converse(model: str, body: kit.Node, events: list[kit.Node]) -> kit.Meaning
 
 
 def _invoke(model: str, body: kit.Node, events: list[kit.Node]) -> kit.Meaning:
+    """Its bodies are those of the model's maker."""
     if body["anthropic_version"] and body["messages"]:
         return anthropic.read("bedrock", model, body, events)
     if any(event["choices"] for event in events):
@@ -54,16 +59,10 @@ def _invoke(model: str, body: kit.Node, events: list[kit.Node]) -> kit.Meaning:
         return cohere.read("bedrock", model, body, events)
     if body["messages"]:  # Nova speaks `converse` here too.
         return _converse(model, body, events)
-    texts = (
-        (
-            output["outputText"] or output["generation"] or output["completion"] or output["text"]
-        ).text
-        for event in events
-        for output in event["results"] or event["outputs"] or event["generations"] or event
-    )
-    return kit.meaning(
-        "bedrock", model, kit.prompts(body["prompt"] or body["inputText"]), texts, None
-    )
+    outputs = (o for e in events for o in e["results"] or e["outputs"] or e["generations"] or e)
+    texts = (o["outputText"] or o["generation"] or o["completion"] or o["text"] for o in outputs)
+    prompts = kit.prompts(body["prompt"] or body["inputText"])
+    return kit.meaning("bedrock", model, prompts, (each.text for each in texts), None)
 
 
 def _messages(body: kit.Node) -> Iterator[kit.Message]:
@@ -121,15 +120,12 @@ def _usage(counts: kit.Node) -> kit.Usage | None:
 
 
 def _metered(call: kit.ParsedCall) -> kit.Usage | None:
-    """Bedrock's own count: in a stream's kit.last event, or else in headers."""
+    """Bedrock's own count: in a stream's last event, or else in headers."""
     if metrics := kit.last(event["amazon-bedrock-invocationMetrics"] for event in call.events):
         return _usage(metrics)
-    given, made = (
-        call.response_header(f"x-amzn-bedrock-{side}-token-count") for side in ("input", "output")
-    )
-    if not re.fullmatch(_COUNT, given):
-        return None
-    return kit.Usage(int(given), int(made) if re.fullmatch(_COUNT, made) else 0)
+    given = re.fullmatch("[0-9]{1,15}", call.response.header("x-amzn-bedrock-input-token-count"))
+    made = re.fullmatch("[0-9]{1,15}", call.response.header("x-amzn-bedrock-output-token-count"))
+    return kit.Usage(int(given[0]), int(made[0]) if made else 0) if given else None
 
 
 def aws_profile() -> dict[str, str]:
@@ -137,10 +133,10 @@ def aws_profile() -> dict[str, str]:
     name = os.environ.get("AWS_PROFILE") or os.environ.get("AWS_DEFAULT_PROFILE") or "default"
     settings: dict[str, str] = {}
     for variable, file in (
-        ("AWS_CONFIG_FILE", "~/.aws/config"),
-        ("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"),
+        ("AWS_CONFIG_FILE", "config"),
+        ("AWS_SHARED_CREDENTIALS_FILE", "credentials"),
     ):
-        path = os.path.expanduser(os.environ.get(variable) or file)
+        path = os.path.expanduser(os.environ.get(variable) or f"~/.aws/{file}")
         if not os.path.isfile(path):
             continue
         import configparser
@@ -164,32 +160,19 @@ def _set_up_elsewhere(is_set: IsSet, may_record: bool) -> Iterator[str]:
         yield from _KEYS
 
 
-def _sso_stand_in(path: str, body: Fields, token: Token) -> Fields:
-    keys = dict.fromkeys(["accessKeyId", "secretAccessKey", "sessionToken"], token.value)
-    return {"roleCredentials": keys | {"expiration": int(token.expiry * 1000)}}
-
-
-def _sts_stand_in(path: str, body: Fields, token: Token) -> str:
-    keys = dict.fromkeys(["AccessKeyId", "SecretAccessKey", "SessionToken"], token.value)
-    xml = "".join(f"<{k}>{v}</{k}>" for k, v in (keys | {"Expiration": token.expiry_date}).items())
-    for tag in "Credentials", f"{body.get('Action')}Result", f"{body.get('Action')}Response":
-        xml = f"<{tag}>{xml}</{tag}>"
-    return xml
-
-
-def _is_by_the_sdk(path: str, body: Fields) -> bool:
+def _by_the_sdk(path: str, body: dict[str, Any]) -> bool:
     by_name = str(body.get("RoleSessionName")).startswith(("botocore-session", "litellm"))
     return by_name or body.get("Action") == "AssumeRoleWithWebIdentity"
 
 
-def _gets_keys(body: Fields) -> bool:
+def _gets_keys(body: dict[str, Any]) -> bool:
     return str(body.get("Action")).startswith(("AssumeRole", "GetSessionToken"))
 
 
 PROVIDER = Provider(
     "bedrock",
     serves=lambda call: call.host.startswith("bedrock-"),
-    model_paths=("/model/.+/(?:converse|converse-stream|invoke|invoke-with-response-stream)$",),
+    model_paths=(_PATH,),
     dialects=(_dialect,),
     keys=_KEYS,
     other_keys=("AWS_BEARER_TOKEN_BEDROCK",),
@@ -198,8 +181,8 @@ PROVIDER = Provider(
     offline_variables={"AWS_EC2_METADATA_DISABLED": "true"},
     set_up_elsewhere=_set_up_elsewhere,
     logins=(
-        Login("sts.amazonaws.com sts.*.amazonaws.com", _sts_stand_in, _is_by_the_sdk, _gets_keys),
-        Login("portal.sso.*.amazonaws.com/federation", _sso_stand_in),
+        Login("sts.amazonaws.com sts.*.amazonaws.com", {"": _STS_XML}, _by_the_sdk, _gets_keys),
+        Login("portal.sso.*.amazonaws.com/federation", {"": _SSO_JSON}),
         Login("oidc.*.amazonaws.com/token"),
         Login(_METADATA_SERVICES, is_metadata_service=True),
     ),

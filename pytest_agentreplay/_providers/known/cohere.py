@@ -18,13 +18,9 @@ def _dialect(call: kit.ParsedCall) -> kit.Meaning | None:
 
 
 def read(provider: str, model: str, body: kit.Node, events: list[kit.Node]) -> kit.Meaning:
-    messages = [
-        *openai.messages(body["messages"]),
-        *_v1_messages(body),
-        *kit.prompts(body["texts"]),
-    ]
+    turns = [*openai.messages(body["messages"]), *_v1_messages(body), *kit.prompts(body["texts"])]
     answer = [*_v2_answer(events), *_v1_answer(events)]
-    return kit.meaning(provider, model, messages, answer, _usage(events))
+    return kit.meaning(provider, model, turns, answer, _usage(events))
 
 
 def _v2_answer(events: list[kit.Node]) -> Iterator[kit.Part]:
@@ -35,9 +31,8 @@ def _v2_answer(events: list[kit.Node]) -> Iterator[kit.Part]:
         yield delta["content"]["text"].text
         if function := delta["tool_calls"]["function"]:
             started = kit.StreamedCall(function["name"].text, delta["tool_calls"]["id"].text)
-            calls.setdefault(event["index"].count, started).pieces.append(
-                function["arguments"].text
-            )
+            call = calls.setdefault(event["index"].count, started)
+            call.pieces.append(function["arguments"].text)
     yield from (call.joined() for call in calls.values())
 
 
@@ -66,10 +61,8 @@ def _usage(events: list[kit.Node]) -> kit.Usage | None:
     ends = (event["delta"] or event["response"] or event for event in events)
     report = kit.last(end["usage"] or end["meta"] for end in ends)
     # `tokens` also counts Cohere's own prompt template, which nobody pays for.
-    counts = report["billed_units"] or report["tokens"]
-    return (
-        kit.Usage(counts["input_tokens"].count, counts["output_tokens"].count) if counts else None
-    )
+    paid = report["billed_units"] or report["tokens"]
+    return kit.Usage(paid["input_tokens"].count, paid["output_tokens"].count) if paid else None
 
 
 PROVIDER = Provider(

@@ -8,14 +8,19 @@ from collections.abc import Iterator
 from functools import cache
 
 from .. import kit
-from ..provider import Fields, IsSet, Login, Provider, Token, configuration_folder
+from ..provider import OAUTH_TOKEN, IsSet, Login, Provider, configuration_folder
 
 VERTEX_URL = "https://aiplatform.googleapis.com/{version}/projects/{project}/locations/{location}/"
 PROJECT_IN_URL = (
     r"https://(?:[\w-]+-)?aiplatform(?:\.[\w-]+\.rep)?\.googleapis\.com/(?P<version>\w+)/"
     r"(?:projects/(?P<project>[^/]+)/locations/(?P<location>[^/]+)/)?"
 )
-_PATH = r"/([^/:]+):(?:generateContent|streamGenerateContent|embedContent|batchEmbedContents)$"
+_ACTIONS = "generateContent|streamGenerateContent|embedContent|batchEmbedContents"
+_IMPERSONATION = (":generateAccessToken", "/allowedLocations")
+_STAND_INS = {
+    "/token": OAUTH_TOKEN,
+    ":generateAccessToken": '{"accessToken": "$token", "expireTime": "$date"}',
+}
 _VERTEX = """GOOGLE_CLOUD_PROJECT GOOGLE_CLOUD_LOCATION ANTHROPIC_VERTEX_PROJECT_ID CLOUD_ML_REGION
     VERTEXAI_LOCATION""".split()
 _LOGIN_VARIABLES = """GOOGLE_APPLICATION_CREDENTIALS GOOGLE_API_KEY GEMINI_API_KEY
@@ -23,23 +28,16 @@ _LOGIN_VARIABLES = """GOOGLE_APPLICATION_CREDENTIALS GOOGLE_API_KEY GEMINI_API_K
 
 
 def _dialect(call: kit.ParsedCall) -> kit.Meaning | None:
-    if not (path := re.search(_PATH, call.path)):
+    if not (path := re.search(f"/([^/:]+):(?:{_ACTIONS})$", call.path)):
         return None
-    body = call.body
     # Code Assist wraps both bodies.
     chunks = [chunk["response"] or chunk for chunk in call.events]
-    model = (
-        kit.last(chunk["modelVersion"] for chunk in chunks).text or body["model"].text or path[1]
-    )
-    answer = (
-        _part(part)
-        for chunk in chunks
-        for candidate in chunk["candidates"]
-        if not candidate["index"].count
-        for part in candidate["content"]["parts"]
-    )
+    answered_by = kit.last(chunk["modelVersion"] for chunk in chunks)
+    model = answered_by.text or call.body["model"].text or path[1]
+    firsts = (each for chunk in chunks for each in chunk["candidates"] if not each["index"].count)
+    answer = (_part(part) for candidate in firsts for part in candidate["content"]["parts"])
     usage = _usage(kit.last(chunk["usageMetadata"] for chunk in chunks))
-    messages = _messages(body["request"] or body)
+    messages = _messages(call.body["request"] or call.body)
     return kit.meaning("google", model.removeprefix("models/"), messages, answer, usage)
 
 
@@ -91,9 +89,8 @@ def _snake_case(name: str) -> str:
 def has_google_login() -> bool:
     """Whether google.auth finds one in a file, with no need to ask a metadata service."""
     folder = os.environ.get("CLOUDSDK_CONFIG") or configuration_folder("gcloud")
-    return bool(os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")) or os.path.exists(
-        os.path.join(folder, "application_default_credentials.json")
-    )
+    file = os.path.join(folder, "application_default_credentials.json")
+    return bool(os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")) or os.path.exists(file)
 
 
 def _set_up_elsewhere(is_set: IsSet, may_record: bool) -> Iterator[str]:
@@ -101,24 +98,10 @@ def _set_up_elsewhere(is_set: IsSet, may_record: bool) -> Iterator[str]:
         yield from (*_VERTEX, "GEMINI_API_KEY")  # On Vertex, a key goes before a login.
 
 
-def _stand_in(path: str, body: Fields, token: Token) -> Fields | None:
-    if path.endswith(":generateAccessToken"):
-        return {"accessToken": token.value, "expireTime": token.expiry_date}
-    return token.as_oauth() if path.endswith("/token") else None
-
-
-def _is_impersonation(path: str, body: Fields) -> bool:
-    return path.endswith((":generateAccessToken", "/allowedLocations"))
-
-
 PROVIDER = Provider(
     "google",
     domains=("googleapis.com",),
-    model_paths=(
-        ":(?:generateContent|streamGenerateContent|countTokens|embedContent|batchEmbedContents"
-        "|rawPredict|streamRawPredict)$",
-        "BidiGenerateContent",
-    ),
+    model_paths=(f":(?:{_ACTIONS}|countTokens|(?:streamR|r)awPredict)$", "BidiGenerateContent"),
     dialects=(_dialect,),
     keys=("GEMINI_API_KEY",),
     other_keys=("GOOGLE_API_KEY",),
@@ -127,10 +110,10 @@ PROVIDER = Provider(
     offline_variables={"NO_GCE_CHECK": "true"},  # Or else it asks the metadata service.
     set_up_elsewhere=_set_up_elsewhere,
     logins=(
-        Login("oauth2.googleapis.com sts.googleapis.com", _stand_in),
-        Login("accounts.google.com/o/oauth2/token", _stand_in),
-        Login("iamcredentials.googleapis.com", _stand_in, _is_impersonation),
-        Login("metadata.google.internal", _stand_in, is_metadata_service=True),
+        Login("oauth2.googleapis.com sts.googleapis.com", _STAND_INS),
+        Login("accounts.google.com/o/oauth2/token", _STAND_INS),
+        Login("iamcredentials.googleapis.com", _STAND_INS, lambda p, _: p.endswith(_IMPERSONATION)),
+        Login("metadata.google.internal", _STAND_INS, is_metadata_service=True),
     ),
     proxy_folder="gemini",
 )

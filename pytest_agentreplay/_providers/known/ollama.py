@@ -14,17 +14,14 @@ _HOST, _PORT = "127.0.0.1", 11434
 
 
 def _dialect(call: kit.ParsedCall) -> kit.Meaning | None:
-    if not call.path.endswith(_PATHS):
+    if not (call.path.endswith(_PATHS) and (model := call.body["model"].text)):
         return None
-    body = call.body
-    # Applications use these paths too.
-    if not (body["model"].text and (body["messages"] or body["prompt"] or body["input"])):
-        return None
-    chunks = call.events
-    given = kit.last(chunk["prompt_eval_count"] for chunk in chunks)
-    made = kit.last(chunk["eval_count"] for chunk in chunks)
+    if not (call.body["messages"] or call.body["prompt"] or call.body["input"]):
+        return None  # Applications use these paths too.
+    given = kit.last(chunk["prompt_eval_count"] for chunk in call.events)
+    made = kit.last(chunk["eval_count"] for chunk in call.events)
     usage = kit.Usage(given.count, made.count) if given or made else None
-    return kit.meaning("ollama", body["model"].text, _messages(body), _answer(chunks), usage)
+    return kit.meaning("ollama", model, _messages(call.body), _answer(call.events), usage)
 
 
 def _messages(body: kit.Node) -> Iterator[kit.Message]:
@@ -59,7 +56,7 @@ def _complete_url(url: str) -> str:
 PROVIDER = Provider(
     "ollama",
     domains=("ollama.com",),
-    serves=lambda call: bool(re.match(f"[^/]*//[^/]*:{_PORT}/", call.url)),
+    serves=lambda call: bool(re.match(f"[^/]*//[^/]*:{_PORT}/", call.request.url)),
     common_paths=("/chat", "/generate", "/embed", "/embeddings", "/api/show"),
     dialects=(_dialect,),
     base_urls={"OLLAMA_HOST": f"http://{_HOST}"},

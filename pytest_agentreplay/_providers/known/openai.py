@@ -9,16 +9,12 @@ from collections.abc import Iterator
 from .. import kit
 from ..provider import Provider
 
-_DELTAS = {
-    "response.output_text.delta",
-    "response.refusal.delta",
-    "response.function_call_arguments.delta",
-    "response.custom_tool_call_input.delta",
-}
+_DELTAS = """response.output_text.delta response.refusal.delta
+    response.function_call_arguments.delta response.custom_tool_call_input.delta""".split()
 
 
 def _chat(call: kit.ParsedCall) -> kit.Meaning | None:
-    if not call.path.endswith("/completions") or call.method != "POST":
+    if not call.path.endswith("/completions") or call.request.method != "POST":
         return None
     body, replies = call.body, call.events
     # An imported cassette may have kept no request body.
@@ -36,9 +32,8 @@ def read(provider: str, model: str, body: kit.Node, replies: list[kit.Node]) -> 
 def messages(items: kit.Node) -> Iterator[kit.Message]:
     for message in items:
         if message["role"].text in ("tool", "function"):
-            yield kit.tool_result(
-                message["tool_call_id"].text, map(kit.block_text, message["content"])
-            )
+            texts = map(kit.block_text, message["content"])
+            yield kit.tool_result(message["tool_call_id"].text, texts)
         else:
             yield from kit.turn(message["role"].text, parts(message))
 
@@ -62,9 +57,8 @@ def _calls(message: kit.Node) -> Iterator[kit.Node]:
 def _whole_call(call: kit.Node) -> kit.ToolCall:
     if custom := call["custom"]:
         return kit.ToolCall(custom["name"].text, custom["input"].text, call["id"].text)
-    return kit.tool_call(
-        call["function"]["name"].text, call["function"]["arguments"], call["id"].text
-    )
+    function = call["function"]
+    return kit.tool_call(function["name"].text, function["arguments"], call["id"].text)
 
 
 def _answer(replies: list[kit.Node]) -> Iterator[kit.Part]:
@@ -94,8 +88,7 @@ def _streamed_calls(pieces: list[kit.Node]) -> list[kit.ToolCall]:
             call = at_index[index] = kit.StreamedCall()
             calls.append(call)
         call.name, call.id = call.name or name, call.id or call_id
-        arguments = function["arguments"] or function["input"]
-        call.pieces.append(arguments.shown)
+        call.pieces.append((function["arguments"] or function["input"]).shown)
     return [call.joined() for call in calls]
 
 
@@ -115,7 +108,7 @@ def _responses(call: kit.ParsedCall) -> kit.Meaning | None:
     states = [event["response"] or event for event in call.events]
     model = _model(call, states)
     # Fetching a stored response costs nothing, but polling is how a background one arrives.
-    is_answer = call.method == "POST" or any(state["background"].value for state in states)
+    is_answer = call.request.method == "POST" or any(state["background"].value for state in states)
     if not (model and is_answer):
         return None
     output = kit.last(state["output"] for state in states) or _streamed_output(call.events)
@@ -152,15 +145,14 @@ def _item_parts(item: kit.Node) -> Iterator[kit.Part]:
         elif arguments := item["arguments"] or item["action"] or item["operation"]:
             yield kit.tool_call(name, arguments, call_id)
         else:
-            yield kit.ToolCall(
-                name, {k: item[k].value for k in ("code", "queries") if item[k]}, call_id
-            )
+            fields = {key: item[key].value for key in ("code", "queries") if item[key]}
+            yield kit.ToolCall(name, fields, call_id)
     elif kind != "reasoning":
         yield from map(kit.block_text, item["content"])
 
 
 def _streamed_output(events: list[kit.Node]) -> kit.Node:
-    """For a stream that was cut off, or whose kit.last event does not repeat the output."""
+    """For a stream that was cut off, or whose last event does not repeat the output."""
     items: dict[int, kit.Node] = {}
     pieces: defaultdict[int, list[str]] = defaultdict(list)
     for event in events:
@@ -200,18 +192,14 @@ def _usage(counts: kit.Node) -> kit.Usage | None:
         return kit.Usage(total.count) if total else None
     given_details = counts["prompt_tokens_details"] or counts["input_tokens_details"]
     made_details = counts["completion_tokens_details"] or counts["output_tokens_details"]
-    cached = (
-        given_details["cached_tokens"]
-        or counts["prompt_cache_hit_tokens"]
-        or counts["cached_tokens"]
-    )
+    cached = given_details["cached_tokens"] or counts["prompt_cache_hit_tokens"]
     written = given_details["cache_write_tokens"] or counts["cache_creation_input_tokens"]
     # Gemini and xAI count reasoning in the total, but not in the completion.
     unlisted = max(total.count - given.count - made.count, 0)
     return kit.Usage(
         given.count,
         made.count + unlisted,
-        cache_read_tokens=cached.count,
+        cache_read_tokens=(cached or counts["cached_tokens"]).count,
         cache_write_tokens=written.count,
         reasoning_tokens=made_details["reasoning_tokens"].count or unlisted,
     )
