@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from .._providers.dialects import Usage
+from .._providers.meaning import Usage
 from .adapter import Agent, AgentContext, AgentPlan, LogReader
 from .conversations import AgentTurn
 from .logs import count, json_lines, seconds

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from .._clients.proxy.serving import Traffic
-from .._providers.dialects import Usage
+from .._providers.meaning import Usage
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from .._providers.dialects import Usage
+from .._providers.meaning import Usage
 from .adapter import Agent, AgentContext, AgentPlan, LogReader
 from .conversations import AgentTurn
 from .logs import ODD_RECORD, count

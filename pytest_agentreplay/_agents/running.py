@@ -14,7 +14,7 @@ from typing import IO, TYPE_CHECKING, Any
 from .._clients.proxy.rules import applying
 from .._clients.proxy.serving import Traffic, watched_proxy
 from .._engine.events import EventLog
-from .._providers.dialects import ToolCall, Usage
+from .._providers.meaning import ToolCall, Usage
 from .._review.call import Call, tool_calls_of, usage_of
 from .._review.session_calls import calls_of
 from .._support.errors import AgentReplayError

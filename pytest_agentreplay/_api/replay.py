@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from .._functions.phases import Step
     from .._functions.windows import Instant, Window, Windows
     from .._journal.journal import Journal
-    from .._providers.dialects import ToolCall, Usage
+    from .._providers.meaning import ToolCall, Usage
     from .._review.call import Call
 
 Result = TypeVar("Result")

@@ -9,7 +9,7 @@ import argparse
 from collections.abc import Iterator
 
 from .._explain.words import shortened
-from .._providers.dialects import Message
+from .._providers.meaning import Message
 from .._review import display
 from .._review.reading import read
 from .._review.recorded import RecordedCall, ReviewedCassette

@@ -14,8 +14,8 @@ TELEMETRY = """
     *.ingest.sentry.io *.ingest.*.sentry.io telemetry.crewai.com api.agentops.ai otlp.agentops.ai
     statsig.anthropic.com api.segment.io huggingface.co/api/telemetry
 """
-LANGSMITH_INTAKE = re.compile(r"/(?:info|runs|runs/(?:multipart|batch)|otel/.*)$")
-POSTHOG_INTAKE = re.compile(r"/(?:batch|capture|track|engage|e|i|s)(?:/|$)")
+LANGSMITH_INTAKE = r"/(?:info|runs|runs/(?:multipart|batch)|otel/.*)$"
+POSTHOG_INTAKE = r"/(?:batch|capture|track|engage|e|i|s)(?:/|$)"
 INTAKE_PATHS = ("/runs/multipart", "/api/public/ingestion", "/otel/v1/traces")
 """Those of self-hosted LangSmith and Langfuse."""
 _LANGSMITH_VARIABLES = ("LANGSMITH_ENDPOINT", "LANGCHAIN_ENDPOINT")
@@ -30,15 +30,15 @@ DOWNLOADS = """
     cdn-lfs*.huggingface.co cdn-lfs*.hf.co *.cdn.hf.co *.xethub.hf.co
     chroma-onnx-models.s3.amazonaws.com storage.googleapis.com/cohere-public/tokenizers
 """
-HUB_FILES = re.compile(r"/resolve(?:-cache)?/|^/api/(?:models|datasets)/[^/]+/[^/]+(?:/|$)")
+HUB_FILES = r"/resolve(?:-cache)?/|^/api/(?:models|datasets)/[^/]+/[^/]+(?:/|$)"
 
 
 def is_telemetry(target: Target) -> bool:
     if target.host.endswith("api.smith.langchain.com") or _named_by(_LANGSMITH_VARIABLES, target):
         # Prompts and data sets come from the same host, and they do feed a test.
-        return LANGSMITH_INTAKE.search(target.path) is not None
+        return re.search(LANGSMITH_INTAKE, target.path) is not None
     if target.host.endswith((".i.posthog.com", "app.posthog.com")):
-        return POSTHOG_INTAKE.match(target.path) is not None  # A feature flag may pick a prompt.
+        return bool(re.match(POSTHOG_INTAKE, target.path))  # A feature flag may pick a prompt.
     if target.path.endswith(_OTLP_PATHS) and _named_by(_OTLP_VARIABLES, target):
         return True
     return target.path.endswith(INTAKE_PATHS) or is_listed(TELEMETRY, target)
@@ -46,7 +46,7 @@ def is_telemetry(target: Target) -> bool:
 
 def is_download(target: Target) -> bool:
     if target.host == "huggingface.co":
-        return HUB_FILES.search(target.path) is not None
+        return re.search(HUB_FILES, target.path) is not None
     return is_listed(DOWNLOADS, target)
 
 

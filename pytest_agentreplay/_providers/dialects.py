@@ -10,17 +10,14 @@ import pluggy
 from .._support.errors import AgentReplayWarning
 from .._support.model import Request, Response
 from . import kit
-from .meaning import Meaning, Message, ToolCall, Usage
 from .registry import PROVIDERS
-
-__all__ = ["Meaning", "Message", "ToolCall", "Usage", "interpret", "pytest_agent_replay_dialect"]
 
 _BY_DOMAIN = {domain: provider.name for provider in PROVIDERS for domain in provider.domains}
 _DIALECTS = [dialect for provider in reversed(PROVIDERS) for dialect in provider.dialects]
 
 
 @pluggy.HookimplMarker("pytest")(trylast=True)
-def pytest_agent_replay_dialect(request: Request, response: Response | None) -> Meaning | None:
+def pytest_agent_replay_dialect(request: Request, response: Response | None) -> kit.Meaning | None:
     """The built-in dialects, as one implementation of the hook. A user's are asked first."""
     call = kit.ParsedCall(request, response)
     served = (each.name for each in reversed(PROVIDERS) if each.serves and each.serves(call))
@@ -32,7 +29,7 @@ def interpret(
     request: Request,
     response: Response | None,
     dialects: Callable[..., object] = pytest_agent_replay_dialect,
-) -> Meaning | None:
+) -> kit.Meaning | None:
     """Ask `dialects`, the hook's caller. One that is broken costs a warning, not the call."""
     try:
         meaning = dialects(request=request, response=response)
@@ -43,7 +40,7 @@ def interpret(
         frame = traceback.extract_tb(error.__traceback__)[-1]
         fault = f"raised {type(error).__name__} at {frame.filename}:{frame.lineno}"
     else:
-        if meaning is None or isinstance(meaning, Meaning):
+        if meaning is None or isinstance(meaning, kit.Meaning):
             return meaning
         fault = f"returned a {type(meaning).__name__}"
     warnings.warn(

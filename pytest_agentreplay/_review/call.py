@@ -8,8 +8,9 @@ from functools import cached_property
 from http import HTTPStatus
 
 from .._providers import prices
-from .._providers.dialects import Meaning, Message, ToolCall, Usage, interpret
+from .._providers.dialects import interpret
 from .._providers.endpoints import is_model_path
+from .._providers.meaning import Meaning, Message, ToolCall, Usage
 from .._support.model import Request, Response
 
 _FREE = ("/count_tokens", ":countTokens", "/input_tokens")

@@ -10,7 +10,7 @@ from itertools import zip_longest
 from typing import TypeVar
 
 from .._explain.differences import Kind, between
-from .._providers.dialects import Message
+from .._providers.meaning import Message
 from .._support.model import Content
 from . import display
 from .history import HISTORY_FIELDS

@@ -11,7 +11,7 @@ import msgspec
 
 from .._cassette.lines import as_text
 from .._explain.words import one_line
-from .._providers.dialects import ToolCall, Usage
+from .._providers.meaning import ToolCall, Usage
 from .._support.figures import counted, dollars
 from .._wire.canonical import encode
 from . import sockets

@@ -10,7 +10,8 @@ from typing import Any
 
 from .._cassette.lines import Line
 from .._cassette.requests import request_of
-from .._providers.dialects import Meaning, Message, interpret
+from .._providers.dialects import interpret
+from .._providers.meaning import Meaning, Message
 from .._support.model import Content, Response
 
 HISTORY_FIELDS = ("messages", "input", "contents")

@@ -21,7 +21,7 @@ from pytest_agentreplay import (
 )
 from pytest_agentreplay._agents.logs import json_lines
 from pytest_agentreplay._agents.registry import agents
-from pytest_agentreplay._providers.dialects import Usage
+from pytest_agentreplay._providers.meaning import Usage
 from tests.support.provider import Answer, ToolCall
 from tests.support.suite import KEYS
 

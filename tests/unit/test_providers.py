@@ -17,9 +17,10 @@ def test_the_registry_lists_each_providers_file(name):
         assert provider in PROVIDERS
 
 
-def test_placeholders_load_no_dialect_machinery_and_no_dotenv_parser():
+def test_what_a_replay_imports_loads_no_dialect_machinery_and_no_dotenv_parser():
     code = (
-        "import pathlib, sys; from pytest_agentreplay._providers import variables; "
+        "import pathlib, sys; "
+        "from pytest_agentreplay._providers import dialects, endpoints, variables; "
         "variables.placeholders(may_record=False, root=pathlib.Path()); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ..._providers.dialects import Message
+from ..._providers.meaning import Message
 from ..._review import display
 from ..._review.recorded import RecordedCall
 

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from ..._explain.words import marked
-from ..._providers.dialects import Message
+from ..._providers.meaning import Message
 from ..._review.comparison import Pair, compare
 from ..._review.recorded import RecordedCall, ReviewedCassette
 from ..._secrets.secrets import Secrets

@@ -6,7 +6,8 @@ import pluggy
 import pytest
 
 from pytest_agentreplay._providers import dialects
-from pytest_agentreplay._providers.dialects import Meaning, Usage, interpret
+from pytest_agentreplay._providers.dialects import interpret
+from pytest_agentreplay._providers.meaning import Meaning, Usage
 from pytest_agentreplay._providers.prices import cost
 from pytest_agentreplay._support.errors import AgentReplayWarning
 from pytest_agentreplay._support.model import Request

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from pytest_agentreplay._providers.dialects import Meaning, Message, ToolCall, Usage
 from pytest_agentreplay._providers.dialects import pytest_agent_replay_dialect as dialect
+from pytest_agentreplay._providers.meaning import Meaning, Message, ToolCall, Usage
 from pytest_agentreplay._support.model import Request, Response
 
 CHAT = "https://api.openai.com/v1/chat/completions"

@@ -8,12 +8,8 @@ from functools import cache
 
 import pytest
 
-from pytest_agentreplay._providers.dialects import (
-    Message,
-    ToolCall,
-    Usage,
-    pytest_agent_replay_dialect,
-)
+from pytest_agentreplay._providers.dialects import pytest_agent_replay_dialect
+from pytest_agentreplay._providers.meaning import Message, ToolCall, Usage
 from pytest_agentreplay._providers.prices import cost
 from pytest_agentreplay._vcr.reading import read
 from pytest_agentreplay._wire.payloads import json_payloads
