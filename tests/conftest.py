@@ -20,6 +20,11 @@ OUTSIDE_INFLUENCE = re.compile(
 )
 
 
+def pytest_itemcollected(item):
+    if "suite" in getattr(item, "fixturenames", ()):
+        item.add_marker("subprocess")
+
+
 @pytest.fixture(autouse=True)
 def _clean_environment(monkeypatch):
     for name in list(os.environ):

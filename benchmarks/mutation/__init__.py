@@ -1,1 +1,0 @@
-"""Mutation testing of matching, the engine and the store."""
