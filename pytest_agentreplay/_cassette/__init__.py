@@ -1,1 +1,1 @@
-"""The file: its lines, and how they are read and written. `docs/format.md` is the specification."""
+"""The cassette file, and how it is read and written. `docs/format.md` is the specification."""

@@ -1,4 +1,4 @@
-"""History that requests repeat is stored once, so a cassette is linear in its conversation.
+"""Parts: history that requests repeat, stored once so that a cassette grows only linearly.
 
 A part is a list. Its line spells out only the items that no earlier part holds, and copies the
 rest by range. A long text is the list of its lines, and any other long value a list of one.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any, Literal
 
@@ -17,7 +18,7 @@ from msgspec import Raw, Struct
 from .._support.errors import LimitError
 from .._support.limits import MAX_BODY, MAX_ITEMS
 from .._support.model import BodyKind, Content
-from .._wire.canonical import decode, encode
+from .._wire.canonical import NOT_JSON, decode, encode
 from .lines import VERSION, Line
 
 INLINE_BYTES = 400
@@ -32,11 +33,15 @@ class Unreadable(Exception):
 
 
 class _Segment(Struct, omit_defaults=True):
+    """A stretch of a part: a range copied from another part, or items spelt out."""
+
     copy: tuple[str, int, int] | None = None
     add: list[Raw] | None = None
 
 
-class _Stored(Struct):
+class _StoredRequest(Struct):
+    """A request as its line holds it, apart from the body."""
+
     method: str
     url: str
     query: dict[str, Any] = {}
@@ -48,6 +53,8 @@ _decode_segments = msgspec.json.Decoder(list[_Segment]).decode
 
 
 class PartReader:
+    """The reader that puts requests together from a cassette's parts."""
+
     def __init__(self, parts: Mapping[str, Line]) -> None:
         self._lines = parts
         self._lists: dict[str, list[bytes]] = {}
@@ -58,7 +65,7 @@ class PartReader:
         """The request of `line`. Requests share their items, so do not change it."""
         try:
             document = decode(line.request)
-            stored = msgspec.convert(document, _Stored)
+            stored = msgspec.convert(document, _StoredRequest)
             kind: BodyKind = next((kind for kind in _KINDS if kind in document), "none")
             body = document.get(kind)
             for field, (form, part) in stored.parts.items():
@@ -67,7 +74,7 @@ class PartReader:
                     body[field] = value
                 else:
                     body = value
-        except (msgspec.MsgspecError, ValueError, TypeError, RecursionError, LimitError) as error:
+        except (*NOT_JSON, TypeError, LimitError) as error:
             raise Unreadable(str(error)) from None
         return Content(stored.method, stored.url, stored.query, stored.headers, kind, body)
 
@@ -108,7 +115,7 @@ class PartReader:
             raise Unreadable(f"part {part} is missing")
         try:
             return _decode_segments(self._lines[part].items)
-        except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+        except NOT_JSON as error:
             raise Unreadable(f"part {part} is malformed: {error}") from None
 
     def _joined(self, segments: list[_Segment]) -> list[bytes]:
@@ -129,24 +136,20 @@ class PartReader:
         """The parts that `lines` need, as far as that can be told."""
         pending: list[str] = []
         for line in lines:
-            try:
-                stored = msgspec.json.decode(line.request, type=_Stored)
-            except (msgspec.MsgspecError, ValueError, RecursionError):
-                continue
-            pending += [part for _, part in stored.parts.values()]
+            with suppress(*NOT_JSON):
+                stored = msgspec.json.decode(line.request, type=_StoredRequest)
+                pending += [part for _, part in stored.parts.values()]
         used = set()
         while pending:
             if (part := pending.pop()) not in used:
                 used.add(part)
-                try:
+                with suppress(Unreadable):
                     pending += [s.copy[0] for s in self._segments(part) if s.copy]
-                except Unreadable:
-                    continue
         return used
 
 
 class PartWriter:
-    """Splits requests into parts, and remembers what the file already holds."""
+    """The writer that splits requests into parts, and remembers those that the file holds."""
 
     def __init__(self, existing: Mapping[str, Line] | None = None) -> None:
         self._lists: dict[str, list[bytes]] = {}
@@ -154,10 +157,8 @@ class PartWriter:
         reader = PartReader(existing or {})
         respelt = cache(lambda item: encode(decode(item)))  # A file may have other escapes.
         for part in existing or ():
-            try:
+            with suppress(Unreadable, *NOT_JSON):
                 self._remember(part, list(map(respelt, reader.items(part))))
-            except (Unreadable, msgspec.MsgspecError, ValueError, RecursionError):
-                continue
 
     def split(self, content: Content) -> tuple[Raw, list[Line]]:
         """The request as it is stored, and the new parts to write before it."""

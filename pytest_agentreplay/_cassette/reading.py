@@ -1,9 +1,10 @@
-"""Loading a cassette. A bad line costs that line only, and nothing in a file is ever run."""
+"""The reader of cassettes. A bad line costs that line only, and nothing in a file is run."""
 
 from __future__ import annotations
 
-import codecs
 import enum
+import json
+from codecs import BOM_UTF8
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ import msgspec
 
 from .._support.errors import AgentReplayError
 from .._support.limits import MAX_NESTING
+from .._wire.canonical import NOT_JSON
 from .lines import ANSWER_TYPES, VERSION, Key, Line, decode_line
 
 if TYPE_CHECKING:
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class Fault(enum.Enum):
+    """The reason why a line is skipped."""
+
     TORN = "torn"
     CONFLICT = "conflict"
     UNKNOWN = "unknown"
@@ -29,6 +33,8 @@ class Fault(enum.Enum):
 
 @dataclass(frozen=True, slots=True)
 class Skipped:
+    """A line that cannot be used, by its number in the file."""
+
     number: int
     fault: Fault
     cause: str
@@ -45,6 +51,8 @@ class Row:
 
 @dataclass
 class Cassette:
+    """What a cassette file holds, with its answers by key."""
+
     path: Path
     exists: bool = False
     finished: bool = False
@@ -142,22 +150,18 @@ def parse(data: bytes, path: Path) -> Cassette:
 
 def rows(data: bytes) -> list[Row]:
     return [
-        Row(
-            number,
-            text.strip().removeprefix(codecs.BOM_UTF8),
-            line if isinstance(line, Line) else None,
-        )
+        Row(number, text.strip().removeprefix(BOM_UTF8), line if isinstance(line, Line) else None)
         for number, text in enumerate(_split(data), 1)
         if (line := _read(text))
     ]
 
 
 def as_utf8(data: bytes) -> bytes:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace").encode()
-    if b"\0" in data[:2] and data[:2].strip(b"\0") == b"{":
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", "replace").encode()
-    return data.removeprefix(codecs.BOM_UTF8)
+    encoding = json.detect_encoding(data)
+    # Zeros that a crash left at the start would pass for UTF-16 too, but they spell no brace.
+    if encoding == "utf-16" or (encoding.startswith("utf-16") and b"{" in data[:2]):
+        return data.decode(encoding, "replace").encode()
+    return data.removeprefix(BOM_UTF8)
 
 
 def _split(data: bytes) -> list[bytes]:
@@ -171,9 +175,9 @@ def _read(text: bytes) -> Line | tuple[Fault, str] | None:
         return None
     try:
         line = decode_line(text)
-    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
-        if text.startswith(codecs.BOM_UTF8):
-            return _read(text.lstrip(codecs.BOM_UTF8))
+    except NOT_JSON as error:
+        if text.startswith(BOM_UTF8):
+            return _read(text.lstrip(BOM_UTF8))
         return _diagnosis(text, error) if text.strip() else None
     if line.v != VERSION or line.type not in _TYPES:
         return _unknown(line.v, line.type)

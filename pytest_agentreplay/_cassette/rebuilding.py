@@ -31,10 +31,8 @@ def rebuild(data: bytes, path: Path, calls: Mapping[Key, Call]) -> bytes:
     last = {row.line.key: row for row in all_rows if row.line and row.line.key}
     kept = [row for row in all_rows if _stays(row, last, calls, needed)]
     run_values = _run_values(row.line for row in all_rows if row.line)
-    writer, written = (
-        PartWriter({part: cassette.parts[part] for part in needed & cassette.parts.keys()}),
-        [],
-    )
+    writer = PartWriter({part: cassette.parts[part] for part in needed & cassette.parts.keys()})
+    written = []
     for row in kept:
         if not (row.line and row.line.key):
             written.append(row.data + b"\n")

@@ -22,20 +22,6 @@ def stored_request(cassette: Cassette, line: Line) -> Request | None:
     return request_of(content, line.volatile.port if line.volatile else 0) if content else None
 
 
-def with_recorded_places(content: Content, line: Line) -> Content:
-    """With the folders and ports of the recording run in the place of their markers."""
-    from .._matching.walk import Walker
-
-    places = line.volatile.places if line.volatile else {}
-
-    def place(marker: re.Match[str]) -> str:
-        # What follows a marker has forward slashes, also where Windows recorded it.
-        return next(iter(places.get(marker[0], ())), marker[0]).replace("\\", "/")
-
-    walker: Walker[None] = Walker(lambda text, _: re.sub(r"<replay:[\w.-]+>", place, text))
-    return walker.content(content)[0] if places else content
-
-
 def request_of(content: Content, port: int = 0) -> Request:
     """Binary uploads are not kept, so they come back empty."""
     url = content.url

@@ -1,4 +1,4 @@
-"""Adding to a cassette, and replacing one. Both hold the file's lock, and raise `OSError`."""
+"""The two ways to write a cassette, adding and replacing. Both lock it, and raise `OSError`."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .reading import as_utf8, parse
 
 
 class Appender:
-    """Keeps its file open until `close`, since opening it costs more than a write."""
+    """The writer that adds lines. It keeps the file open, since opening costs more than a write."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -72,9 +72,9 @@ def rewrite(path: Path, change: Callable[[bytes], bytes | None]) -> bool:
 
 def now() -> str:
     second, millisecond = divmod(time.time_ns() // 10**6, 1000)
-    return f"{_spelt(second)}.{millisecond:03}Z"
+    return f"{_to_the_second(second)}.{millisecond:03}Z"
 
 
 @lru_cache(maxsize=1)
-def _spelt(second: int) -> str:
+def _to_the_second(second: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))

@@ -1,4 +1,4 @@
-"""A folder of streams, one file a run. No two run ids share a file, and none leaves the folder."""
+"""The journal's folder, with one file a run. No two runs share a file, and none lies outside."""
 
 from __future__ import annotations
 

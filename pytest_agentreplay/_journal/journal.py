@@ -1,4 +1,4 @@
-"""Append-only streams of events, one a run, that can be read while they are written."""
+"""The journal: for each run, a stream of events that can be read while it is added to."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One run's stream. Offsets rise through the file, so it is searched by halving.
+"""The lines of one run's file. Offsets rise through the file, so it is searched by halving.
 
 An event is the line `{"v": 1, "offset": N, "kind": ...}`. Readers step over any other line.
 """
@@ -13,10 +13,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any, BinaryIO
 
 from .._support.errors import AgentReplayError, LimitError
-from .._support.limits import MAX_NESTING
+from .._support.limits import MAX_NESTING, is_too_deep
 
 VERSION = 1
 _BLOCK = 2048
+_TOO_DEEP = f"An event may be nested {MAX_NESTING} levels deep at most."
 
 
 def _as_dict(value: object) -> dict[Any, Any]:
@@ -40,11 +41,11 @@ def encode(event: Mapping[str, Any]) -> bytes:
     try:
         text = _to_json(event)
     except RecursionError:
-        raise _too_deep() from None
+        raise LimitError(_TOO_DEEP) from None
     except (TypeError, ValueError) as error:
         raise AgentReplayError(f"The {event['kind']!r} event cannot be stored: {error}.") from None
-    if text.count("{") + text.count("[") > MAX_NESTING and _depth(event) > MAX_NESTING:
-        raise _too_deep()
+    if text.count("{") + text.count("[") > MAX_NESTING and is_too_deep(event):
+        raise LimitError(_TOO_DEEP)
     # A lone surrogate has no UTF-8, and its Python escape is also its JSON escape.
     return text.encode("utf-8", "backslashreplace")
 
@@ -129,24 +130,9 @@ def _offset(fields: dict[str, Any]) -> int | None:
 def _require_lines(file: BinaryIO) -> None:
     file.seek(0)
     start = file.read(_BLOCK)
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if json.detect_encoding(start) == "utf-16":
         raise AgentReplayError(f"{file.name} was saved as UTF-16. Save it as UTF-8.")
     if b"}\r{" in start:
         raise AgentReplayError(f"{file.name} was saved with CR line ends. Save it with LF.")
     if re.match(rb"\s*\[\s*\{\s*\"|\{\r?\n\s+\"", start):
         raise AgentReplayError(f"{file.name} was reformatted. A journal has one event a line.")
-
-
-def _depth(event: Mapping[str, Any]) -> int:
-    depth = 0
-    level: list[Any] = [event]
-    while level := [value for value in level if isinstance(value, Mapping | list | tuple)]:
-        depth += 1
-        level = [
-            v for each in level for v in (each.values() if isinstance(each, Mapping) else each)
-        ]
-    return depth
-
-
-def _too_deep() -> LimitError:
-    return LimitError(f"An event may be nested {MAX_NESTING} levels deep at most.")

@@ -1,4 +1,4 @@
-"""The one change that is made to events once written: a secret is taken out. Offsets stay."""
+"""The removal of a secret from events, which is the one change made to them once written."""
 
 from __future__ import annotations
 

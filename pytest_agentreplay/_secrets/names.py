@@ -1,4 +1,4 @@
-"""Which headers, parameters, fields and variables hold secrets, going by their names."""
+"""The names of the headers, parameters, fields and variables that hold secrets."""
 
 from __future__ import annotations
 

@@ -35,6 +35,8 @@ _SHORTEST = 4
 
 
 class Secrets:
+    """The secrets that a session has learnt so far, and the edits that redact them."""
+
     def __init__(self, find: HookCaller, variables: Iterable[str] = ()) -> None:
         """`find` is the `pytest_agent_replay_redact` hook."""
         self._find = find

@@ -1,3 +1,3 @@
-"""Finding secrets, so that none is ever written. Every secret becomes the same word."""
+"""The word that is written in the place of every secret."""
 
 REDACTED = "__REDACTED__"

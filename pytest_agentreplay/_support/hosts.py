@@ -1,4 +1,4 @@
-"""Where a call goes: loopback or not, and whether a `host[:port][/path]` rule covers it."""
+"""The address of a call, and the `host[:port][/path]` rules that may cover it."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
 
 
 class Target(NamedTuple):
+    """The parts of the URL that a call goes to."""
+
     scheme: str
     host: str
     port: int
@@ -49,6 +51,8 @@ def is_loopback(host: str) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class HostRule:
+    """One entry of `live_hosts` or `record_hosts`. A `*` in its host stands for any text."""
+
     host: str
     port: int | None = None
     path: str = ""

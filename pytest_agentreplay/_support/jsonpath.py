@@ -9,6 +9,8 @@ from typing import Any
 
 
 class Wildcard(enum.Enum):
+    """A step of a path that stands for any one name or index, or for any number of them."""
+
     ONE = "*"
     ANY_DEPTH = "**"
 

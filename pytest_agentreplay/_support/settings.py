@@ -35,6 +35,8 @@ NAMED_PATTERNS = {
 
 @dataclass(frozen=True, slots=True)
 class Settings:
+    """The settings in force for one cassette, from the project's file and then from the test."""
+
     mode: Mode | None = None
     dir: str = ""
     live_hosts: tuple[HostRule, ...] = ()

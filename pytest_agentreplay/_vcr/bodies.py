@@ -1,15 +1,15 @@
-"""The bytes of a body, from each of the ways in which one has been stored."""
+"""The bytes of a body, from each of the ways in which other recorders store one."""
 
 from __future__ import annotations
 
-import json
 import re
-import zlib
 from typing import Any
 from urllib.parse import urlencode
 
 from .._support.errors import LimitError
 from .._support.limits import MAX_BODY
+from .._wire import eventstream, sse
+from .._wire.canonical import encode_any_text
 from .._wire.compression import decoder_for
 from .document import GZIP_MAGIC
 
@@ -83,10 +83,9 @@ def _bytes(stored: Any) -> bytes:
 
 def _json(value: Any) -> bytes:
     try:
-        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        return encode_any_text(value)
     except TypeError:
         raise ValueError("a JSON body holds a value that JSON cannot") from None
-    return text.encode(errors="backslashreplace")  # half a surrogate pair becomes its JSON escape
 
 
 def decompressed(body: bytes, content_encoding: str) -> bytes:
@@ -127,14 +126,13 @@ def guess_encoding(body: bytes) -> str:
 
 
 def guess_content_type(body: bytes) -> str:
-    # An AWS event stream opens with two lengths and their checksum.
-    if len(body) >= 16 and zlib.crc32(body[:8]).to_bytes(4, "big") == body[8:12]:
+    if eventstream.is_stream(body):
         return "application/vnd.amazon.eventstream"
     if boundary := re.match(rb"--([\w'()+,./:=?-]{1,70})\r\n", body):
         return f'multipart/form-data; boundary="{boundary[1].decode()}"'
     if not _is_text(body):
         return "application/octet-stream"
-    if re.match(rb"\s*(?:data|event|id|retry|):", body):
+    if sse.is_stream(body):
         return "text/event-stream"
     if re.match(rb"\s*[\[{]", body):
         return "application/x-ndjson" if re.search(rb"\}\r?\n\{", body) else "application/json"

@@ -1,18 +1,18 @@
-"""A file as plain data, whatever its serializer and however it was saved."""
+"""Another recorder's file as plain data, whatever its serializer and however it was saved."""
 
 from __future__ import annotations
 
-import codecs
 import gzip
+import io
 import json
 import re
 import sys
 import zlib
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from .._support.errors import LimitError
-from .._support.limits import MAX_BODY, MAX_NESTING
+from .._support.limits import MAX_BODY, MAX_NESTING, is_too_deep
 from . import safe_yaml
 
 if sys.version_info >= (3, 11):
@@ -46,36 +46,26 @@ def load(path: Path) -> Any:
             return _json(text)
         return safe_yaml.load(text)
     except RecursionError:
-        raise safe_yaml.too_deep() from None
+        raise LimitError(safe_yaml.TOO_DEEP) from None
 
 
 def _content(path: Path) -> bytes:
-    with path.open("rb") as file:
-        if not file.peek(2).startswith(GZIP_MAGIC):
-            return file.read()
-        try:
-            _refuse_gzip_bomb(file)
-            file.seek(0)
-            return gzip.GzipFile(fileobj=file).read()
-        except (EOFError, gzip.BadGzipFile, zlib.error):
-            raise ValueError("its gzip data is damaged or cut short") from None
-
-
-def _refuse_gzip_bomb(file: IO[bytes]) -> None:
-    """Measures without keeping, so that a refusal takes no memory."""
-    unpacked = gzip.GzipFile(fileobj=file)
-    while unpacked.read(2**20):
-        if unpacked.tell() > MAX_BODY:
+    content = path.read_bytes()
+    if not content.startswith(GZIP_MAGIC):
+        return content
+    try:
+        unpacked = gzip.GzipFile(fileobj=io.BytesIO(content))
+        # Seeking measures without keeping, so that a refusal takes no memory.
+        if unpacked.seek(MAX_BODY + 1) > MAX_BODY:
             raise LimitError(f"it decompresses to more than {MAX_BODY:,} bytes")
+        unpacked.rewind()
+        return unpacked.read()
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise ValueError("its gzip data is damaged or cut short") from None
 
 
 def _decode(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif content[:2].count(0) == 1:
-        encoding = "utf-16-le" if content[0] else "utf-16-be"
-    else:
-        encoding = "utf-8"
+    encoding = json.detect_encoding(content).removesuffix("-sig")
     try:
         return content.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
@@ -97,7 +87,7 @@ def _json(text: str) -> Any:
 
 def _toml(text: str) -> Any:
     if _DEEP_TOML_KEY.search(text):
-        raise safe_yaml.too_deep()
+        raise LimitError(safe_yaml.TOO_DEEP)
     try:
         return _shallow(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
@@ -107,10 +97,6 @@ def _toml(text: str) -> Any:
 
 
 def _shallow(document: Any) -> Any:
-    level = [document]
-    for _ in range(MAX_NESTING + 1):
-        parents = [value for value in level if isinstance(value, list | dict)]
-        if not parents:
-            return document
-        level = [v for p in parents for v in (p.values() if isinstance(p, dict) else p)]
-    raise safe_yaml.too_deep()
+    if is_too_deep(document):
+        raise LimitError(safe_yaml.TOO_DEEP)
+    return document

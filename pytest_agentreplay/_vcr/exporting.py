@@ -10,7 +10,8 @@ from datetime import datetime
 
 from .._cassette.lines import Line
 from .._cassette.reading import Cassette
-from .._cassette.requests import request_of, with_recorded_places
+from .._cassette.requests import request_of
+from .._matching.walk import Walker
 from .._support.model import Content, Ending
 from .interaction import Interaction
 
@@ -53,13 +54,25 @@ def interactions_of(cassette: Cassette) -> tuple[list[Interaction], list[str]]:
 def _interaction(line: Line, content: Content) -> Interaction:
     assert line.response
     port = line.volatile.port if line.volatile else 0
-    request = request_of(with_recorded_places(content, line), port)
+    request = request_of(_with_recorded_places(content, line), port)
     # vcrpy compares paths as they are spelt, and botocore escapes the colons of a model's id.
     url = _BEDROCK_MODEL.sub(lambda model: model[0].replace(":", "%3A"), request.url)
     time = None
     with suppress(ValueError):
         time = datetime.fromisoformat(line.at.replace("Z", "+00:00"))
     return Interaction(replace(request, url=url), line.response.restore(), bool(request.body), time)
+
+
+def _with_recorded_places(content: Content, line: Line) -> Content:
+    """With the folders and ports of the recording run in the place of their markers."""
+    places = line.volatile.places if line.volatile else {}
+
+    def place(marker: re.Match[str]) -> str:
+        # What follows a marker has forward slashes, also where Windows recorded it.
+        return next(iter(places.get(marker[0], ())), marker[0]).replace("\\", "/")
+
+    walker: Walker[None] = Walker(lambda text, _: re.sub(r"<replay:[\w.-]+>", place, text))
+    return walker.content(content)[0] if places else content
 
 
 def _has_upload(content: Content) -> bool:

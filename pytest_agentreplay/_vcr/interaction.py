@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import datetime, timezone
-from http.client import responses
 
 from .._support.model import Headers, Request, Response
 
@@ -13,6 +12,8 @@ _FRAMING = {"content-encoding", "content-length", "transfer-encoding"}
 
 @dataclass(frozen=True, slots=True)
 class Interaction:
+    """One call in another recorder's cassette."""
+
     request: Request
     response: Response
     has_request_body: bool = True
@@ -25,10 +26,6 @@ class Interaction:
         """That time as a cassette's line has it."""
         time = self.recorded_at
         return f"{time.astimezone(timezone.utc):%Y-%m-%dT%H:%M:%SZ}" if time else ""
-
-
-def usual_reason(status: int) -> str:
-    return responses.get(status, "")
 
 
 def framed(headers: Headers, method: str, status: int, body: bytes) -> Headers:

@@ -42,6 +42,8 @@ _ADVICE = {
 
 @dataclass(frozen=True, slots=True)
 class Options:
+    """The options that a test gave to vcrpy or cassetter, under their names there."""
+
     values: Mapping[str, Any]
 
     def listed(self, option: str) -> list[Any]:

@@ -30,10 +30,6 @@ def _case_insensitive_dict(pickled: Pickled) -> Any:
     return dict(pickled.get("state", pickled)["_store"].values())
 
 
-def _url(pickled: Pickled) -> Any:
-    return urlunsplit(pickled["state"][0])
-
-
 _PLAIN: dict[str, Callable[[Pickled], Any]] = {
     "_io.BytesIO": lambda pickled: pickled["state"][0],
     "_io.StringIO": lambda pickled: pickled["state"][0],
@@ -50,18 +46,24 @@ _PLAIN: dict[str, Callable[[Pickled], Any]] = {
     "urllib.parse.SplitResult": lambda pickled: pickled["args"],
     "vcr.request.HeadersDict": _case_insensitive_dict,
     "vcr.request.Request": lambda attributes: attributes,
-    "yarl.URL": _url,
-    "yarl._url.URL": _url,
+    "yarl.URL": lambda pickled: urlunsplit(pickled["state"][0]),
+    "yarl._url.URL": lambda pickled: urlunsplit(pickled["state"][0]),
 }
 
 
-def as_plain_data(tag: str, value: list[Any] | dict[str, Any]) -> Any:
-    """What a collection tagged `!!python/object...:NAME` stands for."""
+def as_plain_data(tag: str, value: list[Any] | dict[Any, Any]) -> Any:
+    """What a list or a mapping with this tag, such as `python/object:NAME`, stands for."""
+    if tag in ("seq", "map", "python/tuple", "python/list", "python/dict"):
+        return value
     kind, _, name = tag.partition(":")
     convert = _PLAIN.get(name.replace("__builtin__.", "builtins."))
     if convert is None or kind not in ("python/object", "python/object/new", "python/object/apply"):
-        raise ValueError(f"the tag {'!!' + tag!r} is not one that is known to hold plain data")
+        raise unknown_tag(tag)
     try:
         return convert({"args": value} if isinstance(value, list) else value)
     except (AttributeError, LookupError, TypeError, ValueError):
         raise ValueError(f"the tag {'!!' + tag!r} does not hold what it usually does") from None
+
+
+def unknown_tag(tag: str) -> ValueError:
+    return ValueError(f"the tag {'!!' + tag!r} is not one that is known to hold plain data")

@@ -1,4 +1,4 @@
-"""Reads the cassettes of every version of vcrpy, of its common serializers, and of cassetter.
+"""The reader of cassettes from any version of vcrpy, its common serializers, and cassetter.
 
 A file is read whole or refused with its cause. No message quotes a header or a body, because the
 source may hold secrets.
@@ -15,11 +15,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from .._cassette.lines import usual_reason
 from .._support.errors import AgentReplayError, LimitError
 from .._support.limits import MAX_BODY
 from .._support.model import Headers, Request, Response
 from . import bodies, document
-from .interaction import Interaction, framed, usual_reason
+from .interaction import Interaction, framed
 
 _REDACTED = "**REDACTED**"
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)

@@ -1,4 +1,4 @@
-"""Writes interactions as a cassette that vcrpy replays."""
+"""The writer of cassettes that vcrpy replays."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from typing import Any
 
 import yaml
 
-from .interaction import Interaction, framed, usual_reason
+from .._cassette.lines import usual_reason
+from .interaction import Interaction, framed
 
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 

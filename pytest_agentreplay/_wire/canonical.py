@@ -1,7 +1,8 @@
-"""JSON without loss: two documents that differ never get the same canonical text."""
+"""Canonical JSON, which loses nothing: two documents that differ never get the same text."""
 
 from __future__ import annotations
 
+import json
 import re
 from functools import lru_cache
 from typing import Any
@@ -13,6 +14,8 @@ from .._support.limits import MAX_NESTING
 
 _NUMBER = re.compile(r"(-?\d+)(?:\.(\d+?)0*)?(?:[eE]\+?(-?)0*(\d+))?")
 TOO_DEEP = f"JSON is nested more than {MAX_NESTING} levels deep"
+NOT_JSON = (msgspec.MsgspecError, ValueError, RecursionError)
+"""What decoding raises for bad input."""
 
 
 @lru_cache(maxsize=1024)
@@ -53,9 +56,13 @@ def parse(text: bytes) -> tuple[Any, bytes]:
     return document, result
 
 
-def _repeats_a_key(text: bytes) -> bool:
-    import json
+def encode_any_text(value: object) -> bytes:
+    """Slower than `encode`, but it takes half a surrogate pair, which becomes its JSON escape."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="backslashreplace")
 
+
+def _repeats_a_key(text: bytes) -> bool:
     repeats: list[bool] = []
     json.loads(text, object_pairs_hook=lambda pairs: repeats.append(len(dict(pairs)) < len(pairs)))
     return any(repeats)

@@ -1,4 +1,4 @@
-"""Edits the strings of a body where they stand, as the reader of the body would see them.
+"""The strings of a body, edited where they stand and as the reader of the body sees them.
 
 A channel holds the strings that a stream's events have at one JSON path, under the same indexes.
 It is edited as one text, because a value may be split between events.
@@ -16,6 +16,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from .._support.model import Edit, Editor, apply_edits, without_overlaps
+from .canonical import encode_any_text
 
 STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
 _ESCAPE = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.")
@@ -37,6 +38,8 @@ class Text:
 
 
 class Span(NamedTuple):
+    """A stretch of a `Text`."""
+
     text: Text
     start: int
     end: int
@@ -44,6 +47,8 @@ class Span(NamedTuple):
 
 @dataclass(slots=True)
 class _Channel:
+    """The strings at one JSON path of a stream's events."""
+
     holds_deltas: bool = False
     """Whether its path says that the strings are fragments. Otherwise they may be whole values."""
     members: list[int] = field(default_factory=list)
@@ -93,7 +98,7 @@ class Strings:
     def edit(self) -> None:
         """Leaves the edits with the texts that they belong to."""
         self._sort_into_channels()
-        found = self._each_alone(self._alone) | self._apart(self._lines.members)
+        found = self._each_alone(self._alone) | self._each_if_any(self._lines.members)
         for channel in self._channels:
             found |= self._in_channel(channel)
         by_span: dict[int, dict[int, Sequence[Edit]]] = {}
@@ -183,13 +188,13 @@ class Strings:
                 return found
         edits = self._editor("".join(pieces))
         # Whole values that are run together lose the word boundaries that an editor may need.
-        found = {} if channel.holds_deltas else self._apart(members)
-        for place, dealt in _deal(edits, pieces).items():
+        found = {} if channel.holds_deltas else self._each_if_any(members)
+        for place, share in _by_piece(edits, pieces).items():
             own = found.get(members[place], ())
-            found[members[place]] = without_overlaps([*dealt, *own]) if own else dealt
+            found[members[place]] = without_overlaps([*share, *own]) if own else share
         return found
 
-    def _apart(self, members: list[int]) -> dict[int, Sequence[Edit]]:
+    def _each_if_any(self, members: list[int]) -> dict[int, Sequence[Edit]]:
         """Like `_each_alone`, but with one call of the editor where it has nothing to change."""
         lines = "\n".join(dict.fromkeys([self._values[number] for number in members]))
         return self._each_alone(members) if lines and self._editor(lines) else {}
@@ -213,19 +218,19 @@ def _index_counts_events(documents: list[Any]) -> bool:
     return len(seen) > 2
 
 
-def _deal(edits: Sequence[Edit], pieces: list[str]) -> dict[int, list[Edit]]:
+def _by_piece(edits: Sequence[Edit], pieces: list[str]) -> dict[int, list[Edit]]:
     """Edits of the joined pieces, by piece. A replacement goes whole to where its match starts."""
-    dealt: dict[int, list[Edit]] = {}
+    shares: dict[int, list[Edit]] = {}
     starts = [0, *accumulate(map(len, pieces))] if edits else []
     for start, end, replacement in edits:
         place = min(bisect_right(starts, start), len(pieces)) - 1
         while True:
             offset, stop = starts[place], min(end, starts[place + 1])
-            dealt.setdefault(place, []).append(Edit(start - offset, stop - offset, replacement))
+            shares.setdefault(place, []).append(Edit(start - offset, stop - offset, replacement))
             if stop == end:
                 break
             place, start, replacement = place + 1, stop, ""
-    return dealt
+    return shares
 
 
 def _in_text(span: Span, edits: Sequence[Edit]) -> Iterator[Edit]:
@@ -245,5 +250,4 @@ def _in_json(span: Span, changed: dict[int, Sequence[Edit]]) -> Iterator[Edit]:
             start, end = (
                 literal.start() + 1 + at + longer_by[bisect_right(decoded_at, at)] for at in ends
             )
-            escaped = json.dumps(text, ensure_ascii=False).encode(errors="backslashreplace")
-            yield Edit(start, end, escaped.decode()[1:-1])
+            yield Edit(start, end, encode_any_text(text).decode()[1:-1])

@@ -1,4 +1,4 @@
-"""Undoes a `Content-Encoding` as the bytes arrive, and never inflates far past `MAX_BODY`."""
+"""Decoders that undo a `Content-Encoding` as the bytes arrive, and stop soon after `MAX_BODY`."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from .._support.limits import MAX_BODY
 
 
 class _Codec:
+    """The decompression of one encoding."""
+
     step: int
     """Bytes to take at once: so few that they cannot inflate to more than some tens of MB.
 
@@ -28,6 +30,8 @@ class _Codec:
 
 
 class _Zlib(_Codec):
+    """The codec for `gzip` and `deflate`."""
+
     step = 16384
 
     def __init__(self, *, gzip: bool) -> None:
@@ -62,6 +66,8 @@ class _Zlib(_Codec):
 
 
 class _Brotli(_Codec):
+    """The codec for `br`."""
+
     step = 32
 
     def __init__(self, library: Any) -> None:
@@ -76,6 +82,8 @@ class _Brotli(_Codec):
 
 
 class _Zstd(_Codec):
+    """The codec for `zstd`."""
+
     step = 512
 
     def __init__(self, library: Any) -> None:
@@ -104,7 +112,7 @@ class _Zstd(_Codec):
 
 
 class Decoder:
-    """Raises `ValueError` for corrupt input, and `LimitError` for output past `MAX_BODY`."""
+    """The codecs of one body. Corrupt input raises `ValueError`, and too much `LimitError`."""
 
     def __init__(self, codecs: Sequence[_Codec]) -> None:
         self._room = dict.fromkeys(codecs, MAX_BODY)

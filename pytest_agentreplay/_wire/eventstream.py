@@ -15,6 +15,8 @@ _FIXED_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 
 @dataclass(frozen=True, slots=True)
 class Frame:
+    """One message of an event stream."""
+
     headers: bytes
     """As they were on the wire."""
     payload: bytes

@@ -1,4 +1,4 @@
-"""Writes the text that a stream's events share only once. Unfolding gives back every byte."""
+"""A stream's stored form, with what its events share written once. Unfolding loses no byte."""
 
 from __future__ import annotations
 

@@ -13,6 +13,8 @@ Message = str | bytes
 
 
 class Close(NamedTuple):
+    """The message that closes a connection."""
+
     code: int
     reason: str
 

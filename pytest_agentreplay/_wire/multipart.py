@@ -16,6 +16,8 @@ _END_OF_DELIMITER = re.compile(rb"(--\s*\Z)|[ \t]*\r\n")
 
 @dataclass(frozen=True, slots=True)
 class Part:
+    """One field or file of a multipart body."""
+
     headers: Headers
     body: bytes
 

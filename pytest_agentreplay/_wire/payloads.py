@@ -6,14 +6,15 @@ import binascii
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from . import eventstream, sse
+from .canonical import NOT_JSON
 
 _BETWEEN_DOCUMENTS = re.compile(r"[\s,\x1e]*")
-_NOT_JSON = (ValueError, msgspec.DecodeError, RecursionError)
 
 
 def json_payloads(body: bytes, content_type: str) -> list[Any]:
@@ -34,24 +35,14 @@ def json_payloads(body: bytes, content_type: str) -> list[Any]:
     return [found for event in sse.events(body) for found in _in_event(event.data)]
 
 
-def _wrapped_chunk(document: Any) -> bytes | None:
-    """The model's own event, which Bedrock's invoke API sends as base64."""
-    if isinstance(document, dict) and isinstance(document.get("bytes"), str):
-        try:
-            return binascii.a2b_base64(document["bytes"])
-        except ValueError:
-            return None
-    return None
-
-
 def _parsed(text: bytes | str) -> list[Any]:
     """One document or none, since `null` is a document too."""
     try:
         return [msgspec.json.decode(text)]
-    except _NOT_JSON:
+    except NOT_JSON:
         try:
             return [json.loads(text)]  # Slower, but it takes NaN and half a surrogate pair.
-        except _NOT_JSON:
+        except NOT_JSON:
             return []
 
 
@@ -67,8 +58,11 @@ def _in_event(data: str) -> list[Any]:
 def _in_frame(frame: eventstream.Frame) -> list[Any]:
     kind = frame.header(":event-type") or frame.header(":exception-type")
     documents = _parsed(frame.payload)
-    if documents and (chunk := _wrapped_chunk(documents[0])) and (inner := _parsed(chunk)):
-        return inner
+    match documents:
+        case [{"bytes": str(chunk)}]:  # Bedrock's invoke API sends the model's event as base64.
+            with suppress(ValueError):
+                if inner := _parsed(binascii.a2b_base64(chunk)):
+                    return inner
     return [{kind: document} for document in documents]
 
 
@@ -84,6 +78,6 @@ def _one_after_another(text: str) -> Iterator[Any]:
     while gap := _BETWEEN_DOCUMENTS.match(text, position):
         try:
             document, position = decoder.raw_decode(text, gap.end())
-        except _NOT_JSON:
+        except NOT_JSON:
             return
         yield document

@@ -1,10 +1,11 @@
-"""Changes the text in a recorded function's result. A generator's items are a stream's events."""
+"""Edits to the text in a recorded function's result. A generator's items count as events."""
 
 from __future__ import annotations
 
 import json
 
 from .._support.model import Edit, Editor
+from .canonical import encode_any_text
 from .rewrite import rewrite
 
 _JSON = "application/json"
@@ -15,14 +16,14 @@ def rewrite_result(result: bytes, editor: Editor) -> bytes:
     document = json.loads(result) if b'"yielded"' in result else None
     if not isinstance(document, dict) or not isinstance(items := document.get("yielded"), list):
         return rewrite(result, _JSON, editor)
-    events = _dumps([item if isinstance(item, dict) else {"": item} for item in items])
-    rest = _dumps({**document, "yielded": []})
+    events = encode_any_text([item if isinstance(item, dict) else {"": item} for item in items])
+    rest = encode_any_text({**document, "yielded": []})
     new_events, new_rest = rewrite(events, _JSON, editor), rewrite(rest, _JSON, editor)
     if (new_events, new_rest) == (events, rest):
         return result
     pairs = zip(items, json.loads(new_events), strict=True)
     edited = [event if isinstance(item, dict) else event[""] for item, event in pairs]
-    return _dumps({**json.loads(new_rest), "yielded": edited})
+    return encode_any_text({**json.loads(new_rest), "yielded": edited})
 
 
 def texts_of(result: bytes) -> bytes:
@@ -35,8 +36,3 @@ def texts_of(result: bytes) -> bytes:
 
     rewrite_result(result, note)
     return "\n".join(texts).encode(errors="replace")
-
-
-def _dumps(document: object) -> bytes:
-    text = json.dumps(document, ensure_ascii=False, separators=(",", ":"))
-    return text.encode(errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""Changes the text in a body of any framing. Bytes that no edit touches stay as they were."""
+"""Edits to the text in a body of any framing. Bytes that no edit touches stay as they were."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import msgspec
 
 from .._support.model import Edit, Editor
 from . import eventstream, sse
+from .canonical import NOT_JSON
 from .channels import PARSER, Span, Strings, Text
 
 _TEXT_TYPE = re.compile(r"\s*text/|[^;]*(?:json|xml|urlencoded)", re.IGNORECASE)
@@ -100,7 +101,7 @@ def _parse(source: str) -> Any:
 def _is_json(source: str) -> bool:
     try:
         msgspec.json.decode(source, type=msgspec.Raw)
-    except (ValueError, msgspec.DecodeError, RecursionError):
+    except NOT_JSON:
         return _parse(source) is not None  # Slower, but it takes NaN and half a surrogate pair.
     return True
 

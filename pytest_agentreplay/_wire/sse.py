@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from .canonical import NOT_JSON
+
 _BOM = b"\xef\xbb\xbf"
 _BLANK_LINE = re.compile(rb"(?:\n\n|\r\r|\n\r)(?:(?<=\r)\n)?")
 _FIRST_FIELD = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:data|event|id|retry|):")
@@ -16,6 +18,8 @@ _LAST = (*_ERRORS, "message_stop", "response.completed", "response.incomplete", 
 
 
 class Event(NamedTuple):
+    """One server-sent event."""
+
     name: str
     """Empty where the event has none."""
     data: str
@@ -96,7 +100,7 @@ def _is_one_of(kinds: tuple[str, ...], event: Event) -> bool:
         return True
     try:
         document: Any = msgspec.json.decode(event.data)
-    except (ValueError, msgspec.DecodeError, RecursionError):
+    except NOT_JSON:
         return False
     return isinstance(document, dict) and (
         document.get("type") in kinds or bool(document.get("error"))

@@ -193,6 +193,7 @@ def test_appending_changes_no_byte_that_was_there(bench, start):
         lambda text: text.encode("utf-16-be"),
         lambda text: b"{\n\0\n" + text.encode(),
         lambda text: b"\0\0\n" + text.encode(),
+        lambda text: b"\0\n" + text.encode(),
     ],
 )
 def test_utf16_is_told_from_damage(bench, saved):

@@ -234,6 +234,18 @@ def test_text_that_one_yaml_version_would_convert_stays_text(read_one):
     assert read_one(stored).request.json() == expected
 
 
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("[&a 1, *a, &a 2, *a]", [1, 1, 2, 2]),
+        ("[! '12', !!int 010, {<<: 1}]", ["12", 10, {"<<": 1}]),
+        ("[&a [1], !!python/object/apply:builtins.iter [*a]]", [[1], [1]]),
+    ],
+)
+def test_anchors_and_tags_keep_their_plain_meaning(read_one, written, expected):
+    assert read_one(CASSETTER.replace("{ask: é}", written)).request.json() == expected
+
+
 def test_repeated_headers_are_kept_and_a_line_break_cannot_add_one(read_one):
     headers = {"Link": ["a", "b\r\nSet-Cookie: c"]}
     interaction = read_one(cassette(request(headers=headers), response(headers=headers)))

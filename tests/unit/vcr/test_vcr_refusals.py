@@ -55,6 +55,7 @@ BAD = {
     "status.yaml": (GOOD.replace("200", "true"), "not an HTTP status"),
     "uri.yaml": (GOOD.replace("8443", "hunter2"), "not an HTTP address"),
     "base64.yaml": (GOOD.replace("aGk=", "hunter2?"), "line 11: the value is not valid"),
+    "null.yaml": (GOOD.replace("!!binary aGk=", "!!null hunter2"), "line 11: the value is not"),
     "gzip-body.yaml": (
         GOOD.replace("body: {string: !!binary aGk=}\n    headers: {", DAMAGED_GZIP),
         "gzip data is damaged",
