@@ -69,6 +69,18 @@ def _run(argv: list[str]) -> int:
         return 0
     if name not in COMMANDS:
         raise AgentReplayError(f"unknown command {name!r}. {suggestion(name, list(COMMANDS))}")
+    try:
+        args = parser_of(name).parse_args(argv[1:])
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    from .terminal import complain
+
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
+        return int(args.main(args))
+
+
+def parser_of(name: str) -> argparse.ArgumentParser:
     command = importlib.import_module(f"{__name__}.{'import_' if name == 'import' else name}")
     parser = argparse.ArgumentParser(
         prog=f"{_PROGRAM} {name}",
@@ -76,18 +88,11 @@ def _run(argv: list[str]) -> int:
         epilog="examples:\n" + textwrap.indent(textwrap.dedent(command.EXAMPLE).strip(), "  "),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    parser.set_defaults(main=command.main)
     command.add_arguments(parser)
     if name != "run":  # Its output is that of the program.
         parser.add_argument("--json", action="store_true", help="print JSON, for programs")
-    try:
-        args = parser.parse_args(argv[1:])
-    except SystemExit as stop:
-        return int(stop.code or 0)
-    from .terminal import complain
-
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
-        return int(command.main(args))
+    return parser
 
 
 def _overview() -> str:

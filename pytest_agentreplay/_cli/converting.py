@@ -42,6 +42,7 @@ def convert_all(
     name_for: Callable[[Path], str],
     convert: Callable[[Path], Converted],
 ) -> int:
+    """No file is overwritten unasked."""
     if args.output and args.output.is_file():
         raise AgentReplayError(f"{args.output} is a file, and -o takes a folder")
     taken = {_identity(source): "is one of the sources" for source in sources}

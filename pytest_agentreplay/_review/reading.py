@@ -36,10 +36,12 @@ def review(data: bytes, path: Path, secrets: Secrets | None = None) -> ReviewedC
             warnings.append(f"{path}: the response of call {number} is malformed: {error}")
         if content is None:
             warnings.append(f"{path}: the request of call {number} is damaged or has lost a part")
-        shared = _without_body(content), response, True, line.phase, dialects
         meaning, new = history.read(line, content, response)
         provisional = not cassette.stands(line)
-        calls.append(RecordedCall(*shared, number, depth, line, content, meaning, new, provisional))
+        as_replayed = _without_body(content), response, True, line.phase, dialects
+        calls.append(
+            RecordedCall(*as_replayed, number, depth, line, content, meaning, new, provisional)
+        )
     totals = Totals.of(calls, len(data))
     return ReviewedCassette(path, cassette, tuple(calls), totals, tuple(warnings))
 

@@ -1,10 +1,12 @@
 """What users write their programs against. It may grow, but nothing here may go or change."""
 
 import inspect
+import re
 from pathlib import Path
 
 import pytest_agentreplay
-from pytest_agentreplay._cli import COMMANDS, main
+from pytest_agentreplay._cli import COMMANDS, main, parser_of
+from pytest_agentreplay._plugin.options import SHORT_FLAGS
 from pytest_agentreplay._support import hookspecs
 from pytest_agentreplay._support.settings import NAMES
 
@@ -43,18 +45,25 @@ def python_api():
     yield from (f"setting {name}" for name in NAMES)
 
 
-def flags(help_text):
-    lines = (line.split("  ")[1] for line in help_text.splitlines() if line.startswith("  -"))
-    words = (word.rstrip(",").partition("=")[0] for line in lines for word in line.split())
-    return sorted(word for word in words if word.startswith("-") and word not in ("-h", "--help"))
+def spellings(actions):
+    """Read from the parser, as the layout of its help changes with Python's version."""
+    return sorted("/".join(each.option_strings) for each in actions if each.option_strings)
 
 
-def test_the_public_api_is_as_listed(suite, capsys):
-    found = list(python_api())
-    found += [
-        f"pytest {flag}" for flag in flags(suite.run("--help").output) if "agent-replay" in flag
-    ]
+def pytest_flags(suite):
+    listed = re.findall(r"(?m)^  (?:-\w\b.*, )?--agent-replay[\w-]*", suite.run("--help").output)
+    # The short ones are never registered, so only a run shows that they are taken.
+    short = [flag for flag in SHORT_FLAGS if "unrecognized" not in suite.run(flag).output]
+    return [f"pytest {flag}" for flag in [*sorted(map(str.strip, listed)), *short]]
+
+
+def command_flags():
+    taken = [flag for flag in ("-h", "--help", "--version") if main([flag]) == 0]
+    yield " ".join(["agent-replay", *taken])
     for command in COMMANDS:
-        main([command, "--help"])
-        found.append(" ".join(["agent-replay", command, *flags(capsys.readouterr().out)]))
+        yield " ".join(["agent-replay", command, *spellings(parser_of(command)._actions)])
+
+
+def test_the_public_api_is_as_listed(suite):
+    found = [*python_api(), *pytest_flags(suite), *command_flags()]
     assert found == LISTING.read_text().splitlines()
