@@ -1,10 +1,12 @@
 """The examples in the docs run, and their links lead somewhere."""
 
+import dataclasses
 import re
 from pathlib import Path
 
 import pytest
 
+import pytest_agentreplay
 from pytest_agentreplay._matching.content import MEANINGFUL_HEADERS
 
 ROOT = Path(__file__).parents[2]
@@ -20,9 +22,13 @@ def files_in(page):
     return dict(blocks)
 
 
+def has_tests(page):
+    return any(name.startswith("test_") for name in files_in(page))
+
+
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if any(name.startswith("test_") for name in files_in(page))],
+    [page for page in PAGES if has_tests(page) and page.name != "tutorial.md"],  # It has its own.
     ids=lambda page: page.name,
 )
 def test_a_pages_examples_record_and_then_replay_elsewhere(suite, page):
@@ -63,3 +69,16 @@ def test_links_lead_to_files_and_headings_that_exist(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_api_reference_has_exactly_the_public_names():
+    page = (ROOT / "docs/reference.md").read_text("utf-8")
+    names = re.findall(r"(?m)^::: pytest_agentreplay\.(.*)", page)
+    assert sorted(names) == pytest_agentreplay.__all__
+
+
+def test_the_coding_agents_page_lists_exactly_the_public_fields_of_the_context():
+    page = (ROOT / "docs/coding-agents.md").read_text("utf-8")
+    sentence = page.partition("`AgentContext`, which has")[2].partition(".")[0]
+    names = [field.name for field in dataclasses.fields(pytest_agentreplay.AgentContext)]
+    assert re.findall(r"`(\w+)`", sentence) == [name for name in names if name[0] != "_"]
