@@ -1,0 +1,81 @@
+site_name: pytest-agent-replay
+site_dir: .tox/docs/site
+use_directory_urls: false
+hooks: [docs/site_hooks.py]
+exclude_docs: |
+  *.py
+  __pycache__/
+
+# Any warning fails the build, and a broken link or anchor is a warning.
+strict: true
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false # The site loads nothing from other hosts.
+  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      toc_depth: 3
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            filters: ["!^_"]
+            heading_level: 3
+            members_order: source
+            separate_signature: true
+            show_bases: false
+            show_if_no_docstring: true
+            show_root_full_path: false
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+            signature_crossrefs: true
+
+nav:
+  - Overview: index.md
+  - tutorial.md
+  - How-to guides:
+      - misses.md
+      - matching.md
+      - secrets.md
+      - ci.md
+      - maintenance.md
+      - faults.md
+      - tools.md
+      - journal.md
+      - websockets.md
+      - proxy.md
+      - coding-agents.md
+      - report.md
+      - vcrpy.md
+  - Reference:
+      - modes.md
+      - clients.md
+      - commands.md
+      - api.md
+      - reference.md
+      - format.md
+      - limits.md
+      - speed.md
+      - reliability.md
+      - architecture.md
+      - glossary.md
