@@ -25,7 +25,8 @@ def build(root, page):
         (root / name).parent.mkdir(exist_ok=True)
         (root / name).write_text(text)
     shutil.copy(ROOT / "mkdocs.yml", root / "ours.yml")
-    shutil.copy(ROOT / "docs/site_hooks.py", root / "docs")
+    for name in "site_hooks.py", "site.css":
+        shutil.copy(ROOT / "docs" / name, root / "docs")
     command = [sys.executable, "-m", "mkdocs", "build"]
     return subprocess.run(command, cwd=root, capture_output=True, text=True)
 
