@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._clients.proxy.serving import Traffic
+from .._clients.proxy.traffic import Traffic
 from .._providers.meaning import Usage
 
 
@@ -58,11 +58,11 @@ class Conversations:
         self._pending = False
         self._seen: set[tuple[str, str]] = set()
         self._waiting: dict[str, list[AgentTurn]] = {}
-        self.conversations: list[str] = []
+        self.ids: list[str] = []
 
     def stamp(self, conversation: str) -> None:
         """Make a conversation this run's own, and put the tags on it."""
-        self.conversations.append(conversation)
+        self.ids.append(conversation)
         self._write({"kind": "stamp", "conversation": conversation, "tags": self._tags})
 
     def stamp_later(self) -> None:
@@ -79,7 +79,7 @@ class Conversations:
                 self._waiting.setdefault(turn.conversation, []).append(turn)
         self._resolve(last=last)
         report = AgentReport()
-        for conversation in self.conversations:
+        for conversation in self.ids:
             for turn in self._waiting.pop(conversation, ()):
                 names = {"conversation": conversation, "turn": turn.id, "model": turn.model}
                 usage = asdict(turn.usage)
@@ -88,7 +88,7 @@ class Conversations:
         return report
 
     def _resolve(self, *, last: bool) -> None:
-        unowned = [each for each in self._waiting if each not in self.conversations]
+        unowned = [each for each in self._waiting if each not in self.ids]
         here = [
             each
             for each in unowned
@@ -98,6 +98,6 @@ class Conversations:
             if self._traffic.has_in_a_header(conversation):
                 self.stamp(conversation)
         # Of an agent that names none, only a conversation that has no rival is known to be ours.
-        unresolved = self._pending and not self.conversations
+        unresolved = self._pending and not self.ids
         if last and unresolved and len(here) == 1 and self._traffic.requests:
             self.stamp(here[0])

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from .._clients.proxy.rules import applying
-from .._clients.proxy.serving import Traffic, watched_proxy
+from .._clients.proxy.serving import watched_proxy
+from .._clients.proxy.traffic import Traffic
 from .._engine.events import EventLog
 from .._providers.meaning import ToolCall, Usage
 from .._review.call import Call, tool_calls_of, usage_of
@@ -65,14 +66,14 @@ def run_agent(
     cwd: Folder | None = None,
     tags: Mapping[str, str] | None = None,
     home: Folder | None = None,
-    diary: EventLog | None = None,
+    events: EventLog | None = None,
 ) -> AgentRun:
     """Run it with no input, and keep its output. A miss is raised, whatever its exit status."""
     __tracebackhide__ = True
     if isinstance(args, str | bytes):
         raise AgentReplayError('An agent\'s arguments are a list, such as ["-p", "Fix the bug"].')
     agent = agent_named(session.hooks, name)
-    launch = Launch(session, agent, args, cwd, tags or {}, home, diary)
+    launch = Launch(session, agent, args, cwd, tags or {}, home, events)
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         run = launch.run(output=(stdout, stderr))
         launch.traffic.raise_first_refusal()
@@ -87,7 +88,7 @@ class Launch:
     cwd: Folder | None
     tags: Mapping[str, str]
     home: Folder | None
-    diary: EventLog | None
+    events: EventLog | None
     traffic: Traffic = field(default_factory=Traffic)
 
     def run(self, output: Sequence[IO[bytes]] = (), signals: list[int] | None = None) -> AgentRun:
@@ -109,8 +110,9 @@ class Launch:
             finally:
                 child.end()
             report += agent.after_exit(context)
-        calls = calls_of(self.session, only=self.traffic.requests)
-        return AgentRun(status, "", "", calls, context._conversations.conversations, report)
+        own = set(map(id, self.traffic.requests))  # An equal request may be another caller's.
+        calls = calls_of(self.session, lambda call: id(call.request) in own)
+        return AgentRun(status, "", "", calls, context._conversations.ids, report)
 
     def _watch(
         self, child: Child, context: AgentContext, signals: list[int] | None, *, unattended: bool
@@ -124,8 +126,8 @@ class Launch:
                 child.reap_orphans()
             if drain:
                 report += drain()
-            if self.diary:
-                self.diary.flush()
+            if self.events:
+                self.events.flush(self.session)
             if self.traffic.refusals and unattended and not (patience := patience - 1):
                 child.end()
         return status, report
@@ -147,16 +149,17 @@ class Launch:
             session.declare_folder("cwd", os.path.abspath(self.cwd or cwd))
             session.declare_folder("home", str(home))
             started = time.time()
-            ledger = Conversations(self._note, self.traffic, cwd, started, tags)
+            conversations = Conversations(self._note, self.traffic, cwd, started, tags)
             args = tuple(map(os.fspath, self.args))
-            journal = self.diary.journal.folder if self.diary and self.diary.journal else None
-            yield AgentContext(cwd, args, tags, journal, started, home, proxy, ledger)
+            journal = self.events.journal.folder if self.events and self.events.journal else None
+            yield AgentContext(cwd, args, tags, journal, started, home, proxy, conversations)
 
     def _note(self, event: dict[str, Any]) -> None:
-        if self.diary:
-            self.session.learn_secrets()
-            event = _redacted(event, self.session.secrets.redact)
-            self.diary.add({"kind": event["kind"], "agent": self.agent.name, **event})
+        if self.events:
+            event = _redacted(event, self.session.redact)
+            self.events.add(
+                self.session, {"kind": event["kind"], "agent": self.agent.name, **event}
+            )
 
 
 @contextlib.contextmanager
@@ -177,6 +180,5 @@ def _redacted(value: Any, redact: Callable[[str], str]) -> Any:
 
 
 def _text(session: Session, file: IO[bytes]) -> str:
-    session.learn_secrets()
     file.seek(0)
-    return session.secrets.redact(file.read().decode(errors="replace").replace(os.linesep, "\n"))
+    return session.redact(file.read().decode(errors="replace").replace(os.linesep, "\n"))

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .._engine.events import EventLog, diaries
+from .._engine.events import EventLog
 from .._engine.session import Session
-from .._functions.declared import declare
 from .._support.errors import AgentReplayError
+from .._support.settings import parse_volatile
+from .routes import Routes
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
@@ -33,9 +35,10 @@ Result = TypeVar("Result")
 class Replay:
     """An open cassette."""
 
-    def __init__(self, session: Session, diary: EventLog | None = None) -> None:
+    def __init__(self, session: Session, events: EventLog, routes: Routes) -> None:
         self._session = session
-        self._diary = diary or diaries.get(session) or EventLog(session, None, "")
+        self._events = events
+        self._routes = routes
 
     def __repr__(self) -> str:
         return f"<Replay {self.mode} {self.path}>"
@@ -47,7 +50,7 @@ class Replay:
 
     @property
     def path(self) -> Path:
-        return self._session.file.path
+        return self._session.path
 
     @property
     def calls(self) -> list[Call]:
@@ -81,24 +84,27 @@ class Replay:
 
         Values pair up with the recorded ones by the order in which they are declared.
         """
+        declared = _declared(value, "volatile")
+        if isinstance(declared, str):
+            return self._session.declare_volatile(declared)
         try:
-            declare(self._session, _declared(value, "volatile"))
+            pattern = parse_volatile(declared)
         except ValueError as error:
             raise AgentReplayError(f"Bad volatile value: {error}.") from None
+        return self._session.change_settings(lambda s: replace(s, volatile=(*s.volatile, pattern)))
 
     def secret(self, value: str | re.Pattern[str]) -> None:
         """Declare a value, or an `re.Pattern` for values, that must never be written."""
         declared = _declared(value, "secret")
         if isinstance(declared, str) and len(declared) < 4:
             raise AgentReplayError("A secret needs 4 characters, or it would be found everywhere.")
-        self._session.secrets.declare(declared)
+        with self._session.secrets() as secrets:
+            secrets.declare(declared)
 
-    @cached_property
+    @property
     def routes(self) -> respx.Router:
         """Asked before the cassette, whichever client calls. What it answers is not recorded."""
-        from .routes import router_for
-
-        return router_for(self._session)
+        return self._routes.router
 
     def window(
         self,
@@ -133,28 +139,27 @@ class Replay:
         """Journal a block's start and its outcome. Calls and misses within it name its step."""
         from .._functions.phases import phase
 
-        return phase(self._diary, name, cycle)
+        return phase(partial(self._events.add, self._session), name, cycle)
 
     @property
     def events(self) -> list[dict[str, Any]]:
         """The hits, recordings, misses and phases since the cassette was opened."""
-        return self._diary.events()
+        return self._events.events(self._session)
 
     @property
     def left_executing(self) -> list[str]:
         """The ids of the steps that began and have not ended, also in a process that was killed."""
-        return self._diary.left_executing()
+        return self._events.left_executing(self._session)
 
     @property
     def journal(self) -> Journal | None:
         """Where events go, under `run_id`. All that has happened is in it when it is given."""
-        self._diary.is_wanted = True
-        self._diary.flush()
-        return self._diary.journal
+        self._events.flush(self._session, is_wanted=True)
+        return self._events.journal
 
     @property
     def run_id(self) -> str:
-        return self._diary.run_id
+        return self._events.run_id
 
     def proxy(self) -> AbstractContextManager[Proxy]:
         """Serve the cassette to child processes, which are given the proxy's `env`."""
@@ -177,7 +182,7 @@ class Replay:
         __tracebackhide__ = True
         from .._agents.running import run_agent
 
-        return run_agent(self._session, name, args, cwd, tags, home, self._diary)
+        return run_agent(self._session, name, args, cwd, tags, home, self._events)
 
 
 def _declared(value: Any, what: str) -> str | re.Pattern[str]:

@@ -63,10 +63,10 @@ class Cassette:
     superseded: list[Line] = field(default_factory=list)
 
     def extend(self, lines: list[Line], newer: Cassette) -> None:
-        self.answers |= {line.key: line for line in lines if line.key}
+        self.answers = self.answers | {line.key: line for line in lines if line.key}
         self.parts |= newer.parts
         self.finishes, self.finished = newer.finishes, newer.finished
-        for cached in "_finished_runs", "calls":
+        for cached in "_finished_runs", "calls", "_children", "positions":
             vars(self).pop(cached, None)
 
     def stands(self, line: Line) -> bool:
@@ -81,6 +81,24 @@ class Cassette:
     def calls(self) -> list[Line]:
         """The lines that answer, in the order that they were sent."""
         return sorted(filter(self.stands, self.answers.values()), key=lambda line: line.seq)
+
+    @cached_property
+    def positions(self) -> dict[Line, int]:
+        """A line is written when its call ends, so this is the order in which they ended."""
+        return {line: position for position, line in enumerate(self.answers.values())}
+
+    def within(self, line: Line) -> list[Line]:
+        """The calls that were made inside `line`, at any depth."""
+        children = self._children.get(line.name, ())
+        return [each for child in children for each in (child, *self.within(child))]
+
+    @cached_property
+    def _children(self) -> dict[str, list[Line]]:
+        children: dict[str, list[Line]] = {}
+        for line in self.calls:
+            if line.key and line.key.parent:
+                children.setdefault(line.key.parent, []).append(line)
+        return children
 
     @cached_property
     def reader(self) -> PartReader:

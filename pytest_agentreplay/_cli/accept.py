@@ -12,9 +12,9 @@ from typing import Any
 
 from .._cassette.reading import Fault
 from .._engine.file import accept, new_path
-from .._engine.session import shown
 from .._review.reading import bytes_of, parsed
 from .._support.errors import AgentReplayError
+from .._support.printable import shown
 from .._support.settings import project_settings
 from . import paths
 from .terminal import print_json, say

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from .._support.errors import AgentReplayError
 from .._support.settings import project_settings
-from .._vcr.importing import as_cassette, caveats
 from .._vcr.reading import read
 from . import converting, paths
+from .importing import as_cassette, caveats
 
 EXAMPLE = """
 agent-replay import tests/cassettes

@@ -9,18 +9,19 @@ from __future__ import annotations
 import argparse
 import shlex
 import time
-from dataclasses import replace
 from secrets import token_hex
 from typing import Any
 
 from .._agents.process import adopting_orphans, caught_signals
 from .._agents.registry import agent_named, agents
 from .._agents.running import AgentRun, Launch
-from .._api.block import use_cassette
+from .._api.block import Block
 from .._engine.hooks import installed_hooks
-from .._engine.session import Session, shown
+from .._engine.session import Session
+from .._explain.advice import Advice
 from .._support.errors import AgentReplayError, CassetteMiss
 from .._support.figures import counted
+from .._support.printable import shown
 from .terminal import complain, say
 
 EXAMPLE = """
@@ -36,6 +37,8 @@ _MODES = {
 
 
 class _ListAgents(argparse.Action):
+    """The `--list` flag."""
+
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
         say("\n".join(agents(installed_hooks())))
         parser.exit()
@@ -66,16 +69,14 @@ def main(args: argparse.Namespace) -> int:
     agent = agent_named(installed_hooks(), args.name)
     wants_events = args.journal or args.tag
     run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{token_hex(3)}" if wants_events else None
-    cassette = use_cassette(
-        args.cassette, args.mode or "replay", journal=args.journal, run_id=run_id
+    cassette = Block(args.cassette, args.mode or "replay", args.journal, run_id, {}).open(
+        _advice(args)
     )
     run = None
     try:
-        with caught_signals() as signals, cassette as replay, adopting_orphans():
-            session = replay._session
-            _advise(session, args)
-            diary = replay._diary if wants_events else None
-            launch = Launch(session, agent, words, None, dict(args.tag or ()), args.home, diary)
+        with caught_signals() as signals, cassette as opened, adopting_orphans():
+            session, events = opened.session, opened.events if wants_events else None
+            launch = Launch(session, agent, words, None, dict(args.tag or ()), args.home, events)
             run = launch.run(signals=signals)
             if run.exit_status:
                 raise _Failed
@@ -85,8 +86,8 @@ def main(args: argparse.Namespace) -> int:
     assert run
     if session.refusals:
         complain(session.refusals[0])
-    if session.file.awaits_acceptance:
-        complain(f"the old cassette is kept, and the new one is {shown(session.file.target)}")
+    if session.unaccepted:
+        complain(f"the old cassette is kept, and the new one is {shown(session.unaccepted)}")
     complain(_summary(session, run))
     return run.exit_status or (1 if session.refusals else 0)
 
@@ -98,18 +99,14 @@ def _tag(text: str) -> tuple[str, str]:
     return key, value
 
 
-def _advise(session: Session, args: argparse.Namespace) -> None:
+def _advice(args: argparse.Namespace) -> Advice:
     command = shlex.join(["agent-replay", "run", args.name, "--cassette", args.cassette])
-    session.advice = replace(
-        session.advice,
-        record=lambda: f"{command} --record -- ...",
-        fresh=lambda: f"{command} --fresh -- ...",
-    )
+    return Advice(lambda: f"{command} --record -- ...", lambda: f"{command} --fresh -- ...")
 
 
 def _summary(session: Session, run: AgentRun) -> str:
     replayed = sum(call.replayed for call in run.calls)
-    missed = sum(isinstance(halt, CassetteMiss) for halt in session.refusals)
+    missed = sum(isinstance(each, CassetteMiss) for each in session.refusals)
     return (
         f"{counted(replayed, 'call')} replayed, {len(run.calls) - replayed} recorded, "
         f"{missed} missed; {counted(run.ingested.turns, 'turn')} ingested; "

@@ -1,19 +1,21 @@
-"""Adapters turn a client's call into our request, and our answer into the client's.
+"""The list of adapters, by the module whose import brings each in.
 
-They decide nothing. Each has `patch(module, patches)`, and is imported only once the user's code
+Each has `patch(module, patches)`, and is imported only once the user's code
 has imported its client.
 """
 
 from __future__ import annotations
 
 import importlib
+from contextlib import AbstractContextManager
 from functools import partial
 from types import ModuleType
 
+from .._engine.runtime import runtime
 from .._isolation import guard, sleeps
 from .._support import generated
 from .._support.errors import AgentReplayError
-from .._support.patching import Counted, Patches
+from .._support.patching import Patches
 
 # requests and botocore send through urllib3. aiobotocore and the httpx transports that SDKs build
 # on aiohttp send through aiohttp.
@@ -39,14 +41,15 @@ ADAPTERS = {
 
 
 def _patch_all(patches: Patches) -> None:
-    generated.watch(patches)
+    generated.watch(runtime.generated, patches)
     guard.patch(patches)
     sleeps.patch(patches)
     for client, adapter in ADAPTERS.items():
         patches.on_import(client, partial(_patch, adapter, patches))
 
 
-intercepting = Counted(_patch_all).applied
+def intercepting() -> AbstractContextManager[None]:
+    return runtime.patched(_patch_all)
 
 
 def _patch(adapter: str, patches: Patches, client: ModuleType) -> None:

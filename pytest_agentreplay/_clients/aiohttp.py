@@ -15,8 +15,9 @@ import aiohttp
 from aiohttp import ConnectionTimeoutError, SocketTimeoutError
 from aiohttp.connector import Connection
 
-from .._engine import active
+from .._engine.handler import claim
 from .._engine.playback import Playback
+from .._engine.runtime import runtime
 from .._support.model import Failure, Request
 from .._support.patching import Patches
 from .aiohttp_peer import Peer, hang_up_all
@@ -34,12 +35,12 @@ def patch(module: Any, patches: Patches) -> None:
     @functools.wraps(real_connect)
     async def connect(connector: Any, req: Any, traces: Any, timeout: Any) -> Any:
         url = str(req.url)
-        receiver = active.claim(url)
+        receiver = claim(url)
         if receiver is None or "upgrade" in req.headers:
             return await real_connect(connector, req, traces, timeout)
         outcome = receiver.send(await _request(req, url))
         if outcome is None:
-            with active.live():
+            with runtime.live():
                 return await real_connect(connector, req, traces, timeout)
         peer, errors = Peer(connector), _Errors(req)
         try:

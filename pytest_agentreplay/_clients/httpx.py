@@ -6,8 +6,9 @@ import functools
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from .._engine import active
+from .._engine.handler import claim
 from .._engine.playback import Playback
+from .._engine.runtime import runtime
 from .._support.model import Failure, FailureKind, Request, Response
 from .._support.patching import Patches
 from . import users_respx
@@ -39,7 +40,7 @@ def patch(httpx: Any, patches: Patches) -> None:
     @functools.wraps(send)
     def handle_request(transport: Any, request: Any) -> Any:
         url = str(request.url)
-        receiver = active.claim(url)
+        receiver = claim(url)
         if receiver is None or _is_left_alone(transport, send):
             return send(transport, request)
         if users_respx.is_active(httpx) and (mocked := users_respx.answer(request)):
@@ -53,7 +54,7 @@ def patch(httpx: Any, patches: Patches) -> None:
                 head, client.Stream(outcome.chunks(client.error_for), outcome.close)
             )
         if outcome is None:
-            with active.live():
+            with runtime.live():
                 return send(transport, request)
         with outcome.sending(client.failure_of):
             real = send(transport, request)
@@ -65,7 +66,7 @@ def patch(httpx: Any, patches: Patches) -> None:
     @functools.wraps(asend)
     async def handle_async_request(transport: Any, request: Any) -> Any:
         url = str(request.url)
-        receiver = active.claim(url)
+        receiver = claim(url)
         if receiver is None or _is_left_alone(transport, asend):
             return await asend(transport, request)
         if users_respx.is_active(httpx) and (mocked := await users_respx.aanswer(request)):
@@ -79,7 +80,7 @@ def patch(httpx: Any, patches: Patches) -> None:
                 head, client.Stream(outcome.achunks(client.error_for), outcome.close)
             )
         if outcome is None:
-            with active.live():
+            with runtime.live():
                 return await asend(transport, request)
         with outcome.sending(client.failure_of):
             real = await asend(transport, request)

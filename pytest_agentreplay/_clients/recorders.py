@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from .._engine import active
+from .._engine.runtime import runtime
 from .._support.patching import Patches
 
 
@@ -15,7 +15,7 @@ def patch(module: Any, patches: Patches) -> None:
         is_open = _watch_vcrpy(module, patches)
     else:
         is_open = functools.partial(bool, module.installed)  # The clients that it has patched.
-    patches.set(active, "other_recorders", (*active.other_recorders, is_open))
+    patches.set(runtime, "other_recorders", (*runtime.other_recorders, is_open))
 
 
 def _watch_vcrpy(module: Any, patches: Patches) -> Callable[[], bool]:

@@ -9,8 +9,9 @@ import ssl
 from typing import Any
 from urllib.error import URLError
 
-from .._engine import active
+from .._engine.handler import claim
 from .._engine.playback import Playback
+from .._engine.runtime import runtime
 from .._support.model import Failure, Request
 from .._support.patching import Patches
 from . import http_client
@@ -23,7 +24,7 @@ def patch(urllib_request: Any, patches: Patches) -> None:
     @functools.wraps(send)
     def do_open(handler: Any, http_class: Any, req: Any, **options: Any) -> Any:
         url, method = req.full_url.partition("#")[0], req.get_method()
-        receiver = active.claim(url)
+        receiver = claim(url)
         if receiver is None or http_client.is_local_socket(http_class):
             return send(handler, http_class, req, **options)
         req = copy.copy(req)
@@ -32,7 +33,7 @@ def patch(urllib_request: Any, patches: Patches) -> None:
         headers = request_headers((req.headers | req.unredirected_hdrs).items())
         outcome = receiver.send(Request(method, url, headers, body))
         if outcome is None:
-            with active.live():
+            with runtime.live():
                 return send(handler, http_class, req, **options)
         if isinstance(outcome, Playback):
             sock = http_client.replaying(outcome, method, _error_for, http_client.error_for)

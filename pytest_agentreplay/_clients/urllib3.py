@@ -16,8 +16,9 @@ from typing import Any
 from urllib3 import exceptions
 from urllib3.connection import HTTPConnection
 
-from .._engine import active
+from .._engine.handler import claim
 from .._engine.playback import Playback
+from .._engine.runtime import runtime
 from .._support.hosts import DEFAULT_PORTS
 from .._support.model import Failure, Request
 from .._support.patching import Patches
@@ -59,7 +60,7 @@ def patch(urllib3: Any, patches: Patches) -> None:
             return make_request(pool, conn, method, url, *args, **how | changes)
 
         address = _address(pool, url)
-        receiver = active.claim(address)
+        receiver = claim(address)
         if receiver is None or http_client.is_local_socket(type(conn)):
             return send()
         how |= zip(("body", "headers"), args, strict=False)
@@ -68,7 +69,7 @@ def patch(urllib3: Any, patches: Patches) -> None:
         headers = request_headers((how.get("headers") or {}).items())
         outcome = receiver.send(Request(method, address, headers, body))
         if outcome is None:
-            with active.live():
+            with runtime.live():
                 return send()
         errors = _Errors(pool, conn, url)
         if isinstance(outcome, Playback):

@@ -19,11 +19,11 @@ from websockets.frames import Frame, Opcode
 from websockets.http11 import Response as Head
 
 from .._cassette.lines import usual_reason
-from .._engine import active
 from .._engine.conversation import SWITCHING, Recorded, Replayed
+from .._engine.handler import Handler, claim
 from .._engine.playback import Playback
 from .._engine.recording import CorruptBody, Recording
-from .._engine.session import Session
+from .._engine.runtime import runtime
 from .._support.model import Failure, Request, Response
 from .._support.patching import Patches
 from .._wire.messages import DROPPED, Close
@@ -114,7 +114,7 @@ class _Attempt:
         self._uri, self._options = uri, options
         self.outcome: Playback | Recording | None = None
         has_own_socket = options.get("sock") is not None or options.get("unix")
-        self._receiver = None if has_own_socket else active.claim(uri)
+        self._receiver = None if has_own_socket else claim(uri)
         if self._receiver:
             headers = Headers(options.get("additional_headers") or ()).raw_items()
             self._request = Request("GET", uri, {name.lower(): value for name, value in headers})
@@ -129,10 +129,11 @@ class _Attempt:
 
     @contextlib.contextmanager
     def replaying(self, head: Response) -> Iterator[tuple[Peer, str, dict[str, Any]]]:
-        if head.status != SWITCHING or not isinstance(self._receiver, Session):
+        line = self.outcome.line if isinstance(self.outcome, Playback) else None
+        if head.status != SWITCHING or not (isinstance(self._receiver, Handler) and line):
             reason = head.reason or usual_reason(head.status)
             raise InvalidStatus(Head(head.status, reason, Headers(head.headers), head.body))
-        conversation = Replayed(self._receiver, self._request, head)
+        conversation = Replayed(self._receiver.session, self._request, line, head)
         peer = Peer(conversation, head)
         options = {name: value for name, value in self._options.items() if name in _KEPT_ON_REPLAY}
         options |= {"sock": peer.client_socket, "ping_interval": None, "max_queue": None}
@@ -146,11 +147,11 @@ class _Attempt:
     def going_live(self) -> Iterator[None]:
         recording = self.outcome
         if not isinstance(recording, Recording):
-            with active.live() if self._receiver else contextlib.nullcontext():
+            with runtime.live() if self._receiver else contextlib.nullcontext():
                 yield
             return
-        assert isinstance(self._receiver, Session)
-        token = _opening.set(Recorded(self._receiver, self._request, recording))
+        assert isinstance(self._receiver, Handler)
+        token = _opening.set(Recorded(self._receiver.session, self._request, recording))
         try:
             with recording.sending(_failure_of):
                 try:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from .._cassette.lines import Line
+from .._support.errors import AgentReplayError
 from .._support.model import Editor, Ending, Failure, Headers, Response, apply_edits
 
 _PASSING_TROUBLE = (401, 402, 403, 407, 408, 409, 425, 429)
@@ -19,6 +20,8 @@ _TROUBLE_AS_400 = (
 
 @dataclass(slots=True)
 class Answer:
+    """What came back for a request: a response, a transport error, or a part of each."""
+
     response: Response | None
     error: Failure | None = None
     ending: Ending = Ending.COMPLETE
@@ -39,13 +42,31 @@ class Answer:
         return asks_for_it or response.status in _PASSING_TROUBLE or response.status >= 500
 
 
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What a recorded function or a window gave, as JSON."""
+
+    data: bytes
+    ending: Ending
+    seconds: float
+    has_raised: bool
+    has_yielded: bool
+
+
 def local_answer(body: bytes = b"{}") -> Answer:
     headers = ("content-length", str(len(body))), ("content-type", "application/json")
     return Answer(Response(200, headers, body))
 
 
 def restore(line: Line, editor: Editor | None, method: str = "") -> Answer:
-    """`ValueError` for a line whose body is malformed."""
+    """The answer that a line holds, with today's values."""
+    try:
+        return _restored(line, editor, method)
+    except ValueError as error:
+        raise AgentReplayError(f"the response of call {line.name} is malformed: {error}") from None
+
+
+def _restored(line: Line, editor: Editor | None, method: str) -> Answer:
     response = line.response.restore() if line.response else None
     if response and editor:
         from .._wire.rewrite import is_plainly_untouched, rewrite

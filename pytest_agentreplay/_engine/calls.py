@@ -1,23 +1,34 @@
-"""A call's place in its cassette and in its test's list of calls."""
+"""A call as a session holds it, and the two things that a session can decide about one."""
 
 from __future__ import annotations
 
+import enum
 from dataclasses import dataclass
 
 from .._cassette.lines import Line
 from .._matching.stored import StoredRequest
-from .._support.model import Request, Response
-from .answer import restore
+from .._support.model import CallKind, Editor, Request, Response
+from .answer import Answer, restore
+
+
+class Origin(enum.Enum):
+    """Where a call's answer came from."""
+
+    REPLAYED = enum.auto()
+    LIVE = enum.auto()
+    GIVEN = enum.auto()
+    """By a source of answers. Such a call has no key, and its line is never written."""
 
 
 @dataclass(slots=True, eq=False)
 class SentCall:
-    """A call as this run saw it."""
+    """A call as this run saw it. Only its session changes it."""
 
+    kind: CallKind
+    origin: Origin
     line: Line
     request: Request | None
     """`None` for a call inside a replayed function, and for a function."""
-    replayed: bool
     phase: str
     kept: Response | None = None
     is_as_stored: bool = False
@@ -25,18 +36,34 @@ class SentCall:
 
     @property
     def response(self) -> Response | None:
-        if self.is_as_stored and self.kept is None:
-            self.kept = restore(
-                self.line, None, self.request.method if self.request else ""
-            ).response
+        if self.is_as_stored and self.request and self.kept is None:
+            self.kept = restore(self.line, None, self.request.method).response
         return self.kept
+
+    @property
+    def replayed(self) -> bool:
+        return self.origin is Origin.REPLAYED
+
+    @property
+    def recorded(self) -> bool:
+        """Whether it went live, and its line has been written."""
+        return self.origin is Origin.LIVE and bool(self.line.at)
+
+
+@dataclass(slots=True, eq=False)
+class Hit:
+    """A line that answers a call."""
+
+    line: Line
+    editor: Editor | None
+    """It puts today's values into what the line holds."""
+    answer: Answer
+    """With those values. For a function it tells only how the run ended."""
 
 
 @dataclass(slots=True, eq=False)
 class Reservation:
-    """The key that a live call was given when it was sent, and what its line will hold."""
+    """The key that a live call holds from when it is sent, until it is completed or given up."""
 
-    line: Line
-    stable: StoredRequest
-    exchange: SentCall | None
-    """`None` for a call that goes live but is in the cassette already."""
+    call: SentCall
+    stored: StoredRequest

@@ -14,13 +14,15 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
 
-from .._matching.matcher import Unmatched
+from .._cassette.lines import Line
 from .._support.errors import CassetteMiss, Refusal
 from .._support.limits import MAX_BODY
-from .._support.model import Ending, Request, Response
+from .._support.model import CallKind, Ending, Request, Response
+from .._support.printable import shown
 from .._wire import messages
 from .._wire.messages import Close, Message
 from .answer import Answer
+from .handler import Handler
 from .playback import Playback, clock
 from .recording import Recording
 from .session import Session
@@ -36,51 +38,56 @@ _PATIENCE_SECONDS = 5.0
 
 
 class _Conversation:
-    def __init__(self, session: Session, handshake: Request) -> None:
+    """The calls within one handshake, whose line is `line`."""
+
+    def __init__(self, session: Session, handshake: Request, line: Line) -> None:
         self._session = session
         self._url = handshake.url.partition("?")[0]
-        self._line = next(e.line for e in reversed(session.exchanges) if e.request is handshake)
+        self._line = line
         self._sent = 0
 
-    def _next_request(self, message: Message) -> Request:
+    def _send(self, message: Message) -> Playback | Recording | None:
         self._sent += 1
         url = f"{self._url}?message={self._sent}"
-        if isinstance(message, str):
-            return Request("SEND", url, {}, message.encode())
-        return Request("SEND", f"{url}&binary=true", {}, message)
+        url, body = (
+            (url, message.encode()) if isinstance(message, str) else (f"{url}&binary=true", message)
+        )
+        request = Request(CallKind.MESSAGE.method, url, {}, body)
+        return Handler(self._session).send(request, self._line.name)
 
 
 class Recorded(_Conversation):
-    """Takes what passes over a live connection."""
+    """A live connection, which is told of all that passes over it."""
 
     def __init__(self, session: Session, handshake: Request, recording: Recording) -> None:
-        super().__init__(session, handshake)
+        self._opening = self._turn = _Turn(recording, Response(SWITCHING))
+        super().__init__(session, handshake, self._opening.reservation.call.line)
         self._lock = threading.RLock()
         self._recording = recording
-        self._opening = self._turn = _Turn(recording, Response(SWITCHING))
         self._over = True
 
     def opened(self, headers: Iterable[tuple[str, str]]) -> None:
         named = sorted((name.lower(), value) for name, value in headers)
         kept = tuple(header for header in named if header[0] not in _OF_THE_CONNECTION)
         self._opening.head, self._over = Response(SWITCHING, kept), False
-        self._session.recordings.discard(self._recording)
-        self._session.recordings.add(self)
+        self._session.forget(self._recording)
+        self._session.follow(self)
 
     def send(self, message: Message) -> None:
         with self._lock:
             if self._over:
                 return
             self._save(self._turn)
-            outcome = self._session.send(self._next_request(message), self._line.name)
+            outcome = self._send(message)
             if not isinstance(outcome, Recording):
-                raise self._session.halt(
-                    Refusal,
-                    f"Cannot record a message to {self._url}: the connection is live, but a route "
-                    "or an older line answers it.\n"
-                    f"  To record the whole test anew: {self._session.advice.fresh()}",
+                raise self._session.refuse(
+                    Refusal(
+                        f"Cannot record a message to {self._url}: the connection is live, but a "
+                        "route or an older line answers it.\n"
+                        f"  To record the whole test anew: {self._session.advice.fresh()}"
+                    )
                 )
-            self._session.recordings.discard(outcome)
+            self._session.forget(outcome)
             self._turn = _Turn(outcome, _EVENTS)
 
     def received(self, message: Message | Close) -> None:
@@ -88,14 +95,15 @@ class Recorded(_Conversation):
         with self._lock, contextlib.suppress(Refusal):  # It is noted, and this is not the caller.
             if self._over:
                 return
-            event = messages.encode(message, self._session.secrets.redact_binary)
+            event = messages.encode(message, bytes)
             self._turn.body += event
             if len(self._turn.body) > MAX_BODY:
                 self._over, self._turn.body = True, bytearray()
-                raise self._session.halt(
-                    Refusal,
-                    f"Cannot record the messages from {self._url}: between two sends they are "
-                    f"larger than the limit of {MAX_BODY >> 20} MiB",
+                raise self._session.refuse(
+                    Refusal(
+                        f"Cannot record the messages from {self._url}: between two sends they are "
+                        f"larger than the limit of {MAX_BODY >> 20} MiB"
+                    )
                 )
             if isinstance(message, Close):
                 self.close()
@@ -104,7 +112,7 @@ class Recorded(_Conversation):
 
     def close(self) -> None:
         with self._lock, contextlib.suppress(Refusal):
-            self._session.recordings.discard(self)
+            self._session.forget(self)
             self.save_as_it_stands()
             self._over = True
 
@@ -122,11 +130,14 @@ class Recorded(_Conversation):
             turn.saved = len(turn.body)
             response = replace(turn.head, body=bytes(turn.body))
             answer = Answer(response, ending=Ending.OPEN, seconds=clock() - turn.began)
-            self._session.save(turn.reservation, answer)
+            self._session.complete(turn.reservation, answer)
 
 
 class _Turn:
+    """What has arrived since the last send."""
+
     def __init__(self, recording: Recording, head: Response) -> None:
+        assert recording.reservation
         self.reservation = recording.reservation
         self.head = head
         self.body = bytearray()
@@ -135,10 +146,10 @@ class _Turn:
 
 
 class Replayed(_Conversation):
-    """Says what the server said. A message is due once all that was sent before it has been."""
+    """A replayed connection. A message is due once all that was sent before it has been."""
 
-    def __init__(self, session: Session, handshake: Request, head: Response) -> None:
-        super().__init__(session, handshake)
+    def __init__(self, session: Session, handshake: Request, line: Line, head: Response) -> None:
+        super().__init__(session, handshake, line)
         self.due: deque[Message | Close] = deque()
         self._over = False
         self._last_busy = clock()
@@ -147,11 +158,11 @@ class Replayed(_Conversation):
     def send(self, message: Message) -> None:
         if self._over:
             return  # The server has closed, and the client is about to learn that.
-        request = self._next_request(message)
         try:
-            outcome = self._session.send(request, self._line.name)
-            if isinstance(outcome, Recording):
-                raise self._cannot_go_live(outcome)
+            outcome = self._send(message)
+            if isinstance(outcome, Recording) and outcome.reservation:
+                self._session.forget(outcome)
+                raise self._session.give_up(outcome.reservation)
         except Refusal:
             self._end(messages.DROPPED)  # Or else a task that is reading would wait for ever.
             raise
@@ -165,13 +176,14 @@ class Replayed(_Conversation):
         elif not is_waiting:
             self._last_busy = clock()
         elif not self._over and clock() - self._last_busy > self._patience:
-            self._session.halt(
-                CassetteMiss,
-                f"The test waits for a message that was not recorded: {self._url}\n"
-                f"  cassette: {self._session.shown_path}\n"
-                f"  It has sent {self._sent}, and has had all that came before the next one.\n"
-                f"  To record the whole test anew: {self._session.advice.fresh()}",
-                "waited for a message that was not recorded",
+            self._session.refuse(
+                CassetteMiss(
+                    f"The test waits for a message that was not recorded: {self._url}\n"
+                    f"  cassette: {shown(self._session.path)}\n"
+                    f"  It has sent {self._sent}, and has had all that came before the next one.\n"
+                    f"  To record the whole test anew: {self._session.advice.fresh()}",
+                    "waited for a message that was not recorded",
+                )
             )
             self._end(messages.DROPPED)
 
@@ -184,23 +196,11 @@ class Replayed(_Conversation):
         try:
             arrived = list(messages.decode(body))
         except ValueError as error:
-            message = f"{self._session.shown_path}: a recorded message is malformed: {error}"
-            raise self._session.halt(Refusal, message) from None
+            message = f"{shown(self._session.path)}: a recorded message is malformed: {error}"
+            raise self._session.refuse(Refusal(message)) from None
         self._over |= any(isinstance(each, Close) for each in arrived)
         self.due += arrived
 
     def _end(self, close: Close) -> None:
         self._over = True
         self.due.append(close)
-
-    def _cannot_go_live(self, recording: Recording) -> CassetteMiss:
-        from .._explain.miss import report
-
-        session, reservation = self._session, recording.reservation
-        session.recordings.discard(recording)
-        assert reservation.exchange
-        assert reservation.line.key
-        session.exchanges.remove(reservation.exchange)
-        return session.halt(
-            CassetteMiss, *report(session, Unmatched(reservation.line.key, reservation.stable))
-        )

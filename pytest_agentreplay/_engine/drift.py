@@ -1,4 +1,4 @@
-"""Answers a miss from the nearest unused call to the same endpoint and model."""
+"""Drift: a miss that is answered from the nearest unused call to the same endpoint and model."""
 
 from __future__ import annotations
 
@@ -7,17 +7,19 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from .._cassette.lines import Line
+from .._explain.advice import Advice
 from .._explain.differences import Difference, between, describe
 from .._explain.nearest import nearest
 from .._matching.content import parse_url
-from .._matching.matcher import Unmatched
+from .._matching.matcher import Matcher, Unmatched
 from .._matching.shapes import Shape
 from .._matching.volatile.renaming import Value
-from .._support.errors import AgentReplayError, CassetteMiss
+from .._support.errors import CassetteMiss
 from .._support.model import Content, Request
+from .._support.printable import shown
 from .answer import restore
-from .draft import Borrowing, Draft
-from .session import Borrowed, Session
+from .draft import Draft
+from .sources import Borrowed
 
 Candidate = tuple[Line, Shape]
 
@@ -25,40 +27,35 @@ _VALUE_MASK = re.compile(r"<replay:(?:id-\w+|volatile-\d+|declared-\d+|port|tmp-
 
 
 class Drift:
-    """A session's fallback. `reserved` names lines that a later call is known to match."""
+    """The fallback that accepts drift. `reserved` names lines that later calls will match."""
 
-    def __init__(self, session: Session, draft: Draft, reserved: Collection[str] = ()) -> None:
-        self._session = session
+    def __init__(self, draft: Draft, advice: Advice, reserved: Collection[str] = ()) -> None:
         self._draft = draft
+        self._advice = advice
         self._reserved = reserved
         self._lent: dict[tuple[str, str], list[Line]] = {}
         self._last_change: list[Difference] | None = None
         self.wanted: list[str] = []
         """The lines that were lent out, and then asked for as they stand."""
 
-    def __call__(self, request: Request, unmatched: Unmatched) -> Borrowed | None:
-        if request.url.startswith("ws"):
+    def borrow(self, request: Request, unmatched: Unmatched, matcher: Matcher) -> Borrowed | None:
+        if unmatched.kind.is_websocket:
             return None  # A conversation's messages are filed under its handshake's key.
-        matcher, parent = self._session.matcher, unmatched.key.parent
-        today = matcher.shape(unmatched.stable)
-        self._refuse_if_lent(today, parent)
-        chosen = self._choose(today.content, self._candidates(today, parent))
+        today, parent = matcher.shape(unmatched.stored), unmatched.key.parent
+        self._refuse_if_lent(matcher, today, parent)
+        chosen = self._choose(today.content, self._candidates(matcher, today, parent))
         if chosen is None:
             return None
         (line, recorded), loose = chosen, matcher.loose
         for old, new in _pairs(recorded, today):
             if not loose.conflict(line, [old], [new]):
                 loose.renaming.bind(line.run, [old], [new])
-        try:
-            answer = restore(line, matcher.editor(line, parse_url(request.url)[3]), request.method)
-        except ValueError as error:
-            raise AgentReplayError(
-                f"the response of call {line.name} is malformed: {error}"
-            ) from None
+        answer = restore(line, matcher.editor(line, parse_url(request.url)[3]), request.method)
         matcher.used.add(line)
         self._lent.setdefault((parent, recorded.hash), []).append(line)
-        self._draft.borrowings[unmatched.key] = Borrowing(changes(recorded, today), line.at, line)
-        return Borrowed(answer, drifted=True)
+        borrowed = Borrowed(answer, True, changes(recorded, today), line.at or None, line)
+        self._draft.borrowed.append(borrowed)
+        return borrowed
 
     def _choose(self, today: Content, candidates: Iterator[Candidate]) -> Candidate | None:
         """The next in order, unless another is clearly nearer: that may be a later call's own."""
@@ -75,31 +72,29 @@ class Drift:
         self._last_change = near
         return best
 
-    def _candidates(self, today: Shape, parent: str) -> Iterator[Candidate]:
+    def _candidates(self, matcher: Matcher, today: Shape, parent: str) -> Iterator[Candidate]:
         """In the order that they were sent."""
-        matcher = self._session.matcher
         loose = matcher.loose
         for line in matcher.cassette.calls:
-            if line.type != "call" or line in matcher.used or line.name in self._reserved:
+            if line.result or line in matcher.used or line.name in self._reserved:
                 continue
             recorded = loose.recorded(line) if line.key and line.key.parent == parent else None
             if recorded and _endpoint(recorded.content) == _endpoint(today.content):
                 yield line, recorded
 
-    def _refuse_if_lent(self, today: Shape, parent: str) -> None:
+    def _refuse_if_lent(self, matcher: Matcher, today: Shape, parent: str) -> None:
         """Going on would leave two calls with each other's answers."""
-        session, loose = self._session, self._session.matcher.loose
+        loose = matcher.loose
         for line in self._lent.get((parent, today.hash), ()):
             recorded = loose.recorded(line)
             if recorded and not loose.conflict(line, recorded.values, today.values):
                 self.wanted.append(line.name)
-                raise session.halt(
-                    CassetteMiss,
+                raise CassetteMiss(
                     f"This call is recorded, but an earlier call that had drifted took its answer: "
                     f"{today.content.method} {today.content.url}\n"
-                    f"  cassette: {session.shown_path}, which is unchanged\n"
+                    f"  cassette: {shown(self._draft.path)}, which is unchanged\n"
                     "  Run the same command again, and the answer is kept for this call.\n"
-                    f"  If the earlier call is a new one, record it: {session.advice.record()}",
+                    f"  If the earlier call is a new one, record it: {self._advice.record()}",
                     "a drifted call took the answer of a later one",
                 )
 

@@ -39,6 +39,8 @@ def accept(path: Path) -> None:
 
 
 class CassetteFile:
+    """A cassette on disk, as one session reads it and adds to it."""
+
     def __init__(self, path: Path, *, fresh: bool = False) -> None:
         self.path = path
         self.written = False
@@ -56,6 +58,12 @@ class CassetteFile:
             return Cassette(self.path)
         return load(self.path if self._ignores_old else self.target)
 
+    def reread(self) -> Cassette:
+        return load(self.target)
+
+    def hold_back(self) -> None:
+        self.target = new_path(self.path)
+
     def resume(self) -> None:
         """Go on with the fresh cassette that this same run has begun."""
         if self._ignores_old and not self.written:
@@ -66,6 +74,12 @@ class CassetteFile:
     @property
     def awaits_acceptance(self) -> bool:
         return self.target != self.path and (self.written or not self._ignores_old)
+
+    @property
+    def left_waiting(self) -> Path | None:
+        """A newer recording that another run has left beside the cassette."""
+        new = new_path(self.path)
+        return new if new != self.target and new.is_file() else None
 
     def check_writable(self) -> None:
         """Before a call is paid for."""
@@ -165,7 +179,7 @@ class CassetteFile:
 
 
 class NoFile(CassetteFile):
-    """For mode `off`, where calls are watched but nothing is read or written."""
+    """The cassette of mode `off`, where calls are watched but nothing is read or written."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)

@@ -36,6 +36,8 @@ def normalize(hooks: Any, settings: Settings, content: Content) -> None:
 
 
 class _Manager(pluggy.PluginManager):
+    """A plugin manager for use without pytest."""
+
     def parse_hookimpl_opts(self, plugin: object, name: str) -> Any:
         """As in pytest, the name is enough."""
         if not name.startswith(hookspecs.PREFIX):

@@ -1,4 +1,4 @@
-"""Gives an answer to its caller as it came: the head, the body, and how it ended."""
+"""A playback, which gives an answer to its caller as it came: head, body and ending."""
 
 from __future__ import annotations
 
@@ -9,14 +9,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextvars import ContextVar
 from functools import lru_cache, partial
 from itertools import accumulate
-from typing import TYPE_CHECKING
 
+from .._cassette.lines import Line
 from .._support.errors import CassetteMiss
 from .._support.model import Ending, Failure, Response
+from .._support.printable import shown
 from .answer import Answer
-
-if TYPE_CHECKING:
-    from .session import Session
+from .session import Session
 
 ErrorFor = Callable[[Failure], BaseException]
 """Turns a transport error into the client's own exception."""
@@ -37,9 +36,19 @@ _sleep, clock = time.sleep, partial(time.monotonic)
 
 
 class Playback:
-    """Use `head` and then `chunks`, or their async twins. `close` ends any waiting."""
+    """An answer on its way to the caller.
 
-    def __init__(self, answer: Answer, session: Session | None = None, what: str = "") -> None:
+    Use `head` and then `chunks`, or their async twins. `close` ends any waiting.
+    """
+
+    def __init__(
+        self,
+        answer: Answer,
+        session: Session | None = None,
+        what: str = "",
+        line: Line | None = None,
+    ) -> None:
+        self.line = line
         self.answer = answer
         self._session = session
         self._what = what
@@ -139,14 +148,15 @@ class Playback:
                 yield None
         if self._closed or session.closed:
             raise error_for(Failure("read", "The connection was closed."))
-        raise session.halt(
-            CassetteMiss,
-            f"The test reads more of a response than was recorded: {self._what}\n"
-            f"  cassette: {session.shown_path}\n"
-            f"  The recording was {answer.ending.value} after "
-            f"{len(answer.response.body) if answer.response else 0} bytes.\n"
-            f"  To record it again: {session.advice.fresh()}",
-            "read past the end of a recorded stream",
+        raise session.refuse(
+            CassetteMiss(
+                f"The test reads more of a response than was recorded: {self._what}\n"
+                f"  cassette: {shown(session.path)}\n"
+                f"  The recording was {answer.ending.value} after "
+                f"{len(answer.response.body) if answer.response else 0} bytes.\n"
+                f"  To record it again: {session.advice.fresh()}",
+                "read past the end of a recorded stream",
+            )
         )
 
     def _still(self, deadline: float) -> bool:

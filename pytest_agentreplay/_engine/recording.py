@@ -1,4 +1,4 @@
-"""A live call on its way into the cassette.
+"""A recording, which is a live call on its way into the cassette.
 
 Each chunk goes on to the caller as it arrives, and the call is on disk before the caller can see
 its end. The caller gets the head and the bytes that replay will give, secrets excepted.
@@ -10,21 +10,19 @@ import contextlib
 import threading
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from operator import itemgetter
-from typing import TYPE_CHECKING
 
 from .._cassette.lines import usual_reason
 from .._support.errors import LimitError, Refusal
 from .._support.limits import MAX_BODY
 from .._support.model import Ending, Failure, Response
+from .._support.printable import shown
 from .._wire import sse
 from .._wire.compression import Decoder, decoder_for
-from . import active
 from .answer import Answer
+from .calls import Reservation
 from .playback import ErrorFor, clock, retry_is_next
-
-if TYPE_CHECKING:
-    from .calls import Reservation
-    from .session import Session
+from .runtime import runtime
+from .session import Session
 
 FailureOf = Callable[[BaseException], Failure | None]
 """Turns the client's own exception into a transport error, if it is one."""
@@ -39,19 +37,20 @@ _FINAL = (Ending.COMPLETE, Ending.FAILED)
 
 
 class CorruptBody(Exception):
-    """The response cannot be decompressed. It has been recorded as such."""
+    """A response that cannot be decompressed. It has been recorded as such."""
 
     def __init__(self, failure: Failure) -> None:
         self.failure = failure
 
 
 class Recording:
-    """Send inside `sending`, call `start` with the head, and give the caller `relay`'s chunks.
+    """A live call. With no `reservation` it is in the cassette already, and is only learnt from.
 
+    Send inside `sending`, call `start` with the head, and give the caller `relay`'s chunks.
     A client that is not read by iteration uses `feed`, `finish` and `stop` in place of `relay`.
     """
 
-    def __init__(self, session: Session, reservation: Reservation, method: str) -> None:
+    def __init__(self, session: Session, reservation: Reservation | None, method: str) -> None:
         self._session = session
         self.reservation = reservation
         self._method = method
@@ -70,13 +69,15 @@ class Recording:
         """Whether the caller is waiting for the provider now."""
         self.caller_waits: Callable[[], bool] = lambda: self.waiting
         """A client that reads ahead of its caller must say it in another way."""
+        self._sent = reservation.call.line.seq + 1 if reservation else 0
         retry_is_next.set(False)
+        session.follow(self)
 
     @contextlib.contextmanager
     def sending(self, failure_of: FailureOf, error_for: ErrorFor | None = None) -> Iterator[None]:
         """With `error_for`, a transport error is raised in the very form that replay will give."""
         try:
-            with active.live():
+            with runtime.live():
                 yield
         except BaseException as error:
             failure = self._broke(error, failure_of)
@@ -151,7 +152,7 @@ class Recording:
         if chunk:
             if self._method == "GET" and "event-stream" in self._content_type:
                 sent = self._session.sent
-                if sent > (self._gates[-1][1] if self._gates else self.reservation.line.seq + 1):
+                if sent > (self._gates[-1][1] if self._gates else self._sent):
                     self._gates.append((len(self._body), sent))
             self._body += chunk
             self._chunks.append(len(chunk))
@@ -181,7 +182,7 @@ class Recording:
                 ):
                     self._save(ending, error)
             finally:
-                self._session.recordings.discard(self)
+                self._session.forget(self)
 
     def save_as_it_stands(self) -> None:
         """Its test is ending. If more comes, the line is written again."""
@@ -194,7 +195,7 @@ class Recording:
             self.stop(Ending.FAILED, failure)
         elif self._head is None and isinstance(error, Exception | Refusal):
             self._over = True  # The client refused to send it, and will again.
-            self._session.recordings.discard(self)
+            self._session.forget(self)
         else:
             self.stop()
         return failure
@@ -211,8 +212,8 @@ class Recording:
             raise CorruptBody(failure) from None
         except LimitError as error:
             self._over, self._body = True, bytearray()
-            message = f"Cannot record a response into {self._session.shown_path}: {error}"
-            raise self._session.halt(Refusal, message) from None
+            message = f"Cannot record a response into {shown(self._session.path)}: {error}"
+            raise self._session.refuse(Refusal(message)) from None
         return raw or b""
 
     def _sees_the_end(self) -> bool:
@@ -231,6 +232,9 @@ class Recording:
             )
             chunks = () if ending is Ending.COMPLETE else self._chunks
             seconds = clock() - self._began
-            self._session.save(
-                self.reservation, Answer(response, error, ending, chunks, self._gates, seconds)
-            )
+            if self.reservation:
+                answer = Answer(response, error, ending, chunks, self._gates, seconds)
+                self._session.complete(self.reservation, answer)
+            elif response:
+                with self._session.secrets() as secrets:
+                    secrets.learn_response(response)

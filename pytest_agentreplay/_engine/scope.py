@@ -1,4 +1,4 @@
-"""What is captured: the scope of a call, as far as its address tells."""
+"""The scope of a call: whether it is captured, as far as its address tells."""
 
 from __future__ import annotations
 
@@ -7,9 +7,12 @@ from functools import lru_cache
 
 from .._providers import endpoints
 from .._support.hosts import DEFAULT_PORTS, HostRule, Target, closest_rule
+from .._support.settings import Settings
 
 
 class Scope(enum.Enum):
+    """What is done with the calls to an address."""
+
     LEAVE = enum.auto()
     """The user's own loopback traffic."""
     LIVE = enum.auto()
@@ -19,8 +22,12 @@ class Scope(enum.Enum):
     """On loopback, at a path so common that the body must name a model."""
 
 
+def scope_of(target: Target, settings: Settings) -> Scope:
+    return _scope(target, settings.live_hosts, settings.record_hosts)
+
+
 @lru_cache(maxsize=512)
-def scope_of(
+def _scope(
     target: Target, live_hosts: tuple[HostRule, ...], record_hosts: tuple[HostRule, ...]
 ) -> Scope:
     if target.scheme not in DEFAULT_PORTS:

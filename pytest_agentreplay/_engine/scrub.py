@@ -1,9 +1,7 @@
-"""Takes secrets out of a cassette that has been written, so that it still replays."""
+"""The removal of secrets from a cassette that has been written, so that it still replays."""
 
 from __future__ import annotations
 
-import base64
-import re
 from bisect import bisect_left, bisect_right
 from contextlib import suppress
 from dataclasses import replace
@@ -24,13 +22,7 @@ from .._support.errors import AgentReplayError
 from .._support.model import Response
 from .._wire.results import rewrite_result
 from .._wire.rewrite import rewrite
-from .storing import redacted
-
-# In the result of a function, and in a message from a WebSocket.
-_OUR_BASE64 = re.compile(
-    rb'(?:(?<="base64":")|(?<=event: base64\ndata: ))'
-    rb'(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?(?=["\n])'
-)
+from .storing import redacted, redacted_base64
 
 
 def scrub(path: Path, secrets: Secrets) -> bool:
@@ -72,7 +64,7 @@ def _clean_calls(cassette: Cassette, secrets: Secrets) -> tuple[dict[Key, Call],
     for key, (line, content) in calls.items():
         if content is None:
             continue
-        clean, fingerprints, _ = forms.stable(content)
+        clean, fingerprints, _ = forms.of(content)
         if clean != content:
             # By these, a machine that does not know the secret can still match the request.
             volatile = line.volatile or Volatile()
@@ -92,7 +84,7 @@ def _learn(cassette: Cassette, forms: StoredForms) -> None:
             secrets.learn_response(Response(200, body=bytes(line.result)))
         if content := cassette.content(line):
             secrets.learn_headers(content.headers.items())
-            forms.stable(content)
+            forms.of(content)
 
 
 def _response(line: Line) -> Response | None:
@@ -108,10 +100,10 @@ def _clean_row(row: Row, secrets: Secrets) -> bytes:
     line = structs.replace(row.line)
     line.owner, line.phase = secrets.redact(line.owner), secrets.redact(line.phase)
     if response := _response(line):
-        clean = redacted(replace(response, body=_clean_binary(response.body, secrets)), secrets)
+        clean = redacted(replace(response, body=redacted_base64(response.body, secrets)), secrets)
         line.response = line.response if clean == response else StoredResponse.of(clean)
     if line.result:
-        result = _clean_binary(bytes(line.result), secrets)
+        result = redacted_base64(bytes(line.result), secrets)
         with suppress(ValueError, RecursionError):  # A damaged one is still cleaned as text below.
             result = rewrite_result(result, secrets.edits)
         line.result = Raw(result)
@@ -137,16 +129,6 @@ def _clean_json(data: bytes, secrets: Secrets) -> bytes:
     return rewrite(data, "application/json", secrets.edits)
 
 
-def _clean_binary(data: bytes, secrets: Secrets) -> bytes:
-    """Bytes that we stored as base64. A word in the place of a secret would spoil that."""
-
-    def clean(encoded: re.Match[bytes]) -> bytes:
-        raw = base64.b64decode(encoded[0])
-        return encoded[0] if (new := secrets.redact_binary(raw)) == raw else base64.b64encode(new)
-
-    return _OUR_BASE64.sub(clean, data) if b"base64" in data else data
-
-
 def _clean_text_lines(items: bytes, secrets: Secrets) -> bytes:
     """A part holds a long text line by line, and a private key spans many of those."""
     try:
@@ -166,5 +148,7 @@ def _clean_text_lines(items: bytes, secrets: Secrets) -> bytes:
 
 
 class _TextSegment(msgspec.Struct, omit_defaults=True):
+    """A piece of a part that holds lines of text."""
+
     copy: tuple[str, int, int] | None = None
     add: list[str] = []

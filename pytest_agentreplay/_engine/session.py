@@ -1,376 +1,467 @@
-"""One cassette while it is open. `decide` is where every call's scope is settled."""
+"""A session is one cassette while it is open. Its `decide` settles hit, miss or record.
+
+It is complete when it is built, and changes only through its methods, under its one lock. What
+it hands out is a copy, or is never changed again.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
-import re
 import threading
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, Final, ParamSpec, Protocol, TypeVar
 
-from .._cassette.lines import Line, Totals
-from .._cassette.reading import load
+from .._cassette.lines import VERSION, Line, Totals
+from .._cassette.reading import Cassette
+from .._explain.advice import Advice
 from .._matching.content import Parsed, parse_request
 from .._matching.matcher import Matcher, Unmatched
-from .._matching.stored import StoredForms, StoredRequest
-from .._providers import endpoints
+from .._matching.stored import StoredForms
+from .._matching.volatile.machine import Machine
 from .._secrets.secrets import Secrets
-from .._support import ambient
-from .._support.errors import AgentReplayError, CassetteMiss, Refusal
-from .._support.hosts import Target, target_of
-from .._support.model import Mode, Request
-from .._support.printable import printable
-from .._support.settings import Settings, parse_volatile
-from . import active, offline
-from .answer import Answer, local_answer, restore
-from .calls import Reservation, SentCall
+from .._support.errors import AgentReplayError, Refusal
+from .._support.folders import Folders
+from .._support.model import CallKind, Editor, Mode, Request
+from .._support.printable import printable, shown
+from .._support.settings import Settings
+from . import context
+from .answer import Answer, Result, restore
+from .calls import Hit, Origin, Reservation, SentCall
 from .file import CassetteFile
 from .hooks import normalize
-from .playback import Playback
-from .scope import Scope, scope_of
+from .offline import check_credentials
+from .sources import Fallback, Source
 
 if TYPE_CHECKING:
-    from .recording import Recording
+    from .._explain.miss import Circumstances
     from .writer import LineWriter
 
-AnyRefusal = TypeVar("AnyRefusal", bound=Refusal)
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
-class Advice:
-    """What to tell the user to do, which depends on how the cassette was opened."""
+class Observer:
+    """A follower of a session. It is called with the lock held, and may raise a refusal."""
 
-    record: Callable[[], str] = lambda: 'open the cassette with mode="record"'
-    fresh: Callable[[], str] = lambda: 'open the cassette with mode="fresh"'
-    settings_file: Path = Path("pyproject.toml")
-    other_names: Callable[[], list[Path]] = list
-    """Cassettes beside this one that no test owns. One may be this test's, under an old name."""
+    def before_call(self, session: Session) -> None:
+        """The cassette is about to be asked."""
 
+    def before_live_call(self, session: Session, parsed: Parsed) -> None:
+        """Nothing has answered, so the call is about to be made."""
 
-@dataclass(frozen=True, slots=True)
-class Borrowed:
-    """An answer that was given to another request, or kept by another recorder."""
+    def written(self, session: Session, call: SentCall) -> None:
+        """The call's line is on disk."""
 
-    answer: Answer
-    drifted: bool
+    def refused(self, session: Session, refusal: Refusal) -> None:
+        """A call has missed, or was stopped for another reason."""
+
+    def closing(self, session: Session, passed: bool) -> None:
+        """The test has ended, and the cassette is about to be finished if it passed."""
 
 
 class Unfinished(Protocol):
+    """A live call that may still be going when its test ends."""
+
     def save_as_it_stands(self) -> None: ...
 
 
-class Session:
-    def __init__(
-        self,
-        file: CassetteFile,
-        mode: Mode,
-        settings: Settings,
-        hooks: Any,
-        *,
-        owner: str = "",
-        advice: Advice = Advice(),
-        root: str = "",
-    ) -> None:
-        self.file = file
-        self.mode = mode
-        self.settings = settings
-        self.hooks = hooks
-        self.owner = owner
-        self.advice = advice
-        self.secrets = Secrets(hooks.pytest_agent_replay_redact, settings.secrets)
+@dataclass
+class Setup:
+    """All that a session is built from."""
 
-        self.override: Callable[[Request], Answer | None] | None = None
-        """Asked before the cassette. What it answers is not recorded."""
-        self.fallback: Callable[[Request, Unmatched], Borrowed | None] | None = None
-        """Asked in place of the network. What it answers is recorded."""
-        self.halt_type: Callable[[type[Refusal]], type[Refusal]] = lambda kind: kind
-        """Lets a test runner mix in a class of its own."""
-        self.before_call: Callable[[], None] | None = None
-        """Lets processes that share the cassette take turns."""
-        self.parse: Callable[[Request], Parsed] = parse_request
-        """Lets a test's own filters take values out of a request."""
-        self.on_halt: list[Callable[[Refusal], None]] = []
-        self.on_write: list[Callable[[], None]] = []
-        self.on_close: list[Callable[[bool], None]] = []
-        self.totals: Callable[[], Totals | None] = lambda: None
-        self.tearing_down = False
+    file: CassetteFile
+    mode: Mode
+    settings: Settings
+    hooks: Any
+    owner: str = ""
+    """The name of the test or fixture."""
+    advice: Advice = field(default_factory=Advice)
+    sources: list[Source] = field(default_factory=list)
+    fallback: Fallback | None = None
+    observers: list[Observer] = field(default_factory=list)
+    parse: Callable[[Request], Parsed] = parse_request
+    """A test's own filters may take values out of a request."""
+    raised_as: Callable[[type[Refusal]], type[Refusal]] = lambda kind: kind
+    """A test runner may mix in a class of its own."""
+    totals: Callable[[Session], Totals | None] = lambda session: None
 
-        self.sent = 0
-        self.exchanges: list[SentCall] = []
-        self.recordings: set[Unfinished] = set()
-        self.refusals: list[Refusal] = []
-        self.warnings: dict[str, None] = {}
-        self.closed = False
 
-        self._root = root
-        self._other_folders: tuple[tuple[str, str], ...] = ()
-        self._lock = threading.RLock()
-        self._unlearnt: list[tuple[Request | None, tuple[str, ...]]] = []
-        self._passed = False
+def _refusing(method: Callable[Concatenate[Session, P], T]) -> Callable[Concatenate[Session, P], T]:
+    """Runs a method under the lock. What goes wrong in it is noted, and raised as a refusal."""
 
-    @cached_property
-    def matcher(self) -> Matcher:
-        cassette = self.file.cassette
-        self.warnings |= dict.fromkeys(cassette.warnings)
-        return Matcher(
-            cassette,
-            self.settings,
-            StoredForms(self.secrets, self._folders),
-            lambda content: normalize(self.hooks, self.settings, content),
-        )
-
-    @cached_property
-    def may_record(self) -> bool:
-        finished = self.mode is Mode.AUTO and self.file.cassette.finished
-        return self.mode.may_record and not finished
-
-    @property
-    def may_go_live(self) -> bool:
-        return self.may_record and self.fallback is None
-
-    @property
-    def shown_path(self) -> str:
-        return shown(self.file.path)
-
-    def claims(self, target: Target) -> bool:
-        return self.override is not None or self._scope(target) is not Scope.LEAVE
-
-    def send(self, request: Request, parent: str | None = None) -> Playback | Recording | None:
-        """`None` lets the call out unrecorded."""
-        if self.override and (answer := self.override(request)):
-            return Playback(answer, self)
-        target = target_of(request.url)
-        scope = self._scope(target)
-        if scope is Scope.LEAVE:
-            return None
-        with self._lock:
+    @functools.wraps(method)
+    def locked(session: Session, /, *args: P.args, **keywords: P.kwargs) -> T:
+        with session._lock:
             try:
-                return self._send(request, target, scope, parent)
-            except AgentReplayError as error:
-                raise self.refusal(error) from None
+                return method(session, *args, **keywords)
+            except (AgentReplayError, Refusal) as error:
+                raise session.refuse(error) from None
 
-    def _send(
-        self, request: Request, target: Target, scope: Scope, parent: str | None
-    ) -> Playback | Recording | None:
-        if scope is Scope.TELEMETRY:
-            goes_out = self.may_go_live and not offline.why_not_live(request, target)
-            return None if goes_out else Playback(local_answer())
-        if scope is Scope.LIVE:
-            self._check_credentials(request, target)
-            return None
-        parsed = self.parse(request)
-        if scope is Scope.CAPTURE_IF_MODEL and not endpoints.names_a_model(parsed.content.body):
-            return None
-        body = parsed.content.body
-        if endpoints.is_login(target, body):
-            if self.may_go_live:
-                return None
-            return offline.answer_login(target, body, may_record=self.mode.may_record)
-        is_token = endpoints.is_token_exchange(target, body)
-        outcome = self.decide("call", parsed, request, parent)
-        if isinstance(outcome, SentCall):
-            if not (is_token and self.may_go_live):
-                return self._playback(outcome, parsed)
-            # A recorded token is redacted, and the calls that follow may need a real one.
-            outcome = Reservation(outcome.line, StoredRequest(parsed.content, [], []), None)
-        elif outcome.exchange and outcome.exchange.replayed:
-            return self._playback(outcome.exchange, parsed)
-        from .recording import Recording
+    return locked
 
-        recording = Recording(self, outcome, request.method)
-        self.recordings.add(recording)
-        return recording
 
+class Session:
+    """An open cassette, with the calls that have been made to it."""
+
+    def __init__(self, setup: Setup, machine: Machine) -> None:
+        self.path: Final = setup.file.path
+        self.mode: Final = setup.mode
+        self.hooks: Final = setup.hooks
+        self.owner: Final = setup.owner
+        self.advice: Final = setup.advice
+        self.parse: Final = setup.parse
+        self.process: Final = os.getpid()
+        self._file: Final = setup.file
+        self._sources: Final = tuple(setup.sources)
+        self._fallback: Final = setup.fallback
+        self._observers: Final = tuple(setup.observers)
+        self._raised_as: Final = setup.raised_as
+        self._totals: Final = setup.totals
+        self._machine: Final = machine
+
+        self._lock: Final = threading.RLock()
+        self._settings = setup.settings
+        self._secrets = Secrets(setup.hooks.pytest_agent_replay_redact, setup.settings.secrets)
+        self._unlearnt: list[tuple[Request | None, tuple[str, ...]]] = []
+        self._folders: tuple[tuple[str, str], ...] = ()
+        self._names: dict[str, object] = {}
+        self._sent = 0
+        self._calls: list[SentCall] = []
+        self._unfinished: set[Unfinished] = set()
+        self._refusals: tuple[Refusal, ...] = ()
+        self._warnings: tuple[str, ...] = ()
+        self._tearing_down = self._passed = self._closed = False
+
+    # Deciding
+
+    def has_a_source(self) -> bool:
+        return any(source.is_in_use() for source in self._sources)
+
+    def ask_sources(self, request: Request) -> Answer | None:
+        """The answer of the first source that has one. Ask this before `decide`."""
+        for source in self._sources:
+            try:
+                answer = source.answer(request)
+            except Refusal as refusal:
+                raise self.refuse(refusal) from None
+            if answer and source.is_listed:
+                kind, line = CallKind.HTTP, Line(v=VERSION, type=CallKind.HTTP.line_type)
+                with self._lock:
+                    self._unlearnt.append((request, ()))
+                    self._note(kind, Origin.GIVEN, line, request).kept = answer.response
+            if answer:
+                return answer
+        return None
+
+    @_refusing
     def decide(
-        self, kind: str, parsed: Parsed, request: Request | None = None, parent: str | None = None
-    ) -> SentCall | Reservation:
+        self, parsed: Parsed, request: Request | None = None, parent: str | None = None
+    ) -> Hit | Reservation:
         """A hit, or the reservation to record a live call in. A miss is raised."""
-        if parent is None:
-            within = active.parent.get()
-            parent = within[1] if within and within[0] is self else ""
-        with self._lock:
-            if self.before_call:
-                self.before_call()
-            matcher, seq = self.matcher, self.sent
-            self.sent += 1
-            self._unlearnt.append((request, parsed.credentials))
-            found: Line | Unmatched | None = None
-            if kind != "window":
-                found = matcher.as_sent(parsed, parent)
-            if found is None:
-                self.learn_secrets()
-                found = (matcher.find_window if kind == "window" else matcher.find)(parsed, parent)
-            if isinstance(found, Line):
-                self.exchanges.append(SentCall(found, request, True, active.phase.get()))
-                return self.exchanges[-1]
-            borrowed = self.fallback(request, found) if self.fallback and request else None
-            if borrowed is None and not (self.may_go_live if request else self.may_record):
+        for observer in self._observers:
+            observer.before_call(self)
+        matcher, seq = self._matcher, self._sent
+        parent = context.parent_name(self) if parent is None else parent
+        self._sent += 1
+        self._unlearnt.append((request, parsed.credentials))
+        found: Line | Unmatched | None = matcher.as_sent(parsed, parent)
+        if found is None:
+            self._known_secrets()  # A plain hit does not pay for this.
+            found = matcher.find(parsed, parent)
+        if isinstance(found, Line):
+            return self._hit(self._note(parsed.kind, Origin.REPLAYED, found, request), parsed)
+        fallback = self._fallback if request else None
+        borrowed = fallback.borrow(request, found, matcher) if fallback and request else None
+        if borrowed is None:
+            if fallback or not self._may_record:
                 raise self._miss(found)
-            if borrowed is None and request:
-                self._check_credentials(request, target_of(request.url))
-            line = self._writer.begin(kind, found, parsed, seq)
-            line.teardown, line.phase = self.tearing_down, self.secrets.redact(active.phase.get())
-            self.exchanges.append(SentCall(line, request, bool(borrowed), active.phase.get()))
-            reservation = Reservation(line, found.stable, self.exchanges[-1])
-            if borrowed:
-                line.drifted = borrowed.drifted
-                self.save(reservation, borrowed.answer)
+            if request:
+                check_credentials(request)
+            for observer in self._observers:
+                observer.before_live_call(self, parsed)
+        line = self._writer.begin(found, parsed, seq, teardown=self._tearing_down)
+        origin = Origin.REPLAYED if borrowed else Origin.LIVE
+        reservation = Reservation(self._note(parsed.kind, origin, line, request), found.stored)
+        if borrowed is None:
             return reservation
+        line.drifted = borrowed.drifted
+        self.complete(reservation, borrowed.answer, borrowed.at)
+        return self._hit(reservation.call, parsed)
 
-    def save(self, reservation: Reservation, answer: Answer) -> None:
+    @_refusing
+    def complete(
+        self, reservation: Reservation, outcome: Answer | Result, at: str | None = None
+    ) -> None:
+        """Write a live call's line. Of a call that is completed again, the later line counts."""
+        if isinstance(outcome, Answer):
+            reservation.call.kept = outcome.response
+        self._writer.write(reservation, outcome, at)
+        if self._passed:  # The call outlived its test, whose cassette must stay finished.
+            self._writer.finish(self.owner, self._totals(self))
+        if self._closed:
+            self._file.close()
+        for observer in self._observers:
+            observer.written(self, reservation.call)
+
+    def give_up(self, reservation: Reservation) -> Refusal:
+        """Take back a call that cannot go live after all, and give the miss to raise."""
+        call = reservation.call
+        assert call.line.key
         with self._lock:
-            if reservation.exchange is None:
-                if answer.response:
-                    self.secrets.learn_response(answer.response)
-                return
-            reservation.exchange.kept = answer.response
-            with self._halting():
-                self._writer.store(answer, reservation.line)
-            self.write(reservation, answer.response.body if answer.response else b"")
+            self._calls.remove(call)
+            return self.refuse(self._miss(Unmatched(call.kind, call.line.key, reservation.stored)))
 
-    def write(self, reservation: Reservation, answer: bytes = b"") -> None:
-        """Append the reservation's line, which holds its answer by now."""
-        with self._lock, self._halting():
-            self._writer.write(reservation, answer)
-            if self._passed:  # The call outlived its test, whose cassette must stay finished.
-                self._writer.finish(self.owner, self.totals())
-            if self.closed:
-                self.file.close()
-            for callback in self.on_write:
-                callback()
+    def refuse(self, error: Refusal | AgentReplayError) -> Refusal:
+        """The exception to raise. It is also noted, so that swallowing it is no use."""
+        if isinstance(error, AgentReplayError):
+            is_named = self.path.name in str(error)
+            error = Refusal(str(error) if is_named else f"{shown(self.path)}: {error}")
+        if error.phase is not None:
+            return error
+        with self.secrets() as secrets:
+            texts = (printable(secrets.redact(text)) for text in (str(error), error.cause))
+            refusal = self._raised_as(type(error))(*texts)
+            refusal.phase = context.phase.get()
+            self._refusals += (refusal,)
+            for observer in self._observers:
+                observer.refused(self, refusal)
+        return refusal
 
-    def catch_up(self) -> None:
-        """Take in the calls that other processes have written since the cassette was read."""
+    def _note(
+        self, kind: CallKind, origin: Origin, line: Line, request: Request | None
+    ) -> SentCall:
+        self._calls.append(call := SentCall(kind, origin, line, request, context.phase.get()))
+        return call
+
+    def _hit(self, call: SentCall, parsed: Parsed) -> Hit:
+        line, matcher = call.line, self._matcher
+        for inner in matcher.cassette.within(line) if call.request is None else ():
+            matcher.used.add(inner)
+            # A phase that was begun inside the function is not begun today.
+            phase = call.phase if inner.phase in ("", line.phase) else inner.phase
+            self._calls.append(SentCall(inner.kind, Origin.REPLAYED, inner, None, phase))
+        editor = matcher.editor(line, parsed.port)
+        answer = restore(line, editor, parsed.content.method)
+        call.is_as_stored, call.kept = editor is None, answer.response if editor else None
+        return Hit(line, editor, answer)
+
+    def _miss(self, unmatched: Unmatched) -> Refusal:
+        from .._explain.miss import report
+
+        return report(self._circumstances(), unmatched)
+
+    def _circumstances(self) -> Circumstances:
+        from .._explain.miss import Circumstances
+
+        if self._may_record and self._fallback:
+            why = "No live call is made while answers are taken from older recordings."
+        elif self._may_record:
+            why = "A replayed conversation cannot go on live."
+        elif self.mode is not Mode.AUTO:
+            why = "Replay mode does not record."
+        else:
+            cause = "the cassette is finished" if self.mode.may_record else "CI is set"
+            why = f"Recording is off, because {cause}."
+        where = self._sent, context.phase.get()
+        is_first, waiting = not self._refusals, self._file.left_waiting
+        return Circumstances(self._matcher, self.advice, *where, why, is_first, waiting)
+
+    # What a test tells it
+
+    @contextlib.contextmanager
+    def secrets(self) -> Iterator[Secrets]:
+        """All that are known by now. There is no other way to them, so none can be forgotten."""
         with self._lock:
-            if "matcher" in vars(self):
-                self.matcher.extend(load(self.file.target), self._writer.run)
+            yield self._known_secrets()
 
-    def declare_volatile(self, value: str | re.Pattern[str]) -> None:
+    def redact(self, text: str) -> str:
         with self._lock:
-            if isinstance(value, str):
-                self.matcher.declared.append(value)
-            else:
-                volatile = (*self.settings.volatile, parse_volatile(value))
-                self.settings = self.matcher.settings = replace(self.settings, volatile=volatile)
+            return self._known_secrets().redact(text)
+
+    def change_settings(self, change: Callable[[Settings], Settings]) -> None:
+        with self._lock:
+            self._settings = change(self._settings)
+            if "_matcher" in vars(self):
+                self._matcher.settings = self._settings
+
+    def declare_volatile(self, value: str) -> None:
+        with self._lock:
+            self._matcher.declared.append(value)
+            # Values pair up by their order, so a function that is skipped must still declare its.
+            for parent in context.parents_in(self):
+                parent.declared.append(value)
 
     def declare_folder(self, kind: str, folder: str) -> None:
         with self._lock:
-            self._other_folders += ((kind, folder),)
+            self._folders += ((kind, folder),) * ((kind, folder) not in self._folders)
 
-    def learn_secrets(self) -> None:
-        """Only what is written or shown needs them, so a plain hit does not pay for this."""
+    def claim_name(self, name: str, identity: object) -> bool:
+        """Whether no other recorded function has had this name."""
         with self._lock:
-            self.secrets.learn_environment()
-            for request, credentials in self._unlearnt:
-                self.secrets.learn_headers(request.headers.items() if request else ())
-                for credential in credentials:
-                    self.secrets.learn(credential)
-            self._unlearnt.clear()
+            return self._names.setdefault(name, identity) == identity
+
+    def warn(self, warning: str) -> None:
+        with self._lock:
+            self._warnings += (warning,) * (warning not in self._warnings)
+
+    def follow(self, call: Unfinished) -> None:
+        with self._lock:
+            self._unfinished.add(call)
+
+    def forget(self, call: Unfinished) -> None:
+        with self._lock:
+            self._unfinished.discard(call)
+
+    # Its file, and its end
+
+    def catch_up(self) -> None:
+        """Go on from what other processes of this run have written since the cassette was read."""
+        with self._lock:
+            self._file.resume()
+            if "_matcher" in vars(self):
+                self._matcher.extend(self._file.reread(), self._writer.run)
+
+    def hold_back(self) -> None:
+        """Record beside the cassette even if there is none, so that this must be accepted."""
+        with self._lock:
+            if self.mode is Mode.FRESH and not self._sent:
+                self._file.hold_back()
+
+    def begin_teardown(self) -> None:
+        with self._lock:
+            self._tearing_down = True
 
     def check_all_used(self, *, teardown_too: bool = True) -> None:
-        """Notes a failure if a recorded call was not made."""
+        """Notes a miss if a recorded call was not made."""
         from .._explain.miss import unused_report
 
         with self._lock:
             try:
                 unused = [
-                    line for line in self.matcher.unused() if teardown_too or not line.teardown
+                    each for each in self._matcher.unused() if teardown_too or not each.teardown
                 ]
+                if unused and not self._refusals:
+                    self.refuse(unused_report(self._circumstances(), unused[::-1]))
             except AgentReplayError as error:
-                self.refusal(error)
-                return
-            if unused and not self.refusals:
-                self.halt(CassetteMiss, *unused_report(self, unused[::-1]))
-
-    def halt(self, kind: type[AnyRefusal], message: str, cause: str = "") -> AnyRefusal:
-        """An exception to raise. It is also noted, so that swallowing it is no use."""
-        self.learn_secrets()
-        error = self.halt_type(kind)(*(printable(self.secrets.redact(t)) for t in (message, cause)))
-        error.phase = active.phase.get()
-        self.refusals.append(error)
-        for callback in self.on_halt:
-            callback(error)
-        return error  # type: ignore[return-value]
-
-    def refusal(self, error: AgentReplayError) -> Refusal:
-        message = str(error)
-        named = self.file.path.name in message
-        return self.halt(Refusal, message if named else f"{self.shown_path}: {message}")
+                self.refuse(error)
 
     def close(self, *, passed: bool, accept: bool = True) -> None:
         """`passed` finishes the cassette. A fresh one then replaces the old, if `accept`."""
         try:
-            for recording in list(self.recordings):
-                recording.save_as_it_stands()
-            with self._lock, self._halting():
-                if self.file.written:
-                    self.learn_secrets()
-                    self._writer.scrub()
-                    for name in self.secrets.too_short():
-                        self.warnings[f"The value of {name} is too short to be redacted."] = None
-                self._passed = passed and not self.refusals
-                for callback in self.on_close:
-                    callback(self._passed)
-                if self._passed and self.exchanges:
-                    if self.file.written or (self.may_record and not self.file.cassette.finished):
-                        self._writer.finish(self.owner, self.totals())
-                    if accept and self.file.awaits_acceptance:
-                        self.file.accept()
+            for call in list(self._unfinished):  # Each takes its own lock before ours.
+                with contextlib.suppress(Refusal):
+                    call.save_as_it_stands()
+            with contextlib.suppress(Refusal):
+                self._finish(passed, accept)
         finally:
             with self._lock:
-                self.closed = True
-                self.file.close()
+                self._closed = True
+                self._file.close()
 
-    def _playback(self, exchange: SentCall, parsed: Parsed) -> Playback:
-        line, content = exchange.line, parsed.content
-        try:
-            editor = self.matcher.editor(line, parsed.port)
-            answer = restore(line, editor, content.method)
-        except ValueError as error:
-            raise AgentReplayError(
-                f"the response of call {line.name} is malformed: {error}"
-            ) from None
-        exchange.is_as_stored = editor is None
-        exchange.kept = answer.response if editor else None
-        return Playback(answer, self, f"{content.method} {content.url}")
+    @_refusing
+    def _finish(self, passed: bool, accept: bool) -> None:
+        file = self._file
+        if file.written:
+            self._writer.scrub()
+            for name in self._secrets.too_short():
+                self.warn(f"The value of {name} is too short to be redacted.")
+        self._passed = passed and not self._refusals
+        for observer in self._observers:
+            observer.closing(self, self._passed)
+        if self._passed and any(call.origin is not Origin.GIVEN for call in self._calls):
+            if file.written or (self._may_record and not file.cassette.finished):
+                self._writer.finish(self.owner, self._totals(self))
+            if accept and file.awaits_acceptance:
+                file.accept()
 
-    def _miss(self, unmatched: Unmatched) -> CassetteMiss:
-        from .._explain.miss import report
+    # What it shows
 
-        return self.halt(CassetteMiss, *report(self, unmatched))
+    @property
+    def settings(self) -> Settings:
+        return self._settings
 
-    def _check_credentials(self, request: Request, target: Target) -> None:
-        if refusal := offline.why_not_live(request, target):
-            raise self.halt(Refusal, refusal)
+    @property
+    def sent(self) -> int:
+        """How many calls the cassette has been asked for."""
+        return self._sent
 
-    def _folders(self) -> ambient.Folders:
-        folders = ambient.Folders(self._root) if self._root else ambient.folders
-        return folders._replace(others=self._other_folders) if self._other_folders else folders
+    @property
+    def refusals(self) -> Sequence[Refusal]:
+        return self._refusals
 
-    def _scope(self, target: Target) -> Scope:
-        return scope_of(target, self.settings.live_hosts, self.settings.record_hosts)
+    @property
+    def warnings(self) -> Sequence[str]:
+        return self._warnings
 
-    @cached_property
+    @property
+    def closed(self) -> bool:
+        return self._closed
+
+    @property
+    def has_written(self) -> bool:
+        return self._file.written
+
+    @property
+    def unaccepted(self) -> Path | None:
+        """The file with its recording, if that has not replaced the cassette."""
+        return self._file.target if self._file.awaits_acceptance else None
+
+    def calls(self, start: int = 0) -> list[SentCall]:
+        """In the order sent."""
+        return self._calls[start:]
+
+    def cassette(self, *, with_own_lines: bool = False) -> Cassette:
+        with self._lock:
+            is_outdated = with_own_lines and self._file.written
+            return self._file.reread() if is_outdated else self._matcher.cassette
+
+    def used(self) -> set[Line]:
+        with self._lock:
+            return {*self._matcher.used, *(call.line for call in self._calls)}
+
+    def editor(self, line: Line) -> Editor | None:
+        with self._lock:
+            return self._matcher.editor(line, 0)
+
+    @_refusing
+    def may_go_live(self) -> bool:
+        return self._may_record and self._fallback is None
+
+    # Built when first needed, with the lock held
+
+    @functools.cached_property
+    def _may_record(self) -> bool:
+        return self.mode.may_record and not (
+            self.mode is Mode.AUTO and self._file.cassette.finished
+        )
+
+    @functools.cached_property
+    def _matcher(self) -> Matcher:
+        def folders() -> Folders:
+            known = self._machine.folders()
+            return known._replace(others=self._folders) if self._folders else known
+
+        cassette, machine = self._file.cassette, self._machine._replace(folders=folders)
+        self._warnings += tuple(cassette.warnings)
+        forms, rules = StoredForms(self._secrets, machine), functools.partial(normalize, self.hooks)
+        return Matcher(cassette, self._settings, forms, machine, rules)
+
+    @functools.cached_property
     def _writer(self) -> LineWriter:
         from .writer import LineWriter
 
-        return LineWriter(self.matcher, self.file)
+        return LineWriter(self._file, self._matcher, self._known_secrets, self._machine.generated)
 
-    @contextlib.contextmanager
-    def _halting(self) -> Iterator[None]:
-        try:
-            yield
-        except AgentReplayError as error:
-            raise self.refusal(error) from None
-
-
-def shown(path: Path) -> str:
-    """As short as it can be typed from here."""
-    try:
-        return str(path.relative_to(os.getcwd()))
-    except (ValueError, OSError):
-        return str(path)
+    def _known_secrets(self) -> Secrets:
+        secrets = self._secrets
+        secrets.learn_environment()
+        while self._unlearnt:
+            request, credentials = self._unlearnt.pop()
+            secrets.learn_headers(request.headers.items() if request else ())
+            for credential in credentials:
+                secrets.learn(credential)
+        return secrets

@@ -1,8 +1,12 @@
-"""Writes the lines of one run, with its volatile values. A replay never imports this."""
+"""The writer of a run's lines. All that a session puts on disk passes it, and loses its secrets.
+
+A replay never imports this.
+"""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 
 from .._cassette.lines import VERSION, Line, Totals, Volatile
 from .._cassette.writing import now
@@ -12,21 +16,31 @@ from .._matching.stored import StoredRequest
 from .._matching.volatile.ids import mentions
 from .._matching.volatile.locations import locations_in
 from .._matching.volatile.places import named_in
-from .._support import generated
-from .answer import Answer
+from .._secrets.secrets import Secrets
+from .._support.generated import GeneratedIds
+from .._wire.results import texts_of
+from . import context
+from .answer import Answer, Result
 from .calls import Reservation
 from .file import CassetteFile
-from .storing import store
+from .storing import store_answer, store_result
 
 
 class LineWriter:
-    """The caller has the session's lock."""
+    """The writer of one run's lines. Its caller has the session's lock."""
 
-    def __init__(self, matcher: Matcher, file: CassetteFile) -> None:
+    def __init__(
+        self,
+        file: CassetteFile,
+        matcher: Matcher,
+        secrets: Callable[[], Secrets],
+        generated: GeneratedIds,
+    ) -> None:
         self.run = os.urandom(4).hex()
-        self._matcher = matcher
         self._file = file
-        self._secrets = matcher.forms.secrets
+        self._matcher = matcher
+        self._secrets = secrets
+        self._generated = generated
         self._secrets_at_first_call: int | None = None
         self._sent: set[str] = set()
         self._issued: set[str] = set()
@@ -34,61 +48,65 @@ class LineWriter:
         self._env: dict[str, str] = {}
         self._written: set[object] = set()
 
-    def begin(self, kind: str, unmatched: Unmatched, parsed: Parsed, seq: int) -> Line:
+    def begin(self, unmatched: Unmatched, parsed: Parsed, seq: int, *, teardown: bool) -> Line:
         """A line with what is known when the call is sent."""
         self._file.check_writable()
+        secrets = self._secrets()
         if self._secrets_at_first_call is None:
-            self._secrets_at_first_call = self._secrets.version
-        self._sent.update(unmatched.stable.ids)
+            self._secrets_at_first_call = secrets.version
+        self._sent.update(unmatched.stored.ids)
         volatile = Volatile(
             places=dict(self._matcher.forms.places.seen),
             port=parsed.port,
-            env=self._locations(parsed) if kind == "call" else {},
+            env={} if parsed.kind.is_code else self._locations(parsed, secrets),
         )
-        return Line(
-            v=VERSION, type=kind, key=unmatched.key, volatile=volatile, seq=seq, run=self.run
-        )
+        line = Line(v=VERSION, type=parsed.kind.line_type, key=unmatched.key, volatile=volatile)
+        line.seq, line.run, line.teardown = seq, self.run, teardown
+        line.phase = secrets.redact(context.phase.get())
+        return line
 
-    def store(self, answer: Answer, line: Line) -> None:
-        store(answer, line, self._secrets)
-
-    def write(self, reservation: Reservation, answer: bytes) -> None:
-        line, text = reservation.line, answer.decode(errors="replace")
-        # A provider in this very process makes its ids as we do. They are still not ours.
-        found = mentions(text, generated.generations)
-        self._issued.update([each.digits for each in found if each.digits not in self._sent])
+    def write(self, reservation: Reservation, outcome: Answer | Result, at: str | None) -> None:
+        line = reservation.call.line
         volatile = line.volatile or Volatile()
-        if line.type != "call":  # A function knows folders that no request has named.
-            named = named_in(text, self._matcher.forms.fixed_places())
-            volatile.places = named | volatile.places
-        self._complete(volatile, reservation.stable)
-        line.volatile, line.at = None if volatile == Volatile() else volatile, now()
-        self._file.append(line, reservation.stable.content)
+        if isinstance(outcome, Answer):
+            store_answer(outcome, line, self._secrets())
+            text = outcome.response.body.decode(errors="replace") if outcome.response else ""
+        else:
+            store_result(outcome, line, self._secrets())
+            text = (texts_of(outcome.data) if outcome.has_yielded else outcome.data).decode()
+            # A function knows folders that no request has named.
+            volatile.places = named_in(text, self._matcher.forms.fixed_places()) | volatile.places
+        # A provider in this very process makes its ids as we do. They are still not ours.
+        found = mentions(text, self._generated.generations)
+        self._issued.update([each.digits for each in found if each.digits not in self._sent])
+        self._complete(volatile, reservation.stored)
+        line.volatile = None if volatile == Volatile() else volatile
+        line.at = now() if at is None else at
+        self._file.append(line, reservation.stored.content)
 
     def finish(self, owner: str, totals: Totals | None) -> None:
-        owner = self._secrets.redact(owner)
+        owner = self._secrets().redact(owner)
         line = Line(v=VERSION, type="finished", owner=owner, totals=totals, run=self.run, at=now())
         self._file.append(line, sync=True)
 
     def scrub(self) -> None:
         """A secret may have been written before anything showed that it is one."""
-        if self._secrets.version != self._secrets_at_first_call:
+        if (secrets := self._secrets()).version != self._secrets_at_first_call:
             from .scrub import scrub
 
             with self._file.held():
-                scrub(self._file.target, self._secrets)
+                scrub(self._file.target, secrets)
 
-    def _locations(self, parsed: Parsed) -> dict[str, str]:
-        secrets = self._secrets
+    def _locations(self, parsed: Parsed, secrets: Secrets) -> dict[str, str]:
         place = parsed.content.url, parsed.port, secrets.version, secrets.environment
         if place != self._last_place:
             found = locations_in(parsed.content, parsed.port).items()
             self._last_place, self._env = place, {name: secrets.redact(url) for name, url in found}
         return self._env
 
-    def _complete(self, volatile: Volatile, stable: StoredRequest) -> None:
+    def _complete(self, volatile: Volatile, stored: StoredRequest) -> None:
         matcher = self._matcher
-        _, volatile.secrets, ids = stable
+        _, volatile.secrets, ids = stored
         declared = enumerate(map(matcher.forms.text, matcher.declared))
         volatile.ids += [each for each in ids if each not in self._issued and self._is_new(each)]
         volatile.declared |= {index: value for index, value in declared if self._is_new(index)}

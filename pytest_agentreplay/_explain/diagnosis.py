@@ -11,13 +11,16 @@ from typing import Any
 from .._cassette.lines import Line
 from .._cassette.reading import Cassette
 from .._matching.matcher import Matcher, Unmatched
-from .._matching.shapes import ID, Shape
-from .._support.model import Content
+from .._matching.shapes import Shape
+from .._matching.volatile.renaming import ID
+from .._support.model import CallKind, Content
 from .differences import Difference, Kind, between
 from .nearest import nearest
 
 
 class Reason(enum.Enum):
+    """Why a call missed."""
+
     CHANGED = enum.auto()
     """A recorded call that has not been made is like it."""
     ADDED = enum.auto()
@@ -31,6 +34,8 @@ class Reason(enum.Enum):
 
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
+    """The reason for a miss, with what shows it."""
+
     reason: Reason
     line: Line | None = None
     """The recorded call that it is about."""
@@ -43,28 +48,28 @@ class Diagnosis:
     """How often a repeated call was recorded."""
 
 
-def diagnose(matcher: Matcher, unmatched: Unmatched, kind: str) -> Diagnosis:
-    cassette, key = matcher.cassette, unmatched.key
-    shape_of, today = matcher.loose.recorded, matcher.shape(unmatched.stable)
-    if kind == "window":  # No rule applies to its key.
+def diagnose(matcher: Matcher, unmatched: Unmatched) -> Diagnosis:
+    cassette, kind, key = matcher.cassette, unmatched.kind, unmatched.key
+    shape_of, today = matcher.loose.recorded, matcher.shape(unmatched.stored)
+    if kind is CallKind.WINDOW:  # No rule applies to its key.
         shape_of = partial(_as_stored, cassette)
-        today = Shape(unmatched.stable.content, key.content_hash, [])
+        today = Shape(unmatched.stored.content, key.content_hash, [])
     for line in cassette.answers.values():
         if not cassette.stands(line):
             shape = shape_of(line)
             if line.key == key or (shape and shape.hash == today.hash):
                 return Diagnosis(Reason.UNCONFIRMED, line)
-    lines = [line for line in cassette.calls if line.type == kind]
+    lines = [line for line in cassette.calls if line.type == kind.line_type]
     shapes = {line: shape for line in lines if (shape := shape_of(line))}
     beside = [line for line in shapes if line.key and line.key.parent == key.parent]
     twins = [line for line in beside if shapes[line].hash == today.hash]
-    waiting = [line for line in beside if kind == "window" or line not in matcher.used]
+    waiting = [line for line in beside if kind is CallKind.WINDOW or line not in matcher.used]
     if twins:
         return _of_twins(matcher, {line: shapes[line] for line in twins}, today)
     if changed := nearest(today.content, ((line, shapes[line].content) for line in waiting)):
         differences = _ordered(between(shapes[changed].content, today.content))
         if not _is_another_call(differences, kind):
-            meanings = dict.fromkeys(_meaning(each, today.content) for each in differences)
+            meanings = dict.fromkeys(_meaning(each, kind, today.content) for each in differences)
             changes = sorted(meanings, key=lambda meaning: meaning.endswith(" changed"))
             return Diagnosis(Reason.CHANGED, changed, differences, changes)
     for line, shape in shapes.items():
@@ -100,11 +105,11 @@ def _of_twins(matcher: Matcher, twins: dict[Line, Shape], today: Shape) -> Diagn
     return Diagnosis(Reason.FIXED_ID if is_fixed else Reason.NOT_ONE_TO_ONE, line, values=values)
 
 
-def _is_another_call(differences: Sequence[Difference], kind: str) -> bool:
+def _is_another_call(differences: Sequence[Difference], kind: CallKind) -> bool:
     """A call that only moved, to another host or model, is still the same call."""
     moved = any(not each.in_body and each.path in (("url",), ("method",)) for each in differences)
     others = [each for each in differences if each.in_body and each.path != ("model",)]
-    return moved and (kind != "call" or bool(others))
+    return moved and (kind.is_code or bool(others))
 
 
 def _ordered(differences: list[Difference]) -> list[Difference]:
@@ -122,11 +127,11 @@ def _field(difference: Difference) -> object:
     return difference.path[0] if difference.path else ""
 
 
-def _meaning(difference: Difference, today: Content) -> str:
+def _meaning(difference: Difference, kind: CallKind, today: Content) -> str:
     field, path = _field(difference), difference.path
-    if today.method in ("CALL", "WINDOW"):
+    if kind.is_code:
         return "an argument changed"
-    if today.method == "SEND":
+    if kind is CallKind.MESSAGE:
         moved = not difference.in_body and path == ("query", "message")
         return "a message was added or dropped" if moved else "the message changed"
     if not difference.in_body:

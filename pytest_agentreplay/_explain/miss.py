@@ -1,6 +1,6 @@
 """The report of a miss: which call, why nothing answers it, and what to do next.
 
-It quotes only stable and stored requests, which hold no secrets.
+It quotes only stored forms of requests, which hold no secrets.
 """
 
 from __future__ import annotations
@@ -9,16 +9,17 @@ import json
 import re
 import uuid
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from .._cassette.lines import Line
 from .._cassette.reading import Fault
-from .._engine import active
-from .._engine.file import new_path
-from .._engine.session import Session, shown
-from .._matching.matcher import Unmatched
-from .._support.model import Content, Ending, Mode
+from .._matching.matcher import Matcher, Unmatched
+from .._support.errors import CassetteMiss
+from .._support.model import CallKind, Content, Ending
+from .._support.printable import shown
 from . import remedies, what_if
+from .advice import Advice
 from .diagnosis import Diagnosis, Reason, diagnose
 from .differences import Difference, brief, describe, is_long_text
 from .settings_lines import lines_to_paste
@@ -27,70 +28,97 @@ from .words import excerpt, one_line, shortened
 HEADLINE = "No recorded answer for "
 _SHOWN = 5
 """Lines of differences, or of calls."""
-_KINDS = {"CALL": "step", "WINDOW": "window"}
+_CALLED = {
+    CallKind.FUNCTION: "the function",
+    CallKind.WINDOW: "the window",
+    CallKind.MESSAGE: "a message to",
+}
+
+
+class Circumstances(NamedTuple):
+    """How things stood in a session when a call missed."""
+
+    matcher: Matcher
+    advice: Advice
+    number: int
+    """Of the call, from 1."""
+    phase: str
+    why_not_recorded: str
+    is_first: bool
+    """Whether nothing was refused before."""
+    waiting: Path | None
+    """A newer recording that another run has left beside the cassette."""
 
 
 class _Finding(NamedTuple):
+    """The body of a report."""
+
     cause: str
     details: list[str]
     next_steps: list[str]
 
 
-def report(session: Session, unmatched: Unmatched) -> tuple[str, str]:
-    """The message, and its cause in a few words."""
-    head = [HEADLINE + _call(unmatched.stable.content), f"  cassette: {session.shown_path}"]
-    if session.refusals:
-        return "\n".join([*head, "  It follows an earlier failure."]), "after an earlier failure"
-    phase = active.phase.get()
-    where = f" in phase {brief(phase)}" if phase else ""
-    head.append(f"  This is call {session.sent}{where}. {_why_not_recorded(session)}")
+def report(at: Circumstances, unmatched: Unmatched) -> CassetteMiss:
+    head = [HEADLINE + _call(unmatched.kind, unmatched.stored.content), _cassette(at)]
+    if not at.is_first:
+        message = "\n".join([*head, "  It follows an earlier failure."])
+        return CassetteMiss(message, "after an earlier failure")
+    where = f" in phase {brief(at.phase)}" if at.phase else ""
+    head.append(f"  This is call {at.number}{where}. {at.why_not_recorded}")
     try:
-        cause, details, next_steps = _finding(session, unmatched)
+        cause, details, next_steps = _finding(at, unmatched)
     except Exception as error:
         # A hook may fail on a recorded request. Raising that would let an SDK swallow the miss.
         details = [f"  It cannot be compared with the recorded calls: {error!r:.200}"]
-        cause, next_steps = "not recorded", [_record(session)]
-    return "\n".join([*head, *details, *_awaiting(session), *next_steps]), cause
+        cause, next_steps = "not recorded", [_record(at)]
+    if new := at.waiting:
+        details += [
+            f"  A newer recording waits in {new.name}: see `agent-replay diff` and `accept`."
+        ]
+    return CassetteMiss("\n".join([*head, *details, *next_steps]), cause)
 
 
-def unused_report(session: Session, lines: list[Line]) -> tuple[str, str]:
-    cassette = session.file.cassette
+def unused_report(at: Circumstances, lines: list[Line]) -> CassetteMiss:
+    cassette = at.matcher.cassette
     count = "1 recorded call was" if len(lines) == 1 else f"{len(lines)} recorded calls were"
-    calls = [f"    call {line.seq + 1}: {_gist(cassette.content(line))}" for line in lines[:_SHOWN]]
+    calls = [
+        f"    call {line.seq + 1}: {_gist(line.kind, cassette.content(line))}"
+        for line in lines[:_SHOWN]
+    ]
     message = [
         f"{count} not made, and all_used is set.",
-        f"  cassette: {session.shown_path}",
+        _cassette(at),
         *_cut(calls, len(lines)),
-        _fresh(session),
+        _fresh(at),
     ]
-    return "\n".join(message), "recorded calls were not made"
+    return CassetteMiss("\n".join(message), "recorded calls were not made")
 
 
-def _finding(session: Session, unmatched: Unmatched) -> _Finding:
-    cassette, content = session.file.cassette, unmatched.stable.content
+def _finding(at: Circumstances, unmatched: Unmatched) -> _Finding:
+    cassette = at.matcher.cassette
     if not cassette.exists:
-        return _no_cassette(session, unmatched)
-    diagnosis = diagnose(session.matcher, unmatched, _KINDS.get(content.method, "call"))
-    finding = _explained(session, unmatched, diagnosis)
-    if (damage := _damage(session)) is None:
+        return _no_cassette(at, unmatched)
+    diagnosis = diagnose(at.matcher, unmatched)
+    finding = _explained(at, unmatched, diagnosis)
+    if (damage := _damage(at)) is None:
         return finding
     # Damage stays in a file after it was made good. It is to blame only if this call's place is
     # empty, or holds what cannot be read.
-    in_its_place = [line for line in cassette.answers.values() if line.seq == session.sent - 1]
+    in_its_place = [line for line in cassette.answers.values() if line.seq == at.number - 1]
     if damage.cause == _CONFLICT or not any(map(cassette.content, in_its_place)):
         return damage
     return finding._replace(details=finding.details + damage.details[:1])
 
 
-def _explained(session: Session, unmatched: Unmatched, diagnosis: Diagnosis) -> _Finding:
+def _explained(at: Circumstances, unmatched: Unmatched, diagnosis: Diagnosis) -> _Finding:
     reason, line = diagnosis.reason, diagnosis.line
     recorded = f"recorded call {line.seq + 1}" if line else ""
     # The other end of a conversation has not heard its replayed messages, so it cannot go on.
-    is_message = unmatched.stable.content.method == "SEND"
-    add = _fresh(session) if is_message else _record(session)
+    is_message = unmatched.kind is CallKind.MESSAGE
+    add = _fresh(at) if is_message else _record(at)
 
     def works(tried: Sequence[remedies.Remedy]) -> bool:
-        return line is not None and what_if.would_match(session, unmatched, line, tried)
+        return line is not None and what_if.would_match(at.matcher, unmatched, line, tried)
 
     if reason is Reason.CHANGED:
         mending = remedies.for_differences(diagnosis.differences, works)
@@ -99,8 +127,8 @@ def _explained(session: Session, unmatched: Unmatched, diagnosis: Diagnosis) -> 
         details = [f"  {what[0].upper()}{what[1:]}. The nearest is {recorded}:"]
         details += _differences(diagnosis.differences)
         cause = f"only {_noise(mending)} changed" if mending else describe(diagnosis.differences[0])
-        steps = [_fresh(session), *_pasted(session, mending)]
-        if unmatched.stable.content.method == "CALL" and not mending:
+        steps = [_fresh(at), *_pasted(at, mending)]
+        if unmatched.kind is CallKind.FUNCTION and not mending:
             steps += _leaving_out(diagnosis.differences)
         return _Finding(cause, details, steps)
     if reason in (Reason.FIXED_ID, Reason.NOT_ONE_TO_ONE):
@@ -108,14 +136,14 @@ def _explained(session: Session, unmatched: Unmatched, diagnosis: Diagnosis) -> 
         cause, rule = _OF_VALUES[reason]
         details = [f"  It is like {recorded}, but has {new} in the place of {old}.", f"  {rule}"]
         mending = remedies.for_values(*diagnosis.values, works)
-        return _Finding(cause, details, [_fresh(session), *_pasted(session, mending)])
+        return _Finding(cause, details, [_fresh(at), *_pasted(at, mending)])
     if reason is Reason.REPEATED:
         times = "once" if diagnosis.times == 1 else f"{diagnosis.times} times"
         detail = f"  One identical call too many: it was recorded {times}, and is now sent again."
         return _Finding("one identical call too many", [detail], [add])
     if reason is Reason.UNCONFIRMED and line and line.response and line.response.status == 101:
         detail = "  It was recorded in a run that did not pass, so the conversation may be cut off."
-        return _Finding("the recording is unfinished", [detail], [_record(session)])
+        return _Finding("the recording is unfinished", [detail], [_record(at)])
     if reason is Reason.UNCONFIRMED and line:
         details = [
             f"  It was recorded, but {_outcome(line)}, in a run that did not pass.",
@@ -127,12 +155,12 @@ def _explained(session: Session, unmatched: Unmatched, diagnosis: Diagnosis) -> 
         if line and line.key and not line.key.parent:
             place = "outside any function or window"
         detail = f"  It is the same as {recorded}, but that was made {place}."
-        return _Finding("a call has moved", [detail], [_fresh(session)])
+        return _Finding("a call has moved", [detail], [_fresh(at)])
     details = ["  It is a new call."]
     if diagnosis.differences:
         details = [f"  It is a new call. The nearest, {recorded}, has been replayed already:"]
         details += _differences(diagnosis.differences)
-    if not session.file.cassette.finished and session.file.cassette.answers:
+    if not at.matcher.cassette.finished and at.matcher.cassette.answers:
         details.append(
             "  The cassette is unfinished: the run that recorded it failed or was ended."
         )
@@ -153,35 +181,35 @@ _OF_VALUES = {
 _CONFLICT = "a merge conflict in the cassette"
 
 
-def _damage(session: Session) -> _Finding | None:
-    cassette = session.file.cassette
+def _damage(at: Circumstances) -> _Finding | None:
+    cassette = at.matcher.cassette
     first = {each.fault: each for each in reversed(cassette.skipped)}
     if skipped := first.get(Fault.CONFLICT):
         detail = f"  The cassette has a merge conflict, from line {skipped.number}."
-        return _Finding(_CONFLICT, [detail], ["  Resolve it by keeping one side.", _fresh(session)])
+        return _Finding(_CONFLICT, [detail], ["  Resolve it by keeping one side.", _fresh(at)])
     if skipped := first.get(Fault.UNKNOWN):
         detail = f"  Line {skipped.number} was skipped: {skipped.cause}."
         return _Finding("a cassette in a newer format", [detail], ["  Upgrade to replay it."])
     details = []
     if skipped := first.get(Fault.TORN):
         details.append(f"  Line {skipped.number} was skipped: {skipped.cause}.")
-    if lost := [line for line in session.matcher.unused() if cassette.content(line) is None]:
+    if lost := [line for line in at.matcher.unused() if cassette.content(line) is None]:
         details.append(
             f"  A part of recorded call {lost[-1].seq + 1} is lost, so it matches only exactly."
         )
     restore = "  That may be why. If version control has the file whole, restore it."
     cause = "a torn line in the cassette" if skipped else "a lost part in the cassette"
-    step = _fresh(session) if lost else _record(session)
+    step = _fresh(at) if lost else _record(at)
     return _Finding(cause, details, [restore, step]) if details else None
 
 
-def _no_cassette(session: Session, unmatched: Unmatched) -> _Finding:
-    old = what_if.under_another_name(session, unmatched)
+def _no_cassette(at: Circumstances, unmatched: Unmatched) -> _Finding:
+    old = what_if.under_another_name(at.matcher, unmatched, at.advice.other_names())
     if old is None:
-        return _Finding("no cassette", ["  The cassette does not exist."], [_record(session)])
+        return _Finding("no cassette", ["  The cassette does not exist."], [_record(at)])
     details = [f"  The cassette does not exist, but {shown(old)} has this call."]
-    move = f"  If the test was renamed, rename that file to {session.file.path.name}."
-    return _Finding("a cassette under another name", details, [move, _record(session)])
+    move = f"  If the test was renamed, rename that file to {at.matcher.cassette.path.name}."
+    return _Finding("a cassette under another name", details, [move, _record(at)])
 
 
 def _differences(differences: Sequence[Difference]) -> list[str]:
@@ -198,9 +226,9 @@ def _differences(differences: Sequence[Difference]) -> list[str]:
     return _cut(lines, len(differences))
 
 
-def _pasted(session: Session, mending: Sequence[remedies.Remedy]) -> Iterator[str]:
+def _pasted(at: Circumstances, mending: Sequence[remedies.Remedy]) -> Iterator[str]:
     if mending:
-        file = session.advice.settings_file
+        file = at.advice.settings_file
         yield f"  Or, if {_noise(mending)} cannot change the answer, set this in {shown(file)}:"
         yield from lines_to_paste(mending, file)
 
@@ -219,45 +247,30 @@ def _leaving_out(differences: Sequence[Difference]) -> Iterator[str]:
         yield f"    @recorded(ignore={json.dumps(sorted(names)[:_SHOWN], ensure_ascii=False)})"
 
 
-def _why_not_recorded(session: Session) -> str:
-    if session.may_record:
-        if session.fallback is None:
-            return "A replayed conversation cannot go on live."
-        return "No live call is made while answers are taken from older recordings."
-    if session.mode is not Mode.AUTO:
-        return "Replay mode does not record."
-    if not session.mode.may_record:
-        return "Recording is off, because CI is set."
-    return "Recording is off, because the cassette is finished."
+def _cassette(at: Circumstances) -> str:
+    return f"  cassette: {shown(at.matcher.cassette.path)}"
 
 
-def _awaiting(session: Session) -> Iterator[str]:
-    new = new_path(session.file.path)
-    if new != session.file.target and new.is_file():
-        yield f"  A newer recording waits in {new.name}: see `agent-replay diff` and `accept`."
+def _record(at: Circumstances) -> str:
+    return f"  To record only what is missing: {at.advice.record()}"
 
 
-def _record(session: Session) -> str:
-    return f"  To record only what is missing: {session.advice.record()}"
+def _fresh(at: Circumstances) -> str:
+    return f"  To record the whole test anew: {at.advice.fresh()}"
 
 
-def _fresh(session: Session) -> str:
-    return f"  To record the whole test anew: {session.advice.fresh()}"
-
-
-def _call(content: Content) -> str:
+def _call(kind: CallKind, content: Content) -> str:
     name = shortened(one_line(content.url), 120)
-    names = {"CALL": "the function", "WINDOW": "the window", "SEND": "a message to"}
-    return f"{names.get(content.method, content.method)} {name}"
+    return f"{_CALLED.get(kind, content.method)} {name}"
 
 
-def _gist(content: Content | None) -> str:
+def _gist(kind: CallKind, content: Content | None) -> str:
     if content is None:
         return "its request is lost"
     body = content.body if isinstance(content.body, dict) else {}
     history = body.get("messages") or body.get("input") or body.get("contents") or content.body
     last = history[-1] if isinstance(history, list) and history else history
-    return _call(content) + (f", {brief(last, 40)}" if last else "")
+    return _call(kind, content) + (f", {brief(last, 40)}" if last else "")
 
 
 def _outcome(line: Line) -> str:

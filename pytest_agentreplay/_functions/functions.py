@@ -7,12 +7,11 @@ import functools
 import inspect
 from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator
 from typing import Any, TypeVar, overload
-from weakref import WeakKeyDictionary
 
-from .._engine import active
+from .._engine.runtime import runtime
 from .._engine.session import Session
 from .._support.errors import AgentReplayError, Refusal
-from .._support.model import Ending, Mode
+from .._support.model import CallKind, Ending, Mode
 from . import receivers
 from .bound import BoundEncoder, bound_values, identity, is_decorated, is_receiver
 from .classes import Classes, signature
@@ -24,9 +23,6 @@ from .values import Encoder, Unstorable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ANY_ARGUMENTS = inspect.signature(lambda *args, **keywords: None)
-
-_named: WeakKeyDictionary[Session, dict[str, object]] = WeakKeyDictionary()
-"""Which function has used each default name in a cassette."""
 
 
 @overload
@@ -60,6 +56,8 @@ def recorded(function: Any = None, /, *, name: str = "", ignore: Iterable[str] =
 
 
 class _Keyed:
+    """A recorded function, with what it takes to key a call of it."""
+
     def __init__(self, function: Any, name: str, ignore: set[str]) -> None:
         self._function = function
         self._name = name or function_name(function)
@@ -82,25 +80,26 @@ class _Keyed:
     def begin(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Replayed | Live | None:
         """`None` where the function is simply to be called."""
         __tracebackhide__ = True
-        session = active.current()
+        session = runtime.current()
         if session is None or session.mode is Mode.OFF:
             return None
         if (bound := self._bind(args, keywords)) is None:
             return None  # The function has its own words for a wrong call.
         self._claim_name(session)
         try:
-            parsed = request_for("CALL", self._name, self._arguments(session, bound))
+            parsed = request_for(CallKind.FUNCTION, self._name, self._arguments(session, bound))
         except Unstorable as error:
-            raise session.halt(
-                Refusal,
-                f"Cannot record {self._name}: its argument {error}, which cannot be stored.\n"
-                '  If it does not change the answer, leave it out: @recorded(ignore=["name"]).',
-                "an argument cannot be stored",
+            raise session.refuse(
+                Refusal(
+                    f"Cannot record {self._name}: its argument {error}, which cannot be stored.\n"
+                    '  If it does not change the answer, leave it out: @recorded(ignore=["name"]).',
+                    "an argument cannot be stored",
+                )
             ) from None
         objects = [value for name, value in self._bound.items() if is_receiver(name)]
         objects += [bound.arguments[self._receiver]] if self._receiver else []
         classes = Classes(self._function, bound.arguments.values())
-        return begin(session, "step", parsed, classes, objects)
+        return begin(session, parsed, classes, objects)
 
     def _bind(
         self, args: tuple[Any, ...], keywords: dict[str, Any]
@@ -144,14 +143,13 @@ class _Keyed:
         return fields
 
     def _claim_name(self, session: Session) -> None:
-        if self._identity is None:
-            return
-        if _named.setdefault(session, {}).setdefault(self._name, self._identity) != self._identity:
-            raise session.halt(
-                Refusal,
-                f"Two different functions are called {self._name}, and one could be given the "
-                'other\'s answer.\n  Give each a name of its own: @recorded(name="...").',
-                "two recorded functions have one name",
+        if self._identity and not session.claim_name(self._name, self._identity):
+            raise session.refuse(
+                Refusal(
+                    f"Two different functions are called {self._name}, and one could be given the "
+                    'other\'s answer.\n  Give each a name of its own: @recorded(name="...").',
+                    "two recorded functions have one name",
+                )
             )
 
 
@@ -281,9 +279,10 @@ def _async_generator(function: Any, keyed: _Keyed) -> Callable[..., Any]:
 
 
 def _refuse_sent(value: object, function: Any) -> None:
-    if value is not None and (session := active.current()):
-        raise session.halt(
-            Refusal,
-            f"{function_name(function)} is a recorded generator, so nothing can be sent into it: "
-            "its key holds its arguments only.",
+    if value is not None and (session := runtime.current()):
+        raise session.refuse(
+            Refusal(
+                f"{function_name(function)} is a recorded generator, so nothing can be sent "
+                "into it: its key holds its arguments only."
+            )
         )

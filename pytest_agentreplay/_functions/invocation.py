@@ -10,75 +10,65 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
-from msgspec import Raw
-
-from .._cassette.lines import Line
-from .._engine import active
-from .._engine.answer import Answer
-from .._engine.calls import Reservation, SentCall
+from .._engine import context
+from .._engine.answer import Answer, Result
+from .._engine.calls import Hit, Reservation
 from .._engine.playback import Playback, clock
 from .._engine.session import Session
 from .._matching.content import Parsed, content_hash
 from .._secrets.stand_ins import REDACTED
 from .._support.errors import AgentReplayError, CassetteMiss, Refusal
-from .._support.model import Content, Ending, Response
+from .._support.model import CallKind, Content, Ending, Response
+from .._support.printable import shown
 from .._wire.canonical import parse
-from .._wire.results import rewrite_result, texts_of
+from .._wire.results import rewrite_result
 from . import threads
 from .classes import Classes
-from .declared import declare, declared_within
 from .exceptions import decode_error, encode_error
 from .receivers import skipped_on_replay
 from .turns import take_turn
 from .values import REDACTED_UUID, Encoder, Unstorable, decode, dumps
 
 
-def request_for(method: str, name: str, fields: dict[str, Any]) -> Parsed:
+def request_for(kind: CallKind, name: str, fields: dict[str, Any]) -> Parsed:
     body, text = parse(dumps(fields))
-    content = Content(method, name, {}, {}, "json", body)
-    return Parsed(content, content_hash(content, text))
+    content = Content(kind.method, name, {}, {}, "json", body)
+    return Parsed(kind, content, content_hash(content, text))
 
 
 def begin(
-    session: Session, kind: str, parsed: Parsed, classes: Classes, receivers: Sequence[object]
+    session: Session, parsed: Parsed, classes: Classes, receivers: Sequence[object]
 ) -> Replayed | Live:
     __tracebackhide__ = True
-    name = parsed.content.url
-    try:
-        outcome = session.decide(kind, parsed)
-    except AgentReplayError as error:
-        raise session.refusal(error) from None
-    if isinstance(outcome, Reservation):
-        return Live(session, name, classes, outcome, receivers)
-    line, phase = outcome.line, active.phase.get()
-    session.exchanges += [
-        # A phase that was begun inside the function is not begun today.
-        SentCall(inner, None, True, phase if inner.phase in ("", line.phase) else inner.phase)
-        for inner in session.matcher.within(line)
-    ]
-    return Replayed(session, name, classes, bytes(line.result), line)
+    name, decision = parsed.content.url, session.decide(parsed)
+    if isinstance(decision, Hit):
+        return Replayed(session, name, classes, bytes(decision.line.result), decision)
+    return Live(session, name, classes, decision, receivers)
 
 
 class Replayed:
+    """A run that is skipped, since its result is known."""
+
     def __init__(
-        self, session: Session, name: str, classes: Classes, data: bytes, line: Line | None = None
+        self, session: Session, name: str, classes: Classes, data: bytes, hit: Hit | None = None
     ) -> None:
-        """With no `line`, the `data` is of this very run."""
+        """With no `hit`, the `data` is of this very run."""
         self._session = session
         self._name = name
         self._classes = classes
-        self._line = line
+        self._line = line = hit and hit.line
         self._ending = line.ending if line else Ending.COMPLETE
         self._seconds = line.seconds if line else 0.0
         with self._reading():
-            if line and (editor := session.matcher.editor(line, 0)):
-                data = rewrite_result(data, editor)
+            if hit and hit.editor:
+                data = rewrite_result(data, hit.editor)
             self.document: dict[str, Any] = dict(json.loads(data))
             for value in self.document.get("declared", ()) if line else ():
-                declare(session, str(value))
+                session.declare_volatile(str(value))
         if REDACTED.encode() in data and b'"uuid"' in data:
             # Where it is sent on, the recorded request has a secret too.
-            session.secrets.declare(str(REDACTED_UUID))
+            with session.secrets() as secrets:
+                secrets.declare(str(REDACTED_UUID))
 
     def items(self) -> list[Any]:
         with self._reading():
@@ -106,17 +96,18 @@ class Replayed:
         playback = Playback(answer, self._session, self._name)
         await playback.ahead(lambda failure: AgentReplayError("The cassette was closed."))
         if self._line:
-            await take_turn(self._session, self._line)
+            await take_turn(self._session.cassette().positions.get(self._line, 0))
         return self.result()
 
     def _past_the_end(self) -> NoReturn:
-        raise self._session.halt(
-            CassetteMiss,
-            f"The test takes more from {self._name} than was recorded.\n"
-            f"  cassette: {self._session.shown_path}\n"
-            f"  The recording was {self._ending.value} after {len(self.items())} items.\n"
-            f"  To record it again: {self._session.advice.fresh()}",
-            "read past the end of a recorded generator",
+        raise self._session.refuse(
+            CassetteMiss(
+                f"The test takes more from {self._name} than was recorded.\n"
+                f"  cassette: {shown(self._session.path)}\n"
+                f"  The recording was {self._ending.value} after {len(self.items())} items.\n"
+                f"  To record it again: {self._session.advice.fresh()}",
+                "read past the end of a recorded generator",
+            )
         )
 
     @contextlib.contextmanager
@@ -124,17 +115,18 @@ class Replayed:
         try:
             yield
         except Exception as error:
-            raise self._session.halt(
-                Refusal,
-                f"The recorded result of {self._name} cannot be used: {error}.\n"
-                f"  cassette: {self._session.shown_path}\n"
-                f"  To record it again: {self._session.advice.fresh()}",
-                "a recorded result cannot be used",
+            raise self._session.refuse(
+                Refusal(
+                    f"The recorded result of {self._name} cannot be used: {error}.\n"
+                    f"  cassette: {shown(self._session.path)}\n"
+                    f"  To record it again: {self._session.advice.fresh()}",
+                    "a recorded result cannot be used",
+                )
             ) from None
 
 
 class Live:
-    """Run the function inside `running`, and end with `returned`, `raised` or `stop`."""
+    """A run that is recorded. Make it inside `running`; end with `returned`, `raised` or `stop`."""
 
     def __init__(
         self,
@@ -148,12 +140,11 @@ class Live:
         self._session = session
         self._name = name
         self._classes = classes
-        self._slot = reservation
+        self._reservation = reservation
         self._receivers = receivers
         self._began = clock()
         self._refusals = len(session.refusals)
-        self._outer = active.parent.get() or (None, "")
-        self._frame: list[Any] = [session, reservation.line.name]
+        self._parent = context.Parent(session, reservation.call.line.name, context.parent.get())
         self._is_running = False
 
     @contextlib.contextmanager
@@ -162,7 +153,7 @@ class Live:
         try:
             with contextlib.ExitStack() as stack:
                 stack.enter_context(threads.followed())
-                stack.enter_context(threads.holding(active.parent, self._frame))
+                stack.enter_context(context.holding(context.parent, self._parent))
                 for receiver in self._receivers:
                     stack.enter_context(skipped_on_replay(self._session, receiver))
                 yield
@@ -171,7 +162,7 @@ class Live:
 
     def keep_if_unfinished(self) -> None:
         """The cassette may close while a generator is half read, or a task is waiting."""
-        self._session.recordings.add(self)
+        self._session.follow(self)
 
     def yielded(self, item: Any) -> Any:
         copy, stored = self._copied(item, "an item")
@@ -184,22 +175,21 @@ class Live:
         return copy
 
     def raised(self, error: Exception) -> None:
-        self.document["raised"], lost = encode_error(error, self._encoder())
+        self.document["raised"], lost = encode_error(error, Encoder(self._classes))
         if lost:
             warning = (
                 f"{self._name} raised {type(error).__name__}, which will replay without these "
                 f"attributes, as they cannot be stored: {', '.join(lost)}."
             )
-            self._session.warnings[warning] = None
+            self._session.warn(warning)
         self.stop(Ending.COMPLETE)
 
     def stop(self, ending: Ending | None) -> None:
         """`None` writes nothing. Only the first call counts."""
-        if self._frame[1] != self._slot.line.name:
+        if self._parent.has_ended:
             return
-        # A worker that the function started may go on to serve others.
-        self._frame[:] = self._outer
-        self._session.recordings.discard(self)
+        self._parent.has_ended = True
+        self._session.forget(self)
         if ending and not (self._session.closed and ending is not Ending.COMPLETE):
             self._save(ending)
 
@@ -209,31 +199,23 @@ class Live:
     def refusal(self, problem: str, cure: str) -> Refusal:
         self.stop(None)
         message = f"Cannot record {self._name}: {problem}.\n  {cure}"
-        return self._session.halt(Refusal, message, "a value cannot be stored")
+        return self._session.refuse(Refusal(message, "a value cannot be stored"))
 
     def _save(self, ending: Ending) -> None:
-        session, line = self._session, self._slot.line
-        if len(session.refusals) > self._refusals:
+        if len(self._session.refusals) > self._refusals:
             return  # The function may have swallowed that, and made up an answer.
-        if declared := declared_within(session, line.name):
-            self.document["declared"] = declared
-        data = dumps(self.document)
-        session.learn_secrets()
-        session.secrets.learn_response(Response(200, body=data))
-        line.result = Raw(rewrite_result(data, session.secrets.edits))
-        line.ending, line.seconds = ending, round(clock() - self._began, 3)
-        line.provisional = ending is not Ending.COMPLETE or "raised" in self.document
-        session.write(self._slot, texts_of(data) if "yielded" in self.document else data)
-
-    def _encoder(self) -> Encoder:
-        self._session.learn_secrets()
-        return Encoder(self._classes, self._session.secrets.redact_binary)
+        document = self.document
+        if self._parent.declared:
+            document["declared"] = self._parent.declared
+        has = "raised" in document, "yielded" in document
+        result = Result(dumps(document), ending, clock() - self._began, *has)
+        self._session.complete(self._reservation, result)
 
     def _copied(self, value: Any, what: str) -> tuple[Any, Any]:
         """The value as replay will give it, and as it is stored."""
         try:
-            real = json.loads(dumps(Encoder(self._classes).encode(value, what)))
-            return decode(real, self._classes), self._encoder().encode(value, what)
+            stored = Encoder(self._classes).encode(value, what)
+            return decode(json.loads(dumps(stored)), self._classes), stored
         except Exception as error:
             problem = str(error) if isinstance(error, Unstorable) else f"{what} raised {error!r}"
             raise self.refusal(

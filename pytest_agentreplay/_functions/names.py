@@ -12,6 +12,23 @@ from types import CodeType
 from typing import Any
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", ".git")
+_PACKAGE = "pytest_agentreplay."
+# Keys and results name our own classes by where the first release had them, wherever they are now.
+_RELEASED_IN = {
+    name: module
+    for module, names in {
+        "_agents.ledger": "AgentReport AgentTurn",
+        "_api.calls": "Call",
+        "_dialects.meaning": "Meaning Message ToolCall Usage",
+        "_errors": "AgentReplayError AgentReplayWarning LimitError",
+        "_journal": "Journal",
+        "_model": "Content Request Response",
+        "_proxy": "Proxy",
+        "_steps.phases": "Step",
+        "_steps.windows": "Window",
+    }.items()
+    for name in names.split()
+}
 
 
 def function_name(function: Any) -> str:
@@ -30,6 +47,8 @@ def function_name(function: Any) -> str:
 
 
 def class_name(kind: type) -> str:
+    if kind.__module__.startswith(_PACKAGE) and kind.__qualname__ in _RELEASED_IN:
+        return f"{_PACKAGE}{_RELEASED_IN[kind.__qualname__]}.{kind.__qualname__}"
     if kind.__module__ == "builtins":
         return kind.__qualname__
     return f"{_module_name(str(kind.__module__))}.{kind.__qualname__}"

@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .._engine import active
-from .._engine.events import EventLog
+from .._engine import context
+from .._engine.events import Event
 from .._support.errors import AgentReplayError
 from . import threads
 from .exceptions import message_of
@@ -29,7 +29,7 @@ class Step:
 
 
 @contextlib.contextmanager
-def phase(diary: EventLog, name: str, cycle: int) -> Iterator[Step]:
+def phase(add: Callable[[Event], None], name: str, cycle: int) -> Iterator[Step]:
     __tracebackhide__ = True
     if not isinstance(name, str) or not name:
         raise AgentReplayError(f"A phase's name is a string that is not empty, not {name!r}.")
@@ -38,9 +38,9 @@ def phase(diary: EventLog, name: str, cycle: int) -> Iterator[Step]:
     step = Step(f"{name}_{cycle:03d}")
     start = {"kind": "phase", "step": step.id, "status": step.status, "name": name, "cycle": cycle}
     start["start_hash"] = _hash(start)
-    diary.add(start)
+    add(start)
     try:
-        with threads.followed(), threads.holding(active.phase, step.id):
+        with threads.followed(), context.holding(context.phase, step.id):
             yield step
         try:
             result_hash = _hash(Encoder().encode(step.result, "its result"))
@@ -49,11 +49,11 @@ def phase(diary: EventLog, name: str, cycle: int) -> Iterator[Step]:
     except BaseException as error:
         step.status = "failed"
         outcome = {"error": type(error).__name__, "message": message_of(error)}
-        diary.add(start | {"status": step.status} | outcome)
+        add(start | {"status": step.status} | outcome)
         raise
     step.status = "completed"
     end = start | {"status": step.status, "result_hash": result_hash}
-    diary.add(end | {"end_hash": _hash(end)})
+    add(end | {"end_hash": _hash(end)})
 
 
 def _hash(document: Any) -> str:

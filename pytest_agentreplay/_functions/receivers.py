@@ -19,6 +19,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import ParseResult, SplitResult
 
+from .._engine.runtime import runtime
 from .._engine.session import Session
 from . import credentials
 from .bound import VALUE_TYPES, BoundEncoder, by_class
@@ -43,8 +44,7 @@ class _Changed:
 
 
 _lock = threading.RLock()
-_changed: dict[int, _Changed] = {}
-_folders: weakref.WeakKeyDictionary[Session, set[str]] = weakref.WeakKeyDictionary()
+_changed: dict[int, _Changed] = runtime.changed_objects
 
 
 def described(session: Session, receiver: Any, ignore: Collection[str]) -> Any:
@@ -132,26 +132,24 @@ def _held_by(receiver: Any) -> dict[str, Any]:
 
 def _declare_temporary_folders(session: Session, attributes: dict[str, Any]) -> None:
     """`tempfile` gives another name in each run, as pytest does."""
-    declared = _folders.setdefault(session, set())
     for stem, suffix in _TEMPORARY.findall(repr(attributes)):
-        if (name := stem + suffix) not in declared:
-            session.declare_folder(f"temp{suffix}", os.path.join(tempfile.gettempdir(), name))
-            declared.add(name)
+        session.declare_folder(f"temp{suffix}", os.path.join(tempfile.gettempdir(), stem + suffix))
 
 
 class _Encoder(BoundEncoder):
-    """Gives `None` for what is left out. A machine without the credential holds just that."""
+    """An encoder that gives `None` for a credential, as a machine without it would hold."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(order=functools.partial(in_order, session))
-        self._secrets = session.secrets
+        self._session = session
 
     def encode(self, value: Any, where: str, depth: int = 0) -> Any:
         is_in_a_list = where.endswith("]") and not where.endswith("']")
         name = None if is_in_a_list else _LAST_NAME.search(where)
         if name and credentials.is_held_as(name[1], value):
             if isinstance(value, str) and credentials.is_certain(name[1]):
-                self._secrets.learn(value)  # A result or an error may quote it.
+                with self._session.secrets() as secrets:
+                    secrets.learn(value)  # A result or an error may quote it.
             return None
         if hasattr(type(value), "get_secret_value") or credentials.is_header(value):
             return None

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._engine.runtime import runtime
 from .._engine.session import Session
 from .._matching.volatile.ids import mentions
-from .._support import generated
 from .._support.model import Edit, apply_edits
 
 
 def in_order(session: Session, items: list[Any]) -> list[Any]:
     texts = [repr(item) for item in items]
-    found = [list(mentions(text, generated.generations)) for text in texts]
+    found = [list(mentions(text, runtime.generated.generations)) for text in texts]
     ages = _ages(session) if any(found) else {}
 
     def rank(index: int) -> tuple[str, list[int]]:
@@ -25,13 +25,15 @@ def in_order(session: Session, items: list[Any]) -> list[Any]:
 
 def _ages(session: Session) -> dict[str, int]:
     """Without the ids that came in an answer: replay gives those as they were."""
-    made = [digits for ids in generated.generations for digits in list(ids.by_start.values())]
+    made = [
+        digits for ids in runtime.generated.generations for digits in list(ids.by_start.values())
+    ]
     ages = {digits: age for age, digits in enumerate(made)}
-    live = [each for each in list(session.exchanges) if not each.replayed]
+    live = [each for each in session.calls() if not each.replayed]
     sent = {digits for each in live if each.line.volatile for digits in each.line.volatile.ids}
     for each in live:
         answer = each.response.body if each.response else bytes(each.line.result)
-        for mention in mentions(answer.decode(errors="replace"), generated.generations):
+        for mention in mentions(answer.decode(errors="replace"), runtime.generated.generations):
             if mention.digits not in sent:
                 ages.pop(mention.digits, None)
     return ages

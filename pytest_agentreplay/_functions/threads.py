@@ -1,30 +1,21 @@
-"""Threads do not inherit context variables, so ours are handed on to those that a step starts."""
+"""The threads that a step starts. They inherit no context variables, so ours are handed on."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any
 
-from .._engine import active
-from .._support.patching import Counted, Patches
+from .._engine import context
+from .._engine.runtime import runtime
+from .._support.patching import Patches
 
-_VARIABLES: tuple[ContextVar[Any], ...] = (active.own, active.parent, active.phase)
+_VARIABLES: tuple[ContextVar[Any], ...] = (runtime.own, context.parent, context.phase)
 _NOTHING = (None, None, "")
-
-
-@contextlib.contextmanager
-def holding(variable: ContextVar[Any], value: object) -> Iterator[None]:
-    outer = variable.get()
-    variable.set(value)
-    try:
-        yield
-    finally:
-        variable.set(outer)  # Not `reset`: a fixture or a generator may end in another context.
 
 
 def _patch(patches: Patches) -> None:
@@ -33,7 +24,7 @@ def _patch(patches: Patches) -> None:
 
     @functools.wraps(start)
     def start_within(thread: threading.Thread) -> None:
-        if active.parent.get() or active.phase.get():
+        if context.parent.get() or context.phase.get():
             thread.run = _carried(thread.run)  # type: ignore[method-assign]
         start(thread)
 
@@ -47,8 +38,9 @@ def _patch(patches: Patches) -> None:
     patches.set(ThreadPoolExecutor, "submit", submit_within)
 
 
-followed = Counted(_patch).applied
-"""Within, a new thread or a pool's task counts under the step of whoever started it."""
+def followed() -> contextlib.AbstractContextManager[None]:
+    """Within, a new thread or a pool's task counts under the step of whoever started it."""
+    return runtime.patched(_patch)
 
 
 def _carried(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -58,5 +50,5 @@ def _carried(function: Callable[..., Any]) -> Callable[..., Any]:
 def _call_with(values: Sequence[object], function: Any, /, *args: Any, **keywords: Any) -> Any:
     with contextlib.ExitStack() as stack:
         for variable, value in zip(_VARIABLES, values, strict=True):
-            stack.enter_context(holding(variable, value))
+            stack.enter_context(context.holding(variable, value))
         return function(*args, **keywords)

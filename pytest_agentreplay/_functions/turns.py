@@ -1,4 +1,4 @@
-"""Replayed coroutines that are ready together go on in the order in which they had ended.
+"""The order of replayed coroutines: those that are ready together go on as they had ended.
 
 None waits for another: the event loop's next turn lets all go, so nothing here can hang.
 """
@@ -6,40 +6,23 @@ None waits for another: the event loop's next turn lets all go, so nothing here 
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
+from operator import itemgetter
 
-if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop, Future
-
-    from .._cassette.lines import Line
-    from .._engine.session import Session
-
-    Ready = dict[AbstractEventLoop, list[tuple[Line, Future[None]]]]
-
-_ready: WeakKeyDictionary[Session, Ready] = WeakKeyDictionary()
-_positions: WeakKeyDictionary[Session, dict[Line, int]] = WeakKeyDictionary()
+from .._engine.runtime import runtime
 
 
-async def take_turn(session: Session, line: Line) -> None:
+async def take_turn(position: int) -> None:
     try:
         loop = sys.modules["asyncio"].current_task().get_loop()
     except (KeyError, RuntimeError, AttributeError):
         return  # Trio, which runs its tasks in no fixed order.
-    turn = loop.create_future()
-    ready = _ready.setdefault(session, {}).setdefault(loop, [])
-    if not ready:
-        loop.call_soon(_release, session, loop)
-    ready.append((line, turn))
+
+    def release() -> None:
+        for _, turn in sorted(runtime.ready.pop(loop), key=itemgetter(0)):
+            if not turn.done():
+                turn.set_result(None)
+
+    if loop not in runtime.ready:
+        loop.call_soon(release)
+    runtime.ready.setdefault(loop, []).append((position, turn := loop.create_future()))
     await turn
-
-
-def _release(session: Session, loop: AbstractEventLoop) -> None:
-    ready = _ready[session].pop(loop)
-    if session not in _positions:  # A line is written when its function ends.
-        lines = list(session.file.cassette.answers.values())
-        _positions[session] = {line: position for position, line in enumerate(lines)}
-    positions = _positions[session]
-    for _, turn in sorted(ready, key=lambda each: positions.get(each[0], len(positions))):
-        if not turn.done():
-            turn.set_result(None)

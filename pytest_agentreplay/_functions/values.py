@@ -54,7 +54,7 @@ _STAND_INS = {
 
 
 class Unstorable(Exception):
-    """The message says what, and where in the value."""
+    """A value that JSON cannot hold. The message says what, and where in it."""
 
 
 def dumps(document: Any) -> bytes:
@@ -67,18 +67,18 @@ def dumps(document: Any) -> bytes:
 
 
 class Encoder:
+    """The writer of values as JSON."""
+
     def __init__(
         self,
         classes: Classes | None = None,
-        clean: Callable[[bytes], bytes] = bytes,
         order: Callable[[list[Any]], list[Any]] = lambda items: sorted(items, key=repr),
     ) -> None:
         """With no `classes` it writes a key, which must tell values apart but is never read back.
 
-        `clean` takes the secrets out of binary data, and `order` sorts the items of a set.
+        `order` sorts the items of a set.
         """
         self._classes = classes
-        self._clean = clean
         self._order = order
 
     def encode(self, value: Any, where: str, depth: int = 0) -> Any:
@@ -128,7 +128,7 @@ class Encoder:
         if (text := as_text(data)) is not None:
             return _tagged(name, text)
         if self._classes:
-            return {TAG: name, "base64": base64.b64encode(self._clean(data)).decode()}
+            return {TAG: name, "base64": base64.b64encode(data).decode()}
         return {TAG: name, "sha256": hashlib.sha256(data).hexdigest()}
 
 

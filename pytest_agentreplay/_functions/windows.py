@@ -12,10 +12,10 @@ from typing import Any
 
 import msgspec
 
-from .._engine import active
+from .._engine import context
 from .._engine.session import Session
 from .._support.errors import AgentReplayError, Refusal
-from .._support.model import Mode
+from .._support.model import CallKind, Mode
 from .bound import (
     BoundEncoder,
     bound_by_class,
@@ -46,6 +46,8 @@ class Window:
 
 
 class Windows:
+    """The windows of one session."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._results: dict[object, bytes] = {}
@@ -76,10 +78,10 @@ class Windows:
             # Not by attributes: with a start time among them, a job would redo all when restarted.
             for parameter, value in (defaults(fn) | bound_by_class(fn)).items():
                 fields.setdefault("bound-to", {})[parameter] = BoundEncoder().described(value)
-            parsed = request_for("WINDOW", name or function_name(fn), fields)
+            parsed = request_for(CallKind.WINDOW, name or function_name(fn), fields)
         except Unstorable as error:
-            raise session.halt(Refusal, f"Cannot record a window: {error}.") from None
-        key = parsed.hash, (active.parent.get() or (None, ""))[1]
+            raise session.refuse(Refusal(f"Cannot record a window: {error}.")) from None
+        key = parsed.hash, context.parent_name(session)
         self._claim(key, fn, parsed.content.url, is_named=bool(name))
         classes = Classes(fn)
         if key in self._results:
@@ -88,7 +90,7 @@ class Windows:
             )
         else:
             receivers = [value for each, value in bound_values(fn).items() if is_receiver(each)]
-            run = begin(session, "window", parsed, classes, receivers)
+            run = begin(session, parsed, classes, receivers)
         if isinstance(run, Replayed):
             self._results[key] = dumps(run.document)
             return run.awaited() if run.document.get("awaited") else run.result()
@@ -102,13 +104,10 @@ class Windows:
 
     def done(self) -> list[Window]:
         """Those of earlier runs too, in the order of their ranges."""
-        from .._cassette.reading import load
-
-        file = self._session.file
-        cassette = load(file.target) if file.written else file.cassette
+        cassette = self._session.cassette(with_own_lines=True)
         found = []
         for line in cassette.calls:
-            if line.type == "window" and (content := cassette.content(line)):
+            if line.kind is CallKind.WINDOW and (content := cassette.content(line)):
                 with contextlib.suppress(AgentReplayError, LookupError, TypeError, ValueError):
                     body, result = content.body, dict(json.loads(bytes(line.result)))
                     ends = _instant(body["start"]), _instant(body["end"])
@@ -133,11 +132,13 @@ class Windows:
         today = None if is_named else identity(fn), state(fn)
         first, its_identity = self._functions.setdefault(key, (fn, today))
         if first != fn and its_identity != today:
-            raise self._session.halt(
-                Refusal,
-                f"Two different functions are called {name} and have the same window, so one would "
-                "be given the other's result.\n  Tell them apart with `name` or `signature`.",
-                "two windows have one key",
+            raise self._session.refuse(
+                Refusal(
+                    f"Two different functions are called {name} and have the same window, so one "
+                    "would be given the other's result.\n"
+                    "  Tell them apart with `name` or `signature`.",
+                    "two windows have one key",
+                )
             )
 
 

@@ -15,12 +15,11 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from .._engine import active
+from .._engine.runtime import runtime
 from .._providers.known.azure import ENTRA_ID
 from .._providers.known.google import has_google_login
 from .._providers.variables import LISTED_IN, placeholder
 from .._secrets.stand_ins import REDACTED
-from .._support.errors import AgentReplayError
 from .._support.model import Mode
 from .._support.patching import Patches
 
@@ -43,7 +42,7 @@ def _google_login(default: Callable[..., Any]) -> Callable[..., Any]:
         if offline and not has_google_login():
             return _google_stand_in()
         try:
-            with contextlib.nullcontext() if offline else active.live():
+            with contextlib.nullcontext() if offline else runtime.live():
                 return default(*args, **keywords)
         except import_module("google.auth.exceptions").DefaultCredentialsError:
             # A login that is broken is worth its own error where it is needed.
@@ -74,25 +73,22 @@ def _azure_login(get: Callable[..., Any], method: str) -> Callable[..., Any]:
     def token(*args: Any, **keywords: Any) -> Any:
         if _is_offline(unless_live=ENTRA_ID):
             return stand_in()
-        with active.live():
+        with runtime.live():
             return get(*args, **keywords)
 
     async def async_token(*args: Any, **keywords: Any) -> Any:
         if _is_offline(unless_live=ENTRA_ID):
             return stand_in()
-        with active.live():
+        with runtime.live():
             return await get(*args, **keywords)
 
     return functools.wraps(get)(async_token if inspect.iscoroutinefunction(get) else token)
 
 
 def _is_offline(unless_live: str = "") -> bool:
-    session = active.current()
+    session = runtime.current()
     if session is None or session.mode is Mode.OFF:
         return False
     if unless_live and any(r.covers_host(unless_live, 443) for r in session.settings.live_hosts):
         return False
-    try:
-        return not session.may_go_live
-    except AgentReplayError as error:
-        raise session.refusal(error) from None
+    return not session.may_go_live()

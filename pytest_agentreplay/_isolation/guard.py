@@ -8,13 +8,10 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from .._engine import active
 from .._engine.connections import check_connection
+from .._engine.runtime import runtime
 from .._support.hosts import is_loopback
 from .._support.patching import Patches
-
-_names: dict[str, str] = {}
-"""The name that each address was last looked up under."""
 
 
 def patch(patches: Patches) -> None:
@@ -32,14 +29,14 @@ def _guarded_look_up(look_up: Callable[..., Any]) -> Callable[..., Any]:
         if is_loopback(host) or _is_address(host) or host == socket.gethostname().lower():
             return look_up(*args, **keywords)
         # An event loop looks names up in a thread, which cannot see that its call was let out.
-        for_a_loop = active.in_flight and threading.current_thread() is not threading.main_thread()
+        for_a_loop = runtime.in_flight and threading.current_thread() is not threading.main_thread()
         if not for_a_loop:
             check_connection(host, _port(args[1] if args[1:] else keywords.get("port")))
         found = look_up(*args, **keywords)
         if isinstance(found, list):
-            if len(_names) > 4096:
-                _names.clear()
-            _names.update({str(entry[4][0]): host for entry in found})
+            if len(runtime.looked_up) > 4096:
+                runtime.looked_up.clear()
+            runtime.looked_up.update({str(entry[4][0]): host for entry in found})
         return found
 
     return guarded
@@ -51,7 +48,7 @@ def _guarded_connect(connect: Callable[..., Any]) -> Callable[..., Any]:
         is_ip = sock.family in (socket.AF_INET, socket.AF_INET6) and isinstance(address, tuple)
         if is_ip and sock.type == socket.SOCK_STREAM and not is_loopback(host := _text(address[0])):
             try:
-                check_connection(_names.get(host, host), _port(address[1]), host)
+                check_connection(runtime.looked_up.get(host, host), _port(address[1]), host)
             except BaseException:
                 sock.close()  # Callers clean up after an OSError only.
                 raise

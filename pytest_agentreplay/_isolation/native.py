@@ -14,8 +14,8 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from .._engine import active
 from .._engine.connections import check_connection
+from .._engine.runtime import runtime
 from .._providers.registry import PROVIDERS
 from .._support.errors import AgentReplayWarning
 from .._support.hosts import is_loopback, target_of
@@ -74,7 +74,7 @@ def _check_calls(callable_type: type, read_target: Callable[[Any], str], patches
 
 
 def _is_to_be_recorded(host: str, port: int | None) -> bool:
-    session = active.current()
+    session = runtime.current()
     rules = session.settings.record_hosts if session else ()
     return any(rule.covers_host(host, port) for rule in rules)
 

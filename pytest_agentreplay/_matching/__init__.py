@@ -1,4 +1,4 @@
-"""Which recorded call answers a request, and why none does. No I/O.
+"""Which recorded call answers a request. When in doubt, a false miss and never a false hit.
 
-When in doubt, a false miss and never a false hit.
+It reads and writes no cassette. What it must know of this machine, it asks a `Machine`.
 """

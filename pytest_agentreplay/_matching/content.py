@@ -1,4 +1,4 @@
-"""From a request to what it means, and from that to its hash."""
+"""The content of a request, which is what it means, and the hash of that."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .._secrets.names import CREDENTIAL_FIELDS, GRANT_FIELDS, is_credential_para
 from .._support.errors import LimitError
 from .._support.hosts import DEFAULT_PORTS, target_of
 from .._support.limits import MAX_BODY
-from .._support.model import BodyKind, Content, Request
+from .._support.model import BodyKind, CallKind, Content, Request
 from .._wire.canonical import canonical, parse
 
 MEANINGFUL_HEADERS = frozenset(
@@ -35,6 +35,9 @@ _USUAL_ACCEPT = frozenset(
 
 
 class Parsed(NamedTuple):
+    """A request as it was sent, read into its content."""
+
+    kind: CallKind
     content: Content
     hash: str
     """Of `content` as it is, before any redaction or renaming."""
@@ -72,7 +75,8 @@ def parse_request(request: Request) -> Parsed:
     if len(headers) > 1:
         headers = dict(sorted(headers.items()))
     content = Content(request.method, url, query, headers, kind, body)
-    return Parsed(content, content_hash(content, text), credentials, port, text)
+    call_kind = CallKind.of_request(request.method, url)
+    return Parsed(call_kind, content, content_hash(content, text), credentials, port, text)
 
 
 _CREDENTIALS = CREDENTIAL_FIELDS | {"grant_type"}

@@ -10,27 +10,35 @@ from .._cassette.lines import Key, Line
 from .._cassette.reading import Cassette
 from .._secrets.secrets import fingerprint
 from .._secrets.stand_ins import REDACTED
-from .._support.generated import Ids
+from .._support.generated import GeneratedIds, Ids
 from .._support.model import Content
 from .._support.settings import Settings
 from . import unknowns
-from .shapes import ID, Masks, Normalize, Shape, declared_mask
+from .shapes import Masks, Normalize, Shape, declared_mask
 from .shortcut import Shortcut
 from .stored import StoredForms
 from .volatile.locations import Locations
 from .volatile.places import ROOT
-from .volatile.renaming import Renaming, Value
+from .volatile.renaming import ID, Renaming, Value
 
 _SECRET_HOLE = re.compile(f"({REDACTED})")
 
 
 class LooseMatcher:
+    """The shapes of a cassette's lines, and the renaming under which they are today's."""
+
     def __init__(
-        self, cassette: Cassette, forms: StoredForms, normalize: Normalize, used: set[Line]
+        self,
+        cassette: Cassette,
+        forms: StoredForms,
+        generated: GeneratedIds,
+        normalize: Normalize,
+        used: set[Line],
     ) -> None:
         self._cassette = cassette
         self._forms = forms
         self._normalize = normalize
+        self._generated = generated
         self._used = used
         self.ids = Ids()
         self._declared: dict[str, dict[int, str]] = {}
@@ -43,7 +51,7 @@ class LooseMatcher:
         self._shapes: dict[Line, Shape | None] = {}
         self._by_shape: dict[tuple[str, str], deque[Line]] = {}
         self.take_in([*cassette.superseded, *cassette.answers.values()])
-        self.shortcut = Shortcut(cassette.calls, forms, self.renaming, self.ids)
+        self.shortcut = Shortcut(cassette.calls, forms, self.renaming, generated, self.ids)
 
     def take_in(self, lines: Iterable[Line]) -> None:
         """Read the volatile values that the recording runs wrote down."""
@@ -61,7 +69,9 @@ class LooseMatcher:
         """Bring the recorded shapes up to today's rules, and note what exact hits have fixed."""
         if settings is not self._settings:
             self._settings, self._state = settings, None
-            self._masks = Masks(settings, self._normalize, self.ids, list(self._roots))
+            self._masks = Masks(
+                settings, self._normalize, self._generated, self.ids, list(self._roots)
+            )
         if self._state != self._forms.state:
             self._shapes, self._by_shape = {}, {}
             for line in self._cassette.calls:
@@ -87,7 +97,7 @@ class LooseMatcher:
             if content is None:
                 self._shapes[line] = None
                 return None
-            content = self._locations.recorded(self._forms.stable(content).content)
+            content = self._locations.recorded(self._forms.of(content).content)
             self._shapes[line] = self._masks.shape(content, self._declared.get(line.run, {}))
         return self._shapes[line]
 

@@ -1,7 +1,7 @@
-"""Hands out a cassette's lines: an exact match first, each line once, ties in send order.
+"""The matcher, which hands out a cassette's lines: each once, an exact match first.
 
-The steps go from cheap to dear, and most requests end at the first: the request as it was sent,
-then with the next line's values in it, then its stable form, then its shape.
+Its steps go from cheap to dear, and most requests end at the first: the request as it was sent,
+then with the next line's values in it, then its stored form, then its shape.
 """
 
 from __future__ import annotations
@@ -13,31 +13,43 @@ from typing import TYPE_CHECKING, NamedTuple
 from .._cassette.lines import Key, Line
 from .._cassette.reading import Cassette
 from .._support.generated import Ids
-from .._support.model import Editor
+from .._support.model import CallKind, Editor
 from .._support.settings import Settings
 from .content import Parsed, content_hash
+from .stored import StoredForms, StoredRequest
+from .volatile.machine import Machine
 
 if TYPE_CHECKING:
     from .loose import LooseMatcher
     from .shapes import Normalize, Shape
-    from .stored import StoredForms, StoredRequest
 
 
 class Unmatched(NamedTuple):
+    """A request that no line answers."""
+
+    kind: CallKind
     key: Key
     """Reserved for this call, should it be recorded."""
-    stable: StoredRequest
+    stored: StoredRequest
 
 
 class Matcher:
+    """One test's way through a cassette. Of lines that tie, the one sent first wins."""
+
     def __init__(
-        self, cassette: Cassette, settings: Settings, forms: StoredForms, normalize: Normalize
+        self,
+        cassette: Cassette,
+        settings: Settings,
+        forms: StoredForms,
+        machine: Machine,
+        normalize: Normalize,
     ) -> None:
         self.cassette = cassette
         self.settings = settings
         self.forms = forms
         self.declared: list[str] = []
         self.used: set[Line] = set()
+        self._machine = machine
         self._normalize = normalize
         self._next: dict[tuple[str, str], int] = {}
         self._exact: set[Line] = set()
@@ -45,8 +57,16 @@ class Matcher:
         """Those whose values the renaming has not yet been told of."""
         self._loose: LooseMatcher | None = None
 
+    def afresh(self, cassette: Cassette, settings: Settings) -> Matcher:
+        """A matcher for the same test, which has used no line yet."""
+        matcher = Matcher(cassette, settings, self.forms, self._machine, self._normalize)
+        matcher.declared = self.declared
+        return matcher
+
     def as_sent(self, parsed: Parsed, parent: str) -> Line | None:
         """The line for a request that holds nothing to redact or rename."""
+        if parsed.kind is CallKind.WINDOW:
+            return None
         occurrence = self._next.get((parsed.hash, parent), 0)
         key = Key(parsed.hash, occurrence, parent)
         line = self.cassette.answers.get(key)
@@ -55,19 +75,21 @@ class Matcher:
         return self._take_exact(line, key)
 
     def find(self, parsed: Parsed, parent: str) -> Line | Unmatched:
+        if parsed.kind is CallKind.WINDOW:
+            return self._window(parsed, parent)
         if found := self._by_shortcut(parsed, parent):
             return found
         while True:
-            stable = self.forms.stable(parsed.content)
-            key, line = self._next_key(content_hash(stable.content), parent)
-            shape = self.shape(stable) if line and self._places_swapped else None
+            stored = self.forms.of(parsed.content)
+            key, line = self._next_key(content_hash(stored.content), parent)
+            shape = self.shape(stored) if line and self._places_swapped else None
             # Markers that were renamed no longer mean what they say, so they cannot match exactly.
             swapped = shape is not None and any(kind == "place" for kind, _ in shape.values)
             if line and not swapped:
                 return self._take_exact(line, key)
             if not any(self.unused()):
                 break
-            shape = self.shape(stable)
+            shape = self.shape(stored)
             if found := self.loose.find(shape, key, own_key_too=swapped):
                 return self._take(found, None if line and found is not line else key)
             if not self.loose.infer(shape, self._declared(), self.unused()):
@@ -75,14 +97,14 @@ class Matcher:
         while key in self.cassette.answers and self.cassette.stands(self.cassette.answers[key]):
             key = Key(key.content_hash, key.occurrence + 1, parent)
         self._next[key.content_hash, parent] = key.occurrence + 1
-        return Unmatched(key, stable)
+        return Unmatched(parsed.kind, key, stored)
 
-    def find_window(self, parsed: Parsed, parent: str) -> Line | Unmatched:
+    def _window(self, parsed: Parsed, parent: str) -> Line | Unmatched:
         """A window has no occurrence and no renaming, and answers as often as it is asked."""
-        stable = self.forms.stable(parsed.content)
-        key = Key(content_hash(stable.content), 0, parent)
+        stored = self.forms.of(parsed.content)
+        key = Key(content_hash(stored.content), 0, parent)
         line = self.cassette.answers.get(key)
-        return self._take(line, None) if line else Unmatched(key, stable)
+        return self._take(line, None) if line else Unmatched(parsed.kind, key, stored)
 
     def extend(self, newer: Cassette, own_run: str) -> None:
         lines = [
@@ -91,8 +113,7 @@ class Matcher:
             if key not in self.cassette.answers and line.run != own_run
         ]
         self.cassette.extend(lines, newer)
-        for cached in "_last_standing", "_children":
-            vars(self).pop(cached, None)
+        vars(self).pop("_last_standing", None)
         if self._loose:
             self._loose.take_in(lines)
 
@@ -106,7 +127,7 @@ class Matcher:
         if line in self._exact and (content := moved and self.cassette.content(line)):
             moved = without_those_in(content, moved)
         places = self.forms.places.seen
-        if line.type != "call" or (line.key and line.key.parent):
+        if line.result or (line.key and line.key.parent):
             places = self.forms.fixed_places() | places
         return editor_for(line, moved, places, port, self._loose.ids if self._loose else Ids())
 
@@ -114,16 +135,8 @@ class Matcher:
         if len(self.used) < len(self.cassette.calls):
             yield from (line for line in reversed(self.cassette.calls) if line not in self.used)
 
-    def within(self, line: Line) -> list[Line]:
-        """The calls that were made inside `line`, at any depth. They are used whenever it is."""
-        lines = []
-        for child in self._children.get(line.name, ()):
-            lines += [child, *self.within(child)]
-        self.used.update(lines)
-        return lines
-
-    def shape(self, stable: StoredRequest) -> Shape:
-        return self.loose.today(stable.content, self._declared())
+    def shape(self, stored: StoredRequest) -> Shape:
+        return self.loose.today(stored.content, self._declared())
 
     def renamed(self) -> list[tuple[str, str, str, str]]:
         return self._loose.renaming.pairs() if self._loose else []
@@ -138,7 +151,9 @@ class Matcher:
         if self._loose is None:
             from .loose import LooseMatcher
 
-            self._loose = LooseMatcher(self.cassette, self.forms, self._normalize, self.used)
+            self._loose = LooseMatcher(
+                self.cassette, self.forms, self._machine.generated, self._normalize, self.used
+            )
         return self._loose
 
     def _by_shortcut(self, parsed: Parsed, parent: str) -> Line | None:
@@ -189,11 +204,3 @@ class Matcher:
             (line.key for line in self.cassette.calls if line.key), key=lambda key: key.occurrence
         )
         return {(key.content_hash, key.parent): key.occurrence for key in keys}
-
-    @cached_property
-    def _children(self) -> dict[str, list[Line]]:
-        children: dict[str, list[Line]] = {}
-        for line in self.cassette.calls:
-            if line.key and line.key.parent:
-                children.setdefault(line.key.parent, []).append(line)
-        return children

@@ -9,27 +9,29 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
-from .._support import generated
+from .._support.generated import GeneratedIds, Ids
 from .._support.model import Content, Edit, apply_edits, without_overlaps
 from .._support.settings import Settings
 from .content import content_hash
 from .volatile.ids import mentions
 from .volatile.literals import in_a_models_name, spans, spellings
 from .volatile.places import NUMBERED, ROOT, folder_edits
-from .volatile.renaming import Value
+from .volatile.renaming import DECLARED, ID, PATTERN, PLACE, Value
 from .walk import Walker
 
-Normalize = Callable[[Content], None]
+Normalize = Callable[[Settings, Content], None]
 
-ID, PATTERN, PLACE, DECLARED = "id", "pattern", "place", "declared"
 MARKER = re.compile(r"(<replay:[\w.-]+>)")
 _NEVER_RENAMED = ("model", "api-version", "anthropic_version")
 """A date in one of these names a version, not a day."""
 
 
 class Shape(NamedTuple):
+    """A request with masks in the place of its volatile values."""
+
     content: Content
     hash: str
     values: list[Value]
@@ -37,17 +39,21 @@ class Shape(NamedTuple):
 
 
 class Masks:
+    """Today's rules, which turn a stored form into a shape."""
+
     def __init__(
         self,
         settings: Settings,
         normalize: Normalize,
-        recorded_ids: generated.Ids,
+        generated: GeneratedIds,
+        recorded_ids: Ids,
         recorded_roots: Sequence[str],
     ) -> None:
-        self._normalize = normalize
+        self._normalize = partial(normalize, settings)
         self._ignored = [rule for rule in settings.ignore if isinstance(rule, re.Pattern)]
         # Of two that start together the longer wins, so a datetime goes before its date.
         self._patterns = settings.volatile
+        self._generated = generated
         self._recorded_ids = recorded_ids
         self._recorded_roots = recorded_roots
         self._walkers: dict[tuple[tuple[int, str], ...], Walker[Value]] = {}
@@ -93,7 +99,7 @@ class Masks:
                 if match[0] and not in_a_models_name(text, match.start()):
                     yield Edit(*match.span(), f"<replay:volatile-{index}>"), (PATTERN, match[0])
         if self._recorded_ids.all and len(text) >= 8:
-            for each in mentions(text, [self._recorded_ids, *generated.generations]):
+            for each in mentions(text, [self._recorded_ids, *self._generated.generations]):
                 yield Edit(each.start, each.end, f"<replay:id-{each.form}>"), (ID, each.digits)
 
 

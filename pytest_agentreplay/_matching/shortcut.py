@@ -11,14 +11,14 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable
 
 from .._cassette.lines import Key, Line
-from .._support import generated
+from .._support.generated import GeneratedIds, Ids
 from .._support.model import Edit, apply_edits
 from .._wire.canonical import canonical
 from .content import Parsed, canonical_head
-from .shapes import ID, never_renamed
+from .shapes import never_renamed
 from .stored import StoredForms
 from .volatile.ids import mentions, moved_id_edits
-from .volatile.renaming import Renaming, Value
+from .volatile.renaming import ID, Renaming, Value
 
 _BETWEEN_OBJECTS = b"},{"
 
@@ -28,17 +28,21 @@ class _OtherId(Exception):
 
 
 class Shortcut:
+    """The search for a line by its stored key, while calls come in their recorded order."""
+
     def __init__(
         self,
         lines: Iterable[Line],
         forms: StoredForms,
         renaming: Renaming,
-        recorded_ids: generated.Ids,
+        generated: GeneratedIds,
+        recorded_ids: Ids,
     ) -> None:
         self._lines = deque(lines)
         self._count = len(self._lines)
         self._forms = forms
         self._renaming = renaming
+        self._generated = generated
         self._recorded_ids = recorded_ids
         self._run = self._lines[0].run if self._lines else ""
         self._recorded: dict[str, str] = {}
@@ -76,7 +80,7 @@ class Shortcut:
 
     def _fits(self, line: Line, parsed: Parsed, parent: str) -> bool:
         fixed = repr(never_renamed(parsed.content))
-        if line.run != self._run or any(mentions(fixed, generated.generations)):
+        if line.run != self._run or any(mentions(fixed, self._generated.generations)):
             return False
         old, known = line.volatile.ids if line.volatile else [], len(self._recorded)
         self._unpaired = deque(old)
@@ -100,7 +104,7 @@ class Shortcut:
     def _as_recorded(self, text: str) -> str:
         text = self._forms.with_markers(text)
         edits = []
-        for each in mentions(text, [self._recorded_ids, *generated.generations]):
+        for each in mentions(text, [self._recorded_ids, *self._generated.generations]):
             if each.digits not in self._recorded:
                 if not self._unpaired or each.digits in self._recorded_ids.all:
                     raise _OtherId
@@ -110,7 +114,7 @@ class Shortcut:
 
 
 class _Hasher:
-    """Hashes requests as `change` makes them, and each only from where it leaves the last one."""
+    """A hasher of requests as `change` makes them, each from where it leaves the last one."""
 
     def __init__(self, change: Callable[[str], str]) -> None:
         self._change = change

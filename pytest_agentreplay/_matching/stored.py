@@ -1,22 +1,22 @@
-"""The form of a request that is stored and keyed: no secrets, and markers for today's places."""
+"""The stored form of a request: no secrets, and markers for today's places."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from .._secrets.names import could_be_secret, is_credential_field
 from .._secrets.secrets import Secrets, fingerprint
 from .._secrets.stand_ins import REDACTED
-from .._support import generated
-from .._support.ambient import Folders
 from .._support.model import Content, apply_edits
 from .volatile.ids import mentions
+from .volatile.machine import Machine
 from .volatile.places import Places, fixed_places
 from .walk import Walker
 
 
 class StoredRequest(NamedTuple):
+    """A request in its stored form, and what was found on the way there."""
+
     content: Content
     fingerprints: list[str]
     """Of the secrets that were taken out."""
@@ -25,20 +25,22 @@ class StoredRequest(NamedTuple):
 
 
 class StoredForms:
-    def __init__(self, secrets: Secrets, folders: Callable[[], Folders] | None) -> None:
-        """With no `folders`, places are left as they are."""
+    """The maker of one test's stored forms, which numbers places as they first appear."""
+
+    def __init__(self, secrets: Secrets, machine: Machine | None) -> None:
+        """With no `machine`, places are left as they are."""
         self.secrets = secrets
         self.places = Places()
-        self._folders = folders
+        self._machine = machine
         self._state: object = None
         self._walker = Walker(self._change, self._field)
 
     @property
     def state(self) -> object:
-        """While it stays equal, a request keeps its stable form."""
-        return self.secrets.version, self._folders and self._folders()
+        """While it stays equal, a request keeps its stored form."""
+        return self.secrets.version, self._machine and self._machine.folders()
 
-    def stable(self, content: Content) -> StoredRequest:
+    def of(self, content: Content) -> StoredRequest:
         while True:
             result, found = self._current_walker().content(content)
             if self._state == self.state:  # Or else the walk itself learnt a secret.
@@ -52,12 +54,11 @@ class StoredForms:
         return self._current_walker().text(text, [])
 
     def with_markers(self, text: str) -> str:
-        return (
-            apply_edits(text, self.places.edits(text, self._folders())) if self._folders else text
-        )
+        machine = self._machine
+        return apply_edits(text, self.places.edits(text, machine.folders())) if machine else text
 
     def fixed_places(self) -> dict[str, list[str]]:
-        return fixed_places(self._folders()) if self._folders else {}
+        return fixed_places(self._machine.folders()) if self._machine else {}
 
     def _current_walker(self) -> Walker[tuple[bool, str]]:
         if self._state != (state := self.state):
@@ -68,10 +69,11 @@ class StoredForms:
         if edits := self.secrets.edits(text):
             found += [(True, fingerprint(text[start:end])) for start, end, _ in edits]
             text = apply_edits(text, edits)
-        if len(text) < 4 or self._folders is None:
+        if len(text) < 4 or self._machine is None:
             return text
         text = self.with_markers(text)
-        found += [(False, each.digits) for each in mentions(text, generated.generations)]
+        generated = self._machine.generated.generations
+        found += [(False, each.digits) for each in mentions(text, generated)]
         return text
 
     def _field(self, key: str, value: str | int) -> str | int:

@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from . import plain_imports  # isort: skip  First, so that it covers the rest.
-from .._support import ambient, generated, hookspecs
+from .._engine.runtime import Project, runtime
+from .._support import generated, hookspecs
+from .._support.folders import Folders
 from .._support.patching import Patches
 from . import options
+from .options import COLLECTED, NAME
 
 if TYPE_CHECKING:
     from .._api.replay import Replay
     from .run import Run
 
-NAME = "agent_replay"
-COLLECTED = pytest.StashKey[list[pytest.Item]]()
-"""Every test, also those that a plugin drops from the run without a word."""
 _RUN = pytest.StashKey["Run"]()
 _WATCHING = pytest.StashKey[bool]()
 
@@ -67,7 +67,7 @@ def pytest_collection_finish(session: pytest.Session) -> None:
 def pytest_testnodedown(node: Any) -> None:
     """The xdist controller collects nothing, so it learns here that its workers had work."""
     if NAME in getattr(node, "workeroutput", ()):
-        activate(node.config).summary.merge(node)
+        activate(node.config).report.receive(node)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -84,9 +84,9 @@ def pytest_fixture_setup(
     if fixturedef.argname in ("tmp_path_factory", "tmpdir_factory") and hasattr(
         value, "getbasetemp"
     ):
-        ambient.folders = ambient.folders._replace(basetemp=str(value.getbasetemp()))
+        runtime.folders = runtime.folders._replace(basetemp=str(value.getbasetemp()))
     elif fixturedef.argname == "tmp_path":
-        ambient.folders = ambient.folders._replace(tmp_path=getattr(value, "name", ""))
+        runtime.folders = runtime.folders._replace(tmp_path=getattr(value, "name", ""))
     return value
 
 
@@ -102,9 +102,9 @@ def asks_for_us(item: pytest.Item) -> bool:
 
 def activate(config: pytest.Config) -> Run:
     if _RUN not in config.stash:
-        from .run import Run
+        from .features import start
 
-        config.stash[_RUN] = Run(config)
+        config.stash[_RUN] = start(config)
     return config.stash[_RUN]
 
 
@@ -112,7 +112,7 @@ def _watch(config: pytest.Config) -> None:
     if config.stash.setdefault(_WATCHING, False):
         return
     config.stash[_WATCHING] = True
-    patches, outer = Patches(), (ambient.folders, ambient.project)
+    patches, outer = Patches(), (runtime.folders, runtime.project)
 
     def project() -> Any:
         from .._engine.hooks import register_built_ins
@@ -123,9 +123,9 @@ def _watch(config: pytest.Config) -> None:
     def restore() -> None:
         patches.undo()
         plain_imports.end()
-        ambient.folders, ambient.project = outer
+        runtime.folders, runtime.project = outer
 
     config.add_cleanup(restore)
     plain_imports.begin()
-    generated.watch(patches)
-    ambient.folders, ambient.project = ambient.Folders(str(config.rootpath)), project
+    generated.watch(runtime.generated, patches)
+    runtime.folders, runtime.project = Folders(str(config.rootpath)), Project(project, set())

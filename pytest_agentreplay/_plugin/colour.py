@@ -1,16 +1,13 @@
-"""Colours a miss report while the terminal prints it, so every other reader gets plain text."""
+"""The colours of a miss report, added while the terminal prints it. Others get plain text."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Generator, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
-
-if TYPE_CHECKING:
-    from .run import Run
 
 _MARKED = re.compile(
     r"(?P<red>\[-.+?-\]|(?:\"[^\"]*\"|<[^<]*>|\S+)(?= → ))"
@@ -19,24 +16,17 @@ _MARKED = re.compile(
 )
 
 
-def plugins(run: Run) -> Iterator[object]:
-    yield _Colour()
-
-
-class _Colour:
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_terminal_summary(
-        self, terminalreporter: Any, config: pytest.Config
-    ) -> Generator[None]:
-        entries = list(_misses(terminalreporter)) if config.get_terminal_writer().hasmarkup else []
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Generator[None]:
+    entries = list(_misses(terminalreporter)) if config.get_terminal_writer().hasmarkup else []
+    for entry in entries:
+        # Not through its lines: pytest 8 would highlight those as Python, escape codes too.
+        entry.toterminal = partial(_write, entry.lines)
+    try:
+        return (yield)
+    finally:
         for entry in entries:
-            # Not through its lines: pytest 8 would highlight those as Python, escape codes too.
-            entry.toterminal = partial(_write, entry.lines)
-        try:
-            return (yield)
-        finally:
-            for entry in entries:
-                vars(entry).pop("toterminal", None)
+            vars(entry).pop("toterminal", None)
 
 
 def _misses(reporter: Any) -> Iterator[Any]:

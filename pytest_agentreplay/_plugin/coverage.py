@@ -11,7 +11,8 @@ import pytest
 from .._support.errors import AgentReplayError
 from .._support.model import Mode
 from .._support.settings import NAMES, Settings, check_name
-from . import NAME, options
+from . import options
+from .options import NAME
 
 _OTHER_RECORDERS = {
     "pytest_recording.plugin": "recording",
@@ -33,11 +34,15 @@ def is_for_vcr(item: pytest.Item) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """The mode and settings of one cassette."""
+
     mode: Mode
     settings: Settings
 
 
 class Coverage:
+    """What flags, settings and markers add up to for each test."""
+
     def __init__(self, config: pytest.Config) -> None:
         self.project = options.settings(config)
         self.all = options.covers_all(config)

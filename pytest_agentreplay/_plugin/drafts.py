@@ -1,43 +1,41 @@
-"""Keeps the borrowed answers of what passed, and lists how their requests changed."""
+"""The drafts of a run: borrowed answers are kept if their test passes, and listed at the end."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
 from .._engine.draft import Draft
-from .._engine.session import Session, shown
+from .._engine.session import Session, Setup
 from .._support.errors import AgentReplayError
 from .._support.figures import counted
 from .._support.model import Mode
-from .._support.printable import printable
+from .._support.printable import printable, shown
 from . import names
+from .report import Report
 
-if TYPE_CHECKING:
-    from .run import Run
-
-_OUTPUT = "agent_replay_drift"
 _LISTED = 5
 
 
 class Drafts:
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self._unharmed: set[Session] = set()
-        """The open sessions that no test has failed with."""
-        self._changes: dict[str, list[list[str]]] = {}
-        """For each cassette that was written, the changes of each drifted call."""
-        getattr(run.config, "workeroutput", {})[_OUTPUT] = self._changes
-        run.on_close.insert(0, self._settle)  # The summary must see what was written.
+    """The feature that settles drafts, and prints what drifted."""
 
-    def begin(self, session: Session) -> Draft:
-        assert session.mode is Mode.REPLAY
-        session.file = draft = Draft(session.file.path)
-        self._unharmed.add(session)
+    def __init__(self, config: pytest.Config, report: Report) -> None:
+        self._config = config
+        self._changes = report.drifted
+        self._open: dict[Path, Draft] = {}
+        self._unharmed: dict[Path, str] = {}
+        """The owner of each draft that no test has failed with."""
+
+    def begin(self, setup: Setup) -> Draft:
+        assert setup.mode is Mode.REPLAY
+        path = setup.file.path
+        setup.file = self._open[path] = draft = Draft(path)
+        self._unharmed[path] = setup.owner
         return draft
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -48,28 +46,22 @@ class Drafts:
         report = yield
         if report.failed:
             used = set(map(names.plain_name, names.fixtures_used_by(item)))
-            self._unharmed -= {s for s in self._unharmed if names.fixture_of(s.owner) in used}
+            owners = self._unharmed.items()
+            self._unharmed = {path: of for path, of in owners if names.fixture_of(of) not in used}
         return report
 
-    def _settle(self, session: Session, node: Any, passed: bool) -> None:
-        draft, keep = session.file, passed and session in self._unharmed
-        self._unharmed.discard(session)
-        if not isinstance(draft, Draft):
+    @pytest.hookimpl(tryfirst=True)  # The summary must see what was written.
+    def pytest_agentreplay_closed(self, session: Session, passed: bool) -> None:
+        if (draft := self._open.pop(session.path, None)) is None:
             return
         try:
-            draft.settle(keep=keep)
+            with session.secrets():  # For its lock, since a call may outlive its test.
+                draft.settle(keep=self._unharmed.pop(session.path, None) is not None and passed)
         except AgentReplayError as error:
-            session.refusal(error)
-        drifted = [
-            borrowing.changes for borrowing in draft.borrowings.values() if borrowing.changes
-        ]
+            session.refuse(error)
+        drifted = [list(map(session.redact, e.changes)) for e in draft.borrowed if e.changes]
         if draft.written and drifted:
-            redact = session.secrets.redact
-            self._changes[str(draft.path)] = [list(map(redact, each)) for each in drifted]
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: Any) -> None:
-        self._changes |= getattr(node, "workeroutput", {}).get(_OUTPUT, {})
+            self._changes[str(draft.path)] = drifted
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
@@ -86,7 +78,7 @@ class Drafts:
         for path, calls in sorted(self._changes.items()):
             yield f"  {shown(Path(path))}: {counted(len(calls), 'call')}"
             found = Counter(change for call in calls for change in call)
-            most = len(found) if self._run.config.option.verbose > 0 else _LISTED
+            most = len(found) if self._config.option.verbose > 0 else _LISTED
             for change, times in found.most_common(most):
                 yield f"    {change}" + f" ({times} calls)" * (times > 1)
             if len(found) > most:

@@ -4,35 +4,38 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+
+import pytest
 
 from .._engine.drift import Drift
-from .._engine.session import Session
+from .._engine.session import Session, Setup
 from .._support.model import Mode
 from .drafts import Drafts
 
-if TYPE_CHECKING:
-    from .run import Run
+
+class AcceptDrift:
+    """The feature that gives each session `Drift` as its fallback."""
+
+    def __init__(self, config: pytest.Config, drafts: Drafts) -> None:
+        self._config = config
+        self._drafts = drafts
+        self._open: dict[Path, tuple[Drift, list[str]]] = {}
+
+    def pytest_agentreplay_opening(self, setup: Setup) -> None:
+        if setup.mode is not Mode.OFF:
+            # No call can see those that follow it, so what one run learns is left for the next.
+            cache, path = getattr(self._config, "cache", None), setup.file.path
+            reserved = cache.get(_key(path), []) if cache else []
+            setup.fallback = drift = Drift(self._drafts.begin(setup), setup.advice, reserved)
+            self._open[path] = drift, reserved
+
+    def pytest_agentreplay_closed(self, session: Session) -> None:
+        drift, reserved = self._open.pop(session.path, (None, []))
+        cache = getattr(self._config, "cache", None)
+        if cache and drift and (reserved or drift.wanted):
+            cache.set(_key(session.path), [*reserved, *drift.wanted] if drift.wanted else [])
 
 
-def plugins(run: Run) -> Iterator[object]:
-    drafts = Drafts(run)
-
-    def lend(session: Session, node: Any) -> None:
-        if session.mode is Mode.OFF:
-            return
-        # No call can see those that follow it, so what one run learns is left for the next.
-        cache = getattr(run.config, "cache", None)
-        key = f"agent-replay/reserved/{hashlib.sha256(os.fsencode(session.file.path)).hexdigest()}"
-        reserved = cache.get(key, []) if cache else []
-        session.fallback = drift = Drift(session, drafts.begin(session), reserved)
-
-        def remember(passed: bool) -> None:
-            if cache and (reserved or drift.wanted):
-                cache.set(key, [*reserved, *drift.wanted] if drift.wanted else [])
-
-        session.on_close.append(remember)
-
-    run.on_open.append(lend)
-    yield drafts
+def _key(path: Path) -> str:
+    return f"agent-replay/reserved/{hashlib.sha256(os.fsencode(path)).hexdigest()}"

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from .._support.model import Mode
     from .._support.settings import Settings
 
+NAME = "agent_replay"
+COLLECTED = pytest.StashKey[list[pytest.Item]]()
+"""Every test, also those that a plugin drops from the run without a word."""
 MODES = ("auto", "replay", "record", "fresh", "off")
 SHORT_FLAGS = ("--record", "--replay", "--fresh")
 MARKER_HELP = (

@@ -1,4 +1,4 @@
-"""Every miss fails something: the phase that it happened in, or failing that, the run."""
+"""The outcome of a refusal: it fails the phase that it happened in, or the run."""
 
 from __future__ import annotations
 
@@ -10,36 +10,49 @@ from typing import Any
 
 import pytest
 
-from .._engine.session import Session
-from .._support.errors import Refusal
+from .._engine.session import Observer, Session, Setup
+from .._support.errors import CassetteMiss, Refusal
+from .report import Tally
 
 Failed = pytest.fail.Exception
 
 
-class Outcomes:
-    def __init__(self) -> None:
-        self.unreported: list[Refusal] = []
-        """The first halt of each cassette, and those outside any, until a report has them."""
+class Outcomes(Observer):
+    """The feature that turns refusals into pytest's failures."""
+
+    def __init__(self, tally: Tally) -> None:
+        self._tally = tally
+        self._unreported: list[Refusal] = []
+        """The first refusal of each cassette, and those outside any, until a report has them."""
         self._failure: BaseException | None = None
         self._quiet = contextlib.ExitStack()
 
-    def follow(self, session: Session) -> None:
-        def note(halt: Refusal) -> None:
-            if halt is session.refusals[0]:
-                self.unreported.append(halt)
-            # Only now, since pytest 8 puts a hook of its own in place for each phase.
-            in_a_thread = threading.current_thread() is not threading.main_thread()
-            if in_a_thread and getattr(threading.excepthook, "__module__", "") != __name__:
-                self._quiet.enter_context(_quiet_threads())
+    def pytest_agentreplay_opening(self, setup: Setup) -> None:
+        setup.raised_as = _as_outcome  # type: ignore[assignment]
+        setup.observers.append(self)
 
-        session.halt_type = _as_outcome  # type: ignore[assignment]
-        session.on_halt.append(note)
+    def refused(self, session: Session, refusal: Refusal) -> None:
+        if refusal is session.refusals[0]:
+            self._unreported.append(refusal)
+        # Only now, since pytest 8 puts a hook of its own in place for each phase.
+        in_a_thread = threading.current_thread() is not threading.main_thread()
+        if in_a_thread and getattr(threading.excepthook, "__module__", "") != __name__:
+            self._quiet.enter_context(_quiet_threads())
+
+    def note_outside(self, refusal: Refusal) -> None:
+        self._tally.missed += isinstance(refusal, CassetteMiss)
+        self._unreported.append(refusal)
+
+    def finish(self, session: pytest.Session) -> None:
+        self._tally.unreported |= dict.fromkeys(map(str, self._unreported))
+        if self._tally.unreported and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def fail_for(self, refusals: list[Refusal]) -> None:
         __tracebackhide__ = True
         if not refusals:
             return
-        self.unreported[:] = [halt for halt in self.unreported if halt not in refusals]
+        self._unreported[:] = [each for each in self._unreported if each not in refusals]
         more = f"\n  After it, {len(refusals) - 1} more failed too." if refusals[1:] else ""
         self._failure = Failed(f"{refusals[0]}{more}", pytrace=False)
         raise self._failure from None

@@ -1,4 +1,4 @@
-"""Keeps pytest from rewriting the assertions of our own modules, as it does for every plugin.
+"""Plain imports for our own modules, whose assertions pytest would rewrite as any plugin's.
 
 Where bytecode is not written, as in most containers, that would parse them again in every run.
 """
@@ -13,6 +13,8 @@ _OURS = __name__.partition(".")[0] + "."
 
 
 class _Finder:
+    """A finder for our modules alone, which goes before pytest's."""
+
     @staticmethod
     def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         return PathFinder.find_spec(name, path) if name.startswith(_OURS) else None

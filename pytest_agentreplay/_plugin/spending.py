@@ -6,69 +6,59 @@ holds its run's totals, and a replay of that same run takes them from there.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
-
 from .._cassette.lines import Totals
+from .._engine.calls import Origin
+from .._engine.session import Session, Setup
 from .._support.model import Mode
-
-if TYPE_CHECKING:
-    from .._engine.session import Session
-    from .._review.call import Call
-    from .run import Run
-    from .summary import Spending
+from .report import Amount, Tally
 
 
-def plugins(run: Run) -> Iterator[object]:
-    def begin(session: Session, node: Any) -> None:
-        session.totals = lambda: _totals(session)
+class Spending:
+    """The feature that adds up each session's tokens and dollars."""
 
-    def end(session: Session, node: Any, passed: bool) -> None:
-        if session.mode is Mode.OFF or not session.exchanges:
+    def __init__(self, tally: Tally) -> None:
+        self._tally = tally
+
+    def pytest_agentreplay_opening(self, setup: Setup) -> None:
+        setup.totals = totals_of
+
+    def pytest_agentreplay_closed(self, session: Session) -> None:
+        if session.mode is Mode.OFF or not session.sent or not session.calls():
             return
-        tally = run.summary.tally
         if totals := _stored_totals(session):
-            _add(tally.saved, totals.tokens, [totals.dollars])
+            _add(self._tally.saved, totals.tokens, [totals.dollars])
             return
+        from .._review.call import costs_of, usage_of
         from .._review.session_calls import calls_of
 
-        calls = calls_of(session)
-        _add_calls(tally.saved, [call for call in calls if call.replayed])
-        _add_calls(tally.spent, [call for call in calls if not call.replayed])
-
-    run.on_open.append(begin)
-    run.on_close.append(end)
-    yield from ()
+        saved = calls_of(session, lambda call: call.replayed)
+        spent = calls_of(session, lambda call: call.origin is Origin.LIVE)
+        for amount, calls in (self._tally.saved, saved), (self._tally.spent, spent):
+            _add(amount, usage_of(calls).total_tokens, costs_of(calls))
 
 
-def _totals(session: Session) -> Totals:
+def totals_of(session: Session) -> Totals:
     from .._review.call import cost_of, usage_of
     from .._review.session_calls import calls_of
 
-    calls = calls_of(session)
+    calls = calls_of(session, lambda call: call.origin is not Origin.GIVEN)
     dollars = cost_of(calls)
     return Totals(len(calls), usage_of(calls).total_tokens, dollars and round(dollars, 9))
 
 
 def _stored_totals(session: Session) -> Totals | None:
     """If this run replayed just what the last finished run did."""
-    cassette = session.file.cassette
-    if not (cassette.finished and cassette.finishes and all(e.replayed for e in session.exchanges)):
+    cassette, calls = session.cassette(), session.calls()
+    if not (cassette.finished and cassette.finishes and all(call.replayed for call in calls)):
         return None
-    last = cassette.finishes[-1]
-    calls = sum(exchange.line.type == "call" for exchange in session.exchanges)
-    if last.totals is None or last.totals.calls != calls or session.file.written:
+    last, count = cassette.finishes[-1], sum(not call.kind.is_code for call in calls)
+    if last.totals is None or last.totals.calls != count or session.has_written:
         return None
-    return None if any(line.run == last.run for line in session.matcher.unused()) else last.totals
+    unused = set(cassette.calls) - session.used()
+    return None if any(line.run == last.run for line in unused) else last.totals
 
 
-def _add_calls(spending: Spending, calls: list[Call]) -> None:
-    from .._review.call import costs_of, usage_of
-
-    _add(spending, usage_of(calls).total_tokens, costs_of(calls))
-
-
-def _add(spending: Spending, tokens: int, costs: list[float | None]) -> None:
-    spending.tokens += tokens
-    spending.dollars += sum(filter(None, costs))
-    spending.unpriced |= None in costs
+def _add(amount: Amount, tokens: int, costs: list[float | None]) -> None:
+    amount.tokens += tokens
+    amount.dollars += sum(filter(None, costs))
+    amount.unpriced |= None in costs

@@ -1,126 +1,54 @@
-"""What the run did. Workers count, and the controller adds up and prints."""
+"""The summary, which counts what each session did, and prints the totals of the run."""
 
 from __future__ import annotations
 
-import shutil
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import pytest
 
-from .._engine.session import Session, shown
-from .._support.errors import CassetteMiss, Refusal
+from .._engine.session import Session
+from .._support.errors import CassetteMiss
 from .._support.figures import counted, dollars
 from .._support.hosts import target_of
 from .._support.model import Mode
-from .._support.printable import printable
-from . import NAME
-from .fixtures.turns import folder_for
+from .._support.printable import printable, shown
+from .report import Amount, Tally
 
 _LISTED = 10
 
 
-class Spending(msgspec.Struct):
-    tokens: int = 0
-    dollars: float = 0.0
-    unpriced: bool = False
-
-
-class Tally(msgspec.Struct):
-    """Dictionaries of `None` are sets that keep their order."""
-
-    replayed: int = 0
-    recorded: int = 0
-    missed: int = 0
-    spent: Spending = msgspec.field(default_factory=Spending)
-    saved: Spending = msgspec.field(default_factory=Spending)
-    hosts: dict[str, int] = {}
-    unrecorded_hosts: dict[str, None] = {}
-    causes: dict[str, list[str]] = {}
-    written: dict[str, None] = {}
-    unaccepted: dict[str, None] = {}
-    held_back: dict[str, None] = {}
-    elsewhere: dict[str, str] = {}
-    """For a file in a worker's own copy of the checkout: that worker."""
-    problems: list[str] = []
-    unreported: dict[str, None] = {}
-    """Halts that failed no test, and so fail the run."""
-    in_the_way: list[str] = []
-    """The tests that kept a renewed fixture from being accepted."""
-    renewed_tests: dict[str, tuple[bool, str]] = {}
-    renewed_fixtures: dict[str, tuple[bool, list[str]]] = {}
-
-
 class Summary:
-    def __init__(self, config: pytest.Config) -> None:
-        self.tally = Tally()
-        self.unrecorded_hosts: set[str] = set()
-        self._config = config
-        self._runs: set[str] = set()
+    """The `agent-replay` section of pytest's output."""
 
-    def add(self, session: Session, node: Any, passed: bool) -> None:
+    def __init__(self, config: pytest.Config, tally: Tally) -> None:
+        self._config = config
+        self._tally = tally
+
+    def pytest_agentreplay_closed(self, session: Session, node: Any) -> None:
         if session.mode is Mode.OFF:
             return
-        tally, file = self.tally, session.file
-        for exchange in session.exchanges:
-            if exchange.replayed:
-                tally.replayed += 1
-            elif exchange.line.at:
-                tally.recorded += 1
-                if exchange.request:
-                    host = session.secrets.redact(target_of(exchange.request.url).host)
-                    tally.hosts[host] = tally.hosts.get(host, 0) + 1
+        tally, path = self._tally, str(session.path)
+        for call in session.calls():
+            tally.replayed += call.replayed
+            tally.recorded += call.recorded
+            if call.recorded and call.request:
+                host = session.redact(target_of(call.request.url).host)
+                tally.hosts[host] = tally.hosts.get(host, 0) + 1
         if session.refusals:
-            tally.missed += sum(isinstance(halt, CassetteMiss) for halt in session.refusals)
-            who = (
-                node.nodeid if isinstance(node, pytest.Item) else session.owner.replace("@", " ", 1)
-            )
+            tally.missed += sum(isinstance(each, CassetteMiss) for each in session.refusals)
+            is_test = isinstance(node, pytest.Item)
+            who = node.nodeid if is_test else session.owner.replace("@", " ", 1)
             tally.causes.setdefault(session.refusals[0].cause, []).append(who)
-        if file.awaits_acceptance:
-            tally.unaccepted[str(file.path)] = None
-        elif file.written:
-            tally.unaccepted.pop(str(file.path), None)
-            tally.written[str(file.path)] = None
-
-    def finish(self, unreported: list[Refusal]) -> None:
-        self.tally.unreported |= dict.fromkeys(map(str, unreported))
-        self.tally.unrecorded_hosts |= dict.fromkeys(self.unrecorded_hosts)
-        if hasattr(self._config, "workeroutput"):
-            root = str(self._config.rootpath)
-            self._config.workeroutput[NAME] = root, msgspec.json.encode(self.tally)
-        for run in self._runs:
-            shutil.rmtree(folder_for(run), ignore_errors=True)
-
-    def merge(self, worker: Any) -> None:
-        root, data = worker.workeroutput.pop(NAME)
-        theirs, ours = msgspec.json.decode(data, type=Tally), self.tally
-        self._runs.add(worker.workerinput["testrunuid"])
-        ours.replayed += theirs.replayed
-        ours.recorded += theirs.recorded
-        ours.missed += theirs.missed
-        for total, more in (ours.spent, theirs.spent), (ours.saved, theirs.saved):
-            total.tokens += more.tokens
-            total.dollars += more.dollars
-            total.unpriced |= more.unpriced
-        ours.hosts = dict(Counter(ours.hosts) + Counter(theirs.hosts))
-        for cause, tests in theirs.causes.items():
-            ours.causes.setdefault(cause, []).extend(tests)
-        ours.unreported |= theirs.unreported
-        for name in "unrecorded_hosts", "written", "unaccepted", "held_back", "renewed_tests":
-            getattr(ours, name).update(getattr(theirs, name))
-        for path, (ok, users) in theirs.renewed_fixtures.items():
-            was_ok, known = ours.renewed_fixtures.get(path, (True, []))
-            ours.renewed_fixtures[path] = ok and was_ok, list({*known, *users})
-        spec = worker.gateway.spec
-        if root != str(self._config.rootpath) or spec.ssh:
-            where = f"worker {worker.gateway.id} ({spec.ssh or spec.socket or 'this machine'})"
-            ours.elsewhere |= dict.fromkeys([*theirs.written, *theirs.unaccepted], where)
+        if session.unaccepted:
+            tally.unaccepted.add(path)
+        elif session.has_written:
+            tally.unaccepted.discard(path)
+            tally.written.add(path)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        tally = self.tally
+        tally = self._tally
         if tally == Tally():
             return
         terminalreporter.section("agent-replay")
@@ -131,7 +59,7 @@ class Summary:
             terminalreporter.line(printable(line))
 
     def _details(self) -> Iterator[str]:
-        tally = self.tally
+        tally = self._tally
         for verb, spending in ("spent", tally.spent), ("saved", tally.saved):
             if spending.tokens:
                 yield f"{verb} {spending.tokens:,} tokens{_price(spending)}"
@@ -143,7 +71,7 @@ class Summary:
         yield from self._files("wrote", tally.written)
         yield from self._files(
             "kept beside the old cassette, for `agent-replay diff` and `agent-replay accept`:",
-            {path: None for path in tally.unaccepted if path not in tally.written},
+            tally.unaccepted - tally.written,
             ".new",
         )
         if tally.in_the_way:
@@ -162,8 +90,8 @@ class Summary:
             yield "the run fails for a call that no test answers for:"
             yield from (f"  {line}" for line in message.splitlines())
 
-    def _files(self, heading: str, paths: dict[str, None], suffix: str = "") -> Iterator[str]:
-        elsewhere = self.tally.elsewhere
+    def _files(self, heading: str, paths: set[str], suffix: str = "") -> Iterator[str]:
+        elsewhere = self._tally.elsewhere
         lines = [
             f"{path}{suffix} on {elsewhere[path]}"
             if path in elsewhere
@@ -182,7 +110,7 @@ class Summary:
         return [*lines[:most], f"  and {len(lines) - most} more (-v lists them)"]
 
 
-def _price(spending: Spending) -> str:
+def _price(spending: Amount) -> str:
     if spending.unpriced and not spending.dollars:
         return " (price unknown)"
     amount = dollars(spending.dollars)

@@ -1,4 +1,4 @@
-"""Ends a test that waits for a thread, task or forked child that a miss has killed.
+"""The watchdog, which ends a test that waits for a thread, task or child that a miss has killed.
 
 A worker that catches only `Exception` never reports back. Nothing here runs before such a miss,
 which has failed the test already.
@@ -17,8 +17,8 @@ from collections.abc import Callable, Iterator
 
 import pytest
 
-from .._engine import active
-from .._engine.session import Session
+from .._engine.runtime import runtime
+from .._engine.session import Observer, Session, Setup
 from .._support.errors import Refusal
 
 PATIENCE_SECONDS = 5.0
@@ -27,7 +27,9 @@ _LOOKS = 20
 _SIGNAL = signal.Signals["SIGBREAK" if sys.platform == "win32" else "SIGURG"]
 
 
-class Watchdog:
+class Watchdog(Observer):
+    """The feature that raises a miss again in the main thread, if that makes no progress."""
+
     def __init__(
         self, config: pytest.Config, cleanup: contextlib.ExitStack, hear_forks: Callable[[], None]
     ) -> None:
@@ -42,17 +44,15 @@ class Watchdog:
             outer = signal.signal(_SIGNAL, self._on_signal)
             cleanup.callback(signal.signal, _SIGNAL, outer or signal.SIG_DFL)
 
-    def follow(self, session: Session) -> None:
-        opener = os.getpid()
+    def pytest_agentreplay_opening(self, setup: Setup) -> None:
+        setup.observers.append(self)
 
-        def on_halt(halt: Refusal) -> None:
-            if os.getpid() != opener:
-                with contextlib.suppress(OSError):
-                    os.kill(opener, _SIGNAL)
-            elif threading.current_thread() is not threading.main_thread() or _in_event_loop():
-                self._watch(session)
-
-        session.on_halt.append(on_halt)
+    def refused(self, session: Session, refusal: Refusal) -> None:
+        if os.getpid() != session.process:
+            with contextlib.suppress(OSError):
+                os.kill(session.process, _SIGNAL)
+        elif threading.current_thread() is not threading.main_thread() or _in_event_loop():
+            self._watch(session)
 
     @contextlib.contextmanager
     def phase(self) -> Iterator[None]:
@@ -113,8 +113,8 @@ class Watchdog:
 
 def _progress() -> tuple[Session | None, int]:
     """The cassette in force, and how many calls it has answered."""
-    session = next(iter(active.stack[-1:]), None)
-    return session, len(session.exchanges) if session else 0
+    session = runtime.innermost
+    return session, len(session.calls()) if session else 0
 
 
 def _in_event_loop() -> bool:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from .._cassette.requests import stored_request
 from .._engine.answer import restore
+from .._support.errors import AgentReplayError
 from .._support.model import Request
 from .call import Call
 
@@ -16,26 +17,24 @@ if TYPE_CHECKING:
     from .._engine.session import Session
 
 
-def calls_of(session: Session, only: Iterable[Request] | None = None) -> list[Call]:
+def calls_of(session: Session, only: Callable[[SentCall], bool] = bool) -> list[Call]:
     """In the order sent. Recorded functions and windows show by the calls made inside them."""
-    exchanges = [each for each in list(session.exchanges) if each.line.type == "call"]
-    if only is not None:
-        wanted = set(map(id, only))  # An equal request may be another caller's.
-        exchanges = [each for each in exchanges if id(each.request) in wanted]
-    return [_call(session, exchange) for exchange in exchanges]
+    return [
+        _call(session, call) for call in session.calls() if not call.kind.is_code and only(call)
+    ]
 
 
-def _call(session: Session, exchange: SentCall) -> Call:
-    line, request, response = exchange.line, exchange.request, exchange.response
+def _call(session: Session, call: SentCall) -> Call:
+    line, request, response = call.line, call.request, call.response
     if request:
-        redact = session.secrets.redact_header
-        headers = {name: redact(name, value) for name, value in request.headers.items()}
+        with session.secrets() as secrets:
+            headers = {k: secrets.redact_header(k, value) for k, value in request.headers.items()}
         request = replace(request, headers=headers)
     else:
-        request = stored_request(session.file.cassette, line) or Request("", "", {})
+        request = stored_request(session.cassette(), line) or Request("", "", {})
         try:
-            response = restore(line, session.matcher.editor(line, 0), request.method).response
-        except ValueError:
+            response = restore(line, session.editor(line), request.method).response
+        except AgentReplayError:
             response = None
     dialects = session.hooks.pytest_agent_replay_dialect
-    return Call(request, response, exchange.replayed, exchange.phase, dialects)
+    return Call(request, response, call.replayed, call.phase, dialects)

@@ -1,4 +1,4 @@
-"""Every error says what happened, to which file, and what to do next."""
+"""Our errors. Each says what happened, to which file, and what to do next."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ class LimitError(AgentReplayError):
 
 
 class Refusal(BaseException):
-    """Stops the code under test in the middle of a call.
+    """A call that we stop, which fails its test.
 
     It is no `Exception`, because SDKs retry those and agents swallow them.
     """
@@ -21,7 +21,8 @@ class Refusal(BaseException):
         super().__init__(message)
         self.cause = cause or message.partition("\n")[0]
         """A few words, equal for all that have the same cure."""
-        self.phase = ""
+        self.phase: str | None = None
+        """The phase that a session noted it in. `None` until one has."""
 
 
 class CassetteMiss(Refusal):

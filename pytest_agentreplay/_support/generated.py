@@ -1,4 +1,4 @@
-"""Watches the UUID generators. Only a UUID that was seen to be made here is ever renamed.
+"""The watch on the UUID generators. Only a UUID that was seen to be made here is ever renamed.
 
 It is started before collection in every pytest run, so it imports next to nothing.
 """
@@ -33,31 +33,32 @@ class Ids:
         self.by_start[digits[:8]] = digits
 
 
-# The first ones stay, since they include module-level ids. Of the rest only the latest do.
-generations = [Ids()]
+class GeneratedIds:
+    """The UUIDs that a process has made: its first, for module-level ids, and its latest."""
 
+    def __init__(self) -> None:
+        self.generations = [Ids()]
 
-def was_generated(digits: str) -> bool:
-    return any(digits in ids.all for ids in generations)
-
-
-def _noted(value: Any) -> Any:
-    if len(generations[-1].all) >= _GENERATION:
-        generations[1:] = [*generations[1:][-1:], Ids()]
-    generations[-1].add(value.hex)
-    return value
+    def note(self, value: Any) -> Any:
+        generations = self.generations
+        if len(generations[-1].all) >= _GENERATION:
+            generations[1:] = [*generations[1:][-1:], Ids()]
+        generations[-1].add(value.hex)
+        return value
 
 
 class _Watched:
-    """Passes for the generator: libraries read its signature, and classes hold it unbound."""
+    """A generator in disguise: libraries read its signature, and classes hold it unbound."""
 
-    def __init__(self, generate: Callable[..., Any], module: types.ModuleType) -> None:
+    def __init__(
+        self, generate: Callable[..., Any], module: types.ModuleType, ids: GeneratedIds
+    ) -> None:
         functools.update_wrapper(self, generate)
         self.__module__ = module.__name__  # Where pickle finds it.
-        self._generate = generate
+        self._generate, self._ids = generate, ids
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        return _noted(self._generate(*args, **keywords))
+        return self._ids.note(self._generate(*args, **keywords))
 
     def __reduce__(self) -> str:
         return self._generate.__name__
@@ -67,7 +68,7 @@ def _detour(*args: Any, _watched: Any, **keywords: Any) -> Any:
     return _watched(*args, **keywords)
 
 
-def watch(patches: Patches) -> None:
+def watch(ids: GeneratedIds, patches: Patches) -> None:
     for name in _STANDARD:
         function = getattr(uuid, name, None)
         if not isinstance(function, types.FunctionType) or function.__module__ != "uuid":
@@ -77,7 +78,7 @@ def watch(patches: Patches) -> None:
         # The function's code is swapped, so that `from uuid import uuid4` is watched too.
         original = types.FunctionType(function.__code__, vars(uuid), name, function.__defaults__)
         original.__kwdefaults__ = function.__kwdefaults__
-        patches.set(function, "__kwdefaults__", {"_watched": _Watched(original, uuid)})
+        patches.set(function, "__kwdefaults__", {"_watched": _Watched(original, uuid, ids)})
         patches.set(function, "__dict__", {**vars(function), "__wrapped__": original})
         patches.set(function, "__code__", _detour.__code__)
 
@@ -85,7 +86,7 @@ def watch(patches: Patches) -> None:
         for name in _STANDARD:
             generate = vars(module).get(name)
             if callable(generate) and not isinstance(generate, _Watched):
-                watched = _Watched(generate, module)
+                watched = _Watched(generate, module, ids)
                 for holder in filter(None, [module, *map(sys.modules.get, _BORROWERS)]):
                     for alias in [key for key, value in vars(holder).items() if value is generate]:
                         patches.set(holder, alias, watched)

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib.util
 import sys
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -15,7 +13,7 @@ _INHERITED = object()
 
 
 class Patches:
-    """While it waits for an import, it is a finder on `sys.meta_path`."""
+    """A set of changes to other modules. While it waits for an import, it is a finder."""
 
     def __init__(self) -> None:
         self._made: list[tuple[Any, str, Any, Any]] = []
@@ -65,31 +63,9 @@ class Patches:
         return spec
 
 
-class Counted:
-    """Patches that the first to enter makes, and the last to leave undoes."""
-
-    def __init__(self, make: Callable[[Patches], None]) -> None:
-        self._make = make
-        self._patches = Patches()
-        self._lock = threading.RLock()
-        self._users = 0
-
-    @contextlib.contextmanager
-    def applied(self) -> Iterator[None]:
-        try:
-            with self._lock:
-                self._users += 1
-                if self._users == 1:
-                    self._make(self._patches)
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if self._users == 0:
-                    self._patches.undo()
-
-
 class _PatchingLoader:
+    """A module's own loader, with our patches after it."""
+
     def __init__(self, spec: ModuleSpec, patches: list[Callable[[ModuleType], None]]) -> None:
         self._spec = spec
         self._loader: Any = spec.loader

@@ -1,8 +1,10 @@
-"""Recorded text stays text in a terminal."""
+"""Text and paths as a terminal shows them. Recorded text stays text there."""
 
 from __future__ import annotations
 
+import os
 import re
+from pathlib import Path
 
 # Control codes but for tab and newline, halves of surrogate pairs, and marks that reorder text.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
@@ -10,3 +12,11 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u20
 
 def printable(text: str) -> str:
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def shown(path: os.PathLike[str]) -> str:
+    """A path, as short as it can be typed from here."""
+    try:
+        return str(Path(path).relative_to(os.getcwd()))
+    except (ValueError, OSError):
+        return str(path)

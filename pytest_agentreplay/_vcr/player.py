@@ -1,4 +1,4 @@
-"""Answers from another recorder's cassette as that recorder would: the first unplayed match."""
+"""Another recorder's cassette as a fallback. As that recorder would, it plays the first match."""
 
 from __future__ import annotations
 
@@ -8,15 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from .._engine.answer import Answer
-from .._engine.draft import Borrowing, Draft
+from .._engine.draft import Draft
 from .._engine.drift import changes
-from .._engine.session import Borrowed, Session, shown
-from .._matching.matcher import Unmatched
+from .._engine.scope import Scope, scope_of
+from .._engine.sources import Borrowed
+from .._explain.advice import Advice
+from .._matching.matcher import Matcher, Unmatched
 from .._matching.shapes import Shape
 from .._matching.stored import StoredForms
 from .._support.errors import CassetteMiss
 from .._support.hosts import HostRule, target_of
 from .._support.model import Request
+from .._support.printable import shown
+from .._support.settings import Settings
 from .._wire.canonical import canonical
 from .interaction import Interaction
 from .options import STANDARD_MATCHERS, Options
@@ -35,19 +39,18 @@ class _Seen:
 
 
 class Player:
-    """A session's fallback. `paths` are the files that the test has, or else those looked for."""
+    """The player of a test's vcrpy files. If it has none, `paths` are those looked for."""
 
     def __init__(
-        self, session: Session, draft: Draft, paths: Sequence[Path], options: Options
+        self, draft: Draft, advice: Advice, paths: Sequence[Path], options: Options
     ) -> None:
-        self._session = session
+        self._advice = advice
         self._draft = draft
         self._paths = paths
         self._options = options
         self._unplayed = [each for path in paths if path.exists() for each in read(path)]
         self._count = len(self._unplayed)
         self._seen: dict[int, _Seen] = {}
-        self._forms = StoredForms(session.secrets, None)
         matchers = options.listed("match_on") or ["method", "uri"]
         matchers += options.listed("additional_matchers")
         standard = [name for name in matchers if name in STANDARD_MATCHERS]
@@ -59,59 +62,58 @@ class Player:
             for aspect in _ALIASES.get(name, (name,))
         } - {"headers"}
 
-    def local_services(self) -> dict[str, HostRule]:
+    def local_services(self, settings: Settings) -> dict[str, HostRule]:
         """The loopback servers that it recorded, and that we would leave alone."""
-        from .._engine.scope import Scope, scope_of
-
-        settings, found = self._session.settings, {}
+        found = {}
         for target in (target_of(each.request.url) for each in self._unplayed):
-            scope = scope_of(target, settings.live_hosts, settings.record_hosts)
+            scope = scope_of(target, settings)
             if scope is Scope.LEAVE and not any(r.covers(target) for r in settings.live_hosts):
                 found[f"localhost:{target.port}"] = HostRule(target.host, target.port)
         return found
 
-    def __call__(self, request: Request, unmatched: Unmatched) -> Borrowed:
-        today = self._see(_as_saved(request, self._options))
+    def borrow(self, request: Request, unmatched: Unmatched, matcher: Matcher) -> Borrowed:
+        today = self._see(_as_saved(request, self._options), matcher)
+        for each in self._unplayed:
+            if id(each) not in self._seen:
+                self._seen[id(each)] = self._see(each.request, matcher)
         matches = [each for each in self._unplayed if self._matches(each, today)]
         if not matches:
             raise self._miss(unmatched)
         if self._has_own_matchers:  # We cannot run those, but an equal request satisfies any.
-            matches.sort(key=lambda each: self._stored(each).shape.hash != today.shape.hash)
+            matches.sort(key=lambda each: self._seen[id(each)].shape.hash != today.shape.hash)
         interaction = matches[0]
         if not self._options.values.get("allow_playback_repeats"):
             self._unplayed.remove(interaction)
         if interaction.has_request_body:
-            changed = changes(self._stored(interaction).shape, today.shape)
+            changed = changes(self._seen[id(interaction)].shape, today.shape)
         else:
             changed = ["unknown, since the source kept no request body"]
-        self._draft.borrowings[unmatched.key] = Borrowing(changed, interaction.at)
-        return Borrowed(Answer(interaction.response), drifted=bool(changed))
+        answer = Answer(interaction.response)
+        self._draft.borrowed.append(
+            Borrowed(answer, bool(changed), changed, interaction.at or None)
+        )
+        return self._draft.borrowed[-1]
 
     def _matches(self, interaction: Interaction, today: _Seen) -> bool:
-        stored = self._stored(interaction)
+        stored = self._seen[id(interaction)]
         aspects = self._aspects if interaction.has_request_body else self._aspects - {"body"}
         return all(stored.aspects[name] == today.aspects[name] for name in aspects)
 
-    def _stored(self, interaction: Interaction) -> _Seen:
-        if id(interaction) not in self._seen:
-            self._seen[id(interaction)] = self._see(interaction.request)
-        return self._seen[id(interaction)]
-
-    def _see(self, request: Request) -> _Seen:
-        session, parsed = self._session, self._options.parse(request)
-        session.secrets.learn_headers(request.headers.items())
+    def _see(self, request: Request, matcher: Matcher) -> _Seen:
+        secrets, parsed = matcher.forms.secrets, self._options.parse(request)
+        secrets.learn_headers(request.headers.items())
         for credential in parsed.credentials:
-            session.secrets.learn(credential)
-        content = self._forms.stable(parsed.content).content
+            secrets.learn(credential)
+        content = StoredForms(secrets, None).of(parsed.content).content
         content.headers = {}
-        shape = session.matcher.loose.today(content, ())
+        shape = matcher.loose.today(content, ())
         target = target_of(content.url)
         aspects = {name: getattr(target, name) for name in _ADDRESS}
         aspects |= {"method": content.method, "query": shape.content.query}
         return _Seen(shape, aspects | {"body": canonical(shape.content.body)})
 
     def _miss(self, unmatched: Unmatched) -> CassetteMiss:
-        session, content = self._session, unmatched.stable.content
+        content = unmatched.stored.content
         files = ", ".join(map(shown, self._paths))
         if not any(path.exists() for path in self._paths):
             cause, detail = "no vcrpy cassette", f"looked for: {files}"
@@ -121,10 +123,9 @@ class Player:
                 f"source: {files}\n  {len(self._unplayed)} of its {self._count} calls are "
                 f"unplayed, and none matches on {', '.join(sorted(self._aspects))}."
             )
-        return session.halt(
-            CassetteMiss,
+        return CassetteMiss(
             f"No vcrpy recording answers {content.method} {content.url}\n  {detail}\n"
-            f"  To record the test: {session.advice.record()}",
+            f"  To record the test: {self._advice.record()}",
             cause,
         )
 

@@ -131,6 +131,6 @@ def test_a_set_of_ids_that_a_recorded_function_made_replays(opened, monkeypatch)
     with opened("record"):
         count(set(make()))
     # As in a new process.
-    monkeypatch.setattr("pytest_agentreplay._support.generated.generations", [])
+    monkeypatch.setattr("pytest_agentreplay._engine.runtime.runtime.generated.generations", [])
     with opened("replay"):
         assert count(set(make())) == 8

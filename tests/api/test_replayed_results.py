@@ -11,7 +11,8 @@ import pydantic
 import pytest
 
 from pytest_agentreplay import AgentReplayWarning, recorded
-from pytest_agentreplay._support import ambient
+from pytest_agentreplay._engine.runtime import runtime
+from pytest_agentreplay._support.folders import Folders
 
 DAY = "2025-03-01", "2025-03-02"
 KEY = "Zq9f8e7d6c5b4a3Zx81mTk42"
@@ -23,7 +24,7 @@ def move(monkeypatch, tmp_path):
 
     def move(run):
         root, base = tmp_path / run / "project", tmp_path / run / "temp"
-        monkeypatch.setattr(ambient, "folders", ambient.Folders(str(root), str(base), "test_0"))
+        monkeypatch.setattr(runtime, "folders", Folders(str(root), str(base), "test_0"))
         return {"root": root, "basetemp": base, "tmp_path": base / "test_0"}
 
     return move

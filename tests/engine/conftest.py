@@ -4,8 +4,11 @@ import httpx2
 import pytest
 
 from pytest_agentreplay import CassetteMiss, use_cassette
-from pytest_agentreplay._support import ambient, generated
+from pytest_agentreplay._engine.runtime import runtime
+from pytest_agentreplay._support.folders import Folders
+from pytest_agentreplay._support.generated import Ids
 from tests.support.provider import Raw
+from tests.support.sessions import open_with
 
 CHAT = "http://api.example.test/v1/chat/completions"
 URL = "http://api.example.test/things"
@@ -19,6 +22,10 @@ class Bench:
 
     def open(self, mode, **settings):
         return use_cassette(self.path, mode, **settings)
+
+    def open_with(self, mode, settings=None, **parts):
+        """As `open`, with more in the session's `Setup`, such as its observers."""
+        return open_with(self.path, mode, settings, **parts)
 
     def ask(self, *prompts, url=CHAT, headers=None, **fields):
         messages = [{"role": "user", "content": prompt} for prompt in prompts]
@@ -62,7 +69,7 @@ def move(monkeypatch):
     """Sets the folders that a pytest run on some machine would have."""
 
     def to(root="", basetemp="", tmp_path=""):
-        monkeypatch.setattr(ambient, "folders", ambient.Folders(root, basetemp, tmp_path))
+        monkeypatch.setattr(runtime, "folders", Folders(root, basetemp, tmp_path))
 
     return to
 
@@ -70,7 +77,7 @@ def move(monkeypatch):
 @pytest.fixture
 def new_process(monkeypatch):
     """Forgets which ids were generated."""
-    return lambda: monkeypatch.setattr(generated, "generations", [generated.Ids()])
+    return lambda: monkeypatch.setattr(runtime.generated, "generations", [Ids()])
 
 
 @pytest.fixture

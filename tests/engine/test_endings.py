@@ -18,6 +18,7 @@ import zstandard
 from pytest_agentreplay import AgentReplayError, CassetteMiss, Request
 from pytest_agentreplay._engine import playback
 from pytest_agentreplay._engine.answer import Answer, local_answer
+from pytest_agentreplay._engine.handler import Handler
 from pytest_agentreplay._support.model import Ending, Failure, Response
 from tests.support.provider import DROP, Raw
 
@@ -284,7 +285,7 @@ def test_a_call_that_still_waits_when_its_test_ends_is_open(bench, provider, chu
     with bench.open("record") as replay:
         thread.start()
         provider.wait_for(1)
-        (recording,) = replay._session.recordings
+        (recording,) = replay._session._unfinished
         deadline = time.monotonic() + 5
         while chunks is not None and time.monotonic() < deadline:
             if recording._head and len(recording._chunks) == len(chunks) and recording.waiting:
@@ -470,7 +471,7 @@ def test_a_stream_that_is_read_to_its_end_is_whole_and_says_how_long_it_took(
     provider.queue(Raw(chunks=[b"one"]))
     with bench.open("record") as replay:
         read(lambda chunk: None)
-        assert not replay._session.recordings
+        assert not replay._session._unfinished
     assert [(line.get("ending"), line["seconds"]) for line in bench.lines()] == [(None, 0.235)]
 
 
@@ -516,7 +517,7 @@ READ_ERROR = Failure("read", "reset")
 @pytest.fixture
 def recording(bench):
     with bench.open("record") as replay:
-        yield replay._session.send(Request("GET", URL, {}))
+        yield Handler(replay._session).send(Request("GET", URL, {}))
 
 
 def endings(bench):
@@ -552,7 +553,7 @@ def test_only_a_call_that_was_never_sent_leaves_no_line(
         recording.start(200, [])
     with pytest.raises(error), recording.sending(lambda _: None, OSError):
         raise error
-    assert (endings(bench), recording._session.recordings) == (expected, set())
+    assert (endings(bench), recording._session._unfinished) == (expected, set())
     recording.stop()
     assert endings(bench) == expected
 

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 import pytest
 
-from pytest_agentreplay._support import generated
+from pytest_agentreplay._engine.runtime import runtime
 from tests.engine.scripts import lose_parts, said
 
 CHAT = "http://api.example.test/v1/chat/completions"
@@ -76,7 +76,7 @@ def test_an_id_that_was_fixed_then_cannot_stand_for_a_generated_one(bench, new_p
     fixed = uuid4()
     new_process()
     bench.record(lambda _: [bench.ask(f"a {fixed}"), bench.ask(f"b {uuid4()}")])
-    generated.generations[0].add(fixed.hex)
+    runtime.generated.generations[0].add(fixed.hex)
     bench.misses(lambda _: bench.ask(f"a {uuid4()}"))
 
 

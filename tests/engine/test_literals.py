@@ -6,8 +6,11 @@ from uuid import uuid4
 
 import pytest
 
-from pytest_agentreplay import Request, recorded
+from pytest_agentreplay import CassetteMiss, Request, recorded
+from pytest_agentreplay._engine.answer import Result
+from pytest_agentreplay._support.model import CallKind, Ending
 from tests.support.provider import Raw
+from tests.support.sessions import observer
 
 URL = "http://api.example.test/things"
 ORDERS = {"volatile": [r"ORD-\d"]}
@@ -186,10 +189,10 @@ def test_a_declared_secret_is_taken_out_as_a_number_too(bench):
 
 def test_listeners_hear_of_a_miss_at_once(bench):
     heard = []
-    report = bench.misses(
-        lambda replay: [replay._session.on_halt.append(heard.append), bench.ask()]
-    )
-    assert list(map(str, heard)) == [report]
+    listener = observer(refused=lambda _, refusal: heard.append(refusal))
+    with pytest.raises(CassetteMiss) as caught, bench.open_with("replay", observers=[listener]):
+        bench.ask()
+    assert heard == [caught.value]
 
 
 def test_a_dummy_in_a_secrets_variable_stands_for_the_recorded_secret(bench, monkeypatch):
@@ -208,9 +211,10 @@ def test_a_function_that_is_written_again_adds_its_folders_to_what_it_noted(benc
     move(root="/home/ann")
     with bench.open("record") as replay:
         session, url = replay._session, f"http://localhost:{port}/" if port else URL
-        slot = session.decide("step", session.parse(Request("GET", url, {})))
-        session.write(slot)
-        session.write(slot, b"/home/ann")
+        parsed = session.parse(Request("GET", url, {}))._replace(kind=CallKind.FUNCTION)
+        reservation = session.decide(parsed)
+        for data in b"{}", b'{"returned":"/home/ann"}':
+            session.complete(reservation, Result(data, Ending.COMPLETE, 0, False, False))
     noted = bench.lines("step")[1]["volatile"]
     assert (noted.get("port", 0), list(noted["places"])) == (port, ["<replay:root>"])
 

@@ -322,7 +322,6 @@ def test_recording_warns_of_a_listed_secret_that_is_too_short(bench, monkeypatch
 
 
 def test_a_secret_in_the_name_of_a_test_is_not_in_its_finished_line(bench):
-    with bench.open("record") as replay:
-        replay._session.owner = f"test_login[{SECRET}]"
+    with bench.open_with("record", owner=f"test_login[{SECRET}]"):
         bench.ask("a", headers={"x-api-key": SECRET})
     assert bench.lines("finished")[0]["owner"] == "test_login[__REDACTED__]"

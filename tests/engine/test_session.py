@@ -5,18 +5,24 @@ import json
 import os
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx2
 import pytest
 
 from pytest_agentreplay import AgentReplayError, CassetteMiss, Request, recorded, use_cassette
+from pytest_agentreplay._api.opening import open_cassette
 from pytest_agentreplay._cassette.lines import Totals
 from pytest_agentreplay._engine.answer import local_answer
 from pytest_agentreplay._engine.file import CassetteFile
-from pytest_agentreplay._engine.session import Borrowed, Session
+from pytest_agentreplay._engine.handler import Handler
+from pytest_agentreplay._engine.runtime import runtime
+from pytest_agentreplay._engine.session import Setup
+from pytest_agentreplay._engine.sources import Borrowed
 from pytest_agentreplay._providers.variables import PLACEHOLDER
-from pytest_agentreplay._support import ambient
+from pytest_agentreplay._support.errors import Refusal
 from tests.support.provider import DROP, Raw, error
+from tests.support.sessions import observer
 
 URL = "http://api.example.test/things"
 SECRET = "q7Zp2mVx9LkT4wRb"
@@ -380,7 +386,7 @@ def test_mode_off_writes_nothing_for_a_secret_that_shows_late(bench):
 def test_outside_pytest_the_projects_folder_is_the_root(bench, monkeypatch, tmp_path):
     (tmp_path / "pyproject.toml").write_text("[tool.pytest.ini_options]")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(ambient, "project", None)
+    monkeypatch.setattr(runtime, "project", None)
     bench.record(lambda _: bench.ask(str(tmp_path)))
     assert bench.lines()[0]["request"]["json"]["messages"][0]["content"] == "<replay:root>"
 
@@ -391,7 +397,7 @@ def test_outside_pytest_the_projects_folder_is_the_root(bench, monkeypatch, tmp_
 def test_calls_of_a_teardown_are_not_expected_before_it(bench):
     with bench.open("record") as replay:
         bench.ask("a")
-        replay._session.tearing_down = True
+        replay._session.begin_teardown()
         bench.ask("b")
     assert [line.get("teardown") for line in bench.lines()] == [None, True]
     bench.misses(lambda _: bench.ask("a"), all_used=True)
@@ -403,10 +409,11 @@ def test_calls_of_a_teardown_are_not_expected_before_it(bench):
 
 def test_listeners_hear_of_each_write_and_of_the_outcome(bench):
     heard = []
-    with bench.open("record") as replay:
-        replay._session.on_write.append(lambda: heard.append(len(bench.lines())))
-        replay._session.on_close.append(heard.append)
-        replay._session.totals = lambda: Totals(calls=1)
+    listener = observer(
+        written=lambda *_: heard.append(len(bench.lines())),
+        closing=lambda _, passed: heard.append(passed),
+    )
+    with bench.open_with("record", observers=[listener], totals=lambda _: Totals(calls=1)):
         bench.ask("a")
     assert heard == [1, True]
     assert bench.lines("finished")[0]["totals"] == {"calls": 1}
@@ -418,14 +425,14 @@ def test_a_fallback_stands_in_for_the_network(bench, provider, lends):
     def tool():
         return 1
 
-    def fallback(request, unmatched):
-        assert replay._session.matcher.shape(unmatched.stable).content.url == URL
+    def borrow(request, unmatched, matcher):
+        assert matcher.shape(unmatched.stored).content.url == URL
         return Borrowed(local_answer(b"lent"), drifted=True) if lends else None
 
-    with contextlib.suppress(CassetteMiss), bench.open("auto") as replay:
-        replay._session.fallback = fallback
+    fallback = SimpleNamespace(borrow=borrow)
+    with contextlib.suppress(CassetteMiss), bench.open_with("auto", fallback=fallback):
         tool()
-        key = {"x-api-key": os.environ["OPENAI_API_KEY"]}
+        key = {"x-api-key": PLACEHOLDER + "openai-api-key"}
         assert bench.client.get(URL, headers=key).text == "lent"
     assert (len(bench.lines("step")), provider.requests) == (1, [])
     assert [line["drifted"] for line in bench.lines()] == [True] * lends
@@ -435,16 +442,13 @@ def test_a_fallback_stands_in_for_the_network(bench, provider, lends):
 @pytest.mark.parametrize("has_old", [True, False])
 def test_a_worker_replays_what_another_recorded_while_it_waited(bench, provider, mode, has_old):
     def take_turn(session):
-        session.before_call = None
         with failing(bench, mode):
             bench.ask("a")
-        session.file.resume()
         session.catch_up()
 
     if has_old:
         bench.record(lambda _: bench.ask("old"))
-    with bench.open(mode) as replay:
-        replay._session.before_call = lambda: take_turn(replay._session)
+    with bench.open_with(mode, observers=[observer(before_call=take_turn)]) as replay:
         assert bench.ask("a") == f"answer {1 + has_old} to: a"
         assert replay.calls[0].replayed
     assert not new_file(bench).exists()
@@ -479,16 +483,16 @@ def test_catching_up_takes_in_all_that_others_wrote_and_none_of_its_own(bench, p
 def test_a_fresh_cassette_can_be_held_back_for_acceptance(bench):
     bench.record(lambda _: bench.ask("a"))
     with failing(bench, "fresh") as replay:
-        assert not replay._session.file.awaits_acceptance
+        assert not replay._session.unaccepted
         bench.ask("b")
-        replay._session.file.resume()
+        replay._session.catch_up()
         replay._session.close(passed=True, accept=False)
     assert types(new_file(bench)) == ["call", "finished"]
 
 
 def test_a_stale_fresh_cassette_is_not_resumed_by_a_run_that_only_records(bench):
     new_file(bench).write_text("")
-    bench.record(lambda replay: [replay._session.file.resume(), bench.ask("a")])
+    bench.record(lambda replay: [replay._session.catch_up(), bench.ask("a")])
     assert new_file(bench).read_text() == ""
 
 
@@ -496,7 +500,8 @@ def test_a_cassette_that_cannot_be_read_fails_the_check_for_unused_calls(bench):
     with bench.open("replay") as replay:
         opened = replay._session
     bench.path.mkdir()
-    session = Session(CassetteFile(bench.path), opened.mode, opened.settings, opened.hooks)
+    setup = Setup(CassetteFile(bench.path), opened.mode, opened.settings, opened.hooks)
+    session = open_cassette(setup).session
     session.check_all_used()
     assert "it is a folder" in str(session.refusals[0])
 
@@ -504,8 +509,8 @@ def test_a_cassette_that_cannot_be_read_fails_the_check_for_unused_calls(bench):
 def test_a_call_from_the_proxy_is_counted_within_the_parent_that_it_names(bench):
     request = Request("GET", URL, {})
     bench.record(lambda _: bench.client.get(URL))
-    bench.replay(lambda replay: replay._session.send(request, parent=""))
-    bench.misses(lambda replay: replay._session.send(request, parent="other.0"))
+    bench.replay(lambda replay: Handler(replay._session).send(request, parent=""))
+    bench.misses(lambda replay: Handler(replay._session).send(request, parent="other.0"))
 
 
 @pytest.mark.parametrize("is_accepted", [True, False])
@@ -521,9 +526,34 @@ def test_a_fresh_cassette_is_resumed_wherever_another_worker_left_it(bench, is_a
 
 def test_a_line_that_comes_while_the_file_is_held_is_written_afterwards(bench):
     with bench.open("record") as replay:
-        with replay._session.file.held():
-            with replay._session.file.held():
+        with replay._session._file.held():
+            with replay._session._file.held():
                 bench.ask("a")
             bench.ask("b")
             assert not bench.path.exists()
         assert len(bench.lines()) == 2
+
+
+def test_a_source_of_answers_plugs_in_before_the_cassette(bench, provider):
+    answers = [local_answer(b"given")]
+    source = SimpleNamespace(
+        is_listed=True, is_in_use=lambda: True, answer=lambda _: answers.pop() if answers else None
+    )
+    with bench.open_with("record", sources=[source]) as replay:
+        texts = [bench.client.get(URL).text for _ in range(2)]
+    assert [call.response.body.decode() for call in replay.calls] == texts
+    assert (texts[0], len(provider.requests)) == ("given", 1)
+    assert [line["key"]["occurrence"] for line in bench.lines()] == [0]
+
+
+def test_an_observer_can_refuse_a_live_call_and_what_was_paid_for_is_kept(bench, provider):
+    def within_budget(session, parsed):
+        if session.has_written:
+            raise Refusal("The budget is spent.")
+
+    with bench.open_with("record", observers=[observer(before_live_call=within_budget)]) as replay:
+        bench.ask("a")
+        with pytest.raises(Refusal):
+            bench.ask("b")
+    assert list(map(str, replay._session.refusals)) == ["The budget is spent."]
+    assert (types(bench.path), len(provider.requests)) == (["call"], 1)

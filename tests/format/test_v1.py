@@ -18,7 +18,8 @@ from websockets.sync.client import connect
 
 from pytest_agentreplay import Journal, recorded, use_cassette
 from pytest_agentreplay._cli import main
-from pytest_agentreplay._support import ambient
+from pytest_agentreplay._engine.runtime import runtime
+from pytest_agentreplay._support.folders import Folders
 
 SAMPLES = Path(__file__).parent / "v1"
 API = "http://api.example.test"
@@ -73,7 +74,7 @@ def trouble(replay):
 
 def volatile(replay, user="second-user", port=7002):
     replay.volatile(user)
-    folders = ambient.folders
+    folders = runtime.folders
     prompt = (
         f"{user} {uuid4()} {folders.root}/a {folders.basetemp}/{folders.tmp_path}/b "
         f"{folders.basetemp}/data0 localhost:{port}"
@@ -149,7 +150,7 @@ EXPECTED = {
 @pytest.mark.parametrize("script", EXPECTED, ids=lambda script: script.__name__)
 def test_a_released_cassette_still_replays(script, tmp_path, network, monkeypatch):
     network.unplug()
-    monkeypatch.setattr(ambient, "folders", ambient.Folders("/ci/shop", "/ci/temp", "test_b1"))
+    monkeypatch.setattr(runtime, "folders", Folders("/ci/shop", "/ci/temp", "test_b1"))
     path = shutil.copy(SAMPLES / f"{script.__name__}.jsonl", tmp_path)
     with use_cassette(path, "replay", all_used=True, journal=tmp_path / "journal") as replay:
         assert script(replay) == EXPECTED[script]

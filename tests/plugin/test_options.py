@@ -77,7 +77,12 @@ def test_an_unused_plugin_imports_and_patches_next_to_nothing(suite):
 
         def test_a():
             assert "guard" not in socket.socket.connect.__qualname__
-            assert not {"msgspec", "httpx2", "pytest_agentreplay._engine"} & set(sys.modules)
+            assert not {"msgspec", "httpx2"} & set(sys.modules)
+            ours = [name.split(".") for name in sys.modules if "pytest_agentreplay." in name]
+            assert {name[2] for name in ours if name[2:]} == {
+                *["runtime", "options", "plain_imports"],
+                *["folders", "generated", "hookspecs", "patching"],
+            }
         """,
     )
     assert "agent-replay" not in suite.run("-q").assert_outcomes(passed=1).output

@@ -22,6 +22,7 @@ from pytest_agentreplay import AgentReplayError, CassetteMiss, use_cassette
 from pytest_agentreplay._clients.proxy import relay
 from pytest_agentreplay._clients.proxy.echoes import body_without
 from tests.support.provider import DROP, Answer, Raw, ToolCall, error
+from tests.support.sessions import observer, open_with
 from tests.support.suite import KEYS
 
 OPENAI_KEY, ANTHROPIC_KEY = KEYS["OPENAI_API_KEY"], KEYS["ANTHROPIC_API_KEY"]
@@ -395,8 +396,9 @@ def test_a_child_that_reads_past_such_a_stream_misses(serving, abandoned, monkey
 @pytest.mark.parametrize("size", [1, 200_000])
 def test_a_hang_up_ends_the_call_to_the_provider(cassette, network, provider, size):
     provider.queue(threading.Event())
-    with use_cassette(cassette, "record") as replay, replay.proxy() as proxy:
-        replay._session.on_write.append((saved := threading.Event()).set)
+    saved = threading.Event()
+    listener = observer(written=lambda *_: saved.set())
+    with open_with(cassette, "record", observers=[listener]) as replay, replay.proxy() as proxy:
         with connect(proxy) as connection:
             connection.request(
                 "POST", urlsplit(proxy.url).path + CHAT, json.dumps(chat("a" * size))

@@ -11,8 +11,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from ..._engine import active
+from ..._engine.handler import Handler
 from ..._engine.playback import Playback
+from ..._engine.runtime import runtime
 from ..._support.errors import AgentReplayError, Refusal
 from ..._support.limits import MAX_BODY
 from ..._support.model import Ending, Failure, Headers, Request, Response
@@ -67,7 +68,7 @@ class Relay:
 
     async def _call(self, incoming: Incoming, upstream: Upstream, path: str) -> None:
         try:
-            with self._halting():
+            with self._refusing():
                 body = await incoming.body(MAX_BODY)
                 if body is None:
                     limit = f"the limit of {MAX_BODY >> 20} MiB"
@@ -76,18 +77,17 @@ class Relay:
                 request = upstream.request(incoming.method, path, incoming.query, headers, body)
                 await self._answer(incoming, request)
         except _Broken as error:
-            self._session.learn_secrets()
-            cause = self._session.secrets.redact(str(error))
+            cause = self._session.redact(str(error))
             await _refuse(incoming, 502, f"The call to {upstream.name} failed: {cause}")
-        except Refusal as halt:
-            self._traffic.refusals.append(halt)
+        except Refusal as refusal:
+            self._traffic.refusals.append(refusal)
             # Claude Code takes a 400 for a feature that is missing, and tries again without it.
             is_claude_code = incoming.headers.get("user-agent", "").startswith("claude-cli")
-            await _refuse(incoming, 500 if is_claude_code else 400, str(halt))
+            await _refuse(incoming, 500 if is_claude_code else 400, str(refusal))
 
     async def _answer(self, incoming: Incoming, request: Request) -> None:
         self._traffic.requests.append(request)
-        outcome = self._session.send(request)
+        outcome = Handler(self._session).send(request)
         if isinstance(outcome, Playback):
             await _play(incoming, outcome)
         elif outcome is None:
@@ -113,7 +113,7 @@ class Relay:
 
     async def _pass_on(self, incoming: Incoming, request: Request) -> None:
         forwarder = self._forwarder
-        with _as_broken(), active.live():
+        with _as_broken(), runtime.live():
             real = await forwarder.send(request)
         try:
             head = Response(real.status_code, forwarder.headers(real))
@@ -131,17 +131,17 @@ class Relay:
             await _stream(incoming, head.status, headers, body_without(self._keys, chunks))
 
     @contextlib.contextmanager
-    def _halting(self) -> Iterator[None]:
+    def _refusing(self) -> Iterator[None]:
         """What would fail the test in its own thread must here, a route's `pytest.fail` too."""
         try:
             yield
         except (Refusal, _Broken, asyncio.CancelledError):
             raise
         except AgentReplayError as error:
-            raise self._session.refusal(error) from None
+            raise self._session.refuse(error) from None
         except BaseException as error:
             message = f"Cannot answer a call through the proxy: {type(error).__name__}: {error}"
-            raise self._session.halt(Refusal, message) from None
+            raise self._session.refuse(Refusal(message)) from None
 
     @cached_property
     def _forwarder(self) -> Forwarder:

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import threading
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..._support.settings import Settings
 
 if TYPE_CHECKING:
     from ..._engine.session import Session
-
-_lock = threading.Lock()
 
 
 @contextlib.contextmanager
@@ -22,20 +21,16 @@ def applying(
 ) -> Iterator[None]:
     """The rules are written as in the settings of the same names."""
     rules = Settings().updated({"ignore": ignore, "volatile": volatile}, "The agent's rules")
-    with _lock:
-        now = session.settings
-        _set(session, now.ignore + rules.ignore, now.volatile + rules.volatile)
+
+    def changed(how: Callable[[Any, Any], Any], now: Settings) -> Settings:
+        ignored, renamed = how(now.ignore, rules.ignore), how(now.volatile, rules.volatile)
+        return replace(now, ignore=ignored, volatile=renamed)
+
+    session.change_settings(partial(changed, operator.add))
     try:
         yield
     finally:
-        with _lock:
-            now = session.settings
-            _set(session, _less(now.ignore, rules.ignore), _less(now.volatile, rules.volatile))
-
-
-def _set(session: Session, ignore: tuple[Any, ...], volatile: tuple[Any, ...]) -> None:
-    settings = replace(session.settings, ignore=ignore, volatile=volatile)
-    session.settings = session.matcher.settings = settings
+        session.change_settings(partial(changed, _less))
 
 
 def _less(rules: tuple[Any, ...], ours: tuple[Any, ...]) -> tuple[Any, ...]:

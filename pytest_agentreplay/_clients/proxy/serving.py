@@ -1,6 +1,6 @@
-"""Serves a cassette on loopback, for child processes in any language.
+"""The proxy, which serves a cassette on loopback to child processes in any language.
 
-It is an adapter like those in `_intercept`. A request goes to the engine under its provider's own
+It is an adapter like the others. A request goes to the engine under its provider's own
 URL, so it has the key that it would have had in this process.
 """
 
@@ -13,21 +13,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ..._engine import active
+from ..._engine.runtime import runtime
 from .rules import applying
 from .traffic import Traffic
-from .upstreams import Upstream, configured_upstreams, copies_of_keys
+from .upstreams import configured_upstreams, copies_of_keys
 
 if TYPE_CHECKING:
     from ..._engine.session import Session
 
-__all__ = ["Proxy", "Traffic", "serve", "watched_proxy"]
 
 _HOST = "127.0.0.1"
 _ANY_PATH = "agent-replay-[0-9a-f]{32}"
-
-_behind: dict[str, Upstream] = {}
-"""By the base URLs of the proxies that are running."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +56,8 @@ def watched_proxy(session: Session, traffic: Traffic) -> Iterator[Proxy]:
     from .server import listening
 
     # A test may have put another proxy's `env` into its own. A call goes through only one.
-    upstreams = {name: _behind.get(it.url, it) for name, it in configured_upstreams().items()}
+    behind = {url: it for each in list(runtime.proxies.values()) for url, it in each.items()}
+    upstreams = {name: behind.get(it.url, it) for name, it in configured_upstreams().items()}
     path = f"/agent-replay-{secrets.token_hex(16)}"
     relay = Relay(session, path, upstreams, traffic)
     # A child may quote its own base URL to the model.
@@ -69,15 +66,11 @@ def watched_proxy(session: Session, traffic: Traffic) -> Iterator[Proxy]:
         env = copies_of_keys(upstreams) | _past_other_proxies()
         for upstream in upstreams.values():
             env |= upstream.child_env(url)
-        ours = {f"{url}/{name}": upstream for name, upstream in upstreams.items()}
-        _behind.update(ours)
-        active.proxies.add(port)
+        runtime.proxies[port] = {f"{url}/{name}": upstream for name, upstream in upstreams.items()}
         try:
             yield Proxy(url, env)
         finally:
-            active.proxies.discard(port)
-            for base_url in ours:
-                del _behind[base_url]
+            del runtime.proxies[port]
 
 
 def _past_other_proxies() -> dict[str, str]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from urllib.parse import quote, quote_plus
 
-from ..._support.ambient import Folders
+from ..._support.folders import Folders
 from ..._support.model import Edit, without_overlaps
 
 ROOT = "<replay:root>"

@@ -8,10 +8,10 @@ from ..._cassette.lines import Line
 from ..._support.generated import Ids
 from ..._support.model import Content, Edit, Editor, without_overlaps
 from ..._wire.canonical import encode
-from ..shapes import DECLARED, ID, PATTERN, PLACE
 from .ids import moved_id_edits
 from .literals import in_a_models_name, spans, spellings
 from .places import moved_folder_edits, moved_port_edits
+from .renaming import DECLARED, ID, PATTERN, PLACE
 
 
 def editor_for(

@@ -7,11 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
+ID, PATTERN, PLACE, DECLARED = "id", "pattern", "place", "declared"
 Value = tuple[str, str]
 """A kind and a value."""
 
 
 class Renaming:
+    """The pairs of recorded values and today's that a test has fixed so far."""
+
     def __init__(self) -> None:
         self._today: dict[tuple[str, str, str], str] = {}
         self._recorded: dict[tuple[str, str, str], str] = {}

@@ -1,4 +1,4 @@
-"""Finds the cassettes whose owner is gone. Whatever cannot be proved is left alone."""
+"""The orphans: cassettes whose owner is gone. Whatever cannot be proved is left alone."""
 
 from __future__ import annotations
 
@@ -16,23 +16,23 @@ import pytest
 from ..._cassette.reading import load
 from ..._support.errors import AgentReplayError
 from .. import modules, names
-from .evidence import Evidence, Test
+from ..report import Evidence, Test
 
 
 class OrphanFinder:
-    """The run's facts, set against the files."""
+    """The run's evidence, set against the files."""
 
-    def __init__(self, config: pytest.Config, facts: Evidence, setting: str) -> None:
+    def __init__(self, config: pytest.Config, evidence: Evidence, setting: str) -> None:
         self._config = config
-        self._facts = facts
+        self._evidence = evidence
         self._setting = setting
         self._root = config.rootpath
-        self._passed = facts.passed - facts.failed
+        self._passed = evidence.passed - evidence.failed
         # Both narrow collection itself, so what was left out is never seen.
         narrowed = getattr(config.option, "lf", False) or any("::" in arg for arg in config.args)
-        self._whole = set() if narrowed else set(map(Path, facts.modules - facts.partial))
+        self._whole = set() if narrowed else set(map(Path, evidence.modules - evidence.partial))
         self._names: dict[Path, set[str]] = {}
-        for module, name in facts.tests:
+        for module, name in evidence.tests:
             self._names.setdefault(Path(module), set()).add(name)
         here = config.invocation_params.dir
         paths = (Path(os.path.abspath(here / arg)) for arg in config.args)
@@ -46,14 +46,16 @@ class OrphanFinder:
         within = [scope] if scope.is_file() else [m for m in self._suite if m.is_relative_to(scope)]
         if not self._whole.issuperset(within):
             return False
-        users = [test for name, test in self._facts.users if name == fixture] if fixture else []
-        unproven = set(users or self._facts.tests) - self._passed
+        users = [test for name, test in self._evidence.users if name == fixture] if fixture else []
+        unproven = set(users or self._evidence.tests) - self._passed
         return not any(Path(module).is_relative_to(scope) for module, _ in unproven)
 
     def orphans(self) -> Iterator[tuple[Path, str, Test | None]]:
         """Each with the reason, and with the test that may still need it."""
         for folder, module in sorted(self._folders.items()):
-            paths = [p for p in sorted(folder.glob("*.jsonl")) if str(p) not in self._facts.owned]
+            paths = [
+                p for p in sorted(folder.glob("*.jsonl")) if str(p) not in self._evidence.owned
+            ]
             owners = {path: owner for path in paths if (owner := _owner_of(path))}
             reasons = {path: self._why(module, owner) for path, owner in owners.items()}
             if any(reasons.values()):
@@ -65,7 +67,7 @@ class OrphanFinder:
     def linked(self) -> set[str]:
         """The cassettes that a link shares with another test."""
         paths = (path for folder in self._folders for path in folder.iterdir())
-        links = {*map(str, paths), *self._facts.owned}
+        links = {*map(str, paths), *self._evidence.owned}
         return {os.path.realpath(path) for path in links if os.path.islink(path)}
 
     def _heirs(self, module: Path, owners: Iterable[str]) -> Iterator[Test]:
@@ -73,16 +75,18 @@ class OrphanFinder:
         owners = sorted(owners)
         functions = set(map(_function, owners))
         last_names = set(map(_last_name, owners))
-        unproven = self._facts.bare - self._passed
+        unproven = self._evidence.bare - self._passed
         for test in sorted(unproven):
             other, name = Path(test[0]), test[1]
-            if other == module and test in self._facts.skipped and _function(name) in functions:
+            if other == module and test in self._evidence.skipped and _function(name) in functions:
                 continue  # Its list of parameters is empty here, and `_why` keeps those cases.
             if other.stem == module.stem or _last_name(name) in last_names:
                 yield test
         # A test that makes no call of its own has left only its fixtures' cassettes behind.
         fixtures = set(map(names.fixture_of, owners))
-        yield from sorted(unproven & {test for name, test in self._facts.users if name in fixtures})
+        yield from sorted(
+            unproven & {test for name, test in self._evidence.users if name in fixtures}
+        )
         for path, words in self._uncollected.items():
             folder = names.folder_for(path, self._root, self._setting)
             for owner in owners:
@@ -110,7 +114,7 @@ class OrphanFinder:
         cases = [name for name in collected if _function(name) == function]
         if cases:
             # A list of parameters that is empty on this machine gives one skipped case.
-            in_doubt = any((str(module), name) in self._facts.failed for name in cases)
+            in_doubt = any((str(module), name) in self._evidence.failed for name in cases)
             return "" if in_doubt else "its test no longer has those parameters"
         # A test may be defined under a condition that does not hold here.
         written, parts = _definitions(module), function.split("::")

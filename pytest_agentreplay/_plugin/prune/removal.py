@@ -1,22 +1,20 @@
-"""`--agent-replay-prune`. Workers report, and the controller removes what none of them used."""
+"""The removal of dead calls and cassettes, by the controller, once all workers have reported."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import msgspec
 import pytest
 
-from ..._cassette.lines import Line, Totals
+from ..._cassette.lines import Line
 from ..._cassette.reading import Cassette, Fault, cause_of, parse
 from ..._cassette.rebuilding import without
 from ..._engine.file import new_path
-from ..._engine.session import shown
 from ..._explain.differences import brief
 from ..._matching.stored import StoredForms
 from ..._secrets.secrets import Secrets
@@ -24,73 +22,61 @@ from ..._support import files
 from ..._support.errors import AgentReplayError
 from ..._support.figures import counted
 from ..._support.model import Mode
-from ..._support.printable import printable
+from ..._support.printable import printable, shown
+from ..coverage import Coverage
 from ..names import fixture_of
-from .evidence import Evidence, EvidenceCollector, Use, line_id
+from ..options import NAME
+from ..report import Evidence, Use
+from .evidence import line_id
 from .orphans import OrphanFinder
 
-if TYPE_CHECKING:
-    from ..run import Run
-
-_OUTPUT = "agent_replay_prune"
 _ENDED_WELL = pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED
 
 
-def plugins(run: Run) -> Iterator[object]:
-    census = EvidenceCollector(run)
-    yield census
-    if hasattr(run.config, "workeroutput"):
-        run.config.workeroutput[_OUTPUT] = str(run.config.rootpath), vars(census.facts)
-    else:
-        yield Pruning(run, census.facts)
+class Removal:
+    """The feature that removes what the evidence shows to be dead."""
 
-
-class Pruning:
-    def __init__(self, run: Run, facts: Evidence) -> None:
-        self._run = run
-        self._facts = facts
+    def __init__(self, config: pytest.Config, coverage: Coverage, evidence: Evidence) -> None:
+        self._config = config
+        self._coverage = coverage
+        self._evidence = evidence
         self._lines: list[str] = []
         self._calls = self._files = 0
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
-        root, facts = getattr(node, "workeroutput", {}).get(_OUTPUT, ("", None))
-        if error or facts is None:
-            self._facts.doubts.add("a worker crashed")
-        elif root != str(self._run.config.rootpath) or node.gateway.spec.ssh:
-            self._facts.doubts.add("a worker has its own copy of the cassettes")
-        else:
-            self._facts.add(facts)
+        if error or NAME not in getattr(node, "workeroutput", ()):
+            self._evidence.doubts.add("a worker crashed")
 
     def pytest_sessionfinish(self, exitstatus: int) -> None:
-        facts, option = self._facts, self._run.config.option
+        evidence, option = self._evidence, self._config.option
         if option.collectonly or getattr(option, "setuponly", False):
-            facts.doubts.add("no test was run")
-        if self._run.coverage.mode is Mode.OFF:
-            facts.doubts.add("mode off writes nothing")
-        if exitstatus not in _ENDED_WELL and not facts.doubts:
-            facts.doubts.add("the run did not end normally")
-        if facts.doubts:
+            evidence.doubts.add("no test was run")
+        if self._coverage.mode is Mode.OFF:
+            evidence.doubts.add("mode off writes nothing")
+        if exitstatus not in _ENDED_WELL and not evidence.doubts:
+            evidence.doubts.add("the run did not end normally")
+        if evidence.doubts:
             return
-        survey = OrphanFinder(self._run.config, facts, self._run.coverage.project.dir)
+        finder = OrphanFinder(self._config, evidence, self._coverage.project.dir)
         uses: dict[str, list[Use]] = {}
-        for fields in facts.uses:
-            uses.setdefault(fields["path"], []).append(Use(**fields))
+        for use in evidence.uses:
+            uses.setdefault(use.path, []).append(use)
         for path, each in sorted(uses.items()):
-            if each[0].unused and all(_is_proof(use, survey) for use in each):
-                self._edit(Path(path), survey, partial(self._drop_unused, uses=each))
-        for orphan, why, heir in survey.orphans():
+            if each[0].unused and all(_is_proof(use, finder) for use in each):
+                self._edit(Path(path), finder, partial(self._drop_unused, uses=each))
+        for orphan, why, heir in finder.orphans():
             if heir:
                 test = f"{shown(Path(heir[0]))}::{heir[1]}"
                 self._leave(orphan, f"it may belong to {test}, which has no cassette and no pass")
             else:
-                self._edit(orphan, survey, partial(self._remove_orphan, why=why))
+                self._edit(orphan, finder, partial(self._remove_orphan, why=why))
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.section("agent-replay: prune")
-        if self._facts.doubts:
-            last = f"refused to prune, since {' and '.join(sorted(self._facts.doubts))}"
+        if self._evidence.doubts:
+            last = f"refused to prune, since {' and '.join(sorted(self._evidence.doubts))}"
         elif self._calls or self._files:
             last = f"removed {counted(self._calls, 'call')} and {counted(self._files, 'file')}"
         else:
@@ -99,14 +85,14 @@ class Pruning:
             terminalreporter.line(printable(line))
 
     def _edit(
-        self, path: Path, survey: OrphanFinder, change: Callable[[Path, bytes], None]
+        self, path: Path, finder: OrphanFinder, change: Callable[[Path, bytes], None]
     ) -> None:
         """Give `change` the file's content under its lock, unless it must be left alone."""
         if new_path(path).exists():
             self._leave(path, "a .new recording waits beside it")
-        elif path.is_symlink() or os.path.realpath(path) in survey.linked:
+        elif path.is_symlink() or os.path.realpath(path) in finder.linked:
             self._leave(path, "a link shares it")
-        elif os.path.realpath(path) in self._facts.by_hand:
+        elif os.path.realpath(path) in self._evidence.by_hand:
             self._leave(path, "use_cassette opened it")
         elif not os.access(path, os.W_OK):
             self._leave(path, "it cannot be written")
@@ -144,12 +130,12 @@ class Pruning:
             self._remove(path, cassette, "none of its calls is made any more")
             return
         is_all_used = all(len(use.unused) == len(dropped) for use in uses)
-        totals = msgspec.convert(uses[0].totals, Totals) if is_all_used and uses[0].totals else None
+        totals = uses[0].totals if is_all_used else None
         files.replace(path, without(data, path, dropped, totals))
         self._calls += len(dropped)
         self._lines.append(f"removed {counted(len(dropped), 'unused call')} from {shown(path)}:")
-        find = self._run.config.hook.pytest_agent_replay_redact
-        secrets = Secrets(find, self._run.coverage.project.secrets)
+        find = self._config.hook.pytest_agent_replay_redact
+        secrets = Secrets(find, self._coverage.project.secrets)
         secrets.learn_environment()
         self._lines += [f"  {_described(cassette, line, secrets)}" for line in dropped.values()]
 
@@ -167,18 +153,18 @@ class Pruning:
             path.parent.rmdir()
 
 
-def _is_proof(use: Use, survey: OrphanFinder) -> bool:
+def _is_proof(use: Use, finder: OrphanFinder) -> bool:
     """What a fixture calls, in its teardown above all, may depend on which of its tests ran."""
     if fixture := fixture_of(use.owner):
-        return use.passed and survey.all_passed(Path(use.scope), fixture)
-    return use.passed and survey.has_passed((use.scope, use.owner))
+        return use.passed and finder.all_passed(Path(use.scope), fixture)
+    return use.passed and finder.has_passed((use.scope, use.owner))
 
 
 def _described(cassette: Cassette, line: Line, secrets: Secrets) -> str:
     content = cassette.content(line)
     if content is None:
         return line.name
-    content = StoredForms(secrets, None).stable(content).content
+    content = StoredForms(secrets, None).of(content).content
     body = content.body if isinstance(content.body, dict) else {}
     prompt = next(filter(None, map(body.get, ("messages", "input", "contents", "prompt"))), None)
     newest = prompt[-1] if isinstance(prompt, list) else prompt

@@ -32,6 +32,8 @@ def _overriding(name: str, is_ours: Callable[[pytest.Item], bool]) -> object:
     """Of two plugins' fixtures the later wins, and can ask for the earlier by the same name."""
 
     class Override:
+        """A plugin with one fixture."""
+
         @pytest.fixture(name=name)
         def cassette(self, request: pytest.FixtureRequest) -> Any:
             return NoCassette() if is_ours(request.node) else request.getfixturevalue(name)
@@ -40,6 +42,8 @@ def _overriding(name: str, is_ours: Callable[[pytest.Item], bool]) -> object:
 
 
 class _RecordingHooks:
+    """The hook of pytest-recording."""
+
     @pluggy.HookspecMarker("pytest")
     def pytest_recording_configure(self, config: pytest.Config, vcr: Any) -> None:
         """Never called. Without it, pytest would refuse a conftest.py that still has this hook."""

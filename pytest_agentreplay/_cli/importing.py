@@ -2,33 +2,36 @@
 
 from __future__ import annotations
 
+import contextlib
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from .._cassette.lines import Line
+from .._api.opening import open_cassette
 from .._engine.answer import Answer
 from .._engine.file import CassetteFile
 from .._engine.hooks import installed_hooks
 from .._engine.scope import Scope, scope_of
-from .._engine.session import Borrowed, Session
+from .._engine.session import Setup
+from .._engine.sources import Borrowed
 from .._matching.content import parse_request
+from .._matching.matcher import Matcher, Unmatched
 from .._support.errors import AgentReplayError, Refusal
 from .._support.hosts import target_of
-from .._support.model import Content, Mode
+from .._support.model import Mode, Request
 from .._support.settings import Settings
-from .interaction import Interaction
+from .._vcr.interaction import Interaction
 
 
-class _DatedFile(CassetteFile):
-    """A call is as old as its answer, not as its import."""
+class _Imported:
+    """The fallback that gives each interaction's own response, as old as it was."""
 
-    at = ""
+    def __init__(self, interactions: Sequence[Interaction]) -> None:
+        self._waiting = iter(interactions)
 
-    def append(self, line: Line, content: Content | None = None, *, sync: bool = False) -> None:
-        if line.key:
-            line.at = self.at
-        super().append(line, content)
+    def borrow(self, request: Request, unmatched: Unmatched, matcher: Matcher) -> Borrowed:
+        interaction = next(self._waiting)
+        return Borrowed(Answer(interaction.response), at=interaction.at)
 
 
 def as_cassette(interactions: Sequence[Interaction], root: Path, settings: Settings) -> bytes:
@@ -36,17 +39,19 @@ def as_cassette(interactions: Sequence[Interaction], root: Path, settings: Setti
     if not interactions:
         raise AgentReplayError("it holds no calls")
     with tempfile.TemporaryDirectory(prefix="agent-replay-") as folder:
-        file = _DatedFile(Path(folder, "import.jsonl"))
-        session = Session(file, Mode.RECORD, settings, installed_hooks(), root=str(root))
-        for each in interactions:
-            session.secrets.learn_headers(each.request.headers.items())
-            session.secrets.learn_response(each.response)
-        try:
+        file, fallback = CassetteFile(Path(folder, "import.jsonl")), _Imported(interactions)
+        setup = Setup(file, Mode.RECORD, settings, installed_hooks(), fallback=fallback)
+        session = open_cassette(setup, root=str(root)).session
+        with session.secrets() as secrets:
             for each in interactions:
-                _record(each, session, file)
-            session.close(passed=True)
-        except Refusal as halt:
-            raise AgentReplayError(str(halt)) from None
+                secrets.learn_headers(each.request.headers.items())
+                secrets.learn_response(each.response)
+        with contextlib.suppress(Refusal):
+            for each in interactions:
+                session.decide(parse_request(each.request), each.request)
+        session.close(passed=True)
+        if session.refusals:
+            raise AgentReplayError(str(session.refusals[0]))
         return file.path.read_bytes()
 
 
@@ -63,8 +68,7 @@ def caveats(interactions: Sequence[Interaction], settings: Settings) -> list[str
     left_alone = {
         target.host: None
         for target in targets
-        if scope_of(target, settings.live_hosts, settings.record_hosts)
-        not in (Scope.CAPTURE, Scope.CAPTURE_IF_MODEL)
+        if scope_of(target, settings) not in (Scope.CAPTURE, Scope.CAPTURE_IF_MODEL)
     }
     if left_alone:
         notes.append(
@@ -72,9 +76,3 @@ def caveats(interactions: Sequence[Interaction], settings: Settings) -> list[str
             "To replay them, add the host to agent_replay_record_hosts."
         )
     return notes
-
-
-def _record(interaction: Interaction, session: Session, file: _DatedFile) -> None:
-    file.at = interaction.at
-    session.fallback = lambda *_: Borrowed(Answer(interaction.response), drifted=False)
-    session.decide("call", parse_request(interaction.request), interaction.request)

@@ -1,0 +1,30 @@
+"""The one way to a session, for pytest, `use_cassette` and the commands."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from .._engine.events import EventLog
+from .._engine.runtime import runtime
+from .._engine.session import Session, Setup
+from .._matching.volatile.machine import Machine
+from .._support.folders import Folders
+from .replay import Replay
+from .routes import Routes
+
+
+class OpenCassette(NamedTuple):
+    """A session, its events, and the object that a user holds for the two."""
+
+    session: Session
+    events: EventLog
+    replay: Replay
+
+
+def open_cassette(setup: Setup, events: EventLog | None = None, root: str = "") -> OpenCassette:
+    """No call reaches it until it is in force. `root` is the project's folder, outside pytest."""
+    routes, events, own = Routes(), events or EventLog(None, ""), Folders(root)
+    setup = replace(setup, sources=[routes, *setup.sources], observers=[*setup.observers, events])
+    session = Session(setup, Machine(lambda: own if root else runtime.folders, runtime.generated))
+    return OpenCassette(session, events, Replay(session, events, routes))

@@ -1,0 +1,49 @@
+"""What a call is made within: a recorded function, and a phase. Tasks inherit both."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(slots=True, eq=False)
+class Parent:
+    """A recorded function or window that runs live. Calls within it are filed under its key."""
+
+    session: object
+    name: str
+    outer: Parent | None
+    declared: list[str] = field(default_factory=list)
+    """The volatile values that were declared within it, at any depth."""
+    has_ended: bool = False
+    """A worker that it started may go on to serve others."""
+
+
+parent: ContextVar[Parent | None] = ContextVar("agent_replay_parent", default=None)
+phase: ContextVar[str] = ContextVar("agent_replay_phase", default="")
+
+
+def parents_in(session: object) -> Iterator[Parent]:
+    """Those that are running, from the innermost outwards."""
+    each = parent.get()
+    while each and (each.has_ended or each.session is session):
+        if not each.has_ended:
+            yield each
+        each = each.outer
+
+
+def parent_name(session: object) -> str:
+    return next((each.name for each in parents_in(session)), "") if parent.get() else ""
+
+
+@contextlib.contextmanager
+def holding(variable: ContextVar[Any], value: object) -> Iterator[None]:
+    outer = variable.get()
+    variable.set(value)
+    try:
+        yield
+    finally:
+        variable.set(outer)  # Not `reset`: a fixture or a generator may end in another context.

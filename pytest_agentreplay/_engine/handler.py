@@ -1,0 +1,91 @@
+"""The door through which every adapter comes in: `claim` a URL, and then `send` the request.
+
+It sorts out the calls that belong in no cassette, and leaves all others to the session.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .._providers import endpoints
+from .._support.errors import AgentReplayError, Refusal
+from .._support.hosts import Target, target_of
+from .._support.model import Request
+from . import offline
+from .answer import local_answer
+from .calls import Hit, Reservation
+from .outside import Outside
+from .playback import Playback
+from .runtime import runtime
+from .scope import Scope, scope_of
+from .session import Session
+
+if TYPE_CHECKING:
+    from .recording import Recording
+
+
+def claim(url: str) -> Handler | Outside | None:
+    """Who decides about a call to `url`. `None` leaves it alone, body unread."""
+    session = runtime.current()
+    receiver = Handler(session) if session else runtime.outside
+    if receiver is None or runtime.is_live():
+        return None
+    try:
+        target = target_of(url)
+    except ValueError:
+        return None  # The client has its own words for a bad URL.
+    if target.loopback and target.port in runtime.proxies:
+        return None  # It is decided there.
+    return receiver if receiver.claims(target) else None
+
+
+class Handler:
+    """A session as an adapter sees it."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+
+    def claims(self, target: Target) -> bool:
+        session = self.session
+        return scope_of(target, session.settings) is not Scope.LEAVE or session.has_a_source()
+
+    def send(self, request: Request, parent: str | None = None) -> Playback | Recording | None:
+        """`None` lets the call out unrecorded. Make it, like a recording, in `runtime.live()`."""
+        if answer := self.session.ask_sources(request):
+            return Playback(answer, self.session)
+        try:
+            return self._send(request, parent)
+        except (AgentReplayError, Refusal) as error:
+            raise self.session.refuse(error) from None
+
+    def _send(self, request: Request, parent: str | None) -> Playback | Recording | None:
+        session, target = self.session, target_of(request.url)
+        scope = scope_of(target, session.settings)
+        if scope is Scope.TELEMETRY:
+            goes_out = session.may_go_live() and not offline.why_not_live(request)
+            return None if goes_out else Playback(local_answer())
+        if scope is Scope.LIVE:
+            offline.check_credentials(request)
+        if scope in (Scope.LIVE, Scope.LEAVE):
+            return None
+        parsed = session.parse(request)
+        content = parsed.content
+        if scope is Scope.CAPTURE_IF_MODEL and not endpoints.names_a_model(content.body):
+            return None
+        if endpoints.is_login(target, content.body):
+            if session.may_go_live():
+                return None
+            answer = offline.answer_login(target, content.body, may_record=session.mode.may_record)
+            return Playback(answer) if answer else None
+        decision = session.decide(parsed, request, parent)
+        if not isinstance(decision, Hit):
+            return self._recording(decision, request)
+        if endpoints.is_token_exchange(target, content.body) and session.may_go_live():
+            # A recorded token is redacted, and the calls that follow may need a real one.
+            return self._recording(None, request)
+        return Playback(decision.answer, session, f"{content.method} {content.url}", decision.line)
+
+    def _recording(self, reservation: Reservation | None, request: Request) -> Recording:
+        from .recording import Recording
+
+        return Recording(self.session, reservation, request.method)

@@ -1,0 +1,82 @@
+"""The calls of a pytest run that are made while no cassette is open."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+
+from .._providers import endpoints
+from .._support.errors import CassetteMiss, Refusal
+from .._support.hosts import Target, target_of
+from .._support.model import Request
+from .._support.settings import Settings
+from .answer import local_answer
+from .offline import why_not_live
+from .playback import Playback
+from .scope import Scope, scope_of
+
+
+class Outside:
+    """The receiver of such calls. `is_in_a_test` is true in a test that is left alone."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        is_in_a_test: Callable[[], object],
+        refused: Callable[[Refusal], None],
+        *,
+        covers_all: bool,
+        offline: bool,
+    ) -> None:
+        self._is_in_a_test = is_in_a_test
+        self._refused = refused
+        self._settings = settings
+        self._covers_all = covers_all
+        self._offline = offline
+        self.quiet = offline
+        """Whether telemetry is answered here. Exporters send it well after their test."""
+        self.hosts: set[str] = set()
+        """Those that a call went to unrecorded, which a test would have recorded."""
+
+    def claims(self, target: Target) -> bool:
+        scope = scope_of(target, self._settings)
+        if scope is Scope.TELEMETRY:
+            return True
+        if scope in (Scope.LEAVE, Scope.LIVE) or self._is_in_a_test() or not self._covers_all:
+            return False
+        if endpoints.is_model_path(target.path) or endpoints.may_be_model_path(target.path):
+            return True
+        self.hosts.add(target.host)  # A library that fetches something as it is imported.
+        return False
+
+    def send(self, request: Request) -> Playback | None:
+        target = target_of(request.url)
+        refusal = why_not_live(request)
+        if scope_of(target, self._settings) is Scope.TELEMETRY:
+            local = refusal or (self.quiet and not self._is_in_a_test())
+            return Playback(local_answer()) if local else None
+        if endpoints.is_model_path(target.path) or _names_a_model(request):
+            if self._offline:
+                raise self._noted(
+                    CassetteMiss(
+                        f"A call to {target.host} was made outside any test or fixture, "
+                        "where no cassette is open.\n  Move it into a fixture, and record that."
+                    )
+                )
+            if refusal:
+                raise self._noted(Refusal(refusal))
+        elif scope_of(target, self._settings) is Scope.CAPTURE_IF_MODEL:
+            return None
+        self.hosts.add(target.host)
+        return None
+
+    def _noted(self, refusal: Refusal) -> Refusal:
+        self._refused(refusal)
+        return refusal
+
+
+def _names_a_model(request: Request) -> bool:
+    try:
+        return endpoints.names_a_model(json.loads(request.body))
+    except (ValueError, RecursionError):
+        return False

@@ -1,0 +1,142 @@
+"""The runtime, which owns all that holds for the whole process. Imported in every run.
+
+A test's cassette is open for the whole process, so a call from any thread, pool or loop belongs
+to the test that is running when it is sent. A `use_cassette` block also marks its own context,
+so that blocks which run side by side keep their calls apart.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .._support.folders import Folders
+from .._support.generated import GeneratedIds
+from .._support.patching import Patches
+
+if TYPE_CHECKING:
+    from .._providers.variables import Placeholders
+    from .._support.settings import Settings
+    from .outside import Outside
+    from .session import Session
+
+
+class Project(NamedTuple):
+    """What a pytest run shares with the `use_cassette` blocks within it."""
+
+    settings_and_hooks: Callable[[], tuple[Settings, Any]]
+    opened_by_hand: set[str]
+    """The real paths of their cassettes."""
+
+
+class Runtime:
+    """The state of this process: which cassettes are in force, and what is patched for them."""
+
+    def __init__(self) -> None:
+        self.project: Project | None = None
+        self.folders = Folders()
+        self.generated = GeneratedIds()
+        self.outside: Outside | None = None
+        """It takes the calls that no cassette is open for."""
+        self.own: ContextVar[Session | None] = ContextVar("agent_replay_own", default=None)
+        """The session of the `use_cassette` block that this context is in."""
+        self.other_recorders: tuple[Callable[[], bool], ...] = ()
+        """Each tells whether another recorder has a cassette open."""
+        self.proxies: dict[int, dict[str, Any]] = {}
+        """By the port of each of our proxies: what is behind each of its base URLs."""
+        self.looked_up: dict[str, str] = {}
+        """The name that each address was last looked up under."""
+        self.changed_objects: dict[int, Any] = {}
+        """By their ids: the objects that a recorded method is running on, or has changed."""
+        self.ready: dict[object, list[tuple[int, Any]]] = {}
+        """By event loop: the replayed coroutines that wait for its next turn."""
+        self.in_flight: list[None] = []
+        """An entry for each call that is inside `live()` now, in any thread."""
+
+        self._sessions: list[Session | None] = []
+        self._live = ContextVar("agent_replay_live", default=False)
+        self._lock = threading.RLock()
+        self._patches: dict[object, tuple[int, Patches]] = {}
+        self._placeholders: list[Placeholders] = []
+        self._blocks = 0
+
+    @property
+    def sessions(self) -> list[Session | None]:
+        """The last is in force. `None` stands for a test or fixture that is left alone."""
+        return list(self._sessions)
+
+    @property
+    def innermost(self) -> Session | None:
+        last = self._sessions[-1:]
+        return last[0] if last else None
+
+    def current(self) -> Session | None:
+        """The session that a call from here belongs to."""
+        session = self.own.get()
+        if session is not None and not session.closed:
+            return session
+        return self.innermost
+
+    @contextlib.contextmanager
+    def in_force(self, session: Session | None) -> Iterator[None]:
+        self._sessions.append(session)
+        try:
+            yield
+        finally:
+            with self._lock:  # Blocks in threads end in any order.
+                del self._sessions[max(i for i, s in enumerate(self._sessions) if s is session)]
+
+    @contextlib.contextmanager
+    def live(self) -> Iterator[None]:
+        """Around a call that was let out: no client under it claims it again, nor the guard."""
+        token = self._live.set(True)
+        self.in_flight.append(None)
+        try:
+            yield
+        finally:
+            self.in_flight.pop()
+            self._live.reset(token)
+
+    def is_live(self) -> bool:
+        """Whether what leaves from here has been let out, by us or by another recorder."""
+        others = self.other_recorders
+        return self._live.get() or (bool(others) and any(is_open() for is_open in others))
+
+    @contextlib.contextmanager
+    def patched(self, patch: Callable[[Patches], None]) -> Iterator[None]:
+        """The first to enter with `patch` applies it, and the last to leave undoes it."""
+        try:
+            with self._lock:
+                users, patches = self._patches.get(patch) or (0, Patches())
+                self._patches[patch] = users + 1, patches
+                if not users:
+                    patch(patches)
+            yield
+        finally:
+            with self._lock:
+                users, patches = self._patches.pop(patch)
+                if users > 1:
+                    self._patches[patch] = users - 1, patches
+                else:
+                    patches.undo()
+
+    @contextlib.contextmanager
+    def with_placeholders(self, placeholders: Placeholders) -> Iterator[None]:
+        """Blocks may overlap, so the placeholders of each stay until the last has ended."""
+        with self._lock:
+            self._blocks += 1
+            self._placeholders.append(placeholders)
+            placeholders.set()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._blocks -= 1
+                while self._placeholders and not self._blocks:
+                    self._placeholders.pop().unset()
+
+
+runtime = Runtime()

@@ -1,0 +1,49 @@
+"""The sources of answers that a session asks besides its cassette: before it, and after it.
+
+One may raise a `Refusal`, which the session then notes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from .._cassette.lines import Line
+from .._matching.matcher import Matcher, Unmatched
+from .._support.model import Request
+from .answer import Answer
+
+
+class Source(Protocol):
+    """A source that is asked before the cassette. What it answers is never recorded."""
+
+    is_listed: bool
+    """Whether the calls that it answers are among the test's `calls`."""
+
+    def is_in_use(self) -> bool:
+        """If so, it is asked about every call, also one that we would leave alone."""
+
+    def answer(self, request: Request) -> Answer | None:
+        """It runs without the session's lock, so it may wait, or make calls of its own."""
+
+
+@dataclass(frozen=True, slots=True)
+class Borrowed:
+    """An answer that was given to another request, or kept by another recorder."""
+
+    answer: Answer
+    drifted: bool = False
+    changes: Sequence[str] = ()
+    """How today's request differs from the one that it was given to."""
+    at: str | None = None
+    """When the provider gave it. `None` dates it today."""
+    replaces: Line | None = None
+    """The line of this cassette that had it."""
+
+
+class Fallback(Protocol):
+    """A source that is asked in place of the network. What it answers is recorded."""
+
+    def borrow(self, request: Request, unmatched: Unmatched, matcher: Matcher) -> Borrowed | None:
+        """It runs with the session's lock held, and may use `matcher` only for that long."""

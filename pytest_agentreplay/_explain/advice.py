@@ -1,0 +1,17 @@
+"""What a message tells the user to do, which depends on how the cassette was opened."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Advice(NamedTuple):
+    """The commands and files that a message may name."""
+
+    record: Callable[[], str] = lambda: 'open the cassette with mode="record"'
+    fresh: Callable[[], str] = lambda: 'open the cassette with mode="fresh"'
+    settings_file: Path = Path("pyproject.toml")
+    other_names: Callable[[], list[Path]] = list
+    """Cassettes beside this one that no test owns. One may be this test's, under an old name."""

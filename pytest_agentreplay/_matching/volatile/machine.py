@@ -1,0 +1,16 @@
+"""What matching asks of the machine that it runs on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..._support.folders import Folders
+from ..._support.generated import GeneratedIds
+
+
+class Machine(NamedTuple):
+    """Today's values, for which another run had others."""
+
+    folders: Callable[[], Folders]
+    generated: GeneratedIds

@@ -1,0 +1,114 @@
+"""The cassettes of a pytest run: how one is opened, put in force and closed."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .._api.opening import OpenCassette, open_cassette
+from .._engine.file import file_for
+from .._engine.runtime import runtime
+from .._engine.session import Observer, Session, Setup
+from .._explain.advice import Advice
+from .._providers.variables import Placeholders, placeholders
+from .._support.model import Mode
+from . import names, options
+from .coverage import Coverage, Plan
+from .forks import Forks
+from .journal import RunJournal
+
+
+@dataclass(eq=False)
+class RunningTest:
+    """One run of a test, from its set-up to its teardown."""
+
+    item: pytest.Item
+    cassette: OpenCassette | None = None
+    passed: bool = True
+    called: bool = False
+    reported: int = 0
+    """How many of its refusals have failed a phase."""
+    bad_marker: str = ""
+    exit: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+
+    @property
+    def session(self) -> Session | None:
+        return self.cassette.session if self.cassette else None
+
+
+class Cassettes:
+    """What tests and wide fixtures get their sessions from."""
+
+    def __init__(self, config: pytest.Config, coverage: Coverage, forks: Forks) -> None:
+        self.config = config
+        self.coverage = coverage
+        self.test: RunningTest | None = None
+        self.forks = forks
+        self._journal = RunJournal(config)
+
+    def open(self, path: Path, plan: Plan, node: Any, owner: str, *more: Observer) -> OpenCassette:
+        assert self.test
+        advice, file = self._advice(self.test.item, node, path), file_for(path, plan.mode)
+        setup = Setup(file, plan.mode, plan.settings, node.ihook, owner, advice)
+        self.config.hook.pytest_agentreplay_opening(setup=setup, node=node)
+        setup.observers += more
+        name = node.nodeid if isinstance(node, pytest.Item) else owner
+        return open_cassette(setup, self._journal.log_for(name, plan.mode))
+
+    def close(self, cassette: OpenCassette, node: Any, *, passed: bool, accept: bool) -> None:
+        session = cassette.session
+        session.close(passed=passed, accept=accept)
+        passed = passed and not session.refusals
+        self.config.hook.pytest_agentreplay_closed(session=session, node=node, passed=passed)
+        cassette.events.flush(session)
+
+    @contextlib.contextmanager
+    def entered(self, session: Session | None) -> Iterator[None]:
+        """Calls go to `session` within, and unset keys have placeholders if it replays."""
+        with contextlib.ExitStack() as stack:
+            for_all = self.config.stash.get(options.PLACEHOLDERS, None)
+            if session is None or session.mode is Mode.OFF:
+                if for_all and not runtime.sessions:
+                    for_all.unset()
+                    stack.callback(for_all.set)
+            elif not for_all or None in runtime.sessions:
+                may_record, root = session.mode.may_record, self.config.rootpath
+                own = Placeholders(placeholders(may_record=may_record, root=root))
+                own.set()
+                stack.callback(own.unset)
+            stack.enter_context(runtime.in_force(session))
+            stack.callback(self.forks.deliver)
+            yield
+
+    def _advice(self, item: pytest.Item, node: Any, path: Path) -> Advice:
+        def command(mode: str, target: Any) -> str:
+            name = names.name_in_module(target) if target.path.is_file() else ""
+            place = os.path.relpath(target.path, self.config.invocation_params.dir)
+            selection = _quoted(f"{place}::{name}" if name else place)
+            return f"pytest {options.flag_for(self.config, mode)} {selection}"
+
+        def other_names() -> list[Path]:
+            setting = self.coverage.project.dir
+            owned = {names.of_test(each, setting) for each in item.session.items}
+            found = path.parent.glob("*.jsonl")
+            return sorted(p for p in found if p not in owned and "@" not in p.name and p != path)
+
+        inipath = self.config.inipath
+        return Advice(
+            record=lambda: command("record", item),
+            fresh=lambda: command("fresh", node),
+            settings_file=inipath or Path("pyproject.toml"),
+            other_names=other_names,
+        )
+
+
+def _quoted(argument: str) -> str:
+    quoted = shlex.quote(argument)
+    return f'"{argument}"' if os.name == "nt" and quoted != argument else quoted

@@ -1,0 +1,19 @@
+"""The hooks by which the plugin's own features hear of cassettes. They are not public."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pytest
+
+from .._engine.session import Session, Setup
+
+
+@pytest.hookspec
+def pytest_agentreplay_opening(setup: Setup, node: Any) -> None:
+    """Add to what the session of a test, or of a wide fixture's scope, will be built from."""
+
+
+@pytest.hookspec
+def pytest_agentreplay_closed(session: Session, node: Any, passed: bool) -> None:
+    """That session has ended. It has passed only if it refused nothing."""

@@ -1,0 +1,77 @@
+"""The features of the plugin, each of which is a pytest plugin of its own."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+import pytest
+
+from .._clients.adapters import intercepting
+from .._engine.hooks import register_built_ins
+from .._isolation.telemetry import flush_exporters
+from .._support.errors import AgentReplayError
+from . import colour, fake_files, feature_hooks
+from .between_tests import BetweenTests
+from .cassettes import Cassettes
+from .coverage import Coverage
+from .fixtures.fresh import FreshFixtures
+from .fixtures.wide import WideFixtures
+from .forks import Forks
+from .outcomes import Outcomes
+from .report import Report
+from .run import Run
+from .spending import Spending
+from .summary import Summary
+from .watchdog import Watchdog
+
+
+def start(config: pytest.Config) -> Run:
+    """Register the features that this run needs, and begin to intercept calls."""
+    cleanup = contextlib.ExitStack()
+    config.add_cleanup(cleanup.close)
+    coverage, report = Coverage(config), Report()
+    outcomes = Outcomes(report.tally)
+    forks = Forks(cleanup, outcomes.note_outside)
+    watchdog = Watchdog(config, cleanup, forks.deliver)
+    cassettes, fresh = Cassettes(config, coverage, forks), FreshFixtures(config, report.tally)
+    fixtures = WideFixtures(cassettes, fresh, report)
+    run = Run(cassettes, report, fixtures, fresh, outcomes, watchdog)
+    between = BetweenTests(coverage, report.tally, outcomes.note_outside, cleanup)
+    always = fresh, outcomes, run, fixtures, watchdog, forks, between, fake_files, colour
+    reporting = Summary(config, report.tally), Spending(report.tally)
+
+    register_built_ins(config.pluginmanager)
+    config.pluginmanager.add_hookspecs(feature_hooks)
+    for plugin in *always, *reporting, *_asked_for(cassettes, report):
+        config.pluginmanager.register(plugin)
+    try:
+        cleanup.enter_context(intercepting())
+    except AgentReplayError as error:
+        raise pytest.UsageError(str(error)) from None
+    cleanup.callback(flush_exporters)
+    return run
+
+
+def _asked_for(cassettes: Cassettes, report: Report) -> Iterator[object]:
+    config, option = cassettes.config, cassettes.config.option
+    drafts = None
+    if option.agent_replay_from_vcr or option.agent_replay_accept_drift:
+        from .drafts import Drafts
+
+        yield (drafts := Drafts(config, report))
+    if option.agent_replay_from_vcr or cassettes.coverage.project.vcr:
+        from .vcr.takeover import plugins
+
+        yield from plugins(cassettes, report, drafts if option.agent_replay_from_vcr else None)
+    if drafts and option.agent_replay_accept_drift:
+        from .drift import AcceptDrift
+
+        yield AcceptDrift(config, drafts)
+    if option.agent_replay_prune:
+        from .prune.evidence import EvidenceCollector
+        from .prune.removal import Removal
+
+        yield EvidenceCollector(cassettes.coverage, report.evidence)
+        if not hasattr(config, "workeroutput"):
+            yield Removal(config, cassettes.coverage, report.evidence)

@@ -1,0 +1,140 @@
+"""The report of a run, which every feature adds to. An xdist worker sends it to the controller."""
+
+from __future__ import annotations
+
+import shutil
+from typing import Any
+
+import msgspec
+import pytest
+from msgspec import Struct, field
+
+from .._cassette.lines import Totals
+from .options import NAME
+
+Test = tuple[str, str]
+"""A module's path, and a name in it."""
+LineId = tuple[str, str, int]
+
+
+class Amount(Struct):
+    """Tokens and their price."""
+
+    tokens: int = 0
+    dollars: float = 0.0
+    unpriced: bool = False
+
+
+class Tally(Struct):
+    """What the summary tells."""
+
+    replayed: int = 0
+    recorded: int = 0
+    missed: int = 0
+    spent: Amount = field(default_factory=Amount)
+    saved: Amount = field(default_factory=Amount)
+    hosts: dict[str, int] = {}
+    unrecorded_hosts: set[str] = set()
+    causes: dict[str, list[str]] = {}
+    written: set[str] = set()
+    unaccepted: set[str] = set()
+    held_back: set[str] = set()
+    elsewhere: dict[str, str] = {}
+    """For a file in a worker's own copy of the checkout: that worker."""
+    problems: list[str] = []
+    unreported: dict[str, None] = {}
+    """The refusals that failed no test, and so fail the run."""
+    in_the_way: list[str] = []
+    """The tests that kept a renewed fixture from being accepted."""
+    renewed_tests: dict[str, tuple[bool, str]] = {}
+    renewed_fixtures: dict[str, set[str]] = {}
+    """The tests of each."""
+    failed_fixtures: set[str] = set()
+
+
+class Use(Struct):
+    """One opening of a cassette."""
+
+    path: str
+    owner: str
+    scope: str
+    """The module or folder of the tests that it was opened for."""
+    passed: bool = False
+    unused: set[LineId] = set()
+    maybe_cached: set[LineId] = set()
+    """Unused calls that were made earlier in the same process, whose result may have been kept."""
+    totals: Totals | None = None
+
+
+class Evidence(Struct):
+    """What a run that prunes has seen of which tests exist, and which calls they use."""
+
+    doubts: set[str] = set()
+    """Why nothing may be removed."""
+    modules: set[str] = set()
+    partial: set[str] = set()
+    """The modules in which something was skipped before it could be collected."""
+    tests: set[Test] = set()
+    """Deselected ones too."""
+    users: set[tuple[str, Test]] = set()
+    """A fixture's name, and a test that asks for it."""
+    passed: set[Test] = set()
+    failed: set[Test] = set()
+    """Also skipped, or passed only when it was run again."""
+    skipped: set[Test] = set()
+    owned: set[str] = set()
+    """The cassette of each test that exists, and of each fixture that ran."""
+    bare: set[Test] = set()
+    """The covered tests that had no cassette when they were collected."""
+    by_hand: set[str] = set()
+    """The real paths of the cassettes that `use_cassette` opened."""
+    uses: list[Use] = []
+
+
+class Report(Struct):
+    """All that one process has found. Reports add up."""
+
+    tally: Tally = field(default_factory=Tally)
+    evidence: Evidence = field(default_factory=Evidence)
+    drifted: dict[str, list[list[str]]] = {}
+    """For each cassette that was written, the changes of each drifted call."""
+    vcr_notes: set[str] = set()
+    temporary: set[str] = set()
+    """The folders that workers share, which go at the end of the run."""
+
+    def finish(self, config: pytest.Config) -> None:
+        """A worker sends it on. For any other process, the run is over."""
+        if hasattr(config, "workeroutput"):
+            config.workeroutput[NAME] = str(config.rootpath), msgspec.json.encode(self)
+            return
+        for folder in self.temporary:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def receive(self, worker: Any) -> None:
+        (root, data), worker.workeroutput[NAME] = worker.workeroutput[NAME], ("", None)
+        if data is None:
+            return  # xdist tells twice of a worker that was interrupted.
+        theirs, spec = msgspec.json.decode(data, type=Report), worker.gateway.spec
+        if root != str(worker.config.rootpath) or spec.ssh:
+            where = f"worker {worker.gateway.id} ({spec.ssh or spec.socket or 'this machine'})"
+            tally = theirs.tally
+            tally.elsewhere = dict.fromkeys(tally.written | tally.unaccepted, where)
+            theirs.evidence = Evidence({"a worker has its own copy of the cassettes"})
+        _added(self, theirs)
+
+
+def _added(ours: Any, theirs: Any) -> Any:
+    """Collections are added to in place, since features hold on to them."""
+    match ours:
+        case Struct():
+            for name in ours.__struct_fields__:
+                setattr(ours, name, _added(getattr(ours, name), getattr(theirs, name)))
+        case dict():
+            ours |= {key: _added(ours.get(key), value) for key, value in theirs.items()}
+        case set() | bool():
+            ours |= theirs
+        case list() | int() | float():
+            ours += theirs
+        case _:
+            return theirs
+    return ours
