@@ -16,7 +16,7 @@ import httpx2
 import pytest
 from websockets.sync.client import connect
 
-from pytest_agentreplay import Journal, recorded, use_cassette
+from pytest_agentreplay import AgentReplayError, Journal, ToolCall, Usage, recorded, use_cassette
 from pytest_agentreplay._cli import main
 from pytest_agentreplay._engine.runtime import runtime
 from pytest_agentreplay._support.folders import Folders
@@ -121,6 +121,19 @@ def methods(replay):
     return [*prices, *recorded(partial(count, 1), name="count")(2)]
 
 
+@recorded(name="run_tool")
+def run_tool(call: ToolCall) -> Usage:
+    if not call.arguments:
+        raise AgentReplayError("No arguments.")
+    return Usage(1, 2)
+
+
+def our_classes(replay):
+    with pytest.raises(AgentReplayError):
+        run_tool(ToolCall("find", {}))
+    return [run_tool(ToolCall("find", {"id": 17}))]
+
+
 def websocket(replay, port=1):
     with connect(f"ws://127.0.0.1:{port}/v1/realtime") as socket:
         socket.send('{"type":"ping"}')
@@ -143,6 +156,7 @@ EXPECTED = {
         "answer 2 to: Sum up",
     ],
     methods: ["pen is price 1", "pen is price 2", 1, 3],
+    our_classes: [Usage(1, 2)],
     websocket: ['{"type":"ping"}', b"\0"],
 }
 
