@@ -1,4 +1,4 @@
-"""Record a test's calls to LLM providers once, and replay them offline.
+"""A pytest plugin that records a test's calls to LLM providers once, and replays them offline.
 
 The plugin loads in every pytest run, so each name is imported when it is first asked for.
 """

@@ -1,4 +1,4 @@
-"""Claude Code."""
+"""The adapter for Claude Code, and the reader of its logs."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ _CHOOSES_A_CONVERSATION = {"--session-id", "--resume", "-r", "--continue", "-c",
 
 
 class Claude(Agent):
+    """Claude Code."""
+
     name = "claude"
     install = "npm install -g @anthropic-ai/claude-code"
     variables = ("CLAUDE", "ANTHROPIC_")

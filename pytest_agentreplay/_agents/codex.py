@@ -1,4 +1,4 @@
-"""OpenAI's Codex."""
+"""The adapter for OpenAI's Codex, and the reader of its logs."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from .logs import count, json_lines, seconds
 
 
 class Codex(Agent):
+    """OpenAI's Codex."""
+
     name = "codex"
     install = "npm install -g @openai/codex"
     variables = ("CODEX_", "OPENAI_")

@@ -7,6 +7,8 @@ from .adapter import Agent, AgentContext, AgentPlan
 
 
 class Command(Agent):
+    """The agent named `exec`, whose first argument is its program."""
+
     name = "exec"
     own_home = False
 

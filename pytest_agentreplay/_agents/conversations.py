@@ -42,6 +42,8 @@ class AgentReport:
 
 
 class Conversations:
+    """The conversations of one run of an agent, with the turns that the journal has of them."""
+
     def __init__(
         self,
         write: Callable[[dict[str, Any]], None],

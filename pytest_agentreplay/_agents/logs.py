@@ -1,4 +1,4 @@
-"""Reads an agent's logs while it writes them. The format is not ours: odd records are skipped."""
+"""The reader of logs that an agent is writing. The format is not ours: odd records are skipped."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""OpenCode."""
+"""The adapter for OpenCode, and the reader of its database."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ _MESSAGES = """
 
 
 class OpenCode(Agent):
+    """OpenCode."""
+
     name = "opencode"
     install = "npm install -g opencode-ai"
     variables = ("OPENCODE", "ANTHROPIC_", "OPENAI_")

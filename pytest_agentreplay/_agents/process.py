@@ -18,7 +18,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 class Child:
-    """With `output`, two files, it has no input and no terminal. Without, it has ours."""
+    """A child process. With `output`, two files, it has no input or terminal; else it has ours."""
 
     def __init__(
         self,

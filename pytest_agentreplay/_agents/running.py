@@ -82,6 +82,8 @@ def run_agent(
 
 @dataclass(frozen=True, slots=True)
 class Launch:
+    """An agent that is ready to run, with all that it was given."""
+
     session: Session
     agent: Agent
     args: Sequence[str]

@@ -1,4 +1,4 @@
-"""aiohttp, and so aiobotocore and the httpx transports built on it, where it gets a connection.
+"""The adapter for aiohttp, and so for aiobotocore and the httpx transports built on it.
 
 A call that is claimed gets one in memory, from which aiohttp's own parser reads our answer.
 Middlewares, redirects, cookies, tracing and aioresponses are all above that.
@@ -83,6 +83,8 @@ async def _request(req: Any, url: str) -> Request:
 
 
 class _Body(bytearray):
+    """A request's body, as aiohttp writes it."""
+
     async def write(self, chunk: bytes, **keywords: Any) -> None:
         self.extend(chunk)
 
@@ -140,6 +142,8 @@ def _relay(recording: Recording, real: Any, peer: Peer, errors: _Errors) -> None
 
 
 class _Errors:
+    """The translation between aiohttp's errors and ours, for one request."""
+
     def __init__(self, req: Any) -> None:
         self._req = req
 

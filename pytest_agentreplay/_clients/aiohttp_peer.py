@@ -27,6 +27,8 @@ def hang_up_all(connector: Any) -> None:
 
 
 class Peer(asyncio.Transport):
+    """A transport that plays the server's part."""
+
     def __init__(self, connector: Any) -> None:
         super().__init__()
         self.asked = asyncio.Event()
@@ -108,6 +110,8 @@ class Peer(asyncio.Transport):
 
 
 class _Protocol(ResponseHandler):
+    """aiohttp's own parser, on a `Peer`."""
+
     def __init__(self, peer: Peer) -> None:
         super().__init__(asyncio.get_running_loop())
         self.peer = self.transport = peer
@@ -123,6 +127,8 @@ class _Protocol(ResponseHandler):
 
 
 class _Reader(StreamReader):
+    """A response's reader, which tells its peer when it wants more."""
+
     __slots__ = ()
 
     async def _wait(self, func_name: str) -> None:

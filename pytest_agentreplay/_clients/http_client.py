@@ -96,7 +96,7 @@ def _chunks(real: http.client.HTTPResponse) -> Iterator[bytes]:
 
 
 class Socket:
-    """Discards what is sent. Like a real one, it stays open for as long as its file does."""
+    """A socket that discards what is sent. Like a real one, it is open while its file is."""
 
     def __init__(
         self,
@@ -133,6 +133,8 @@ def _on_the_wire(framing: Framing, chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 class _Reader(io.RawIOBase):
+    """The file of a `Socket`."""
+
     def __init__(self, pieces: Iterator[bytes], close: Callable[[], None]) -> None:
         self._pieces = pieces
         self._close = close

@@ -1,4 +1,4 @@
-"""httpx and httpx2, at their network transports. Mock and ASGI transports never get here."""
+"""The adapter for httpx and httpx2, at their network transports. Mock and ASGI ones pass it by."""
 
 from __future__ import annotations
 
@@ -149,6 +149,8 @@ class _Client:
 
 
 class _Stream:
+    """A response's body, for a sync or an async client."""
+
     def __init__(self, chunks: Any, stop: Callable[[], None], real: Any = None) -> None:
         self._chunks = chunks
         self._stop = stop

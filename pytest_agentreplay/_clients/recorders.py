@@ -1,4 +1,4 @@
-"""vcrpy and cassetter. While one of them has a cassette open, calls are its business."""
+"""The watch on vcrpy and cassetter. While one has a cassette open, calls are its business."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`urllib.request`, where a handler opens one connection. The other handlers are above that."""
+"""The adapter for `urllib.request`, where a handler opens one connection."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""urllib3 1.26 and 2, and so requests and botocore, where a pool makes one attempt at a request.
+"""The adapter for urllib3 1.26 and 2, and so for requests and botocore, at one attempt of a pool.
 
 Redirects, retries and the mocks of those clients are all above that.
 """
@@ -112,7 +112,7 @@ def _error_in_body(failure: Failure) -> BaseException:
 
 
 class _Errors:
-    """Those that come in place of a response."""
+    """The translation of the errors that come in place of a response."""
 
     def __init__(self, pool: Any, conn: Any, url: str) -> None:
         self._pool = pool

@@ -22,7 +22,7 @@ _WATCH_SECONDS = 0.1
 
 
 class Assembler:
-    """Puts a message together from its frames."""
+    """A message that is being put together from its frames."""
 
     def __init__(self) -> None:
         self._frames: list[Frame] = []
@@ -39,6 +39,8 @@ class Assembler:
 
 
 class Peer:
+    """The server of one replayed connection."""
+
     def __init__(self, conversation: Replayed, head: Response) -> None:
         self.client_socket, self._socket = socket.socketpair()
         self._conversation = conversation

@@ -134,6 +134,7 @@ class Session:
         self._unfinished: set[Unfinished] = set()
         self._refusals: tuple[Refusal, ...] = ()
         self._warnings: tuple[str, ...] = ()
+        self._notices: set[str] = set()
         self._tearing_down = self._passed = self._closed = False
 
     # Deciding
@@ -308,6 +309,11 @@ class Session:
         with self._lock:
             self._warnings += (warning,) * (warning not in self._warnings)
 
+    def notice(self, text: str) -> None:
+        """Add a line to the summary. Unlike a warning, it cannot fail a run."""
+        with self._lock:
+            self._notices.add(self.redact(text))
+
     def follow(self, call: Unfinished) -> None:
         with self._lock:
             self._unfinished.add(call)
@@ -396,6 +402,10 @@ class Session:
     @property
     def warnings(self) -> Sequence[str]:
         return self._warnings
+
+    @property
+    def notices(self) -> set[str]:
+        return self._notices.copy()
 
     @property
     def closed(self) -> bool:

@@ -104,7 +104,7 @@ def state(function: Any) -> list[Any]:
 
 
 class BoundEncoder(Encoder):
-    """Refuses nothing, since a client is as likely to be bound as a region is."""
+    """An encoder that refuses nothing, since a client is as likely to be bound as a region is."""
 
     def described(self, value: Any, where: str = "", holder: object = None) -> Any:
         self._path = [] if holder is None else [id(holder)]

@@ -17,7 +17,7 @@ from .names import class_name, closure, global_names, innermost
 
 
 class Classes:
-    """Those in the return annotation or the function's body, their fields' and their subclasses."""
+    """The classes that a function's annotation or body names, with their fields' and subclasses."""
 
     def __init__(self, function: Any, given: Iterable[object] = ()) -> None:
         """`given` holds what the caller passed, since a class may be an argument."""

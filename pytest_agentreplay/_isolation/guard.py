@@ -1,4 +1,4 @@
-"""Offline means offline: where a call would be a miss, no connection leaves the machine."""
+"""The network guard. Where a call would be a miss, no connection leaves the machine."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Clients in native code pass every Python patch, so they are stopped at their Python door.
+"""The guard for clients in native code, which can be stopped only at their Python door.
 
 Each call is checked, not each channel: a client is often built before its test starts.
 """

@@ -1,4 +1,4 @@
-"""Skips an SDK's wait before a retry, when the error that it waits out was replayed.
+"""The skipping of an SDK's wait before a retry, when the error that it waits out was replayed.
 
 Only the sleeps of known libraries are skipped. The test's own stay as they are.
 """
@@ -37,7 +37,7 @@ def patch(patches: Patches) -> None:
 
 
 class _Sleep:
-    """Not a function: like the built-in, it must not become a method when a class holds it."""
+    """Our `time.sleep`. Like the built-in, it must not become a method when a class holds it."""
 
     def __init__(self, sleep: Callable[[float], None]) -> None:
         self._sleep = sleep

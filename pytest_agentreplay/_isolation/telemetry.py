@@ -1,4 +1,4 @@
-"""Exporters send traces late or at exit. They are made to send them while we can still answer."""
+"""The flushing of exporters, which would send their traces when we can no longer answer."""
 
 from __future__ import annotations
 

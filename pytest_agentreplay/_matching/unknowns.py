@@ -1,4 +1,4 @@
-"""Works out a value that only one side knows, from where it stands in the other's text."""
+"""The values that only one side knows, worked out from where they stand in the other's text."""
 
 from __future__ import annotations
 

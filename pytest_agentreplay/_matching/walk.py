@@ -1,4 +1,4 @@
-"""Changes every string of a request. History repeats, so each message is walked only once."""
+"""The walk that changes every string of a request. Each message of a history is walked once."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ Found = TypeVar("Found")
 
 
 class Walker(Generic[Found]):
-    """`change(text, found)` gives the new text, and adds to `found` what it took out.
+    """A walk in which `change(text, found)` gives the new text, and notes what it took out.
 
     What is found comes in an order that does not depend on the order of an object's keys.
     `field(key, text)` may replace a string or an integer by the name that it stands under.

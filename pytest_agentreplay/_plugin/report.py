@@ -36,6 +36,8 @@ class Tally(Struct):
     hosts: dict[str, int] = {}
     unrecorded_hosts: set[str] = set()
     causes: dict[str, list[str]] = {}
+    notices: dict[str, list[str]] = {}
+    """The tests that each is about."""
     written: set[str] = set()
     unaccepted: set[str] = set()
     held_back: set[str] = set()

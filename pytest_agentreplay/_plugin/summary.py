@@ -36,10 +36,11 @@ class Summary:
             if call.recorded and call.request:
                 host = session.redact(target_of(call.request.url).host)
                 tally.hosts[host] = tally.hosts.get(host, 0) + 1
+        who = node.nodeid if isinstance(node, pytest.Item) else session.owner.replace("@", " ", 1)
+        for notice in session.notices:
+            tally.notices.setdefault(notice, []).append(who)
         if session.refusals:
             tally.missed += sum(isinstance(each, CassetteMiss) for each in session.refusals)
-            is_test = isinstance(node, pytest.Item)
-            who = node.nodeid if is_test else session.owner.replace("@", " ", 1)
             tally.causes.setdefault(session.refusals[0].cause, []).append(who)
         if session.unaccepted:
             tally.unaccepted.add(path)
@@ -82,7 +83,8 @@ class Summary:
             tally.held_back,
         )
         yield from tally.problems
-        for cause, tests in sorted(tally.causes.items(), key=lambda item: -len(item[1])):
+        causes = sorted(tally.causes.items(), key=lambda item: -len(item[1]))
+        for cause, tests in *sorted(tally.notices.items()), *causes:
             tests = sorted(set(tests))
             yield f"{counted(len(tests), 'test')}: {cause}"
             yield from self._cut([f"  {test}" for test in tests], 3)

@@ -1,4 +1,4 @@
-"""Input past these is refused. `docs/limits.md` states them for users."""
+"""The limits past which input is refused. `docs/limits.md` states them for users."""
 
 from collections.abc import Mapping
 

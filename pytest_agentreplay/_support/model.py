@@ -14,7 +14,7 @@ Headers = tuple[tuple[str, str], ...]
 
 
 class Edit(NamedTuple):
-    """Put `text` in the place of `[start:end]`."""
+    """A change that puts `text` in the place of `[start:end]`."""
 
     start: int
     end: int
@@ -162,6 +162,8 @@ class Ending(str, enum.Enum):
 
 
 class Mode(str, enum.Enum):
+    """The choice of which calls are replayed, and which are recorded."""
+
     AUTO = "auto"
     REPLAY = "replay"
     RECORD = "record"

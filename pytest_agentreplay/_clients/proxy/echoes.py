@@ -1,4 +1,4 @@
-"""Keeps a real key from the child when a provider quotes it, as some do in an error."""
+"""The filter that keeps a real key from the child when a provider quotes it, as in an error."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Sends a child's request on to its provider. A replay never imports this."""
+"""The way from the proxy on to a provider. A replay never imports this."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ _CONNECT_SECONDS = 30
 
 
 class Forwarder:
+    """The proxy's own HTTP client."""
+
     def __init__(self) -> None:
         try:
             # How long to wait for an answer, and how many to ask for at once, is up to the child.

@@ -13,7 +13,7 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class Incoming:
-    """Made of an ASGI call. Once the body is read, a hang-up cancels the task that read it."""
+    """A request, made of an ASGI call. Once its body is read, a hang-up cancels that task."""
 
     def __init__(
         self,

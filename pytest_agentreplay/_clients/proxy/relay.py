@@ -1,4 +1,4 @@
-"""Turns a child's request into ours, and the engine's answer into the child's."""
+"""The relay, which turns a child's request into ours, and the engine's answer into the child's."""
 
 from __future__ import annotations
 
@@ -40,6 +40,8 @@ class _Broken(Exception):
 
 
 class Relay:
+    """The handler of all requests to one proxy."""
+
     def __init__(
         self, session: Session, path: str, upstreams: Mapping[str, Upstream], traffic: Traffic
     ) -> None:

@@ -1,4 +1,4 @@
-"""uvicorn on a thread and an event loop of its own, so that the test may block.
+"""The proxy's server: uvicorn on a thread and a loop of its own, so that the test may block.
 
 The process is the test's, and may run a uvicorn of its own. So this takes uvicorn's HTTP protocol
 without its `Server`, which handles signals, logs, and stops only at its next tick.
@@ -30,11 +30,15 @@ _TURNS_TO_CATCH_UP = 32  # It takes the loop about six to get from a new connect
 
 
 class _Config(uvicorn.Config):
+    """uvicorn's settings, without its logging."""
+
     def configure_logging(self) -> None:
         """Even without a `log_config`, uvicorn would name a level and change its loggers."""
 
 
 class _Connection(H11Protocol):
+    """A connection that logs nothing."""
+
     def __init__(self, config: _Config, state: ServerState) -> None:
         super().__init__(config, state, {})
         # A connection that is dropped on purpose is no error for the test's `caplog`.

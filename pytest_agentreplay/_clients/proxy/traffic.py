@@ -11,6 +11,8 @@ from ..._support.model import Request
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Traffic:
+    """A proxy's requests, and those of them that were refused."""
+
     requests: list[Request] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
 

@@ -1,4 +1,4 @@
-"""Finds known UUIDs in a text: with or without dashes, in either case, whole or cut short."""
+"""The known UUIDs in a text: with or without dashes, in either case, whole or cut short."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ _AS_HEX = bytes(ord("0") if chr(byte) in "0123456789abcdefABCDEF" else 32 for by
 
 
 class Mention(NamedTuple):
+    """A place where a text names a UUID, and how it spells it."""
+
     start: int
     end: int
     digits: str

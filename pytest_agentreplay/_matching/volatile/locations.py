@@ -40,7 +40,7 @@ def locations_in(content: Content, port: int) -> dict[str, str]:
 
 
 class Locations:
-    """Brings a recorded request and today's to the same address, where today's is a stand-in."""
+    """The common address of a recorded request and today's, where today's is a placeholder."""
 
     def __init__(self) -> None:
         self._recorded: dict[tuple[str, str], None] = {}

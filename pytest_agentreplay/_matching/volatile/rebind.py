@@ -1,4 +1,4 @@
-"""Puts today's values into a recorded answer, in the place of those of the recording run."""
+"""The editor that puts today's values into a recorded answer, in the place of the recorded ones."""
 
 from __future__ import annotations
 
