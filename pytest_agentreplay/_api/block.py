@@ -111,7 +111,8 @@ class Block:
         setup = Setup(file_for(self._path, mode), mode, self._settings, self._hooks, advice=advice)
         session, events, _ = opened = open_cassette(setup, self._events(mode, root), self._root)
         session.cassette()  # A file that cannot be read is an error here, and not in a call.
-        keys = {} if mode is Mode.OFF else placeholders(may_record=mode.may_record, root=Path(root))
+        has_keys = self._settings.placeholders and mode is not Mode.OFF
+        keys = placeholders(may_record=mode.may_record, root=Path(root)) if has_keys else {}
         failure = None
         with (
             intercepting(),

@@ -23,16 +23,22 @@ class Scope(enum.Enum):
 
 
 def scope_of(target: Target, settings: Settings) -> Scope:
-    return _scope(target, settings.live_hosts, settings.record_hosts)
+    return _scope(target, settings.live_hosts, settings.record_hosts, settings.telemetry_hosts)
 
 
 @lru_cache(maxsize=512)
 def _scope(
-    target: Target, live_hosts: tuple[HostRule, ...], record_hosts: tuple[HostRule, ...]
+    target: Target,
+    live_hosts: tuple[HostRule, ...],
+    record_hosts: tuple[HostRule, ...],
+    telemetry_hosts: tuple[HostRule, ...],
 ) -> Scope:
     if target.scheme not in DEFAULT_PORTS:
         return Scope.LEAVE
     live, record = closest_rule(live_hosts, target), closest_rule(record_hosts, target)
+    telemetry = closest_rule(telemetry_hosts, target)
+    if telemetry and all(telemetry > other for other in (live, record) if other):
+        return Scope.TELEMETRY
     if record and not (live and live > record):
         return Scope.CAPTURE
     if target.loopback:

@@ -74,7 +74,7 @@ class Cassettes:
         """Calls go to `session` within, and unset keys have placeholders if it replays."""
         with contextlib.ExitStack() as stack:
             for_all = self.config.stash.get(options.PLACEHOLDERS, None)
-            if session is None or session.mode is Mode.OFF:
+            if session is None or session.mode is Mode.OFF or not session.settings.placeholders:
                 if for_all and not runtime.sessions:
                     for_all.unset()
                     stack.callback(for_all.set)

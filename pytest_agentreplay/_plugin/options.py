@@ -35,9 +35,11 @@ _SETTINGS = {
     "dir": ("string", "One folder for all cassettes, in place of cassettes/ beside each test"),
     "live_hosts": ("linelist", "Never recorded and never refused: host[:port][/path]"),
     "record_hosts": ("linelist", "Recorded even on loopback: host[:port][/path]"),
+    "telemetry_hosts": ("linelist", "Never recorded, and answered locally: host[:port][/path]"),
     "ignore": ("linelist", "Left out of matching: JSON paths, or /patterns/"),
     "volatile": ("linelist", "Renamed for matching: patterns, date, datetime or uuid"),
     "secrets": ("linelist", "Environment variables whose values are never written"),
+    "placeholders": ("bool", "Set a placeholder for each unset key (default: true)"),
     "vcr": ("bool", "Honour @pytest.mark.vcr and the vcr_config fixture"),
 }
 
@@ -77,7 +79,8 @@ def add(parser: pytest.Parser) -> None:
         help="Offline, write cassettes from the vcrpy cassettes that tests have now.",
     )
     for name, (kind, text) in _SETTINGS.items():
-        parser.addini(_PREFIX + name, text, type=kind)  # type: ignore[arg-type]
+        default = {"default": True} if name == "placeholders" else {}
+        parser.addini(_PREFIX + name, text, type=kind, **default)  # type: ignore[arg-type]
 
 
 def set_early_placeholders(config: pytest.Config, parser: pytest.Parser, args: list[str]) -> None:
@@ -141,7 +144,7 @@ def settings(config: pytest.Config) -> Settings:
     if _PROJECT not in config.stash:
         try:
             values = {_PREFIX + name: config.getini(_PREFIX + name) for name in _SETTINGS}
-            given = {name: value for name, value in values.items() if value}
+            given = {name: value for name, value in values.items() if value or value is False}
             config.stash[_PROJECT] = Settings().updated(given, str(config.inipath or "-o"), _PREFIX)
         except (AgentReplayError, TypeError, ValueError) as error:
             raise pytest.UsageError(str(error)) from None
@@ -217,7 +220,7 @@ def _set_placeholders(config: pytest.Config, mode: str) -> None:
     if PLACEHOLDERS in config.stash:
         config.stash[PLACEHOLDERS].unset()
         del config.stash[PLACEHOLDERS]
-    if mode not in MODES[:4]:
+    if mode not in MODES[:4] or not settings(config).placeholders:
         return
     from .._providers.variables import Placeholders, placeholders
     from .._support.model import Mode

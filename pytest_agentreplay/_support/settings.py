@@ -41,9 +41,11 @@ class Settings:
     dir: str = ""
     live_hosts: tuple[HostRule, ...] = ()
     record_hosts: tuple[HostRule, ...] = ()
+    telemetry_hosts: tuple[HostRule, ...] = ()
     ignore: tuple[JsonPath | re.Pattern[str], ...] = ()
     volatile: tuple[re.Pattern[str], ...] = ()
     secrets: tuple[str, ...] = ()
+    placeholders: bool = True
     vcr: bool = False
     all_used: bool = False
 
@@ -64,7 +66,7 @@ class Settings:
             return parse_mode(value)
         if name == "dir":
             return os.fspath(value)
-        if name in ("vcr", "all_used"):
+        if name in ("placeholders", "vcr", "all_used"):
             return _boolean(value)
         entries: list[Any] = [value] if isinstance(value, str | re.Pattern) else list(value)
         for entry in entries:
@@ -143,6 +145,7 @@ def _variable_name(entry: str) -> str:
 _ENTRY_PARSERS: dict[str, Any] = {
     "live_hosts": HostRule.parse,
     "record_hosts": HostRule.parse,
+    "telemetry_hosts": HostRule.parse,
     "ignore": _ignored,
     "volatile": parse_volatile,
     "secrets": _variable_name,
