@@ -107,6 +107,8 @@ class Totals(Struct, omit_defaults=True):
     calls: Count = 0
     tokens: Count = 0
     dollars: float | None = None
+    at_least: float | None = None
+    """Where `dollars` is unknown, those of the calls that do have a price."""
 
 
 class Address(Struct):

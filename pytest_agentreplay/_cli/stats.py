@@ -1,6 +1,6 @@
 """Sum up calls, tokens, cost, size and age, by model and by file.
 
-Costs are today's list prices. A + after one says that some calls have no known price.
+Costs are as stated, or at today's list prices. A + after one says that some calls are unpriced.
 """
 
 from __future__ import annotations

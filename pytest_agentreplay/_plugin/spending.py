@@ -26,7 +26,7 @@ class Spending:
         if session.mode is Mode.OFF or not session.sent or not session.calls():
             return
         if totals := _stored_totals(session):
-            _add(self._tally.saved, totals.tokens, [totals.dollars])
+            _add(self._tally.saved, totals.tokens, [totals.dollars, totals.at_least or 0.0])
             return
         from .._review.call import costs_of, usage_of
         from .._review.session_calls import calls_of
@@ -38,12 +38,15 @@ class Spending:
 
 
 def totals_of(session: Session) -> Totals:
-    from .._review.call import cost_of, usage_of
+    from .._review.call import costs_of, usage_of
     from .._review.session_calls import calls_of
 
     calls = calls_of(session, lambda call: call.origin is not Origin.GIVEN)
-    dollars = cost_of(calls)
-    return Totals(len(calls), usage_of(calls).total_tokens, dollars and round(dollars, 9))
+    costs, tokens = costs_of(calls), usage_of(calls).total_tokens
+    known = round(sum(filter(None, costs), 0.0), 9)
+    if None in costs:
+        return Totals(len(calls), tokens, at_least=known or None)
+    return Totals(len(calls), tokens, known)
 
 
 def _stored_totals(session: Session) -> Totals | None:

@@ -51,8 +51,16 @@ class Node:
 
     @property
     def count(self) -> int:
-        is_count = type(self.value) in (int, float) and 0 <= self.value < 2**53
-        return int(self.value) if is_count else 0
+        return int(self.amount or 0)
+
+    @property
+    def amount(self) -> float | None:
+        is_amount = type(self.value) in (int, float) and 0 <= self.value < 2**53
+        return float(self.value) if is_amount else None
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return self.value if isinstance(self.value, dict) else {}
 
     @property
     def shown(self) -> str:
@@ -84,6 +92,22 @@ class ParsedCall:
         """The events of a stream, or the one document of a plain response."""
         kind = self.response.header("content-type")
         return list(map(Node, json_payloads(self.response.body, kind)))
+
+
+@dataclass(frozen=True, slots=True)
+class Bill:
+    """The part of a call's usage that has one model and one rate. Most calls have a single one."""
+
+    usage: Usage
+    maker: str = ""
+    """With `flavor`, the name that `genai-prices` has for the API that `body` is written in."""
+    flavor: str = "default"
+    body: dict[str, Any] = field(default_factory=dict)
+    """The provider's own counters, where a response that is not streamed has them."""
+    model: str = ""
+    """If it is not the one that answered."""
+    terms: dict[str, str] = field(default_factory=dict)
+    """What chooses the rate, such as a service tier."""
 
 
 def last(nodes: Iterable[Node]) -> Node:

@@ -1,37 +1,84 @@
-"""The cost of a call, by the list prices that come with `genai-prices`. Nothing is fetched."""
+"""The cost of a call: as its response states it, or by the list prices of `genai-prices`.
+
+Nothing is fetched. A cost that cannot be worked out in full is `None`.
+"""
 
 from __future__ import annotations
 
-from .meaning import Meaning
+import contextlib
+from typing import Any
+
+from .._support.model import Request, Response
+from . import kit
+from .meaning import Meaning, Usage
 from .registry import PROVIDERS
 
-_SELLERS = {provider.name: provider.priced_as for provider in PROVIDERS if provider.priced_as}
+_BY_NAME = {provider.name: provider for provider in PROVIDERS}
+_READERS = [provider.bills for provider in PROVIDERS if provider.bills]
 
 
-def cost(meaning: Meaning, url: str) -> float | None:
-    """What the call costs today, or `None` if its usage or its model's price is unknown."""
-    if (usage := meaning.usage) is None or not meaning.model:
+def cost(meaning: Meaning, url: str, response: Response | None = None) -> float | None:
+    """What the call costs, or `None` if its usage or its model's price is unknown."""
+    if meaning.usage is None or not meaning.model:
         return None
-    import genai_prices.data_snapshot
+    call = kit.ParsedCall(Request("POST", url, {}), response)
+    provider = _BY_NAME.get(meaning.provider)
+    if provider and provider.stated_cost and (stated := provider.stated_cost(call)) is not None:
+        return stated
+    is_free, total = meaning.model.endswith(":free"), 0.0
+    for bill in _bills(call, meaning.usage):
+        try:
+            seller, model = _listed(bill.model or meaning.model, meaning.provider, url)
+            price = model.calc_price(_counters(bill, seller), seller, price_context=bill.terms)
+        except (LookupError, ValueError):  # Not listed, or counts that contradict each other.
+            return None
+        # The list also holds models for which it has no price by the token.
+        if bill.usage.total_tokens and not (price.total_price or is_free):
+            return None
+        total += float(price.total_price)
+    return total if total or is_free else None
 
-    prices = genai_prices.data_snapshot.get_snapshot()
-    name, seller, seller_id = meaning.model, None, None
+
+def _bills(call: kit.ParsedCall, usage: Usage) -> list[kit.Bill]:
+    """Those that add up to what the dialect has read, which may be a user's own."""
+    for read in _READERS:
+        bills = list(read(call.events))
+        if bills and sum((bill.usage for bill in bills), Usage()) == usage:
+            return bills
+    return [kit.Bill(usage)]
+
+
+def _listed(name: str, provider: str, url: str) -> tuple[Any, Any]:
+    """The seller and the model, as `genai-prices` lists them."""
+    prices, seller, seller_id = _price_list(), None, None
     try:
         seller = prices.find_provider(None, None, url.partition("?")[0])
     except LookupError:  # A gateway: go by the name, which it may write as `openai/gpt-4o`.
-        if not (seller_id := _SELLERS.get(meaning.provider)):
+        if not (seller_id := provider in _BY_NAME and _BY_NAME[provider].priced_as):
             name = name.rpartition("/")[2]
-    counts = genai_prices.Usage(
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        cache_read_tokens=usage.cache_read_tokens,
-        cache_write_tokens=usage.cache_write_tokens,
-    )
-    try:
-        seller, model = prices.find_provider_model(name, seller, seller_id, None)
-        dollars = float(model.calc_price(counts, seller).total_price)
-    except (LookupError, ValueError):  # Not listed, or counts that contradict each other.
-        return None
-    # The list also holds models for which it has no price by the token.
-    is_unpriced = not dollars and usage.total_tokens and not meaning.model.endswith(":free")
-    return None if is_unpriced else dollars
+    found: tuple[Any, Any] = prices.find_provider_model(name, seller, seller_id or None, None)
+    return found
+
+
+def _counters(bill: kit.Bill, seller: Any) -> Any:
+    """What the dialect, the API's maker and the seller read. One may know more than another."""
+    import genai_prices
+
+    names = "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"
+    counters = {name: getattr(bill.usage, name) for name in names}
+    if bill.maker:
+        maker = _price_list().find_provider(None, bill.maker, None)
+        own = bill.maker if bill.flavor == "default" else bill.flavor
+        for reader, flavor in (maker, bill.flavor), (seller, own), (seller, "default"):
+            with contextlib.suppress(ValueError):  # It does not know this shape.
+                for name, count in vars(
+                    reader.extract_usage(bill.body, api_flavor=flavor)[1]
+                ).items():
+                    counters[name] = max(count, counters.get(name, 0))
+    return genai_prices.Usage(**counters)
+
+
+def _price_list() -> Any:
+    import genai_prices.data_snapshot
+
+    return genai_prices.data_snapshot.get_snapshot()

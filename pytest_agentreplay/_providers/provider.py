@@ -68,6 +68,10 @@ class Provider(NamedTuple):
     """Where litellm's Rust client sends its calls."""
     priced_as: str = ""
     """Its id in `genai-prices`, where a model's name alone would find another seller."""
+    bills: Callable[[list[kit.Node]], Iterable[kit.Bill]] | None = None
+    """Reads all that is charged for from the events of a response in its dialects."""
+    stated_cost: Callable[[kit.ParsedCall], float | None] | None = None
+    """The dollars that its response says it has charged."""
 
 
 def configuration_folder(name: str) -> str:

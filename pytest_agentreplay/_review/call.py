@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,9 @@ from .._providers.meaning import Meaning, Message, ToolCall, Usage
 from .._support.model import Request, Response
 
 _FREE = ("/count_tokens", ":countTokens", "/input_tokens")
+_COUNTERS = re.compile(
+    rb'(?:(?:prompt|input|output|completion|total)_tokens|TokenCount|billed_units|usage_info)"\s*:'
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,8 +70,9 @@ class Call:
 
     @cached_property
     def cost(self) -> float | None:
-        """Dollars at today's list price. `None` if the usage or the price is unknown."""
-        return prices.cost(self._meaning, self.request.url) if self._meaning else None
+        """Dollars, as stated or at today's list price. `None` if they cannot be worked out."""
+        meaning = self._meaning
+        return prices.cost(meaning, self.request.url, self.response) if meaning else None
 
     @property
     def _opened_socket(self) -> bool:
@@ -84,7 +89,12 @@ def usage_of(calls: Iterable[Call]) -> Usage:
 
 def costs_of(calls: Iterable[Call]) -> list[float | None]:
     """One for each call that may have cost something."""
-    return [call.cost for call in calls if _is_billed(call)]
+    return [call.cost for call in calls if call.cost is not None or is_unpriced(call)]
+
+
+def is_unpriced(call: Call) -> bool:
+    """Whether it may have cost something, and nobody can say how much."""
+    return call.cost is None and _is_billed(call)
 
 
 def cost_of(calls: Iterable[Call]) -> float | None:
@@ -97,5 +107,7 @@ def _is_billed(call: Call) -> bool:
     path = call.request.url.partition("?")[0]
     if not call.response or call.response.status >= 400 or path.endswith(_FREE):
         return False
+    if call.provider:
+        return True
     sends = call.request.method == "POST" or call._opened_socket
-    return bool(call.provider) or (sends and is_model_path(path))
+    return sends and (is_model_path(path) or bool(_COUNTERS.search(call.response.body)))

@@ -96,7 +96,9 @@ def summary(totals: Totals) -> str:
     usage = totals.usage
     pieces = [counted(totals.calls, "call")]
     if usage.total_tokens:
-        pieces += [tokens(usage), "price unknown" if totals.cost is None else cost_of(totals)]
+        pieces.append(tokens(usage))
+    if totals.cost is not None or totals.unpriced:
+        pieces.append("price unknown" if totals.cost is None else cost_of(totals))
     return ", ".join(pieces + [f"{totals.drifted} drifted"] * bool(totals.drifted))
 
 

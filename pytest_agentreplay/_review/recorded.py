@@ -13,7 +13,7 @@ from .._cassette.lines import Line
 from .._cassette.reading import Cassette
 from .._providers.meaning import Meaning, Message, Usage
 from .._support.model import CallKind, Content, Ending
-from .call import Call, tool_calls_of, usage_of
+from .call import Call, costs_of, tool_calls_of, usage_of
 from .history import HISTORY_FIELDS
 
 _CONVERSATION = (*HISTORY_FIELDS, "system", "systemInstruction", "instructions", "prompt")
@@ -104,7 +104,7 @@ class Totals:
     cost: float | None = None
     """Of the calls whose price is known. `None` if there are none."""
     unpriced: int = 0
-    """Calls that used tokens at an unknown price."""
+    """Calls that may have cost something, but whose usage or price is unknown."""
     drifted: int = 0
     size: int = 0
     """In bytes."""
@@ -113,7 +113,7 @@ class Totals:
 
     @classmethod
     def of(cls, calls: Sequence[RecordedCall], size: int) -> Totals:
-        costs = [call.cost for call in calls if call.usage]
+        costs = costs_of(calls)
         drifted = sum(call.line.drifted for call in calls)
         oldest = _oldest(call.line.at for call in calls)
         return cls(

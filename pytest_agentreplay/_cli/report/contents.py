@@ -9,6 +9,7 @@ from typing import Any
 
 from ..._explain.words import marked
 from ..._providers.meaning import Message
+from ..._review.call import is_unpriced
 from ..._review.comparison import Pair, compare
 from ..._review.recorded import RecordedCall, ReviewedCassette
 from ..._secrets.secrets import Secrets
@@ -82,6 +83,8 @@ def _facts(call: RecordedCall, show: Show) -> Json:
     if usage := call.usage:
         facts |= {"input": usage.input_tokens, "output": usage.output_tokens}
         facts |= {"cached": usage.cache_read_tokens, "cost": call.cost}
+    if is_unpriced(call):
+        facts["unpriced"] = True
     return facts
 
 

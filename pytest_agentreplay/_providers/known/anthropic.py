@@ -61,21 +61,32 @@ def _answer(events: list[kit.Node]) -> Iterator[kit.Part]:
 
 
 def _usage(events: list[kit.Node]) -> kit.Usage | None:
-    reports = [counts for event in events if (counts := (event["message"] or event)["usage"])]
-    if not reports:
-        return None
+    usages = [bill.usage for bill in _bills(events)]
+    return sum(usages, kit.Usage()) if usages else None
 
-    def latest(name: str) -> kit.Node:
-        return kit.last(counts[name] for counts in reports)
 
-    cached, written = latest("cache_read_input_tokens"), latest("cache_creation_input_tokens")
-    return kit.Usage(
-        latest("input_tokens").count + cached.count + written.count,
-        latest("output_tokens").count,
-        cache_read_tokens=cached.count,
-        cache_write_tokens=written.count,
-        reasoning_tokens=latest("output_tokens_details")["thinking_tokens"].count,
-    )
+def _bills(events: list[kit.Node]) -> Iterator[kit.Bill]:
+    """The counts at the top leave out compaction and advisors. The iterations have them all."""
+    messages = [event["message"] or event for event in events]
+    if not (reports := [each["usage"] for each in messages if each["usage"]]):
+        return
+    latest = {name: value for each in reports for name, value in each.fields.items() if value}
+    answered_by = kit.last(each["model"] for each in messages).text
+    terms = {"speed": kit.Node(latest)["speed"].text}
+    steps = [step.fields for step in kit.Node(latest)["iterations"] if step["type"]]
+    of_the_whole = {name: latest.get(name) for name in ("server_tool_use", "output_tokens_details")}
+    for fields in [*steps, of_the_whole] if steps else [latest]:
+        counts = kit.Node({"input_tokens": 0, "output_tokens": 0} | fields)
+        cached, written = counts["cache_read_input_tokens"], counts["cache_creation_input_tokens"]
+        usage = kit.Usage(
+            counts["input_tokens"].count + cached.count + written.count,
+            counts["output_tokens"].count,
+            cache_read_tokens=cached.count,
+            cache_write_tokens=written.count,
+            reasoning_tokens=counts["output_tokens_details"]["thinking_tokens"].count,
+        )
+        model = "" if counts["model"].text == answered_by else counts["model"].text
+        yield kit.Bill(usage, "anthropic", body={"usage": counts.value}, model=model, terms=terms)
 
 
 def _set_up_elsewhere(is_set: IsSet, may_record: bool) -> Iterator[str]:
@@ -104,4 +115,5 @@ PROVIDER = Provider(
     proxy_folder="anthropic",
     key_header=_key_header,
     litellm_host="api.anthropic.com",
+    bills=_bills,
 )

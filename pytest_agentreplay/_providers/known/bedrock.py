@@ -106,6 +106,12 @@ def _answer(events: list[kit.Node]) -> Iterator[kit.Part]:
     yield from (call.joined() for call in calls.values())
 
 
+def _bills(events: list[kit.Node]) -> Iterator[kit.Bill]:
+    counts = kit.last((event["metadata"] or event)["usage"] for event in events)
+    if counts["inputTokens"] and (usage := _usage(counts)):
+        yield kit.Bill(usage, "aws", body={"usage": counts.value})
+
+
 def _usage(counts: kit.Node) -> kit.Usage | None:
     if not counts:
         return None
@@ -187,4 +193,5 @@ PROVIDER = Provider(
         Login(_METADATA_SERVICES, is_metadata_service=True),
     ),
     priced_as="aws",
+    bills=_bills,
 )

@@ -64,6 +64,14 @@ def _part(part: kit.Node) -> kit.Part:
     return ""
 
 
+def _bills(events: list[kit.Node]) -> Iterator[kit.Bill]:
+    counts = kit.last((chunk["response"] or chunk)["usageMetadata"] for chunk in events)
+    if usage := _usage(counts):
+        tier = (counts["serviceTier"] or counts["trafficType"]).text  # As `ON_DEMAND_FLEX`.
+        terms = {"service_tier": tier.lower().removeprefix("on_demand_")}
+        yield kit.Bill(usage, "google", body={"usageMetadata": counts.value}, terms=terms)
+
+
 def _usage(counts: kit.Node) -> kit.Usage | None:
     if not (counts["promptTokenCount"] or counts["candidatesTokenCount"]):
         return None
@@ -116,4 +124,5 @@ PROVIDER = Provider(
         Login("metadata.google.internal", _STAND_INS, is_metadata_service=True),
     ),
     proxy_folder="gemini",
+    bills=_bills,
 )

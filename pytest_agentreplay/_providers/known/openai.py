@@ -184,6 +184,16 @@ def _model(call: kit.ParsedCall, replies: list[kit.Node]) -> str:
     return named or (deployment[1] if deployment else "")
 
 
+def _bills(events: list[kit.Node]) -> Iterator[kit.Bill]:
+    states = [event["response"] or event for event in events]
+    counts = kit.last(each["usage"] or each["x_groq"]["usage"] for each in states)
+    # Anthropic's counters have the same names as those of a response, but no total.
+    if (counts["prompt_tokens"] or counts["total_tokens"]) and (usage := _usage(counts)):
+        flavor = "chat" if counts["prompt_tokens"] else "responses"
+        terms = {"service_tier": kit.last(each["service_tier"] for each in states).text}
+        yield kit.Bill(usage, "openai", flavor, {"usage": counts.value}, terms=terms)
+
+
 def _usage(counts: kit.Node) -> kit.Usage | None:
     total = counts["total_tokens"]
     given = counts["prompt_tokens"] or counts["input_tokens"]
@@ -199,7 +209,7 @@ def _usage(counts: kit.Node) -> kit.Usage | None:
     return kit.Usage(
         given.count,
         made.count + unlisted,
-        cache_read_tokens=(cached or counts["cached_tokens"]).count,
+        cache_read_tokens=(cached or counts["cached_tokens"] or counts["num_cached_tokens"]).count,
         cache_write_tokens=written.count,
         reasoning_tokens=made_details["reasoning_tokens"].count or unlisted,
     )
@@ -217,4 +227,5 @@ PROVIDER = Provider(
     keys=("OPENAI_API_KEY",),
     base_urls=dict.fromkeys(["OPENAI_BASE_URL", "OPENAI_API_BASE"], "https://api.openai.com/v1"),
     proxy_folder="openai",
+    bills=_bills,
 )

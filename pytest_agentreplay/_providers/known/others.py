@@ -1,6 +1,32 @@
 """The providers of which we know little more than a domain and a key variable."""
 
+from __future__ import annotations
+
+from .. import kit
 from ..provider import Provider
+
+
+def _counts(call: kit.ParsedCall) -> kit.Node:
+    return kit.last((event["response"] or event)["usage"] for event in call.events)
+
+
+def _openrouter_cost(call: kit.ParsedCall) -> float | None:
+    """With the customer's own key, `cost` is only a fee, and the model's maker sends a bill too."""
+    counts = _counts(call)
+    fee, makers = counts["cost"].amount, counts["cost_details"]["upstream_inference_cost"].amount
+    if not counts["is_byok"].value:
+        return fee
+    return None if makers is None else makers + (fee or 0)
+
+
+def _perplexity_cost(call: kit.ParsedCall) -> float | None:
+    return _counts(call)["cost"]["total_cost"].amount
+
+
+def _xai_cost(call: kit.ParsedCall) -> float | None:
+    ticks = _counts(call)["cost_in_usd_ticks"].amount
+    return None if ticks is None else ticks / 1e10
+
 
 PROVIDERS = (
     Provider("cerebras", ("cerebras.ai",), keys=("CEREBRAS_API_KEY",)),
@@ -9,10 +35,12 @@ PROVIDERS = (
     Provider("huggingface", ("huggingface.co",)),
     Provider("mistral", ("mistral.ai",), keys=("MISTRAL_API_KEY",), litellm_host="api.mistral.ai"),
     Provider("moonshot", ("moonshot.ai",)),
-    Provider("openrouter", ("openrouter.ai",), keys=("OPENROUTER_API_KEY",)),
-    Provider("perplexity", ("perplexity.ai",)),
+    Provider(
+        "openrouter", ("openrouter.ai",), keys=("OPENROUTER_API_KEY",), stated_cost=_openrouter_cost
+    ),
+    Provider("perplexity", ("perplexity.ai",), stated_cost=_perplexity_cost),
     Provider("tavily", keys=("TAVILY_API_KEY",)),
     Provider("together", ("together.ai", "together.xyz"), keys=("TOGETHER_API_KEY",)),
     Provider("voyage", ("voyageai.com",), keys=("VOYAGE_API_KEY",)),
-    Provider("xai", ("x.ai",), keys=("XAI_API_KEY",)),
+    Provider("xai", ("x.ai",), keys=("XAI_API_KEY",), stated_cost=_xai_cost),
 )

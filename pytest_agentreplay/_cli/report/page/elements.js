@@ -59,7 +59,7 @@ function totals(calls) {
     sum.output += call.output ?? 0;
     if (!call.depth) sum.seconds += call.seconds;
     if (call.cost != null) sum.cost += call.cost;
-    else if (call.input != null) sum.unpriced += 1;
+    if (call.unpriced) sum.unpriced += 1;
   }
   return sum;
 }
