@@ -58,6 +58,7 @@ nav:
   - How-to guides:
       - misses.md
       - matching.md
+      - concurrency.md
       - secrets.md
       - ci.md
       - maintenance.md

@@ -142,6 +142,8 @@ class Line(Struct, kw_only=True, omit_defaults=True, eq=False):
     phase: str = ""
     volatile: Volatile | None = None
     seq: Count = 0
+    overlaps: Count | None = None
+    """If another task or thread had a call under way: how many of the next calls it overlapped."""
     seconds: float = 0.0
 
     id: str = ""

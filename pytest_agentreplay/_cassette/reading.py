@@ -57,6 +57,7 @@ class Cassette:
     exists: bool = False
     finished: bool = False
     answers: dict[Key, Line] = field(default_factory=dict)
+    """In the order in which their calls ended."""
     parts: dict[str, Line] = field(default_factory=dict)
     finishes: list[Line] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
@@ -66,7 +67,7 @@ class Cassette:
         self.answers = self.answers | {line.key: line for line in lines if line.key}
         self.parts |= newer.parts
         self.finishes, self.finished = newer.finishes, newer.finished
-        for cached in "_finished_runs", "calls", "_children", "positions":
+        for cached in "_finished_runs", "calls", "_children":
             vars(self).pop(cached, None)
 
     def stands(self, line: Line) -> bool:
@@ -81,11 +82,6 @@ class Cassette:
     def calls(self) -> list[Line]:
         """The lines that answer, in the order that they were sent."""
         return sorted(filter(self.stands, self.answers.values()), key=lambda line: line.seq)
-
-    @cached_property
-    def positions(self) -> dict[Line, int]:
-        """A line is written when its call ends, so this is the order in which they ended."""
-        return {line: position for position, line in enumerate(self.answers.values())}
 
     def within(self, line: Line) -> list[Line]:
         """The calls that were made inside `line`, at any depth."""
@@ -154,7 +150,7 @@ def parse(data: bytes, path: Path) -> Cassette:
                 cassette.finishes.append(line)
             else:
                 if line.key in cassette.answers:
-                    cassette.superseded.append(cassette.answers[line.key])
+                    cassette.superseded.append(cassette.answers.pop(line.key))
                 cassette.answers[line.key] = line
         elif line:
             fault, cause = line

@@ -90,7 +90,7 @@ class _Body(bytearray):
 
 
 async def _replay(playback: Playback, method: str, peer: Peer, errors: _Errors) -> None:
-    head = await playback.ahead(errors.for_head)
+    head = await playback.ahead(errors.for_head, reads_ahead=True)
     chunks = playback.achunks(errors.for_body, peer.asked.wait)
     peer.answer(Framing(head, method), chunks, playback.close, one_by_one=playback.is_events)
 

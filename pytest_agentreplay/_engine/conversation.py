@@ -15,6 +15,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from .._cassette.lines import Line
+from .._support.clock import clock
 from .._support.errors import CassetteMiss, Refusal
 from .._support.limits import MAX_BODY
 from .._support.model import CallKind, Ending, Request, Response
@@ -23,7 +24,7 @@ from .._wire import messages
 from .._wire.messages import Close, Message
 from .answer import Answer
 from .handler import Handler
-from .playback import Playback, clock
+from .playback import Playback
 from .recording import Recording
 from .session import Session
 

@@ -7,15 +7,22 @@ import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextvars import ContextVar
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
 from .._cassette.lines import Line
+from .._support.clock import clock
 from .._support.errors import CassetteMiss
 from .._support.model import Ending, Failure, Response
 from .._support.printable import shown
+from .._support.tasks import trio_task
+from .._wire import sse
 from .answer import Answer
 from .session import Session
+
+if TYPE_CHECKING:
+    from .turns import Turn
 
 ErrorFor = Callable[[Failure], BaseException]
 """Turns a transport error into the client's own exception."""
@@ -30,15 +37,14 @@ _EVENT_ENDS = {
 _MOST_BYTES_TO_SPLIT = 2**16  # Clients pay for each chunk, so a longer stream comes in one.
 _POLL_SECONDS = 0.005
 _PATIENCE_SECONDS = 5.0
-# Taken now, since tests replace both to control time. freezegun also replaces every module's
-# name for the clock, but does not look inside a `partial`.
-_sleep, clock = time.sleep, partial(time.monotonic)
+_sleep = time.sleep  # Taken now, since tests replace it.
 
 
 class Playback:
     """An answer on its way to the caller.
 
-    Use `head` and then `chunks`, or their async twins. `close` ends any waiting.
+    Use `head` and then `chunks`, or their async twins. `close` ends any waiting. A call that
+    overlaps others waits for its turn just before its caller would see its end.
     """
 
     def __init__(
@@ -53,12 +59,17 @@ class Playback:
         self._session = session
         self._what = what
         self._closed = False
+        self._turn: Turn | None = None
         if (retry := answer.may_be_retried) or retry_is_next.get():
             retry_is_next.set(retry)
 
     @property
     def is_whole(self) -> bool:
         """Whether the response's body is all there is to it, with no waiting and no error."""
+        return self._is_complete and self._turn is None
+
+    @property
+    def _is_complete(self) -> bool:
         return self.answer.ending is Ending.COMPLETE and not self.answer.gates
 
     @property
@@ -69,19 +80,28 @@ class Playback:
     @property
     def _event_end(self) -> re.Pattern[bytes] | None:
         response = self.answer.response
-        if response is None or (self.is_whole and len(response.body) > _MOST_BYTES_TO_SPLIT):
+        if response is None or (self._is_complete and len(response.body) > _MOST_BYTES_TO_SPLIT):
             return None
         return _event_end_of(response.header("content-type"))
 
     def head(self, error_for: ErrorFor) -> Response:
+        if self._session and self.line:
+            self._turn = self._session.order.turn(self.line)
+        if self._turn and self._ends_with_its_head(reads_ahead=False):
+            self._turn.take()
         if self.answer.response is None:
             for _ in self._end(error_for):
                 _sleep(_POLL_SECONDS)
         assert self.answer.response
         return self.answer.response
 
-    async def ahead(self, error_for: ErrorFor) -> Response:
-        await _pause(0)  # A live call lets other tasks run, and code depends on that.
+    async def ahead(
+        self, error_for: ErrorFor, *, reads_ahead: bool = False, is_proxied: bool = False
+    ) -> Response:
+        """A client that `reads_ahead` has a plain body as soon as its caller has the head."""
+        await self._let_others_run(is_proxied)
+        if self._turn and self._ends_with_its_head(reads_ahead or is_proxied):
+            await self._turn.atake()
         if self.answer.response is None:
             for _ in self._end(error_for):
                 await _pause(_POLL_SECONDS)
@@ -92,8 +112,10 @@ class Playback:
         for chunk in self._steps():
             if chunk is None:
                 _sleep(_POLL_SECONDS)
-            else:
+            elif isinstance(chunk, bytes):
                 yield chunk
+            else:
+                chunk.take()
         for _ in self._end(error_for):
             _sleep(_POLL_SECONDS)
 
@@ -104,8 +126,10 @@ class Playback:
         for chunk in self._steps():
             if chunk is None:
                 await _pause(_POLL_SECONDS)
-            else:
+            elif isinstance(chunk, bytes):
                 yield chunk
+            else:
+                await chunk.atake()
         if asked and self.answer.ending is not Ending.COMPLETE:
             await asked()
         for _ in self._end(error_for):
@@ -113,21 +137,61 @@ class Playback:
 
     def close(self) -> None:
         self._closed = True
+        if self._turn:
+            self._turn.is_over = True
 
-    def _steps(self) -> Iterator[bytes | None]:
-        """The chunks, with `None` wherever the caller must wait a moment."""
-        assert self.answer.response
-        body, gates = self.answer.response.body, dict(self.answer.gates)
+    async def _let_others_run(self, is_proxied: bool) -> None:
+        """A live call does, and code depends on that."""
+        if self._session is None or self.line is None:
+            await _pause(0)
+            return
+        order, line = self._session.order, self.line
+        order.arrive(line)
+        try:
+            await _pause(0)
+        except BaseException:
+            self._turn = order.turn(line)
+            self.close()
+            raise
+        finally:
+            order.go_on(line)
+        self._turn = order.turn(line, is_proxied=is_proxied)
+
+    def _ends_with_its_head(self, reads_ahead: bool) -> bool:
+        response = self.answer.response
+        if response is None or not response.body:
+            return True
+        is_plain = _event_end_of(response.header("content-type")) is None
+        return reads_ahead and is_plain and self.answer.ending is not Ending.FAILED
+
+    def _ends_with_its_last_chunk(self, response: Response) -> bool:
+        if self.answer.ending is not Ending.COMPLETE:
+            return self.answer.ending is Ending.ABANDONED
+        has_a_length = bool(response.header("content-length"))
+        return has_a_length or is_last_event(response.header("content-type"), response.body)
+
+    def _steps(self) -> Iterator[bytes | Turn | None]:
+        """The chunks, with the call's turn, and `None` wherever the caller must wait a moment."""
+        response = self.answer.response
+        assert response
+        body, gates = response.body, dict(self.answer.gates)
         ends = list(accumulate(self.answer.chunks))
         if not ends and (event_end := self._event_end):
             ends = [found.end() for found in event_end.finditer(body)]
+        turn = self._turn
+        if turn and not ends and _event_end_of(response.header("content-type")):
+            ends = [body.rstrip().rfind(b"\n") + 1]  # Other calls may follow from earlier events.
         cuts = sorted({*ends, *gates, len(body)})
         start = 0
         for cut in cuts:
             if start < min(cut, len(body)):
                 yield from self._gate(gates.get(start, 0))
+                if turn and cut >= len(body) and self._ends_with_its_last_chunk(response):
+                    yield turn
                 yield body[start:cut]
                 start = cut
+        if turn:
+            yield turn
 
     def _gate(self, calls: int) -> Iterator[None]:
         """An event of a long-lived stream waits for the calls that were sent before it."""
@@ -163,24 +227,25 @@ class Playback:
         return not (self._closed or (self._session and self._session.closed)) and clock() < deadline
 
 
+def is_last_event(content_type: str, body: bytes | bytearray) -> bool:
+    """Whether the body ends in the event at which SDKs stop, never to read on to its real end."""
+    if "ndjson" in content_type:
+        tail = body[body.rfind(b"\n", 0, -1) + 1 :]
+        return tail.endswith(b"\n") and b'"done":true' in tail.replace(b" ", b"")
+    return sse.is_final(body)  # type: ignore[arg-type]
+
+
 @lru_cache(maxsize=64)
 def _event_end_of(content_type: str) -> re.Pattern[bytes] | None:
     return _EVENT_ENDS.get(content_type.partition(";")[0].strip().lower())
 
 
 async def _pause(seconds: float) -> None:
-    trio = sys.modules.get("trio")
-    if trio is not None and _in_trio(trio):
-        await trio.sleep(seconds)
+    """Not by the usual names for a sleep, which tests replace."""
+    if trio_task():
+        trio = sys.modules["trio"]
+        await trio.sleep_until(trio.current_time() + seconds)
     else:
-        import asyncio
+        from asyncio.tasks import sleep
 
-        await asyncio.sleep(seconds)
-
-
-def _in_trio(trio: object) -> bool:
-    try:
-        trio.lowlevel.current_task()  # type: ignore[attr-defined]
-    except RuntimeError:
-        return False
-    return True
+        await sleep(seconds)

@@ -10,19 +10,23 @@ import contextlib
 import threading
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from operator import itemgetter
+from typing import TYPE_CHECKING
 
 from .._cassette.lines import usual_reason
+from .._support.clock import clock
 from .._support.errors import LimitError, Refusal
 from .._support.limits import MAX_BODY
 from .._support.model import Ending, Failure, Response
 from .._support.printable import shown
-from .._wire import sse
 from .._wire.compression import Decoder, decoder_for
 from .answer import Answer
 from .calls import Reservation
-from .playback import ErrorFor, clock, retry_is_next
+from .playback import ErrorFor, is_last_event, retry_is_next
 from .runtime import runtime
 from .session import Session
+
+if TYPE_CHECKING:
+    from .turns import Turn
 
 FailureOf = Callable[[BaseException], Failure | None]
 """Turns the client's own exception into a transport error, if it is one."""
@@ -119,10 +123,14 @@ class Recording:
             self.waiting = True
             for raw in chunks:
                 if chunk := self.feed(raw):
+                    if turn := self._turn():
+                        turn.take()
                     self.waiting = False
                     yield chunk
                     self.waiting = True
             self.finish()
+            if turn := self._turn():
+                turn.take()
         except CorruptBody as corrupt:
             raise error_for(corrupt.failure) from None
         except BaseException as error:
@@ -136,10 +144,14 @@ class Recording:
             self.waiting = True
             async for raw in chunks:
                 if chunk := self.feed(raw):
+                    if turn := self._turn():
+                        await turn.atake()
                     self.waiting = False
                     yield chunk
                     self.waiting = True
             self.finish()
+            if turn := self._turn():
+                await turn.atake()
         except CorruptBody as corrupt:
             raise error_for(corrupt.failure) from None
         except BaseException as error:
@@ -158,7 +170,7 @@ class Recording:
             self._chunks.append(len(chunk))
         if self._to_come is not None:
             self._to_come -= len(raw)
-        if self._to_come == 0 or (chunk and self._sees_the_end()):
+        if self._to_come == 0 or (chunk and is_last_event(self._content_type, self._body)):
             self._save(Ending.COMPLETE)
         return chunk
 
@@ -216,12 +228,11 @@ class Recording:
             raise self._session.refuse(Refusal(message)) from None
         return raw or b""
 
-    def _sees_the_end(self) -> bool:
-        """SDKs stop at a stream's last event, and never read on to its real end."""
-        if "ndjson" in self._content_type:
-            tail = self._body[self._body.rfind(b"\n", 0, -1) + 1 :]
-            return tail.endswith(b"\n") and b'"done":true' in tail.replace(b" ", b"")
-        return sse.is_final(self._body)  # type: ignore[arg-type]
+    def _turn(self) -> Turn | None:
+        """Callers must see their calls end as the lines were written, since replay goes by that."""
+        if self._saved and self.reservation:
+            return self._session.order.turn(self.reservation.call.line)
+        return None
 
     def _save(self, ending: Ending, error: Failure | None = None) -> None:
         with self._lock:

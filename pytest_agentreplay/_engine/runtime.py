@@ -51,8 +51,6 @@ class Runtime:
         """The name that each address was last looked up under."""
         self.changed_objects: dict[int, Any] = {}
         """By their ids: the objects that a recorded method is running on, or has changed."""
-        self.ready: dict[object, list[tuple[int, Any]]] = {}
-        """By event loop: the replayed coroutines that wait for its next turn."""
         self.in_flight: list[None] = []
         """An entry for each call that is inside `live()` now, in any thread."""
 

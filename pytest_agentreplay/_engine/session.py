@@ -34,6 +34,7 @@ from .calls import Hit, Origin, Reservation, SentCall
 from .file import CassetteFile
 from .hooks import normalize
 from .offline import check_credentials
+from .order import EndingOrder
 from .sources import Fallback, Source
 
 if TYPE_CHECKING:
@@ -115,6 +116,7 @@ class Session:
         self.advice: Final = setup.advice
         self.parse: Final = setup.parse
         self.process: Final = os.getpid()
+        self.order: Final = EndingOrder(self.cassette, self.notice)
         self._file: Final = setup.file
         self._sources: Final = tuple(setup.sources)
         self._fallback: Final = setup.fallback
@@ -174,6 +176,7 @@ class Session:
             self._known_secrets()  # A plain hit does not pay for this.
             found = matcher.find(parsed, parent)
         if isinstance(found, Line):
+            self.order.sent(found, seq, is_live=False)
             return self._hit(self._note(parsed.kind, Origin.REPLAYED, found, request), parsed)
         fallback = self._fallback if request else None
         borrowed = fallback.borrow(request, found, matcher) if fallback and request else None
@@ -188,6 +191,7 @@ class Session:
         origin = Origin.REPLAYED if borrowed else Origin.LIVE
         reservation = Reservation(self._note(parsed.kind, origin, line, request), found.stored)
         if borrowed is None:
+            self.order.sent(line, seq, is_live=True)
             return reservation
         line.drifted = borrowed.drifted
         self.complete(reservation, borrowed.answer, borrowed.at)
@@ -200,6 +204,7 @@ class Session:
         """Write a live call's line. Of a call that is completed again, the later line counts."""
         if isinstance(outcome, Answer):
             reservation.call.kept = outcome.response
+        self.order.ended(reservation.call.line)
         self._writer.write(reservation, outcome, at)
         if self._passed:  # The call outlived its test, whose cassette must stay finished.
             self._writer.finish(self.owner, self._totals(self))
@@ -214,6 +219,7 @@ class Session:
         assert call.line.key
         with self._lock:
             self._calls.remove(call)
+            self.order.forget(call.line)
             return self.refuse(self._miss(Unmatched(call.kind, call.line.key, reservation.stored)))
 
     def refuse(self, error: Refusal | AgentReplayError) -> Refusal:
@@ -357,6 +363,7 @@ class Session:
 
     def close(self, *, passed: bool, accept: bool = True) -> None:
         """`passed` finishes the cassette. A fresh one then replaces the old, if `accept`."""
+        self.order.close()
         try:
             for call in list(self._unfinished):  # Each takes its own lock before ours.
                 with contextlib.suppress(Refusal):

@@ -176,12 +176,15 @@ def _plain(function: Any, keyed: _Keyed) -> Callable[..., Any]:
             return function(*args, **keywords)
         if isinstance(run, Replayed):
             return run.awaited() if run.document.get("awaited") else run.result()
-        with _watched(run), run.running():
-            value = function(*args, **keywords)
-        if inspect.iscoroutine(value):  # An async function under a plain decorator, as in SDKs.
-            run.document["awaited"] = True
-            return _awaited(run, lambda: value)
-        return run.returned(value)
+        try:
+            with _watched(run), run.running():
+                value = function(*args, **keywords)
+            if inspect.iscoroutine(value):  # An async function under a plain decorator, as in SDKs.
+                run.document["awaited"] = True
+                return _awaited(run, lambda: value)
+            return run.returned(value)
+        finally:
+            run.take_turn()
 
     return wrapper
 
@@ -202,9 +205,12 @@ def _coroutine(function: Any, keyed: _Keyed) -> Callable[..., Any]:
 async def _awaited(live: Live, call: Callable[[], Any]) -> Any:
     __tracebackhide__ = True
     live.keep_if_unfinished()
-    with _watched(live), live.running():
-        value = await call()
-    return live.returned(value)
+    try:
+        with _watched(live), live.running():
+            value = await call()
+        return live.returned(value)
+    finally:
+        await live.atake_turn()
 
 
 def _generator(function: Any, keyed: _Keyed) -> Callable[..., Any]:
@@ -233,6 +239,7 @@ def _generator(function: Any, keyed: _Keyed) -> Callable[..., Any]:
             with run.running():
                 items.close()
             run.stop(Ending.ABANDONED)
+            run.take_turn()
 
     return wrapper
 
@@ -274,6 +281,7 @@ def _async_generator(function: Any, keyed: _Keyed) -> Callable[..., Any]:
             with run.running():
                 await items.aclose()
             run.stop(Ending.ABANDONED)
+            await run.atake_turn()
 
     return wrapper
 

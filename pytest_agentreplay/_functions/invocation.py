@@ -13,10 +13,11 @@ from typing import Any, NoReturn
 from .._engine import context
 from .._engine.answer import Answer, Result
 from .._engine.calls import Hit, Reservation
-from .._engine.playback import Playback, clock
+from .._engine.playback import Playback
 from .._engine.session import Session
 from .._matching.content import Parsed, content_hash
 from .._secrets.stand_ins import REDACTED
+from .._support.clock import clock
 from .._support.errors import AgentReplayError, CassetteMiss, Refusal
 from .._support.model import CallKind, Content, Ending, Response
 from .._support.printable import shown
@@ -26,7 +27,6 @@ from . import threads
 from .classes import Classes
 from .exceptions import decode_error, encode_error
 from .receivers import skipped_on_replay
-from .turns import take_turn
 from .values import REDACTED_UUID, Encoder, Unstorable, decode, dumps
 
 
@@ -56,7 +56,7 @@ class Replayed:
         self._session = session
         self._name = name
         self._classes = classes
-        self._line = line = hit and hit.line
+        self._line = line = hit.line if hit else None
         self._ending = line.ending if line else Ending.COMPLETE
         self._seconds = line.seconds if line else 0.0
         with self._reading():
@@ -79,6 +79,8 @@ class Replayed:
         __tracebackhide__ = True
         if self._ending is not Ending.COMPLETE:
             self._past_the_end()
+        if self._line and (turn := self._session.order.turn(self._line)):
+            turn.take()
         with self._reading():
             if "raised" not in self.document:
                 return decode(self.document["returned"], self._classes)
@@ -93,10 +95,8 @@ class Replayed:
             answer = Answer(None, ending=self._ending, seconds=self._seconds)
         else:
             answer = Answer(Response(200))
-        playback = Playback(answer, self._session, self._name)
+        playback = Playback(answer, self._session, self._name, self._line)
         await playback.ahead(lambda failure: AgentReplayError("The cassette was closed."))
-        if self._line:
-            await take_turn(self._session.cassette().positions.get(self._line, 0))
         return self.result()
 
     def _past_the_end(self) -> NoReturn:
@@ -173,6 +173,17 @@ class Live:
         copy, self.document["returned"] = self._copied(value, "the result")
         self.stop(Ending.COMPLETE)
         return copy
+
+    def take_turn(self) -> None:
+        """Callers must see their runs end as the lines were written, since replay goes by that."""
+        call = self._reservation.call
+        if call.recorded and (turn := self._session.order.turn(call.line)):
+            turn.take()
+
+    async def atake_turn(self) -> None:
+        call = self._reservation.call
+        if call.recorded and (turn := self._session.order.turn(call.line)):
+            await turn.atake()
 
     def raised(self, error: Exception) -> None:
         self.document["raised"], lost = encode_error(error, Encoder(self._classes))

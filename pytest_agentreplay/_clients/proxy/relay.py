@@ -172,7 +172,7 @@ async def _play(incoming: Incoming, playback: Playback) -> None:
         if answer.ending is Ending.ABANDONED:
             await asyncio.sleep(_SECONDS_TO_HANG_UP + 2 * answer.seconds)
 
-    head = await playback.ahead(_error_for)
+    head = await playback.ahead(_error_for, is_proxied=True)
     headers = head.headers
     if answer.ending is not Ending.COMPLETE:  # The length is that of a body which never came.
         headers = tuple(header for header in headers if header[0] != "content-length")

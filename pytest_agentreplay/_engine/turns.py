@@ -1,0 +1,137 @@
+"""The queue in which calls that overlap wait to end, each at its turn.
+
+One rule serves threads, tasks and the proxy: when the process is at rest, the call with the
+earliest place goes on. So its caller gets as far as it can before the next is let go.
+
+A thread of the queue's own lets them go, and keeps the time. No caller depends on another one, or
+on an event loop's timers, which a test may have frozen.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import heapq
+import os
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from .._support.clock import clock
+from .._support.tasks import is_on_a_loop, trio_task
+from .rest import RestWatch
+
+_POLL_SECONDS = 0.005
+
+
+@dataclass(slots=True, eq=False)
+class Turn:
+    """The end of one call. It is taken once, and after that nothing waits."""
+
+    queue: TurnQueue
+    place: int
+    is_early: Callable[[], bool] = lambda: False
+    """Whether a call that should end before this one has yet to."""
+    patience: float = 0.0
+    """How many seconds it waits for such a call."""
+    lead: float = 0.0
+    """How many seconds the call before it gets, where callers cannot be watched."""
+    is_over: bool = False
+    wake: Callable[[], object] = field(default=lambda: None, init=False)
+    thread: int = field(default=0, init=False)
+
+    def __lt__(self, other: Turn) -> bool:
+        return self.place < other.place
+
+    def take(self) -> None:
+        try:
+            if not is_on_a_loop():  # The calls before it may be tasks of that loop.
+                woken = threading.Event()
+                if self.queue.join(self, woken.set, threading.get_native_id()):
+                    woken.wait()
+        finally:
+            self.is_over = True
+
+    async def atake(self) -> None:
+        if trio_task():
+            trio = sys.modules["trio"]
+            woken, call_soon = trio.Event(), trio.lowlevel.current_trio_token().run_sync_soon
+        else:
+            import asyncio
+
+            woken, call_soon = asyncio.Event(), asyncio.get_running_loop().call_soon_threadsafe
+        try:
+            if self.queue.join(self, lambda: call_soon(woken.set)):
+                await woken.wait()
+        finally:
+            self.is_over = True
+
+
+class TurnQueue:
+    """The turns that are waited for. Once a call has failed to come, it waits for no other."""
+
+    def __init__(self, on_giving_up: Callable[[], None]) -> None:
+        self._on_giving_up = on_giving_up
+        self._process = os.getpid()
+        self._lock = threading.Lock()
+        self._waiting: list[Turn] = []
+        self._asleep: set[int] = set()
+        self._watch = RestWatch()
+        self._closed = threading.Event()
+        self._is_served = False
+        self._is_patient = True
+        self._stuck_since: float | None = None
+        self._last_let_go = 0.0
+
+    def join(self, turn: Turn, wake: Callable[[], object], thread: int = 0) -> bool:
+        """Whether to wait for `wake`. A forked process has none of the other callers."""
+        if turn.is_over or self._closed.is_set() or os.getpid() != self._process:
+            return False
+        turn.wake, turn.thread = wake, thread
+        with self._lock:
+            heapq.heappush(self._waiting, turn)
+            self._asleep.add(thread)
+            self._stuck_since = None
+            was_served, self._is_served = self._is_served, True
+        if not was_served:
+            self._last_let_go = clock()
+            threading.Thread(target=self._serve, name=RestWatch.thread_name, daemon=True).start()
+        return True
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _serve(self) -> None:
+        while True:
+            with self._lock:
+                if not self._waiting:
+                    self._is_served = False
+                    return
+            if not self._closed.is_set():
+                self._watch.wait(self._asleep)
+            was_patient = self._is_patient
+            with self._lock:
+                turn = heapq.heappop(self._waiting) if self._is_due(self._waiting[0]) else None
+            if turn is None:
+                self._closed.wait(_POLL_SECONDS)
+                continue
+            if was_patient and not self._is_patient:
+                self._on_giving_up()
+            self._let_go(turn)
+
+    def _is_due(self, turn: Turn) -> bool:
+        if turn.is_over or self._closed.is_set():
+            return True
+        now = clock()
+        if self._is_patient and turn.is_early():
+            self._stuck_since = self._stuck_since or now
+            self._is_patient = now < self._stuck_since + turn.patience
+            return not self._is_patient
+        return now >= self._last_let_go + turn.lead
+
+    def _let_go(self, turn: Turn) -> None:
+        self._asleep.discard(turn.thread)
+        self._stuck_since, self._last_let_go = None, clock()
+        turn.is_over = True
+        with contextlib.suppress(RuntimeError):  # Its event loop has ended.
+            turn.wake()

@@ -1,0 +1,27 @@
+"""The task that is running, under asyncio or trio. Neither is imported for this."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+
+def asyncio_task() -> Any:
+    return _task_of("asyncio")
+
+
+def trio_task() -> Any:
+    return _task_of("trio.lowlevel")
+
+
+def is_on_a_loop() -> bool:
+    """Whether to block this thread would stop an event loop."""
+    running_loop = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
+    return bool(running_loop and running_loop()) or trio_task() is not None
+
+
+def _task_of(module: str) -> Any:
+    try:
+        return sys.modules[module].current_task()
+    except (KeyError, AttributeError, RuntimeError):
+        return None
