@@ -59,6 +59,10 @@ class Agent(abc.ABC):
     @abc.abstractmethod
     def plan(self, context: AgentContext) -> AgentPlan: ...
 
+    def _detour(self, context: AgentContext) -> str | None:
+        """What would send its model calls round the proxy, and the cure."""
+        return None
+
     def log_root(self, context: AgentContext) -> Path:
         """The folder of the agent's own logs."""
         return context.home

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .._providers.meaning import Usage
+from . import detours
 from .adapter import Agent, AgentContext, AgentPlan, LogReader
 from .conversations import AgentTurn
 from .logs import count, json_lines, seconds
@@ -50,6 +51,9 @@ class Claude(Agent):
             return AgentPlan("claude", context.args, env)
         conversation = str(uuid.uuid4())
         return AgentPlan("claude", ["--session-id", conversation, *context.args], env, conversation)
+
+    def _detour(self, context: AgentContext) -> str | None:
+        return detours.of_claude(context.args, context.cwd, context.home)
 
     def log_root(self, context: AgentContext) -> Path:
         return context.home / ".claude" / "projects"

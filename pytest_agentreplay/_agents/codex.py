@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .._providers.meaning import Usage
+from . import detours
 from .adapter import Agent, AgentContext, AgentPlan, LogReader
 from .conversations import AgentTurn
 from .logs import count, json_lines, seconds
@@ -51,6 +52,9 @@ class Codex(Agent):
         }
         options = [word for name, value in settings.items() for word in ("-c", f"{name}={value}")]
         return AgentPlan("codex", [*options, *context.args], {"CODEX_HOME": str(home)})
+
+    def _detour(self, context: AgentContext) -> str | None:
+        return detours.of_codex(context.args)
 
     def log_root(self, context: AgentContext) -> Path:
         return context.home / ".codex" / "sessions"

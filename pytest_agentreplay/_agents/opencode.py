@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .._providers.meaning import Usage
+from . import detours
 from .adapter import Agent, AgentContext, AgentPlan, LogReader
 from .conversations import AgentTurn
 from .logs import ODD_RECORD, count
@@ -50,6 +51,9 @@ class OpenCode(Agent):
         env["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
         _keep_npm_offline(context.home / ".config" / "opencode")
         return AgentPlan("opencode", context.args, env)
+
+    def _detour(self, context: AgentContext) -> str | None:
+        return detours.of_opencode(context.args, context.cwd)
 
     def log_root(self, context: AgentContext) -> Path:
         return context.home / ".local" / "share" / "opencode"

@@ -19,6 +19,7 @@ from .._providers.meaning import ToolCall, Usage
 from .._review.call import Call, tool_calls_of, usage_of
 from .._review.session_calls import calls_of
 from .._support.errors import AgentReplayError
+from .._support.model import Mode
 from .adapter import Agent, AgentContext
 from .conversations import AgentReport, Conversations
 from .environment import environment, program_path
@@ -99,6 +100,11 @@ class Launch:
 
         agent = self.agent
         with self._context() as context:
+            if self.session.mode is not Mode.OFF and (detour := agent._detour(context)):
+                raise AgentReplayError(
+                    f"{agent.name} was not started, since its calls would go round the proxy "
+                    f"and be live: {detour}"
+                )
             plan = agent.plan(context)
             env = environment(agent, context, plan)
             program = program_path(agent, plan.program, context.cwd, env)

@@ -277,3 +277,31 @@ def test_the_node_sdk_replays_and_cannot_swallow_a_miss(programs, provider, plug
     assert results[-1].returncode == 0
     assert str(miss.value).splitlines()[0] in results[-1].stderr
     assert not provider.requests
+
+
+ELSEWHERE = "http://127.0.0.1:9/v1"
+OWN_BASE_URLS = {
+    "codex": {
+        ".codex/config.toml": f'model_provider = "own"\n[model_providers.own]\nname = "own"\n'
+        f'base_url = "{ELSEWHERE}"\n'
+    },
+    "opencode": {
+        "opencode.json": json.dumps(
+            {"provider": {"anthropic": {"options": {"baseURL": ELSEWHERE}}}}
+        )
+    },
+}
+
+
+@pytest.mark.parametrize("name", OWN_BASE_URLS)
+def test_a_projects_own_base_url_does_not_lead_round_the_proxy(programs, name, plugged, tmp_path):
+    for path, text in OWN_BASE_URLS[name].items():
+        (tmp_path / "app" / path).parent.mkdir(parents=True)
+        (tmp_path / "app" / path).write_text(text)
+    (tmp_path / "home/.codex").mkdir(parents=True)
+    trust = f'[projects."{tmp_path / "app"}"]\ntrust_level = "trusted"\n'
+    (tmp_path / "home/.codex/config.toml").write_text(trust)
+    with use_cassette(tmp_path / "c.jsonl", "record") as replay:
+        args = [*CASES[name].options.split(), "Hello"]
+        run = replay.run_agent(name, args, cwd=tmp_path / "app", home=tmp_path / "home")
+    assert (run.exit_status, len(run.calls)) == (0, 1)
