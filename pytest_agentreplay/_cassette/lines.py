@@ -131,6 +131,8 @@ class Line(Struct, kw_only=True, omit_defaults=True, eq=False):
     """What a recorded function or a window gave."""
     ending: Ending = Ending.COMPLETE
     error: Failure | None = None
+    encoding: str = ""
+    """The `Content-Encoding` that was undone."""
     chunks: list[Count] = []
     """The sizes in which an incomplete body arrived."""
     gates: list[tuple[Count, Count]] = []

@@ -64,11 +64,11 @@ def caveats(interactions: Sequence[Interaction], settings: Settings) -> list[str
             f"the source kept no request body for call {', '.join(bodiless)}, so a request that "
             "has one will miss. `pytest --agent-replay-from-vcr` takes bodies from the test."
         )
-    targets = [target_of(each.request.url) for each in interactions]
+    calls = [(target_of(each.request.url), each.request.method) for each in interactions]
     left_alone = {
         target.host: None
-        for target in targets
-        if scope_of(target, settings) not in (Scope.CAPTURE, Scope.CAPTURE_IF_MODEL)
+        for target, method in calls
+        if scope_of(target, settings, method) not in (Scope.CAPTURE, Scope.CAPTURE_IF_MODEL)
     }
     if left_alone:
         notes.append(

@@ -38,18 +38,19 @@ def patch(module: Any, patches: Patches) -> None:
         receiver = claim(url)
         if receiver is None or "upgrade" in req.headers:
             return await real_connect(connector, req, traces, timeout)
-        outcome = receiver.send(await _request(req, url))
+        request = await _request(req, url)
+        outcome = receiver.send(request)
         if outcome is None:
             with runtime.live():
                 return await real_connect(connector, req, traces, timeout)
         peer, errors = Peer(connector), _Errors(req)
         try:
             if isinstance(outcome, Playback):
-                await _replay(outcome, req.method, peer, errors)
+                await _replay(outcome, request, peer, errors)
             else:
                 with outcome.sending(errors.failure_of, errors.for_head):
                     real = await _send(functools.partial(real_connect, connector), req, timeout)
-                _relay(outcome, real, peer, errors)
+                _relay(outcome, request, real, peer, errors)
         except SocketTimeoutError as error:
             peer.protocol.set_exception(error)  # From here it would pass for a connect timeout.
         if req._continue is not None and not req._continue.done():
@@ -89,10 +90,11 @@ class _Body(bytearray):
         self.extend(chunk)
 
 
-async def _replay(playback: Playback, method: str, peer: Peer, errors: _Errors) -> None:
+async def _replay(playback: Playback, request: Request, peer: Peer, errors: _Errors) -> None:
     head = await playback.ahead(errors.for_head, reads_ahead=True)
     chunks = playback.achunks(errors.for_body, peer.asked.wait)
-    peer.answer(Framing(head, method), chunks, playback.close, one_by_one=playback.is_events)
+    framing = Framing(head, request, playback.answer.encoding)
+    peer.answer(framing, chunks, playback.close, one_by_one=playback.is_events)
 
 
 async def _send(connect: Any, req: Any, timeout: Any) -> Any:
@@ -127,7 +129,7 @@ def _drop(connection: Any, response: Any) -> None:
         transport.abort()  # A server that is still busy would keep TLS from shutting down.
 
 
-def _relay(recording: Recording, real: Any, peer: Peer, errors: _Errors) -> None:
+def _relay(recording: Recording, request: Request, real: Any, peer: Peer, errors: _Errors) -> None:
     def close() -> None:
         try:
             recording.stop()
@@ -138,7 +140,7 @@ def _relay(recording: Recording, real: Any, peer: Peer, errors: _Errors) -> None
     recording.caller_waits = peer.asked.is_set
     head = recording.start(real.status, headers, real.reason or "")
     chunks = recording.arelay(real.content.iter_any(), errors.failure_of, errors.for_body)
-    peer.answer(Framing(head, real.method), chunks, close)
+    peer.answer(Framing(head, request, recording.encoding), chunks, close)
 
 
 class _Errors:

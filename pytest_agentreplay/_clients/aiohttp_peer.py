@@ -67,9 +67,9 @@ class Peer(asyncio.Transport):
                     await self._flowing.wait()
                     self.asked.clear()
                     self.protocol.data_received(framing.frame(chunk))
-            if framing.end:
+            if end := framing.end():
                 await self._flowing.wait()
-                self.protocol.data_received(framing.end)
+                self.protocol.data_received(end)
         except (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # A miss too: it is the reader that must get it.

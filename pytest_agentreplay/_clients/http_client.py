@@ -12,13 +12,22 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from .._engine.playback import ErrorFor, Playback
-from .._support.model import Failure, Response
+from .._support.hosts import DEFAULT_PORTS
+from .._support.model import Failure, Request
 from .http1 import Framing, socket_error, socket_failure
 
 if TYPE_CHECKING:
     from .._engine.recording import Recording
 
 _BLOCK = 65536
+
+
+def address(scheme: str, host: str, port: int | None, path: str) -> str:
+    if "://" in path and not path.startswith("/"):
+        return path  # On its way to a proxy.
+    host = f"[{host.strip('[]')}]" if ":" in host else host
+    is_usual = port in (None, DEFAULT_PORTS.get(scheme))
+    return f"{scheme}://{host}{path}" if is_usual else f"{scheme}://{host}:{port}{path}"
 
 
 def read_body(body: Any) -> tuple[bytes, Any]:
@@ -54,6 +63,11 @@ def failure_of(error: BaseException) -> Failure | None:
     return None
 
 
+def comes_late(failure: Failure) -> bool:
+    """Whether the request has been sent by then."""
+    return failure.kind in ("read", "read_timeout", "protocol")
+
+
 def error_for(failure: Failure) -> BaseException:
     if failure.kind != "protocol":
         return socket_error(failure)
@@ -62,14 +76,16 @@ def error_for(failure: Failure) -> BaseException:
     return http.client.RemoteDisconnected(failure.message)
 
 
-def replaying(playback: Playback, method: str, for_head: ErrorFor, for_body: ErrorFor) -> Socket:
-    head = playback.head(for_head)
-    return Socket(head, method, playback.chunks(for_body), playback.close, playback.close)
+def replaying(
+    playback: Playback, request: Request, for_head: ErrorFor, for_body: ErrorFor
+) -> Socket:
+    framing = Framing(playback.head(for_head), request, playback.answer.encoding)
+    return Socket(framing, playback.chunks(for_body), playback.close, playback.close)
 
 
 def relaying(
     recording: Recording,
-    method: str,
+    request: Request,
     real: http.client.HTTPResponse,
     for_body: ErrorFor,
     disconnect: Callable[[], None] = lambda: None,
@@ -85,7 +101,7 @@ def relaying(
 
     head = recording.start(real.status, real.headers.items(), real.reason)
     chunks = recording.relay(_chunks(real), failure_of, for_body)
-    return Socket(head, method, chunks, close, interrupt)
+    return Socket(Framing(head, request, recording.encoding), chunks, close, interrupt)
 
 
 def _chunks(real: http.client.HTTPResponse) -> Iterator[bytes]:
@@ -100,13 +116,12 @@ class Socket:
 
     def __init__(
         self,
-        head: Response,
-        method: str,
+        framing: Framing,
         chunks: Iterator[bytes],
         close: Callable[[], None],
         interrupt: Callable[[], None],
     ) -> None:
-        self._reader = _Reader(_on_the_wire(Framing(head, method), chunks), close)
+        self._reader = _Reader(_on_the_wire(framing, chunks), close)
         self._reader._sock = self  # type: ignore[attr-defined]  # botocore sets timeouts here.
         self._interrupt = interrupt
 
@@ -129,7 +144,7 @@ def _on_the_wire(framing: Framing, chunks: Iterator[bytes]) -> Iterator[bytes]:
             yield framing.frame(chunk)
     except http.client.HTTPException:
         return  # The server hung up. The client has its own words for a body that ends early.
-    yield framing.end
+    yield framing.end()
 
 
 class _Reader(io.RawIOBase):

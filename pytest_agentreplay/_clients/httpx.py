@@ -11,7 +11,9 @@ from .._engine.playback import Playback
 from .._engine.runtime import runtime
 from .._support.model import Failure, FailureKind, Request, Response
 from .._support.patching import Patches
+from .._wire.compression import Encoder
 from . import users_respx
+from .encoding import aencoded, encoded, encoded_head, encoder_of
 
 if TYPE_CHECKING:
     from .._engine.recording import Recording
@@ -45,23 +47,18 @@ def patch(httpx: Any, patches: Patches) -> None:
             return send(transport, request)
         if users_respx.is_active(httpx) and (mocked := users_respx.answer(request)):
             return mocked
-        outcome = receiver.send(_request(request, url, request.read()))
+        sent = _request(request, url, request.read())
+        outcome = receiver.send(sent)
         if isinstance(outcome, Playback):
             head = outcome.head(client.error_for)
-            if outcome.is_whole and not outcome.is_events:
-                return client.response(head, httpx.ByteStream(head.body))
-            return client.response(
-                head, client.Stream(outcome.chunks(client.error_for), outcome.close)
-            )
+            return client.replayed(outcome, sent, head, outcome.chunks)
         if outcome is None:
             with runtime.live():
                 return send(transport, request)
         with outcome.sending(client.failure_of):
             real = send(transport, request)
         chunks = outcome.relay(real.stream, client.failure_of, client.error_for)
-        return client.response(
-            _start(outcome, real), client.Stream(chunks, outcome.stop, real.stream)
-        )
+        return client.relayed(outcome, sent, real, chunks)
 
     @functools.wraps(asend)
     async def handle_async_request(transport: Any, request: Any) -> Any:
@@ -71,23 +68,18 @@ def patch(httpx: Any, patches: Patches) -> None:
             return await asend(transport, request)
         if users_respx.is_active(httpx) and (mocked := await users_respx.aanswer(request)):
             return mocked
-        outcome = receiver.send(_request(request, url, await request.aread()))
+        sent = _request(request, url, await request.aread())
+        outcome = receiver.send(sent)
         if isinstance(outcome, Playback):
             head = await outcome.ahead(client.error_for)
-            if outcome.is_whole and not outcome.is_events:
-                return client.response(head, httpx.ByteStream(head.body))
-            return client.response(
-                head, client.Stream(outcome.achunks(client.error_for), outcome.close)
-            )
+            return client.replayed(outcome, sent, head, outcome.achunks)
         if outcome is None:
             with runtime.live():
                 return await asend(transport, request)
         with outcome.sending(client.failure_of):
             real = await asend(transport, request)
         chunks = outcome.arelay(real.stream, client.failure_of, client.error_for)
-        return client.response(
-            _start(outcome, real), client.Stream(chunks, outcome.stop, real.stream)
-        )
+        return client.relayed(outcome, sent, real, chunks)
 
     patches.set(httpx.HTTPTransport, "handle_request", handle_request)
     patches.set(httpx.AsyncHTTPTransport, "handle_async_request", handle_async_request)
@@ -130,7 +122,22 @@ class _Client:
         self.failure_of = functools.partial(failure_of, httpx)
         self.Stream = type("Stream", (_Stream, httpx.SyncByteStream, httpx.AsyncByteStream), {})
 
-    def response(self, head: Response, stream: Any) -> Any:
+    def replayed(self, playback: Playback, request: Request, head: Response, chunks: Any) -> Any:
+        encoder = encoder_of(playback.answer.encoding, request)
+        if playback.is_whole and not playback.is_events:
+            body = encoder.feed(head.body) + encoder.finish() if encoder else head.body
+            stream = self._httpx.ByteStream(body)
+        else:
+            stream = self.Stream(chunks(self.error_for), encoder, playback.close)
+        return self._response(encoded_head(head, encoder), stream)
+
+    def relayed(self, recording: Recording, request: Request, real: Any, chunks: Any) -> Any:
+        head = _start(recording, real)
+        encoder = encoder_of(recording.encoding, request)
+        stream = self.Stream(chunks, encoder, recording.stop, real.stream)
+        return self._response(encoded_head(head, encoder), stream)
+
+    def _response(self, head: Response, stream: Any) -> Any:
         extensions = {"http_version": head.http_version.encode()}
         if head.reason:
             extensions["reason_phrase"] = head.reason.encode()
@@ -151,16 +158,19 @@ class _Client:
 class _Stream:
     """A response's body, for a sync or an async client."""
 
-    def __init__(self, chunks: Any, stop: Callable[[], None], real: Any = None) -> None:
+    def __init__(
+        self, chunks: Any, encoder: Encoder | None, stop: Callable[[], None], real: Any = None
+    ) -> None:
+        self._encoder = encoder
         self._chunks = chunks
         self._stop = stop
         self._real = real
 
     def __iter__(self) -> Iterator[bytes]:
-        return self._chunks  # type: ignore[no-any-return]
+        return encoded(self._chunks, self._encoder) if self._encoder else self._chunks
 
     def __aiter__(self) -> AsyncIterator[bytes]:
-        return self._chunks  # type: ignore[no-any-return]
+        return aencoded(self._chunks, self._encoder) if self._encoder else self._chunks
 
     def close(self) -> None:
         try:

@@ -31,20 +31,21 @@ def patch(urllib_request: Any, patches: Patches) -> None:
         # Setting `data` would drop the Content-Length header.
         body, req._data = http_client.read_body(req.data)
         headers = request_headers((req.headers | req.unredirected_hdrs).items())
-        outcome = receiver.send(Request(method, url, headers, body))
+        request = Request(method, url, headers, body)
+        outcome = receiver.send(request)
         if outcome is None:
             with runtime.live():
                 return send(handler, http_class, req, **options)
         if isinstance(outcome, Playback):
-            sock = http_client.replaying(outcome, method, _error_for, http_client.error_for)
+            sock = http_client.replaying(outcome, request, _error_for, http_client.error_for)
         else:
             with outcome.sending(_failure_of, _error_for):
                 real = send(handler, http_class, req, **options)
-            sock = http_client.relaying(outcome, method, real, http_client.error_for)
+            sock = http_client.relaying(outcome, request, real, http_client.error_for)
 
         def stand_in(host: str, **options: Any) -> Any:
             connection: Any = http.client.HTTPConnection(host)
-            connection.connect = lambda: setattr(connection, "sock", sock)
+            connection.sock, connection.set_tunnel = sock, lambda *args, **keywords: None
             return connection
 
         return send(handler, stand_in, req)
@@ -70,4 +71,4 @@ def _failure_of(error: BaseException) -> Failure | None:
 def _error_for(failure: Failure) -> BaseException:
     """urllib wraps what goes wrong until the request has been sent, and nothing later."""
     error = http_client.error_for(failure)
-    return error if failure.kind in ("read", "read_timeout", "protocol") else URLError(error)
+    return error if http_client.comes_late(failure) else URLError(error)

@@ -19,7 +19,6 @@ from urllib3.connection import HTTPConnection
 from .._engine.handler import claim
 from .._engine.playback import Playback
 from .._engine.runtime import runtime
-from .._support.hosts import DEFAULT_PORTS
 from .._support.model import Failure, Request
 from .._support.patching import Patches
 from . import http_client
@@ -59,7 +58,7 @@ def patch(urllib3: Any, patches: Patches) -> None:
                 open_tunnel(pool, conn)
             return make_request(pool, conn, method, url, *args, **how | changes)
 
-        address = _address(pool, url)
+        address = http_client.address(pool.scheme, pool.host, pool.port, url)
         receiver = claim(address)
         if receiver is None or http_client.is_local_socket(type(conn)):
             return send()
@@ -67,17 +66,18 @@ def patch(urllib3: Any, patches: Patches) -> None:
         args = ()
         body, how["body"] = http_client.read_body(how.get("body"))
         headers = request_headers((how.get("headers") or {}).items())
-        outcome = receiver.send(Request(method, address, headers, body))
+        request = Request(method, address, headers, body)
+        outcome = receiver.send(request)
         if outcome is None:
             with runtime.live():
                 return send()
         errors = _Errors(pool, conn, url)
         if isinstance(outcome, Playback):
-            sock = http_client.replaying(outcome, method, errors.for_head, _error_in_body)
+            sock = http_client.replaying(outcome, request, errors.for_head, _error_in_body)
         else:
             with outcome.sending(errors.failure_of, errors.for_head):
                 real = send(**unread)
-            sock = _relaying(outcome, method, real, conn)
+            sock = _relaying(outcome, request, real, conn)
             pool.num_requests -= 1  # It is about to be counted again.
         stand_in: Any = HTTPConnection(pool.host, pool.port)
         stand_in.sock, stand_in.is_verified = sock, True
@@ -88,21 +88,13 @@ def patch(urllib3: Any, patches: Patches) -> None:
     patches.set(urllib3.HTTPConnectionPool, "_make_request", _make_request)
 
 
-def _address(pool: Any, url: str) -> str:
-    if "://" in url and not url.startswith("/"):
-        return url  # On its way to a proxy.
-    host = f"[{pool.host.strip('[]')}]" if ":" in pool.host else pool.host
-    port = "" if pool.port in (None, DEFAULT_PORTS.get(pool.scheme)) else f":{pool.port}"
-    return f"{pool.scheme}://{host}{port}{url}"
-
-
-def _relaying(recording: Any, method: str, real: Any, conn: Any) -> http_client.Socket:
+def _relaying(recording: Any, request: Request, real: Any, conn: Any) -> http_client.Socket:
     def interrupt() -> None:
         real._sock_shutdown(socket.SHUT_RD)
 
     # `interrupt` also keeps `real` alive, which would close the response when it is collected.
     response = getattr(real, "_original_response", real)
-    return http_client.relaying(recording, method, response, _error_in_body, conn.close, interrupt)
+    return http_client.relaying(recording, request, response, _error_in_body, conn.close, interrupt)
 
 
 def _error_in_body(failure: Failure) -> BaseException:

@@ -28,6 +28,8 @@ class Answer:
     chunks: Sequence[int] = ()
     gates: Sequence[tuple[int, int]] = ()
     seconds: float = 0.0
+    encoding: str = ""
+    """The compression that the body came with."""
 
     @property
     def may_be_retried(self) -> bool:
@@ -87,7 +89,9 @@ def _restored(line: Line, editor: Editor | None, method: str) -> Answer:
         length = str(len(response.body))
         if response.header("content-length") not in ("", length) and response.status != 304:
             response = replace(response, headers=_with(response.headers, "content-length", length))
-    return Answer(response, line.error, line.ending, line.chunks, line.gates, line.seconds)
+    return Answer(
+        response, line.error, line.ending, line.chunks, line.gates, line.seconds, line.encoding
+    )
 
 
 def _with(headers: Headers, name: str, value: str) -> Headers:

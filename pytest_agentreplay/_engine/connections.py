@@ -2,29 +2,49 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from .._support.errors import CassetteMiss
+from .._support.hosts import is_loopback
 from .._support.model import Mode
 from .runtime import runtime
 
+if TYPE_CHECKING:
+    from .session import Session
 
-def check_connection(
-    host: str, port: int | None = None, address: str = "", *, by: str = ""
-) -> None:
+
+def is_guarded() -> bool:
+    """Whether a cassette is open, and what leaves from here has not been let out."""
+    return _guarding_session() is not None
+
+
+def would_be_refused(host: str, port: int | None = None) -> bool:
+    session = _guarding_session(port, host, runtime.addresses.name_of(host))
+    return session is not None and not session.may_go_live()
+
+
+def check_connection(host: str, port: int | None = None, *, by: str = "") -> None:
     """Refuse it where a call would be a miss. `by` names a client that we know we can't record."""
-    session = runtime.current()
-    if session is None or session.mode is Mode.OFF or runtime.is_live():
-        return
-    host = host.rstrip(".")
-    rules = session.settings.live_hosts
-    if any(rule.covers_host(each, port) for rule in rules for each in (host, address) if each):
+    name = (host if is_loopback(host) else runtime.addresses.name_of(host)).rstrip(".")
+    session = _guarding_session(port, host, name)
+    if session is None:
         return
     client = by or "a client that is not recorded"
-    cure = f'To allow it, add "{host}" to agent_replay_live_hosts.'
+    cure = f'To allow it, add "{name}" to agent_replay_live_hosts.'
     if session.may_go_live():
-        session.warn(f"Replay will refuse the connection to {host} by {client}. {cure}")
+        session.warn(f"Replay will refuse the connection to {name} by {client}. {cure}")
         return
     message = (
-        f"Refused a connection to {host}{f':{port}' if port else ''}, because replay is offline.\n"
+        f"Refused a connection to {name}{f':{port}' if port else ''}, because replay is offline.\n"
         f"  It comes from {client}.\n  {cure}"
     )
-    raise session.refuse(CassetteMiss(message, f"connection to {host} refused"))
+    raise session.refuse(CassetteMiss(message, f"connection to {name} refused"))
+
+
+def _guarding_session(port: int | None = None, *names: str) -> Session | None:
+    session = runtime.current()
+    if session is None or session.mode is Mode.OFF or runtime.is_live():
+        return None
+    rules = session.settings.live_hosts
+    is_live = any(rule.covers_host(name.rstrip("."), port) for rule in rules for name in names)
+    return None if is_live else session

@@ -15,6 +15,7 @@ from . import offline
 from .answer import local_answer
 from .calls import Hit, Reservation
 from .outside import Outside
+from .pinning import unpinned
 from .playback import Playback
 from .runtime import runtime
 from .scope import Scope, scope_of
@@ -47,10 +48,13 @@ class Handler:
 
     def claims(self, target: Target) -> bool:
         session = self.session
-        return scope_of(target, session.settings) is not Scope.LEAVE or session.has_a_source()
+        if scope_of(target, session.settings) is not Scope.LEAVE or session.has_a_source():
+            return True
+        return bool(runtime.addresses.names_of(target.host))  # It may be pinned.
 
     def send(self, request: Request, parent: str | None = None) -> Playback | Recording | None:
         """`None` lets the call out unrecorded. Make it, like a recording, in `runtime.live()`."""
+        request = unpinned(request)
         if answer := self.session.ask_sources(request):
             return Playback(answer, self.session)
         try:
@@ -60,7 +64,7 @@ class Handler:
 
     def _send(self, request: Request, parent: str | None) -> Playback | Recording | None:
         session, target = self.session, target_of(request.url)
-        scope = scope_of(target, session.settings)
+        scope = scope_of(target, session.settings, request.method)
         if scope is Scope.TELEMETRY:
             goes_out = session.may_go_live() and not offline.why_not_live(request)
             return None if goes_out else Playback(local_answer())

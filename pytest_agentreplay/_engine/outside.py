@@ -52,9 +52,12 @@ class Outside:
     def send(self, request: Request) -> Playback | None:
         target = target_of(request.url)
         refusal = why_not_live(request)
-        if scope_of(target, self._settings) is Scope.TELEMETRY:
+        scope = scope_of(target, self._settings, request.method)
+        if scope is Scope.TELEMETRY:
             local = refusal or (self.quiet and not self._is_in_a_test())
             return Playback(local_answer()) if local else None
+        if self._is_in_a_test() or not self._covers_all:
+            return None  # It was claimed only because it might have been telemetry.
         if endpoints.is_model_path(target.path) or _names_a_model(request):
             if self._offline:
                 raise self._noted(
@@ -65,7 +68,7 @@ class Outside:
                 )
             if refusal:
                 raise self._noted(Refusal(refusal))
-        elif scope_of(target, self._settings) is Scope.CAPTURE_IF_MODEL:
+        elif scope is Scope.CAPTURE_IF_MODEL:
             return None
         self.hosts.add(target.host)
         return None

@@ -69,6 +69,8 @@ class Recording:
         self._content_type = ""
         self._saved: tuple[Ending, int] | None = None
         self._over = False
+        self.encoding = ""
+        """The compression that is being undone, once the head has come."""
         self.waiting = True
         """Whether the caller is waiting for the provider now."""
         self.caller_waits: Callable[[], bool] = lambda: self.waiting
@@ -101,6 +103,7 @@ class Recording:
             self._decoder = decoder_for(found.get("content-encoding", ""))
         dropped = _OF_THE_CONNECTION + _CHECKSUMS.get(self._method, ())
         if self._decoder:
+            self.encoding = found["content-encoding"].strip().lower()
             dropped += ("content-encoding", "content-length")
         length = found.get("content-length", "")
         self._to_come = 0 if bodiless else int(length) if length.isdecimal() else None
@@ -244,7 +247,9 @@ class Recording:
             chunks = () if ending is Ending.COMPLETE else self._chunks
             seconds = clock() - self._began
             if self.reservation:
-                answer = Answer(response, error, ending, chunks, self._gates, seconds)
+                answer = Answer(
+                    response, error, ending, chunks, self._gates, seconds, self.encoding
+                )
                 self._session.complete(self.reservation, answer)
             elif response:
                 with self._session.secrets() as secrets:

@@ -8,6 +8,7 @@ so that blocks which run side by side keep their calls apart.
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -19,6 +20,7 @@ from .._support.patching import Patches
 
 if TYPE_CHECKING:
     from .._providers.variables import Placeholders
+    from .._support.addresses import AddressBook
     from .._support.settings import Settings
     from .outside import Outside
     from .session import Session
@@ -47,12 +49,8 @@ class Runtime:
         """Each tells whether another recorder has a cassette open."""
         self.proxies: dict[int, dict[str, Any]] = {}
         """By the port of each of our proxies: what is behind each of its base URLs."""
-        self.looked_up: dict[str, str] = {}
-        """The name that each address was last looked up under."""
         self.changed_objects: dict[int, Any] = {}
         """By their ids: the objects that a recorded method is running on, or has changed."""
-        self.in_flight: list[None] = []
-        """An entry for each call that is inside `live()` now, in any thread."""
 
         self._sessions: list[Session | None] = []
         self._live = ContextVar("agent_replay_live", default=False)
@@ -60,6 +58,12 @@ class Runtime:
         self._patches: dict[object, tuple[int, Patches]] = {}
         self._placeholders: list[Placeholders] = []
         self._blocks = 0
+
+    @functools.cached_property
+    def addresses(self) -> AddressBook:
+        from .._support.addresses import AddressBook
+
+        return AddressBook()
 
     @property
     def sessions(self) -> list[Session | None]:
@@ -91,11 +95,9 @@ class Runtime:
     def live(self) -> Iterator[None]:
         """Around a call that was let out: no client under it claims it again, nor the guard."""
         token = self._live.set(True)
-        self.in_flight.append(None)
         try:
             yield
         finally:
-            self.in_flight.pop()
             self._live.reset(token)
 
     def is_live(self) -> bool:

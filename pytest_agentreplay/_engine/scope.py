@@ -1,4 +1,4 @@
-"""The scope of a call: whether it is captured, as far as its address tells."""
+"""The scope of a call: whether it is captured, as far as its address and method tell."""
 
 from __future__ import annotations
 
@@ -22,13 +22,16 @@ class Scope(enum.Enum):
     """On loopback, at a path so common that the body must name a model."""
 
 
-def scope_of(target: Target, settings: Settings) -> Scope:
-    return _scope(target, settings.live_hosts, settings.record_hosts, settings.telemetry_hosts)
+def scope_of(target: Target, settings: Settings, method: str = "") -> Scope:
+    """Without a `method`, it is the scope of the calls that a library makes there by itself."""
+    hosts = settings.live_hosts, settings.record_hosts, settings.telemetry_hosts
+    return _scope(target, method.upper(), *hosts)
 
 
 @lru_cache(maxsize=512)
 def _scope(
     target: Target,
+    method: str,
     live_hosts: tuple[HostRule, ...],
     record_hosts: tuple[HostRule, ...],
     telemetry_hosts: tuple[HostRule, ...],
@@ -46,6 +49,6 @@ def _scope(
             return Scope.CAPTURE
         maybe = not live and endpoints.may_be_model_path(target.path)
         return Scope.CAPTURE_IF_MODEL if maybe else Scope.LEAVE
-    if live or endpoints.is_download(target):
+    if live or endpoints.is_download(target, method):
         return Scope.LIVE
-    return Scope.TELEMETRY if endpoints.is_telemetry(target) else Scope.CAPTURE
+    return Scope.TELEMETRY if endpoints.is_telemetry(target, method) else Scope.CAPTURE

@@ -26,7 +26,7 @@ _OUR_BASE64 = re.compile(
 def store_answer(answer: Answer, line: Line, secrets: Secrets) -> None:
     line.ending, line.provisional = answer.ending, _is_provisional(answer)
     line.chunks, line.gates = list(answer.chunks), list(answer.gates)
-    line.seconds = round(answer.seconds, 3)
+    line.seconds, line.encoding = round(answer.seconds, 3), answer.encoding
     if answer.response:
         secrets.learn_response(answer.response)
         response = answer.response

@@ -1,69 +1,143 @@
-"""The network guard. Where a call would be a miss, no connection leaves the machine."""
+"""The connection guard. Where a call would be a miss, it lets nothing leave the machine."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import socket
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from .._engine.connections import check_connection
+from .._engine.connections import check_connection, is_guarded, would_be_refused
 from .._engine.runtime import runtime
 from .._support.hosts import is_loopback
 from .._support.patching import Patches
+from . import look_ups
+from .look_ups import host_text, is_address, port_number
+from .tunnels import LONGEST_OPENING, Opening
+
+Check = Callable[[bytes], bool]
+"""Refuses what is about to be sent, or tells whether what follows must be checked too."""
+
+_checks: WeakKeyDictionary[Any, Check] = WeakKeyDictionary()
+_DISCARD_PORT = 9
 
 
 def patch(patches: Patches) -> None:
-    patches.set(socket, "getaddrinfo", _guarded_look_up(socket.getaddrinfo))
-    patches.set(socket, "gethostbyname", _guarded_look_up(socket.gethostbyname))
-    patches.set(socket, "gethostbyname_ex", _guarded_look_up(socket.gethostbyname_ex))
-    patches.set(socket.socket, "connect", _guarded_connect(socket.socket.connect))
-    patches.set(socket.socket, "connect_ex", _guarded_connect(socket.socket.connect_ex))
+    look_ups.patch(patches)
+    for name, guarded in {
+        "connect": _guarded_connect,
+        "connect_ex": _guarded_connect,
+        "send": _guarded_send,
+        "sendall": _guarded_send,
+        "sendto": _guarded_sendto,
+        "sendmsg": _guarded_sendmsg,
+    }.items():
+        if hasattr(socket.socket, name):  # Windows has no `sendmsg`.
+            patches.set(socket.socket, name, guarded(getattr(socket.socket, name)))
 
 
-def _guarded_look_up(look_up: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(look_up)
-    def guarded(*args: Any, **keywords: Any) -> Any:
-        host = _text(args[0] if args else keywords.get("host"))
-        if is_loopback(host) or _is_address(host) or host == socket.gethostname().lower():
-            return look_up(*args, **keywords)
-        # An event loop looks names up in a thread, which cannot see that its call was let out.
-        for_a_loop = runtime.in_flight and threading.current_thread() is not threading.main_thread()
-        if not for_a_loop:
-            check_connection(host, _port(args[1] if args[1:] else keywords.get("port")))
-        found = look_up(*args, **keywords)
-        if isinstance(found, list):
-            if len(runtime.looked_up) > 4096:
-                runtime.looked_up.clear()
-            runtime.looked_up.update({str(entry[4][0]): host for entry in found})
-        return found
+def checked_address(address: Any, family: int = socket.AF_UNSPEC) -> Any:
+    """Refuse it, or give where to send in its place, which is never a made-up address."""
+    if not isinstance(address, tuple) or family not in (0, socket.AF_INET, socket.AF_INET6):
+        return address
+    host, port = host_text(address[0]), port_number(address[1])
+    name = runtime.addresses.take_awaited(host, port)
+    if not is_loopback(host):
+        check_connection(host, port)
+    elif name and not would_be_refused(name, port):
+        check_connection(name, port)  # It only warns: on replay the name will not lead here.
+    return _real_address(address, family)
 
-    return guarded
+
+def check_of_stream(address: Any) -> Check | None:
+    """For a connection that has been allowed, and may still turn out to be a tunnel."""
+    is_watched = isinstance(address, tuple) and address[1] not in runtime.proxies and is_guarded()
+    return Opening().check if is_watched else None
+
+
+def check_of_datagrams(address: Any) -> Check:
+    def check(data: bytes) -> bool:
+        if not is_loopback(host := host_text(address[0])):
+            check_connection(host, port_number(address[1]))
+        return True
+
+    return check
+
+
+def head_of(pieces: Iterable[Any]) -> bytes:
+    """As much of what is about to be sent as a check reads."""
+    views = (memoryview(piece).cast("B")[:LONGEST_OPENING] for piece in pieces)
+    return b"".join(views)
+
+
+def _real_address(address: Any, family: int) -> Any:
+    host = host_text(address[0])
+    if not runtime.addresses.is_made_up(host):
+        return address
+    with runtime.live():
+        found = socket.getaddrinfo(runtime.addresses.name_of(host), address[1], family)
+    return (found[0][4][0], *address[1:])
 
 
 def _guarded_connect(connect: Callable[..., Any]) -> Callable[..., Any]:
     def guarded(sock: socket.socket, address: Any) -> Any:
-        # Connecting a datagram socket sends nothing; libraries do it to learn their own address.
-        is_ip = sock.family in (socket.AF_INET, socket.AF_INET6) and isinstance(address, tuple)
-        if is_ip and sock.type == socket.SOCK_STREAM and not is_loopback(host := _text(address[0])):
-            try:
-                check_connection(runtime.looked_up.get(host, host), _port(address[1]), host)
-            except BaseException:
-                sock.close()  # Callers clean up after an OSError only.
-                raise
+        if sock.family not in (socket.AF_INET, socket.AF_INET6) or not isinstance(address, tuple):
+            return connect(sock, address)
+        if sock.type != socket.SOCK_STREAM:
+            return _connect_datagrams(functools.partial(connect, sock), sock, address)
+        try:
+            address = checked_address(address, sock.family)
+        except BaseException:
+            sock.close()  # Callers clean up after an OSError only.
+            raise
+        if check := check_of_stream(address):
+            _checks[sock] = check
         return connect(sock, address)
 
     return guarded
 
 
-def _text(host: object) -> str:
-    return (host.decode(errors="replace") if isinstance(host, bytes) else str(host or "")).lower()
+def _connect_datagrams(connect: Callable[[Any], Any], sock: socket.socket, address: Any) -> Any:
+    """That sends nothing, and libraries do it to learn their own address. So `send` is checked."""
+    host = host_text(address[0])
+    _checks[sock] = check_of_datagrams(address)
+    if is_loopback(host) or not would_be_refused(host, port_number(address[1])):
+        return connect(_real_address(address, sock.family))
+    if is_address(host) and not runtime.addresses.is_made_up(host):
+        with contextlib.suppress(OSError):  # The machine may have no network.
+            return connect(address)
+    return connect(("127.0.0.1" if sock.family == socket.AF_INET else "::1", _DISCARD_PORT))
 
 
-def _port(port: object) -> int | None:
-    return int(str(port)) or None if str(port).isdecimal() else None
+def _check(sock: socket.socket, pieces: Iterable[Any]) -> None:
+    check = _checks.get(sock)
+    if check and not check(head_of(pieces)):
+        _checks.pop(sock, None)
 
 
-def _is_address(host: str) -> bool:
-    return ":" in host or host.replace(".", "").isdecimal()
+def _guarded_send(send: Callable[..., Any]) -> Callable[..., Any]:
+    def guarded(sock: socket.socket, data: Any, *args: Any, **keywords: Any) -> Any:
+        _check(sock, [data])
+        return send(sock, data, *args, **keywords)
+
+    return guarded
+
+
+def _guarded_sendto(sendto: Callable[..., Any]) -> Callable[..., Any]:
+    def guarded(sock: socket.socket, *args: Any) -> Any:
+        return sendto(sock, *args[:-1], checked_address(args[-1], sock.family))
+
+    return guarded
+
+
+def _guarded_sendmsg(sendmsg: Callable[..., Any]) -> Callable[..., Any]:
+    def guarded(sock: socket.socket, buffers: Iterable[Any], *args: Any) -> Any:
+        buffers = list(buffers)
+        if len(args) == 3 and args[-1] is not None:
+            return sendmsg(sock, buffers, *args[:-1], checked_address(args[-1], sock.family))
+        _check(sock, buffers)
+        return sendmsg(sock, buffers, *args)
+
+    return guarded

@@ -11,6 +11,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -20,6 +21,7 @@ from .._providers.registry import PROVIDERS
 from .._support.errors import AgentReplayWarning
 from .._support.hosts import is_loopback, target_of
 from .._support.patching import Patches
+from .look_ups import port_number
 
 _KINDS = ("UnaryUnary", "UnaryStream", "StreamUnary", "StreamStream")
 _ADDRESS = re.compile(r"(?:(?:dns|ipv[46]|xds):(?://[^/]*/)?)?(?:\[(.+?)\]|([^:,]*))(?::(\d+))?")
@@ -40,6 +42,9 @@ def patch(module: Any, patches: Patches) -> None:
         patches.set(module.Channel, "__init__", _noting_target(module.Channel.__init__))
         for kind in _KINDS:
             _check_calls(getattr(module, f"{kind}MultiCallable"), _async_target, patches)
+    elif module.__name__ == "psycopg.generators":
+        for name in {"connect", "connect_start"} & vars(module).keys():
+            patches.set(module, name, _checked_postgres(getattr(module, name)))
     elif _has_known_routes(module):
         for name in "run", "arun":
             patches.set(module, name, _checked_route(getattr(module, name)))
@@ -94,6 +99,19 @@ def _noting_target(initialise: Callable[..., None]) -> Callable[..., None]:
         _targets[channel] = target
 
     return __init__
+
+
+def _checked_postgres(connect: Callable[..., Any]) -> Callable[..., Any]:
+    """psycopg looks the name up in Python, and hands the address to libpq."""
+
+    @functools.wraps(connect)
+    def check_and_connect(conninfo: str, *args: Any, **keywords: Any) -> Any:
+        server = import_module("psycopg.conninfo").conninfo_to_dict(conninfo)
+        if not is_loopback(address := server.get("hostaddr", "")):
+            check_connection(address, port_number(server.get("port", 5432)), by="psycopg")
+        return connect(conninfo, *args, **keywords)
+
+    return check_and_connect
 
 
 def _has_known_routes(runtime: Any) -> bool:

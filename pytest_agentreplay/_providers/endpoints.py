@@ -38,7 +38,9 @@ def names_a_model(body: object) -> bool:
 
 def is_login(target: Target, body: object) -> bool:
     """A call by which an SDK gets its own credentials: once a process, and in its machine's way."""
-    return _login_at(target).only_if(target.path, _fields(body))
+    fields = _fields(body)
+    signs_in_a_user = fields.get("grant_type") == "authorization_code"
+    return not signs_in_a_user and _login_at(target).only_if(target.path, fields)
 
 
 def is_metadata_service(target: Target) -> bool:

@@ -1,4 +1,4 @@
-"""Decoders that undo a `Content-Encoding` as the bytes arrive, and stop soon after `MAX_BODY`."""
+"""The codecs of `Content-Encoding`, chunk by chunk. Decoders stop soon after `MAX_BODY`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import functools
 import importlib
 import zlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._support.errors import LimitError
 from .._support.limits import MAX_BODY
@@ -184,3 +184,29 @@ def _first_installed(libraries: tuple[str, ...]) -> Any:
         with contextlib.suppress(ImportError):
             return importlib.import_module(name)
     return None
+
+
+class Encoder(NamedTuple):
+    """The compression of one body, as quick as can be. Each chunk can be read when it arrives."""
+
+    name: str
+    feed: Callable[[bytes], bytes]
+    finish: Callable[[], bytes]
+
+
+def encoder_for(name: str) -> Encoder | None:
+    """None if that is not one encoding that can be made here."""
+    if name in ("gzip", "x-gzip", "deflate"):
+        # It only stores, so the smallest window will do, and that is much quicker to set up.
+        stream: Any = zlib.compressobj(0, wbits=9 if name == "deflate" else 25, memLevel=4)
+        mode = zlib.Z_SYNC_FLUSH
+    elif not (library := _first_installed(_OPTIONAL[name][1]) if name in _OPTIONAL else None):
+        return None
+    elif name == "br":
+        stream = library.Compressor(quality=0)
+        return Encoder(name, lambda data: stream.process(data) + stream.flush(), stream.finish)
+    elif library.__name__ == "zstandard":
+        stream, mode = library.ZstdCompressor(1).compressobj(), library.COMPRESSOBJ_FLUSH_BLOCK
+    else:
+        stream, mode = library.ZstdCompressor(1), library.ZstdCompressor.FLUSH_BLOCK
+    return Encoder(name, lambda data: stream.compress(data) + stream.flush(mode), stream.flush)

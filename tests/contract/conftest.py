@@ -18,6 +18,12 @@ def client(request, network, monkeypatch):
     return DRIVERS[request.param]
 
 
+@pytest.fixture
+def _streams(client):
+    if not client.streams:
+        pytest.skip("this client reads a whole body before its caller sees any")
+
+
 class Tape:
     def __init__(self, path, network):
         self.path = path

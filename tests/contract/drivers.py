@@ -7,12 +7,14 @@ import importlib
 import os
 import ssl
 import urllib.error
+import urllib.parse
 import urllib.request
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 import aiohttp
 import botocore.exceptions
+import httplib2
 import httpx
 import httpx2
 import requests
@@ -80,6 +82,8 @@ class Driver:
 
     is_async = False
     follows_redirects = True
+    streams = True
+    tries_a_dropped_call = 1
 
     def __call__(self, url, **details):
         seen = Seen()
@@ -266,6 +270,48 @@ class Urllib(Driver):
             any(seen.take(chunk, call) for chunk in iter(response.read1, b""))
 
 
+class HttpClient(Driver):
+    follows_redirects = False
+
+    def __init__(self):
+        self.errors = Urllib().errors | {"refused": ConnectionRefusedError}
+
+    def run(self, call, seen):
+        url = urllib.parse.urlsplit(call.url)
+        server = urllib.parse.urlsplit(call.proxy or call.url).netloc
+        path = url._replace(scheme="", netloc="").geturl()
+        if url.scheme == "https":
+            connection = http.client.HTTPSConnection(server, timeout=call.timeout, context=trust())
+            if call.proxy:
+                connection.set_tunnel(url.netloc)
+        else:
+            connection = http.client.HTTPConnection(server, timeout=call.timeout)
+            path = call.url if call.proxy else path
+        with contextlib.closing(connection):
+            connection.request(call.method, path, pieces(call.body), call.headers)
+            with connection.getresponse() as response:
+                seen.head(response.status, response.headers)
+                any(seen.take(chunk, call) for chunk in iter(response.read1, b""))
+
+
+class Httplib2(Driver):
+    streams = False
+    tries_a_dropped_call = 2
+
+    def __init__(self):
+        self.errors = HttpClient().errors
+
+    def run(self, call, seen):
+        proxy = call.proxy and httplib2.proxy_info_from_url(call.proxy, noproxy="")
+        client = httplib2.Http(
+            timeout=call.timeout, proxy_info=proxy, ca_certs=os.environ["SSL_CERT_FILE"]
+        )
+        with contextlib.closing(client):
+            response, body = client.request(call.url, call.method, pieces(call.body), call.headers)
+        seen.head(response.status, response)
+        seen.take(body, call)
+
+
 class Aiohttp(AsyncDriver):
     def __init__(self):
         self.errors = {
@@ -345,6 +391,8 @@ DRIVERS = {
     "requests": Requests(),
     "urllib3": Urllib3(),
     "urllib": Urllib(),
+    "http.client": HttpClient(),
+    "httplib2": Httplib2(),
     "aiohttp": Aiohttp(),
     "openai-aiohttp": HttpxOnAiohttp("openai", httpx2.ConnectTimeout),
     "anthropic-aiohttp": HttpxOnAiohttp("anthropic", httpx2.ConnectError),

@@ -61,6 +61,7 @@ def test_a_changed_body_is_a_miss(client, tape):
 
 
 @pytest.mark.parametrize("encoding", [None, "gzip"])
+@pytest.mark.usefixtures("_streams")
 def test_chunks_arrive_while_the_server_is_still_sending(client, tape, provider, encoding):
     first_seen = threading.Event()
     chunks = ["data: 1\n\n", first_seen, "data: 2\n\n"]
@@ -69,6 +70,7 @@ def test_chunks_arrive_while_the_server_is_still_sending(client, tape, provider,
     assert (seen.body, seen.error) == (b"data: 1\n\ndata: 2\n\n", None)
 
 
+@pytest.mark.usefixtures("_streams")
 def test_a_stream_replays_one_event_a_chunk(client, tape, provider):
     events = [b"data: %d\n\n" % number for number in range(5)]
     provider.queue(Raw(chunks=events, headers=EVENTS))
@@ -86,6 +88,7 @@ def test_a_stream_replays_one_event_a_chunk(client, tape, provider):
     ],
     ids=["sized", "events"],
 )
+@pytest.mark.usefixtures("_streams")
 def test_the_line_is_on_disk_before_the_caller_sees_the_end(client, tape, provider, reply):
     provider.queue(reply)
     written = []
@@ -101,6 +104,7 @@ def test_the_line_is_on_disk_before_the_caller_sees_the_end(client, tape, provid
     assert len(tape.calls) == 1
 
 
+@pytest.mark.usefixtures("_streams")
 def test_an_abandoned_stream_replays_as_far_as_it_was_read(client, tape, provider):
     provider.queue(Raw(chunks=[b"first", NEVER]))
     seen = tape.both(lambda: client(URL, on_chunk=bool))
@@ -136,7 +140,7 @@ def test_a_corrupt_compressed_body_fails_alike(client, tape, provider):
 
 def test_each_hop_of_a_redirect_is_a_call(client, tape, provider):
     if not client.follows_redirects:
-        pytest.skip("botocore handles redirects itself, above its HTTP session")
+        pytest.skip("this client leaves redirects to its caller")
     provider.queue(Raw(302, headers={"location": "https://other.example.com/moved"}))
     seen = tape.both(lambda: client(URL, method="GET"))
     assert json.loads(seen.body)["path"] == "/moved"
@@ -206,7 +210,7 @@ def test_a_transport_error_is_the_clients_own(client, tape, provider, name):
     assert recorded.error is replayed.error is client.errors[name]
     assert recorded.body == replayed.body
     assert without_addresses(recorded.message) == without_addresses(replayed.message)
-    assert len(tape.calls) == 1
+    assert len(tape.calls) == (client.tries_a_dropped_call if name == "dropped" else 1)
 
 
 @pytest.mark.parametrize("trouble", ["name", "handshake", "proxy", "short body"])
@@ -245,7 +249,7 @@ def test_a_transport_error_replays_through_every_other_client(tape, provider, re
     with tape.recording():
         DRIVERS[recorder](**call)
     for other, driver in DRIVERS.items():
-        if "litellm" not in other:
+        if "litellm" not in other and (name != "dropped" or driver.tries_a_dropped_call == 1):
             with tape.replaying():
                 assert driver(**call).error is driver.errors[name], other
 
@@ -292,6 +296,7 @@ def test_threads_at_once_are_all_recorded_and_get_their_own_answers(client, tape
     assert len(tape.calls) == 6
 
 
+@pytest.mark.usefixtures("_streams")
 def test_an_event_of_an_open_stream_waits_for_the_call_that_caused_it(client, tape, provider):
     posted = threading.Event()
     chunks = ["data: hello\n\n", posted, "data: result\n\n", NEVER]

@@ -27,6 +27,7 @@ SEAMS = [
     (urllib3.HTTPConnectionPool, "_make_request"),
     (urllib3.HTTPSConnectionPool, "_prepare_proxy"),
     (urllib.request.AbstractHTTPHandler, "do_open"),
+    (http.client.HTTPConnection, "putrequest"),
     (aiohttp.BaseConnector, "connect"),
 ]
 

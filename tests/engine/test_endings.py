@@ -318,7 +318,8 @@ def test_the_caller_never_gets_an_empty_chunk(bench, provider, read):
     provider.queue(Raw(chunks=[data[:3], data[3:], DROP], headers={"content-encoding": "gzip"}))
     with bench.open("record"), pytest.raises(httpx2.TransportError):
         read(chunks.append)
-    assert (chunks, bench.lines()[0]["chunks"]) == ([b"one"], [3])
+    plain = list(map(zlib.decompressobj(wbits=31).decompress, chunks))
+    assert (plain, bench.lines()[0]["chunks"]) == ([b"one"], [3])
 
 
 def test_an_answer_past_the_size_limit_is_refused_and_not_written(bench, provider, monkeypatch):

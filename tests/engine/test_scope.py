@@ -27,7 +27,7 @@ from pytest_agentreplay import AgentReplayWarning, CassetteMiss
         ("http://a.example.test/x", {}, {"live_hosts": ["a.example.test/y"]}, True),
         ("http://a.test/x", {}, {"live_hosts": ["a.test"], "record_hosts": ["a.test/x"]}, True),
         ("http://a.test/x", {}, {"live_hosts": ["a.test/x"], "record_hosts": ["a.test"]}, False),
-        ("https://openaipublic.blob.core.windows.net/encodings/a.tiktoken", {}, {}, False),
+        ("https://openaipublic.blob.core.windows.net/encodings/a.tiktoken", {}, {}, True),
     ],
 )
 def test_a_call_is_replayed_or_else_live_in_every_mode(

@@ -118,7 +118,9 @@ PROVIDER = Provider(
     offline_variables={"NO_GCE_CHECK": "true"},  # Or else it asks the metadata service.
     set_up_elsewhere=_set_up_elsewhere,
     logins=(
-        Login("oauth2.googleapis.com sts.googleapis.com", _STAND_INS),
+        Login(
+            "oauth2.googleapis.com sts.googleapis.com", _STAND_INS, lambda p, _: p.endswith("token")
+        ),
         Login("accounts.google.com/o/oauth2/token", _STAND_INS),
         Login("iamcredentials.googleapis.com", _STAND_INS, lambda p, _: p.endswith(_IMPERSONATION)),
         Login("metadata.google.internal", _STAND_INS, is_metadata_service=True),
