@@ -66,6 +66,7 @@ nav:
       - tools.md
       - journal.md
       - websockets.md
+      - multiprocessing.md
       - proxy.md
       - coding-agents.md
       - report.md

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
+from .._children.following import followed, rest
 from .._clients.adapters import intercepting
 from .._engine import context
 from .._engine.events import CACHE_FOLDER, MAX_BYTES, EventLog
@@ -116,6 +117,7 @@ class Block:
         failure = None
         with (
             intercepting(),
+            followed(),
             runtime.with_placeholders(Placeholders(keys)),
             context.holding(runtime.own, session),
             runtime.in_force(session),
@@ -129,6 +131,7 @@ class Block:
             if failure is None and session.settings.all_used:
                 session.check_all_used()
             session.close(passed=failure is None)
+        rest()
         events.flush(session)
         for warning in session.warnings:
             warnings.warn(warning, AgentReplayWarning, stacklevel=4)

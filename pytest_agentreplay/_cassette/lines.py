@@ -141,6 +141,8 @@ class Line(Struct, kw_only=True, omit_defaults=True, eq=False):
     drifted: bool = False
     """The answer was given to another request."""
     teardown: bool = False
+    forked: bool = False
+    """It was made in a forked child, which shared its occurrences with all other processes."""
     phase: str = ""
     volatile: Volatile | None = None
     seq: Count = 0

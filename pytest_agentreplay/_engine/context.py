@@ -1,4 +1,4 @@
-"""What a call is made within: a recorded function, and a phase. Tasks inherit both."""
+"""What a call is made within: a recorded function and a phase, which tasks inherit, and a child."""
 
 from __future__ import annotations
 
@@ -6,7 +6,10 @@ import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .released_forks import ReleasedCopy
 
 
 @dataclass(slots=True, eq=False)
@@ -22,6 +25,18 @@ class Parent:
     """A worker that it started may go on to serve others."""
 
 
+@dataclass(slots=True, eq=False)
+class Child:
+    """The child process that a call comes from."""
+
+    caller: object
+    """Tells its threads and tasks from each other, and from those of any other process."""
+    kind: str = "child"
+    """Or `forked`."""
+    released_copy: ReleasedCopy | None = None
+
+
+child: ContextVar[Child | None] = ContextVar("agent_replay_child", default=None)
 parent: ContextVar[Parent | None] = ContextVar("agent_replay_parent", default=None)
 phase: ContextVar[str] = ContextVar("agent_replay_phase", default="")
 

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING
 from .._cassette.lines import Line
 from .._cassette.reading import Cassette
 from .._support.model import CallKind, Ending
-from .._support.tasks import asyncio_task, trio_task
+from .._support.tasks import this_caller
+from . import context
 
 if TYPE_CHECKING:
     from .turns import Turn, TurnQueue
@@ -50,7 +51,7 @@ class EndingOrder:
     def sent(self, line: Line, seq: int, *, is_live: bool) -> None:
         if not (is_live or self._callers or line.overlaps is not None):
             return
-        caller = threading.get_ident(), id(trio_task() or asyncio_task())
+        caller = child.caller if (child := context.child.get()) else this_caller()
         others = [each for each in self._last_sent if each[1] != caller]
         self._last_sent = [(seq, caller), *others[:1]]
         if is_live and any(each != caller for each in self._callers_under_way()):
@@ -116,7 +117,8 @@ class EndingOrder:
             turn.is_early = partial(self._is_early, line, peers)
             # The test's own timeouts have let the live call take that long.
             turn.patience = min(_LEAST_PATIENCE_SECONDS + line.seconds, _MOST_PATIENCE_SECONDS)
-        if is_proxied:  # Another process may still be starting, and we cannot see it rest.
+        # Another process may still be starting, and we cannot see it rest.
+        if is_proxied or context.child.get():
             turn.patience = _MOST_PATIENCE_SECONDS
             before = self._in_order[turn.place - 1] if turn.place else None
             turn.lead = max(min(_lead(before, line), _MOST_LEAD_SECONDS), _LEAST_LEAD_SECONDS)

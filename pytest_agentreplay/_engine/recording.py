@@ -115,6 +115,7 @@ class Recording:
             http_version=version or "HTTP/1.1",
         )
         self.waiting = False
+        self._session.arrived(self, self._head)
         if self._to_come == 0:
             self._save(Ending.COMPLETE)
         return self._head
@@ -171,6 +172,7 @@ class Recording:
                     self._gates.append((len(self._body), sent))
             self._body += chunk
             self._chunks.append(len(chunk))
+            self._session.arrived(self, chunk)
         if self._to_come is not None:
             self._to_come -= len(raw)
         if self._to_come == 0 or (chunk and is_last_event(self._content_type, self._body)):

@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -37,6 +38,8 @@ class Project(NamedTuple):
 class Runtime:
     """The state of this process: which cassettes are in force, and what is patched for them."""
 
+    HOST_THREAD = "agent-replay-host"
+
     def __init__(self) -> None:
         self.project: Project | None = None
         self.folders = Folders()
@@ -51,6 +54,12 @@ class Runtime:
         """By the port of each of our proxies: what is behind each of its base URLs."""
         self.changed_objects: dict[int, Any] = {}
         """By their ids: the objects that a recorded method is running on, or has changed."""
+        self.host: Any = None
+        """It answers the children of this process, while there are any."""
+        self.link: Any = None
+        """In a child, it leads to the parent, whose sessions are in force where none of ours is."""
+        self.shared: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        """By their ids: the objects of which a forked child must not use its own copy."""
 
         self._sessions: list[Session | None] = []
         self._live = ContextVar("agent_replay_live", default=False)
@@ -80,16 +89,21 @@ class Runtime:
         session = self.own.get()
         if session is not None and not session.closed:
             return session
-        return self.innermost
+        return self.link.current() if self.link and not self._sessions else self.innermost
+
+    def forget_sessions(self) -> None:
+        """In a forked child, which leaves them to its parent."""
+        self._sessions, self._lock = [], threading.RLock()
+        self.own.set(None)
 
     @contextlib.contextmanager
     def in_force(self, session: Session | None) -> Iterator[None]:
-        self._sessions.append(session)
+        (sessions := self._sessions).append(session)
         try:
             yield
         finally:
             with self._lock:  # Blocks in threads end in any order.
-                del self._sessions[max(i for i, s in enumerate(self._sessions) if s is session)]
+                del sessions[max(i for i, s in enumerate(sessions) if s is session)]
 
     @contextlib.contextmanager
     def live(self) -> Iterator[None]:

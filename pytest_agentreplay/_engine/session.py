@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -25,7 +24,7 @@ from .._matching.volatile.machine import Machine
 from .._secrets.secrets import Secrets
 from .._support.errors import AgentReplayError, Refusal
 from .._support.folders import Folders
-from .._support.model import CallKind, Editor, Mode, Request
+from .._support.model import CallKind, Editor, Mode, Request, Response
 from .._support.printable import printable, shown
 from .._support.settings import Settings
 from . import context
@@ -39,6 +38,7 @@ from .sources import Fallback, Source
 
 if TYPE_CHECKING:
     from .._explain.miss import Circumstances
+    from .released_forks import ReleasedCopy
     from .writer import LineWriter
 
 P = ParamSpec("P")
@@ -115,7 +115,6 @@ class Session:
         self.owner: Final = setup.owner
         self.advice: Final = setup.advice
         self.parse: Final = setup.parse
-        self.process: Final = os.getpid()
         self.order: Final = EndingOrder(self.cassette, self.notice)
         self._file: Final = setup.file
         self._sources: Final = tuple(setup.sources)
@@ -171,6 +170,12 @@ class Session:
         parent = context.parent_name(self) if parent is None else parent
         self._sent += 1
         self._unlearnt.append((request, parsed.credentials))
+        child = context.child.get()
+        if (copy := child and child.released_copy) and self.mode is not Mode.FRESH:
+            self._known_secrets()
+            if shared := copy.find(parsed, parent):
+                call = self._note(parsed.kind, Origin.REPLAYED, shared, request)
+                return self._hit(call, parsed, copy.matcher)
         found: Line | Unmatched | None = matcher.as_sent(parsed, parent)
         if found is None:
             self._known_secrets()  # A plain hit does not pay for this.
@@ -188,6 +193,7 @@ class Session:
             for observer in self._observers:
                 observer.before_live_call(self, parsed)
         line = self._writer.begin(found, parsed, seq, teardown=self._tearing_down)
+        line.forked = copy is not None
         origin = Origin.REPLAYED if borrowed else Origin.LIVE
         reservation = Reservation(self._note(parsed.kind, origin, line, request), found.stored)
         if borrowed is None:
@@ -229,8 +235,12 @@ class Session:
             error = Refusal(str(error) if is_named else f"{shown(self.path)}: {error}")
         if error.phase is not None:
             return error
+        child = context.child.get()
+        message = (
+            f"{error}\n  The call was made in a {child.kind} process." if child else str(error)
+        )
         with self.secrets() as secrets:
-            texts = (printable(secrets.redact(text)) for text in (str(error), error.cause))
+            texts = (printable(secrets.redact(text)) for text in (message, error.cause))
             refusal = self._raised_as(type(error))(*texts)
             refusal.phase = context.phase.get()
             self._refusals += (refusal,)
@@ -244,8 +254,8 @@ class Session:
         self._calls.append(call := SentCall(kind, origin, line, request, context.phase.get()))
         return call
 
-    def _hit(self, call: SentCall, parsed: Parsed) -> Hit:
-        line, matcher = call.line, self._matcher
+    def _hit(self, call: SentCall, parsed: Parsed, matcher: Matcher | None = None) -> Hit:
+        line, matcher = call.line, matcher or self._matcher
         for inner in matcher.cassette.within(line) if call.request is None else ():
             matcher.used.add(inner)
             # A phase that was begun inside the function is not begun today.
@@ -324,6 +334,9 @@ class Session:
         with self._lock:
             self._unfinished.add(call)
 
+    def arrived(self, call: Unfinished, part: Response | bytes) -> None:
+        """The head or a chunk of a live call. A child passes it on, since it may be killed."""
+
     def forget(self, call: Unfinished) -> None:
         with self._lock:
             self._unfinished.discard(call)
@@ -353,6 +366,7 @@ class Session:
 
         with self._lock:
             try:
+                self._matcher.used.update(self.used().intersection(self._matcher.unused()))
                 unused = [
                     each for each in self._matcher.unused() if teardown_too or not each.teardown
                 ]
@@ -443,6 +457,20 @@ class Session:
     def editor(self, line: Line) -> Editor | None:
         with self._lock:
             return self._matcher.editor(line, 0)
+
+    def released_copy(self) -> ReleasedCopy:
+        """For a child that is forked now."""
+        from .released_forks import ReleasedCopy
+
+        with self._lock:
+            used = set(self._matcher.used if "_matcher" in vars(self) else ())
+        return ReleasedCopy(lambda: self._matcher, used)
+
+    def run(
+        self, function: Callable[Concatenate[Session, P], T], *args: P.args, **keywords: P.kwargs
+    ) -> T:
+        """Call `function` in the session's own process, which knows the UUIDs of all children."""
+        return function(self, *args, **keywords)
 
     @_refusing
     def may_go_live(self) -> bool:

@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import contextlib
 import heapq
-import os
 import sys
 import threading
 from collections.abc import Callable
@@ -72,7 +71,6 @@ class TurnQueue:
 
     def __init__(self, on_giving_up: Callable[[], None]) -> None:
         self._on_giving_up = on_giving_up
-        self._process = os.getpid()
         self._lock = threading.Lock()
         self._waiting: list[Turn] = []
         self._asleep: set[int] = set()
@@ -84,8 +82,8 @@ class TurnQueue:
         self._last_let_go = 0.0
 
     def join(self, turn: Turn, wake: Callable[[], object], thread: int = 0) -> bool:
-        """Whether to wait for `wake`. A forked process has none of the other callers."""
-        if turn.is_over or self._closed.is_set() or os.getpid() != self._process:
+        """Whether to wait for `wake`."""
+        if turn.is_over or self._closed.is_set():
             return False
         turn.wake, turn.thread = wake, thread
         with self._lock:

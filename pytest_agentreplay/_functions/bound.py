@@ -17,7 +17,7 @@ from typing import Any
 from uuid import UUID
 
 from .classes import is_model, signature
-from .names import class_name, closure, essence, function_name, innermost
+from .names import Code, class_name, closure, function_name, innermost
 from .values import TAG, Encoder, Unstorable
 
 VALUE_TYPES = (
@@ -87,9 +87,9 @@ def identity(function: Any) -> tuple[object, ...]:
     code = getattr(inner, "__code__", None)
     held = closure(inner).values()
     return (
-        code and (code.co_filename, *essence(code)),
+        code and (code.co_filename, Code.of(code)),
         [BoundEncoder().described(each) for each in held if _is_immutable(each)],
-        [essence(each.__code__) for each in held if inspect.isfunction(each)],
+        [Code.of(each.__code__) for each in held if inspect.isfunction(each)],
     )
 
 

@@ -7,6 +7,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -87,6 +88,25 @@ def essence(code: CodeType) -> tuple[object, ...]:
     """Without line numbers: the same lambda, written twice, is one function."""
     constants = [essence(each) if isinstance(each, CodeType) else each for each in code.co_consts]
     return code.co_code, code.co_names, constants
+
+
+@dataclass(eq=False)
+class Code:
+    """What a function does. pytest rewrites its assertions here, and not in a spawned child."""
+
+    essence: tuple[object, ...]
+    place: tuple[str, int]
+    is_rewritten: bool
+
+    @classmethod
+    def of(cls, code: CodeType) -> Code:
+        place = code.co_filename, code.co_firstlineno
+        return cls(essence(code), place, "@pytest_ar" in global_names(code))
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Code) and self.is_rewritten != other.is_rewritten:
+            return self.place == other.place
+        return isinstance(other, Code) and self.essence == other.essence
 
 
 def _module_name(module: str) -> str:

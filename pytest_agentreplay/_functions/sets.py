@@ -11,7 +11,10 @@ from .._support.model import Edit, apply_edits
 
 
 def in_order(session: Session, items: list[Any]) -> list[Any]:
-    texts = [repr(item) for item in items]
+    return [items[index] for index in session.run(_order, [repr(item) for item in items])]
+
+
+def _order(session: Session, texts: list[str]) -> list[int]:
     found = [list(mentions(text, runtime.generated.generations)) for text in texts]
     ages = _ages(session) if any(found) else {}
 
@@ -20,7 +23,7 @@ def in_order(session: Session, items: list[Any]) -> list[Any]:
         masked = apply_edits(texts[index], [Edit(each.start, each.end, "") for each in own])
         return masked, [ages[each.digits] for each in own]
 
-    return [items[index] for index in sorted(range(len(items)), key=rank)]
+    return sorted(range(len(texts)), key=rank)
 
 
 def _ages(session: Session) -> dict[str, int]:

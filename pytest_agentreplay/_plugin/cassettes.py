@@ -21,7 +21,6 @@ from .._providers.variables import Placeholders, placeholders
 from .._support.model import Mode
 from . import names, options
 from .coverage import Coverage, Plan
-from .forks import Forks
 from .journal import RunJournal
 
 
@@ -46,11 +45,10 @@ class RunningTest:
 class Cassettes:
     """What tests and wide fixtures get their sessions from."""
 
-    def __init__(self, config: pytest.Config, coverage: Coverage, forks: Forks) -> None:
+    def __init__(self, config: pytest.Config, coverage: Coverage) -> None:
         self.config = config
         self.coverage = coverage
         self.test: RunningTest | None = None
-        self.forks = forks
         self._journal = RunJournal(config)
 
     def open(self, path: Path, plan: Plan, node: Any, owner: str, *more: Observer) -> OpenCassette:
@@ -84,7 +82,6 @@ class Cassettes:
                 own.set()
                 stack.callback(own.unset)
             stack.enter_context(runtime.in_force(session))
-            stack.callback(self.forks.deliver)
             yield
 
     def _advice(self, item: pytest.Item, node: Any, path: Path) -> Advice:

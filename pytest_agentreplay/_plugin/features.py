@@ -7,17 +7,17 @@ from collections.abc import Iterator
 
 import pytest
 
+from .._children.following import followed
 from .._clients.adapters import intercepting
 from .._engine.hooks import register_built_ins
 from .._isolation.telemetry import flush_exporters
 from .._support.errors import AgentReplayError
-from . import colour, fake_files, feature_hooks
+from . import children, colour, fake_files, feature_hooks
 from .between_tests import BetweenTests
 from .cassettes import Cassettes
 from .coverage import Coverage
 from .fixtures.fresh import FreshFixtures
 from .fixtures.wide import WideFixtures
-from .forks import Forks
 from .outcomes import Outcomes
 from .report import Report
 from .run import Run
@@ -32,13 +32,12 @@ def start(config: pytest.Config) -> Run:
     config.add_cleanup(cleanup.close)
     coverage, report = Coverage(config), Report()
     outcomes = Outcomes(report.tally)
-    forks = Forks(cleanup, outcomes.note_outside)
-    watchdog = Watchdog(config, cleanup, forks.deliver)
-    cassettes, fresh = Cassettes(config, coverage, forks), FreshFixtures(config, report.tally)
+    watchdog = Watchdog(config, cleanup)
+    cassettes, fresh = Cassettes(config, coverage), FreshFixtures(config, report.tally)
     fixtures = WideFixtures(cassettes, fresh, report)
     run = Run(cassettes, report, fixtures, fresh, outcomes, watchdog)
     between = BetweenTests(coverage, report.tally, outcomes.note_outside, cleanup)
-    always = fresh, outcomes, run, fixtures, watchdog, forks, between, fake_files, colour
+    always = fresh, outcomes, run, fixtures, watchdog, children, between, fake_files, colour
     reporting = Summary(config, report.tally), Spending(report.tally)
 
     register_built_ins(config.pluginmanager)
@@ -47,6 +46,7 @@ def start(config: pytest.Config) -> Run:
         config.pluginmanager.register(plugin)
     try:
         cleanup.enter_context(intercepting())
+        cleanup.enter_context(followed())
     except AgentReplayError as error:
         raise pytest.UsageError(str(error)) from None
     cleanup.callback(flush_exporters)

@@ -114,7 +114,6 @@ class Run:
             self._end(passed=False)
             self._fixtures.finish()
             self._fresh.finish()
-            self._cassettes.forks.deliver()
             self._outcomes.finish(session)
             self.report.finish(session.config)
 
@@ -158,7 +157,6 @@ class Run:
 
     def _conclude(self, test: RunningTest, then: Callable[[bool], None], *, failed: bool) -> None:
         __tracebackhide__ = True
-        self._cassettes.forks.deliver()
         refusals = self._fixtures.refusals_for(test.item, failed=failed)
         then(failed or bool(refusals))
         if test.session:

@@ -8,12 +8,11 @@ from __future__ import annotations
 
 import _thread
 import contextlib
-import os
 import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import pytest
 
@@ -30,10 +29,7 @@ _SIGNAL = signal.Signals["SIGBREAK" if sys.platform == "win32" else "SIGURG"]
 class Watchdog(Observer):
     """The feature that raises a miss again in the main thread, if that makes no progress."""
 
-    def __init__(
-        self, config: pytest.Config, cleanup: contextlib.ExitStack, hear_forks: Callable[[], None]
-    ) -> None:
-        self._hear_forks = hear_forks
+    def __init__(self, config: pytest.Config, cleanup: contextlib.ExitStack) -> None:
         self._debugging = config.getoption("usepdb", False) or config.getoption("trace", False)
         self._in_phase = False
         self._phase_ended: threading.Event | None = None
@@ -48,10 +44,7 @@ class Watchdog(Observer):
         setup.observers.append(self)
 
     def refused(self, session: Session, refusal: Refusal) -> None:
-        if os.getpid() != session.process:
-            with contextlib.suppress(OSError):
-                os.kill(session.process, _SIGNAL)
-        elif threading.current_thread() is not threading.main_thread() or _in_event_loop():
+        if threading.current_thread() is not threading.main_thread() or _in_event_loop():
             self._watch(session)
 
     @contextlib.contextmanager
@@ -99,11 +92,6 @@ class Watchdog(Observer):
         stuck, self._stuck = self._stuck, None
         if stuck and self._in_phase and stuck is _progress()[0]:
             raise stuck.refusals[0]
-        if (session := _progress()[0]) and self._in_phase:
-            known = len(session.refusals)
-            self._hear_forks()
-            if len(session.refusals) > known:
-                self._watch(session)
 
     def _is_debugged(self) -> bool:
         frame = sys._current_frames().get(threading.main_thread().ident or 0)

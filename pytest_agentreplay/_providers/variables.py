@@ -60,6 +60,22 @@ def placeholders(*, may_record: bool, root: Path) -> dict[str, str]:
     return values
 
 
+def set_placeholders() -> dict[str, str]:
+    """The variables that hold a placeholder of ours now."""
+    listed = os.environ.get(LISTED_IN, "").split()
+    ours = {name: _OFFLINE.get(name) or placeholder(name) for name in listed}
+    return {name: value for name, value in ours.items() if os.environ.get(name) == value}
+
+
+def replace_placeholders(values: dict[str, str]) -> None:
+    """In a child process, whose environment is that of the time when it or its server started."""
+    before = set_placeholders()
+    if before != {name: it for name, it in values.items() if name in before or not os.getenv(name)}:
+        for name in *before, LISTED_IN:
+            os.environ.pop(name, None)
+        Placeholders(values).set()
+
+
 def placeholder_in(text: str) -> str | None:
     """The variable whose placeholder `text` holds."""
     if PLACEHOLDER not in text:

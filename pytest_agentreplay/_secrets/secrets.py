@@ -90,6 +90,14 @@ class Secrets:
         for name in self._variables:
             self.declare(os.environ.get(name, "").strip())
 
+    def learn_variables(self, environment: dict[str, str]) -> None:
+        """Those of a child process."""
+        for name, value in environment.items():
+            for secret in _secrets_in_variable(name, value):
+                self.declare(secret)
+            if name in self._variables:
+                self.declare(value.strip())
+
     def too_short(self) -> list[str]:
         """The listed variables whose values would be found all over any text."""
         values = {name: os.environ.get(name, "").strip() for name in self._variables}

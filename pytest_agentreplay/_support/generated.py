@@ -38,13 +38,22 @@ class GeneratedIds:
 
     def __init__(self) -> None:
         self.generations = [Ids()]
+        self.untold: list[str] | None = None
+        """In a child process: those that its parent has yet to hear of."""
 
     def note(self, value: Any) -> Any:
+        self.add(value.hex)
+        return value
+
+    def add(self, digits: str) -> None:
         generations = self.generations
         if len(generations[-1].all) >= _GENERATION:
             generations[1:] = [*generations[1:][-1:], Ids()]
-        generations[-1].add(value.hex)
-        return value
+        generations[-1].add(digits)
+        if self.untold is not None:
+            self.untold.append(digits)
+            if len(self.untold) > 3 * _GENERATION:
+                del self.untold[_GENERATION : 2 * _GENERATION]
 
 
 class _Watched:

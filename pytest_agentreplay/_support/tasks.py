@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 from typing import Any
 
 
@@ -25,3 +26,8 @@ def _task_of(module: str) -> Any:
         return sys.modules[module].current_task()
     except (KeyError, AttributeError, RuntimeError):
         return None
+
+
+def this_caller() -> tuple[int, int]:
+    """The running thread and task."""
+    return threading.get_ident(), id(trio_task() or asyncio_task())

@@ -1,0 +1,167 @@
+"""The patches that hand an invitation to each new child process, and to each task of a pool.
+
+Nothing else in this package is imported before a child is started.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from .._engine.runtime import runtime
+from .._support.patching import Patches
+
+if TYPE_CHECKING:
+    from .invitation import Invitation
+
+_thread = threading.local()
+"""`starting` is the invitation of a `Process` that it starts, and `forking` its fork under way."""
+
+
+def followed() -> contextlib.AbstractContextManager[None]:
+    """Within, children are invited."""
+    return runtime.patched(_patch)
+
+
+def rest() -> None:
+    """A test or block has ended. What served its children ends too, unless one of them is alive."""
+    if runtime.host and not runtime.sessions:
+        runtime.host.rest()
+
+
+def _patch(patches: Patches) -> None:
+    for name, patch in _PATCHES.items():
+        patches.on_import(name, functools.partial(patch, patches))
+    if hasattr(os, "fork") and sys.version_info >= (3, 12):
+        patches.set(os, "fork", functools.partial(_fork_quietly, os.fork))
+
+
+def _patch_process(patches: Patches, module: Any) -> None:
+    start, bootstrap = module.BaseProcess.start, module.BaseProcess._bootstrap
+
+    def start_invited(process: Any) -> None:
+        from .invitation import invite
+
+        # It is also in the process's own state, for libraries that spawn in a way of their own.
+        with invite(followed, process) as process._agent_replay:
+            _thread.starting = process._agent_replay
+            try:
+                start(process)
+            finally:
+                _thread.starting = process._agent_replay = None
+
+    def bootstrap_and_leave(process: Any, *args: Any, **keywords: Any) -> Any:
+        _thread.starting = None  # A fork has it still.
+        try:
+            return bootstrap(process, *args, **keywords)
+        finally:
+            if runtime.link:
+                runtime.link.leave()
+
+    patches.set(module.BaseProcess, "start", start_invited)
+    patches.set(module.BaseProcess, "_bootstrap", bootstrap_and_leave)
+
+
+def _patch_spawn(patches: Patches, module: Any) -> None:
+    prepare = module.get_preparation_data
+
+    def get_preparation_data(name: str) -> Any:
+        """The child unpickles this before it imports any of the user's modules."""
+        data = prepare(name)
+        if invitation := getattr(_thread, "starting", None):
+            path = _Unpickled(module.prepare, {"sys_path": data["sys_path"]})  # To find us by.
+            data["agent_replay"] = path, invitation
+        return data
+
+    patches.set(module, "get_preparation_data", get_preparation_data)
+
+
+def _patch_pool(patches: Patches, module: Any) -> None:
+    apply, generate = module.Pool.apply_async, module.Pool._guarded_task_generation
+
+    def task(pool: Any, function: Any) -> Any:
+        return function if isinstance(pool, module.ThreadPool) else _task(function)
+
+    def apply_async(pool: Any, func: Any, *args: Any, **keywords: Any) -> Any:
+        return apply(pool, task(pool, func), *args, **keywords)
+
+    def generate_tasks(pool: Any, job: Any, function: Any, *args: Any) -> Any:
+        """Every kind of `map` comes through here, with a function that takes a whole chunk."""
+        return generate(pool, job, task(pool, function), *args)
+
+    patches.set(module.Pool, "apply_async", apply_async)
+    patches.set(module.Pool, "_guarded_task_generation", generate_tasks)
+
+
+def _patch_executor(patches: Patches, module: Any) -> None:
+    submit = module.ProcessPoolExecutor.submit
+
+    def submit_invited(pool: Any, function: Any, /, *args: Any, **keywords: Any) -> Any:
+        return submit(pool, _task(function), *args, **keywords)
+
+    patches.set(module.ProcessPoolExecutor, "submit", submit_invited)
+
+
+_PATCHES = {
+    "multiprocessing.process": _patch_process,
+    "multiprocessing.spawn": _patch_spawn,
+    "multiprocessing.pool": _patch_pool,
+    "concurrent.futures.process": _patch_executor,
+}
+
+
+def _task(function: Callable[..., Any]) -> Callable[..., Any]:
+    from .invitation import invite
+    from .tasks import Task
+
+    with invite(followed) as invitation:
+        return Task(invitation, function)
+
+
+class _Unpickled:
+    """A call that is made when this is unpickled."""
+
+    def __init__(self, function: Callable[..., object], *args: object) -> None:
+        self._call = function, args
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._call
+
+
+def _fork_quietly(fork: Callable[[], int]) -> int:
+    """Python warns of a fork beside threads. Ours stand still for it, so they do not count."""
+    if sum(each.name != runtime.HOST_THREAD for each in threading.enumerate()) > 1:
+        return fork()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* is multi-threaded, use of fork", DeprecationWarning)
+        return fork()
+
+
+def _before_fork() -> None:
+    _thread.forking = None
+    starting: Invitation | None = getattr(_thread, "starting", None)
+    # A bare fork with no cassette in force, as by pytest-forked, is a run of its own.
+    is_invited = bool(starting or runtime.link or any(runtime.sessions))
+    if is_invited or runtime.host:
+        from .forking import around_fork
+
+        _thread.forking = around_fork(followed, starting, is_invited=is_invited)
+        next(_thread.forking)
+
+
+def _after_fork() -> None:
+    forking: Iterator[None] | None = vars(_thread).pop("forking", None)
+    if forking:
+        next(forking, None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
+    )

@@ -1,0 +1,75 @@
+"""What passes between a child and its parent. Values are copied, and other objects stay at home.
+
+So a session can grow new methods, and hand out new things, with no change to this package.
+"""
+
+from __future__ import annotations
+
+import enum
+import io
+import pickle
+from collections.abc import Callable
+from types import FunctionType, MethodType, NoneType
+from typing import Any, NamedTuple
+
+from .._cassette.lines import Line
+from .._cassette.reading import Cassette
+from .._engine.context import Parent
+from .._engine.playback import Playback
+from .._support.errors import Refusal
+
+
+class Handle(NamedTuple):
+    """The name of an object that stays in the parent."""
+
+    child: bytes
+    """The child that it is kept for. With none it is in `runtime.shared`."""
+    number: int
+
+
+class Question(NamedTuple):
+    """A call that the parent is to make, with what the child has to tell since its last."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    keywords: dict[str, Any]
+    ticket: int
+    caller: object
+    fork: tuple[Any, ...]
+    """What the parent noted at the fork, if there was one."""
+    parent: Parent | None
+    phase: str
+    generated: list[str]
+    released: list[int]
+
+
+def stays_at_home(thing: object) -> bool:
+    """Whether it is equal only to itself, so that a copy would not do."""
+    kind = type(thing)
+    if kind is FunctionType:
+        return "<" in thing.__qualname__  # type: ignore[attr-defined]
+    if issubclass(kind, (type, NoneType, enum.Enum, BaseException, Playback)):
+        return False
+    return kind in (Line, Cassette, MethodType) or kind.__eq__ is object.__eq__
+
+
+def dumps(message: object, name_of: Callable[[Any], object]) -> bytes:
+    """`name_of` gives `None` for what is to be copied."""
+
+    class Pickler(pickle.Pickler):
+        persistent_id = staticmethod(name_of)
+
+        def reducer_override(self, thing: Any) -> Any:
+            if issubclass(type(thing), Refusal):  # It has been noted, whichever class it goes as.
+                return *thing.__reduce__()[:2], {"cause": thing.cause, "phase": thing.phase}
+            return NotImplemented
+
+    Pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(message)
+    return buffer.getvalue()
+
+
+def loads(data: bytes, named: Callable[[Any], object]) -> Any:
+    class Unpickler(pickle.Unpickler):
+        persistent_load = staticmethod(named)
+
+    return Unpickler(io.BytesIO(data)).load()

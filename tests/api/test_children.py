@@ -1,0 +1,294 @@
+"""Children of `multiprocessing` record, replay and miss like threads."""
+
+import json
+import multiprocessing
+import os
+import re
+import shutil
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from pytest_agentreplay import CassetteMiss, recorded, use_cassette
+from tests.support import in_a_child as child
+from tests.support.in_a_child import in_a_process
+from tests.support.provider import DROP, Answer
+
+METHODS = multiprocessing.get_all_start_methods()
+QUICKEST = "fork" if "fork" in METHODS else "spawn"
+RELEASED = Path(__file__).parent / "released"
+needs_fork = pytest.mark.skipif("fork" not in METHODS, reason="this system cannot fork")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*fork:DeprecationWarning"
+)  # The provider's threads.
+
+
+def lines(cassette):
+    return [json.loads(line) for line in cassette.read_text().splitlines()]
+
+
+@pytest.fixture(scope="module", params=METHODS)
+def pool(request):
+    """It is older than any cassette, so its workers learn of one only from their tasks."""
+    with multiprocessing.get_context(request.param).Pool(2) as pool:
+        yield pool
+
+
+def test_identical_calls_in_children_get_their_own_answers(pool, twice, provider, cassette):
+    def body(replay):
+        answers = pool.map(partial(child.ask, provider.url), ["a"] * 4, chunksize=1)
+        answers.append(child.ask(provider.url, "a"))
+        assert sorted(call.text for call in replay.calls) == sorted(answers)
+        return sorted(answers)
+
+    live, replayed = twice(body)
+    assert live == replayed == [f"answer {number} to: a" for number in range(1, 6)]
+    assert len(provider.requests) == 5
+    assert lines(cassette)[-1]["type"] == "finished"
+
+
+def test_calls_that_overlapped_end_in_their_recorded_order(pool, twice, provider):
+    def respond(chat):
+        if chat.last_text == "slow":
+            assert quick_has_come.acquire(timeout=20)
+            time.sleep(0.2)
+        else:
+            quick_has_come.release()
+        return chat.last_text
+
+    def body(replay):
+        in_workers = list(pool.imap_unordered(partial(child.ask, provider.url), ["slow", "quick"]))
+        return in_workers, pool.apply(child.ask_in_tasks, [provider.url, "slow", "quick"])
+
+    quick_has_come, provider.respond = threading.Semaphore(0), respond
+    assert twice(body) == ((["quick", "slow"],) * 2,) * 2
+
+
+def test_a_miss_comes_out_of_the_pool_which_goes_on_working(pool, opened, provider):
+    ask = partial(child.ask, provider.url)
+    for wait in (
+        lambda: pool.map_async(ask, ["a"]).get(20),
+        lambda: pool.apply_async(ask, ["a"]).get(20),
+        lambda: pool.imap_unordered(ask, ["a"]).next(20),
+        lambda: pool.apply(child.error_of, [ask, "a"]),
+    ):
+        with pytest.raises(CassetteMiss, match=r"made in a child process"), opened("replay"):
+            wait()
+    assert not provider.requests
+    assert pool.apply(ask, ["between blocks"]) == "answer 1 to: between blocks"
+
+
+def test_streams_transport_errors_and_routes_work_in_a_child(pool, twice, provider):
+    def body(replay):
+        routed = {"choices": [{"message": {"content": "routed"}}]}
+        replay.routes.post(host="routed.example.test").respond(json=routed)
+        return (
+            pool.apply(child.error_of, [child.ask, provider.url, "dropped"]),
+            pool.apply(child.stream, [provider.url, "streamed"]),
+            pool.apply(child.ask, ["http://routed.example.test", "a"]),
+        )
+
+    provider.queue(DROP)
+    live, replayed = twice(body)
+    assert live == replayed
+    assert (live[0], live[1][-2], live[2]) == ("RemoteDisconnected", b"data: [DONE]\n", "routed")
+    assert len(provider.requests) == 2
+
+
+def test_a_task_is_filed_under_the_function_and_phase_that_submitted_it(
+    pool, twice, provider, cassette
+):
+    @recorded
+    def fan_out():
+        return pool.apply(child.ask, [provider.url, "inside"])
+
+    def body(replay):
+        with replay.phase("plan"):
+            fan_out()
+        pool.apply(child.ask, [provider.url, "outside"])
+        return [call.phase for call in replay.calls]
+
+    assert twice(body) == (["plan_001", ""],) * 2
+    inside, _, outside, _ = lines(cassette)
+    assert ("parent" in inside["key"], "parent" in outside["key"]) == (True, False)
+
+
+def test_recorded_functions_run_in_a_child_only_while_recording(pool, twice, provider, cassette):
+    live, replayed = twice(
+        lambda replay: (
+            pool.apply(child.tool_with_ids, [provider.url]),
+            pool.apply(child.all_words, ["one two"]),
+            len(replay.calls),
+        )
+    )
+    assert live == replayed
+    assert live[1:] == (["one", "two"], 1)
+    assert "parent" in lines(cassette)[0]["key"]
+
+
+def test_uuids_that_a_child_makes_are_renamed_whoever_sends_them(pool, twice, provider):
+    def body(replay):
+        handed_over = pool.apply(child.new_id)
+        quoted = handed_over in child.ask(provider.url, f"order {handed_over}")
+        return quoted, pool.apply(child.ask_about_an_id, [provider.url])
+
+    assert twice(body) == ((True, True),) * 2
+
+
+def test_a_secret_that_only_the_child_has_is_not_written(pool, opened, provider, cassette):
+    secret = "Zq81LmP0xv7TbW2nKd94"
+    with opened("record"):
+        pool.apply(child.quote_a_secret, [provider.url, secret])
+    assert "my token is" in cassette.read_text()
+    assert secret not in cassette.read_text()
+
+
+def test_a_child_has_the_placeholders_and_the_guard_only_within_the_block(pool, opened):
+    def body():
+        assert pool.apply(os.getenv, ["OPENAI_API_KEY"]) == os.environ["OPENAI_API_KEY"]
+        assert pool.apply(child.error_of, [child.connect]) == "CassetteMiss"
+
+    with pytest.raises(CassetteMiss, match=r"db\.example\.test"), opened("replay"):
+        body()
+    assert "placeholder" not in pool.apply(os.getenv, ["OPENAI_API_KEY", ""])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_processes_executors_and_grandchildren_share_the_cassette(method, twice, provider):
+    def body(replay):
+        with ProcessPoolExecutor(1, multiprocessing.get_context(method)) as executor:
+            answers = [executor.submit(child.ask, provider.url, "a").result()]
+        with replay.phase("deep"):
+            answers.append(in_a_process(method, in_a_process, method, child.ask, provider.url, "a"))
+        return answers, [call.phase for call in replay.calls]
+
+    assert twice(body) == ((["answer 1 to: a", "answer 2 to: a"], ["", "deep_001"]),) * 2
+    assert len(provider.requests) == 2
+
+
+def test_a_child_that_is_killed_in_a_stream_replays_as_far_as_it_came(twice, provider, cassette):
+    def body(replay):
+        reader, writer = multiprocessing.Pipe()
+        context = multiprocessing.get_context(QUICKEST)
+        process = context.Process(target=child.start_a_stream, args=[provider.url, writer])
+        process.start()
+        first = reader.recv()
+        process.kill()
+        process.join()
+        return first
+
+    provider.queue("done", Answer("one two three four", midway=(gate := threading.Event())))
+    live, replayed = twice(body)
+    gate.set()
+    assert live == replayed
+    assert [line.get("ending") for line in lines(cassette)] == [None, "open", None]
+
+
+def test_a_call_that_outlives_its_block_is_kept_in_that_cassette(opened, provider):
+    provider.queue(Answer("late", midway=(gate := threading.Event())))
+    with multiprocessing.get_context(QUICKEST).Pool(1) as pool:
+        with opened("record"):
+            pending = pool.apply_async(child.ask, [provider.url, "a"])
+            provider.wait_for(1)
+        gate.set()
+        assert pending.get(20) == "late"
+    with opened("replay"):
+        assert child.ask(provider.url, "a") == "late"
+
+
+@needs_fork
+def test_a_forked_child_can_use_the_object_of_its_block(twice, provider, cassette):
+    def body(replay):
+        def work():
+            value = os.urandom(6).hex()
+            replay.volatile(value)
+            replay.volatile(re.compile(r"pid \d+"))
+            replay.secret("swordfish")
+            with replay.phase("forked"):
+                child.ask(provider.url, f"{value} pid {os.getpid()} swordfish")
+            window = replay.window("2026-01-01", "2026-01-02", os.getpid)
+            return window, [call.phase for call in replay.calls]
+
+        return in_a_process("fork", work), len(replay.calls)
+
+    live, replayed = twice(body)
+    assert live == replayed
+    assert (live[0][1], live[1]) == (["forked_001"], 1)
+    assert "swordfish" not in cassette.read_text()
+
+
+@needs_fork
+def test_a_child_with_a_cassette_of_its_own_keeps_its_calls_and_its_childrens(
+    opened, provider, tmp_path
+):
+    def work():
+        with use_cassette(tmp_path / "own.jsonl", "record") as own:
+            in_a_process("fork", child.ask, provider.url, "a")
+        child.ask(provider.url, "b")
+        return [call.text for call in own.calls]
+
+    with opened("record") as replay:
+        assert in_a_process("fork", work) == ["answer 1 to: a"]
+    assert [call.text for call in replay.calls] == ["answer 2 to: b"]
+
+
+@needs_fork
+def test_the_miss_of_a_bare_fork_fails_the_block(opened, provider):
+    def body():
+        if not (pid := os.fork()):
+            child.error_of(child.ask, provider.url, "a")
+            os._exit(0)
+        os.waitpid(pid, 0)
+
+    with pytest.raises(CassetteMiss, match="made in a forked process"), opened("replay"):
+        body()
+
+
+@needs_fork
+@pytest.mark.parametrize("mode", ["replay", "record"])
+def test_what_forked_children_recorded_with_the_first_release_still_hits(
+    mode, opened, provider, cassette
+):
+    def ask(*prompts):
+        return [child.ask(provider.url, prompt).split()[1] for prompt in prompts]
+
+    # The first release recorded these very steps from our provider, and replays them so.
+    shutil.copy(RELEASED / "forked.jsonl", cassette)
+    with opened(mode, all_used=True):
+        answers = [ask("a"), in_a_process("fork", ask, *"ab"), in_a_process("fork", ask, *"aab")]
+        assert [*answers, ask("b")] == [["1"], ["4", "7"], ["4", "5", "7"], ["7"]]
+    assert not provider.requests
+    with pytest.raises(CassetteMiss), opened("replay"):
+        in_a_process("fork", child.error_of, ask, *"bb")
+
+
+def test_nothing_is_left_behind_and_a_block_without_children_starts_nothing(suite, provider):
+    suite.write(
+        "job.py",
+        """
+        import multiprocessing, os, sys, tempfile, threading, psutil
+        from concurrent.futures import ProcessPoolExecutor
+        from pytest_agentreplay import use_cassette
+
+        def held():
+            sockets = psutil.Process().net_connections("all")
+            return threading.active_count(), len(sockets), os.listdir(tempfile.gettempdir())
+
+        if __name__ == "__main__":
+            before = held()
+            with use_cassette("a.jsonl", "replay"):
+                assert held() == before
+            assert "pytest_agentreplay._children.host" not in sys.modules
+            for method in {"fork", "spawn"}.intersection(multiprocessing.get_all_start_methods()):
+                with use_cassette("a.jsonl", "replay"):
+                    with ProcessPoolExecutor(2, multiprocessing.get_context(method)) as pool:
+                        assert list(pool.map(abs, [-1, -2])) == [1, 2]
+                assert held() == before, (method, held(), before)
+        """,
+    )
+    result = suite.python("-W", "error", "job.py")
+    assert (result.exit_code, result.output) == (0, "")
