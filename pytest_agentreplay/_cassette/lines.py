@@ -111,6 +111,14 @@ class Totals(Struct, omit_defaults=True):
     """Where `dollars` is unknown, those of the calls that do have a price."""
 
 
+class App(Struct):
+    """A server of the recording process that called a model while it answered."""
+
+    endpoints: list[str]
+    """The last word of each path at which it was taken for a model server."""
+    ports: list[int]
+
+
 class Address(Struct):
     """The start of a stored request, which can be read without putting its body together."""
 
@@ -119,7 +127,7 @@ class Address(Struct):
 
 
 class Line(Struct, kw_only=True, omit_defaults=True, eq=False):
-    """A line of a cassette: a call, a part, or the note that a run has finished."""
+    """A line of a cassette: a call, a part, or a note of an app or of a finished run."""
 
     v: int
     type: str
@@ -144,6 +152,9 @@ class Line(Struct, kw_only=True, omit_defaults=True, eq=False):
     forked: bool = False
     """It was made in a forked child, which shared its occurrences with all other processes."""
     phase: str = ""
+    depth: Count = 0
+    """How many apps the call was made within."""
+    app: App | None = None
     volatile: Volatile | None = None
     seq: Count = 0
     overlaps: Count | None = None

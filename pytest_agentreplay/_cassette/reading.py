@@ -60,12 +60,14 @@ class Cassette:
     """In the order in which their calls ended."""
     parts: dict[str, Line] = field(default_factory=dict)
     finishes: list[Line] = field(default_factory=list)
+    apps: list[Line] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     superseded: list[Line] = field(default_factory=list)
 
     def extend(self, lines: list[Line], newer: Cassette) -> None:
         self.answers = self.answers | {line.key: line for line in lines if line.key}
         self.parts |= newer.parts
+        self.apps = newer.apps
         self.finishes, self.finished = newer.finishes, newer.finished
         for cached in "_finished_runs", "calls", "_children":
             vars(self).pop(cached, None)
@@ -146,6 +148,8 @@ def parse(data: bytes, path: Path) -> Cassette:
             cassette.finished = line.type == "finished"
             if line.type == "part":
                 cassette.parts[line.id] = line
+            elif line.type == "app":
+                cassette.apps.append(line)
             elif line.key is None:
                 cassette.finishes.append(line)
             else:
@@ -202,7 +206,7 @@ def _read(text: bytes) -> Line | tuple[Fault, str] | None:
     return line
 
 
-_TYPES = frozenset([*ANSWER_TYPES, "part", "finished"])
+_TYPES = frozenset([*ANSWER_TYPES, "part", "app", "finished"])
 _ANSWERED = ("complete", "failed")
 
 

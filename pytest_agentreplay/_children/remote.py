@@ -55,6 +55,10 @@ class RemoteSession(Remote):
         self._tell_of_variables()
         return _ask(_call, self, "decide", *args, **keywords)
 
+    def decide_on_loopback(self, *args: Any) -> Any:
+        self._tell_of_variables()
+        return _ask(_call, self, "decide_on_loopback", *args)
+
     def complete(self, *args: Any, **keywords: Any) -> None:
         self._tell_of_variables()
         _ask(_call, self, "complete", *args, **keywords)

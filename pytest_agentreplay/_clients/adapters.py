@@ -16,6 +16,7 @@ from .._isolation import guard, sleeps
 from .._support import generated
 from .._support.errors import AgentReplayError
 from .._support.patching import Patches
+from . import servers
 
 # requests and botocore send through urllib3. aiobotocore and the httpx transports that SDKs build
 # on aiohttp send through aiohttp.
@@ -49,6 +50,7 @@ def _patch_all(patches: Patches) -> None:
     generated.watch(runtime.generated, patches)
     guard.patch(patches)
     sleeps.patch(patches)
+    servers.patch(patches)
     for client, adapter in ADAPTERS.items():
         patches.on_import(client, partial(_patch, adapter, patches))
 

@@ -67,3 +67,5 @@ class Reservation:
 
     call: SentCall
     stored: StoredRequest
+    is_withdrawn: bool = False
+    """Then it is never written."""

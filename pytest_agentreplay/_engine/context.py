@@ -1,4 +1,4 @@
-"""What a call is made within: a recorded function and a phase, which tasks inherit, and a child."""
+"""What a call is made within: a recorded function, a phase, a server, and a child process."""
 
 from __future__ import annotations
 
@@ -39,6 +39,8 @@ class Child:
 child: ContextVar[Child | None] = ContextVar("agent_replay_child", default=None)
 parent: ContextVar[Parent | None] = ContextVar("agent_replay_parent", default=None)
 phase: ContextVar[str] = ContextVar("agent_replay_phase", default="")
+serving: ContextVar[int] = ContextVar("agent_replay_serving", default=0)
+"""The port of the server of this process whose request is being answered here."""
 
 
 def parents_in(session: object) -> Iterator[Parent]:

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 
 from .._providers import endpoints
 from .._support.errors import AgentReplayError, Refusal
-from .._support.hosts import Target, target_of
-from .._support.model import Request
+from .._support.hosts import Target, closest_rule, target_of
+from .._support.model import CallKind, Request
 from . import offline
 from .answer import local_answer
 from .calls import Hit, Reservation
-from .outside import Outside
+from .context import serving
+from .outside import Outside, names_a_model
 from .pinning import unpinned
 from .playback import Playback
 from .runtime import runtime
@@ -55,6 +56,8 @@ class Handler:
     def send(self, request: Request, parent: str | None = None) -> Playback | Recording | None:
         """`None` lets the call out unrecorded. Make it, like a recording, in `runtime.live()`."""
         request = unpinned(request)
+        if serving.get() and self._is_for_a_model(request):
+            self.session.model_called()
         if answer := self.session.ask_sources(request):
             return Playback(answer, self.session)
         try:
@@ -81,13 +84,30 @@ class Handler:
                 return None
             answer = offline.answer_login(target, content.body, may_record=session.mode.may_record)
             return Playback(answer) if answer else None
-        decision = session.decide(parsed, request, parent)
+        may_be_an_app = target.loopback and parsed.kind is CallKind.HTTP
+        decision: Hit | Reservation | None
+        if may_be_an_app and not closest_rule(session.settings.record_hosts, target):
+            decision = session.decide_on_loopback(parsed, request, target)
+        else:
+            decision = session.decide(parsed, request, parent)
+        if decision is None:
+            return None
         if not isinstance(decision, Hit):
             return self._recording(decision, request)
         if endpoints.is_token_exchange(target, content.body) and session.may_go_live():
             # A recorded token is redacted, and the calls that follow may need a real one.
             return self._recording(None, request)
         return Playback(decision.answer, session, f"{content.method} {content.url}", decision.line)
+
+    def _is_for_a_model(self, request: Request) -> bool:
+        """A provider that we have never heard of is known only by what is sent to it."""
+        target = target_of(request.url)
+        if endpoints.is_model_path(target.path):
+            return True
+        if target.loopback:
+            return endpoints.may_be_model_path(target.path) and names_a_model(request)
+        is_captured = scope_of(target, self.session.settings) is Scope.CAPTURE
+        return is_captured and request.method == "POST"
 
     def _recording(self, reservation: Reservation | None, request: Request) -> Recording:
         from .recording import Recording

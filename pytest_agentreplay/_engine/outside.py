@@ -58,7 +58,7 @@ class Outside:
             return Playback(local_answer()) if local else None
         if self._is_in_a_test() or not self._covers_all:
             return None  # It was claimed only because it might have been telemetry.
-        if endpoints.is_model_path(target.path) or _names_a_model(request):
+        if endpoints.is_model_path(target.path) or names_a_model(request):
             if self._offline:
                 raise self._noted(
                     CassetteMiss(
@@ -78,7 +78,7 @@ class Outside:
         return refusal
 
 
-def _names_a_model(request: Request) -> bool:
+def names_a_model(request: Request) -> bool:
     try:
         return endpoints.names_a_model(json.loads(request.body))
     except (ValueError, RecursionError):

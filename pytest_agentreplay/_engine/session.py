@@ -24,11 +24,13 @@ from .._matching.volatile.machine import Machine
 from .._secrets.secrets import Secrets
 from .._support.errors import AgentReplayError, Refusal
 from .._support.folders import Folders
+from .._support.hosts import Target
 from .._support.model import CallKind, Editor, Mode, Request, Response
 from .._support.printable import printable, shown
 from .._support.settings import Settings
 from . import context
 from .answer import Answer, Result, restore
+from .apps import Apps, mistaken_for_an_app
 from .calls import Hit, Origin, Reservation, SentCall
 from .file import CassetteFile
 from .hooks import normalize
@@ -130,6 +132,7 @@ class Session:
         self._unlearnt: list[tuple[Request | None, tuple[str, ...]]] = []
         self._folders: tuple[tuple[str, str], ...] = ()
         self._names: dict[str, object] = {}
+        self._apps = Apps()
         self._sent = 0
         self._calls: list[SentCall] = []
         self._unfinished: set[Unfinished] = set()
@@ -166,6 +169,11 @@ class Session:
         """A hit, or the reservation to record a live call in. A miss is raised."""
         for observer in self._observers:
             observer.before_call(self)
+        return self._decide(parsed, request, parent)
+
+    def _decide(
+        self, parsed: Parsed, request: Request | None, parent: str | None
+    ) -> Hit | Reservation:
         matcher, seq = self._matcher, self._sent
         parent = context.parent_name(self) if parent is None else parent
         self._sent += 1
@@ -194,6 +202,7 @@ class Session:
                 observer.before_live_call(self, parsed)
         line = self._writer.begin(found, parsed, seq, teardown=self._tearing_down)
         line.forked = copy is not None
+        line.depth = self._apps.depth()
         origin = Origin.REPLAYED if borrowed else Origin.LIVE
         reservation = Reservation(self._note(parsed.kind, origin, line, request), found.stored)
         if borrowed is None:
@@ -204,10 +213,46 @@ class Session:
         return self._hit(reservation.call, parsed)
 
     @_refusing
+    def decide_on_loopback(
+        self, parsed: Parsed, request: Request, target: Target
+    ) -> Hit | Reservation | None:
+        """As `decide`, for a server that may be an app. `None` lets the call reach it."""
+        for observer in self._observers:
+            observer.before_call(self)
+        if self._apps.owns(target, parsed, context.parent_name(self), self._matcher):
+            if self._file.written and (note := self._apps.further_note(target)):
+                self._writer.note_app(note, self._apps.depth())
+            return None
+        decision = self._decide(parsed, request, None)
+        self._apps.decided(target, decision)
+        return decision
+
+    @_refusing
+    def model_called(self) -> None:
+        """Tell it before deciding. A server that is answering here is thereby an app."""
+        if (shown := self._apps.model_called()) is None:
+            return
+        for reservation in reversed(shown.calls):
+            self._withdraw(reservation)
+        if shown.note:
+            self._writer.note_app(shown.note, shown.depth)
+
+    def _withdraw(self, reservation: Reservation) -> None:
+        line, reservation.is_withdrawn = reservation.call.line, True
+        assert line.key
+        self._calls.remove(reservation.call)
+        self._matcher.give_back(line.key)
+        self.order.forget(line)
+        if self._sent == line.seq + 1:
+            self._sent = line.seq
+
+    @_refusing
     def complete(
         self, reservation: Reservation, outcome: Answer | Result, at: str | None = None
     ) -> None:
         """Write a live call's line. Of a call that is completed again, the later line counts."""
+        if reservation.is_withdrawn:
+            return
         if isinstance(outcome, Answer):
             reservation.call.kept = outcome.response
         self.order.ended(reservation.call.line)
@@ -396,6 +441,8 @@ class Session:
             self._writer.scrub()
             for name in self._secrets.too_short():
                 self.warn(f"The value of {name} is too short to be redacted.")
+        if passed and (port := self._apps.mistaken()):
+            self.refuse(mistaken_for_an_app(port, self.path, self.advice))
         self._passed = passed and not self._refusals
         for observer in self._observers:
             observer.closing(self, self._passed)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 
-from .._cassette.lines import VERSION, Line, Totals, Volatile
+from .._cassette.lines import VERSION, App, Line, Totals, Volatile
 from .._cassette.writing import now
 from .._matching.content import Parsed
 from .._matching.matcher import Matcher, Unmatched
@@ -83,6 +83,10 @@ class LineWriter:
         line.volatile = None if volatile == Volatile() else volatile
         line.at = now() if at is None else at
         self._file.append(line, reservation.stored.content)
+
+    def note_app(self, app: App, depth: int) -> None:
+        app = App([*map(self._secrets().redact, app.endpoints)], app.ports)
+        self._file.append(Line(v=VERSION, type="app", app=app, depth=depth, run=self.run, at=now()))
 
     def finish(self, owner: str, totals: Totals | None) -> None:
         owner = self._secrets().redact(owner)

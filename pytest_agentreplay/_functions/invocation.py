@@ -40,6 +40,8 @@ def begin(
     session: Session, parsed: Parsed, classes: Classes, receivers: Sequence[object]
 ) -> Replayed | Live:
     __tracebackhide__ = True
+    if context.serving.get():
+        session.model_called()
     name, decision = parsed.content.url, session.decide(parsed)
     if isinstance(decision, Hit):
         return Replayed(session, name, classes, bytes(decision.line.result), decision)

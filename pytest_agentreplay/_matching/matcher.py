@@ -106,6 +106,11 @@ class Matcher:
         line = self.cassette.answers.get(key)
         return self._take(line, None) if line else Unmatched(parsed.kind, key, stored)
 
+    def give_back(self, key: Key) -> None:
+        """Free a reserved key, unless a later one has been handed out."""
+        if self._next.get((key.content_hash, key.parent)) == key.occurrence + 1:
+            self._next[key.content_hash, key.parent] = key.occurrence
+
     def extend(self, newer: Cassette, own_run: str) -> None:
         lines = [
             line

@@ -370,12 +370,17 @@ def test_the_end_of_a_cassette_lets_waiting_calls_go(bench, race, monkeypatch):
 @pytest.mark.usefixtures("impatient")
 def test_a_call_added_later_keeps_its_place_also_after_pruning(bench, provider, race):
     def script(replay):
+        def answer(request):
+            while len(replay.calls) < 4:
+                time.sleep(0.001)
+            return Raw(body={})
+
+        provider.routes["/n"] = answer
         race.seen.clear()
         in_threads(getter(bench, race), [9, 0, 1, 3])
         return list(race.seen), replay._session.notices
 
     bench.record(lambda _: in_threads(getter(bench, race)))
-    provider.routes["/n"] = Raw(body={})
     assert bench.record(script)[0] == bench.replay(script)[0] == [0, 3, 1, 9]
     dead = list(load(bench.path).answers)[:1]
     bench.path.write_bytes(without(bench.path.read_bytes(), bench.path, dead, None))
