@@ -179,6 +179,10 @@ class _LateSocket:
     def setsockopt(self, *option: Any) -> None:
         self._set("setsockopt", *option)
 
+    def shutdown(self, how: int) -> None:
+        if self._real:
+            self._real.shutdown(how)
+
     def close(self) -> None:
         unanswered, self._unanswered, self._unsent = self._unanswered, None, None
         try:

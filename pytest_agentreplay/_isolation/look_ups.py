@@ -18,6 +18,7 @@ from .._engine.runtime import runtime
 from .._support.hosts import is_loopback
 from .._support.patching import Patches
 
+_OPTIONS = "family", "type", "proto", "flags"
 _CAN_EXIST = r"(?:[\w-]+\.)*(?!invalid$|\d+$)[\w-]+"
 
 
@@ -34,23 +35,24 @@ def patch(patches: Patches) -> None:
 def patch_loop(loop_class: Any, patches: Patches) -> None:
     """A loop looks names up in a thread, which must see whose they are and if they were let out."""
 
-    def in_context(look_up: Callable[..., Any], name: str) -> Callable[..., Any]:
-        @functools.wraps(look_up)
-        async def in_a_thread(loop: Any, *args: Any, **keywords: Any) -> Any:
-            if runtime.current() is None:
-                return await look_up(loop, *args, **keywords)
-            blocking = functools.partial(getattr(socket, name), *args, **keywords)
-            return await loop.run_in_executor(None, contextvars.copy_context().run, blocking)
+    real = loop_class.getaddrinfo
 
-        return in_a_thread
+    @functools.wraps(real)
+    async def getaddrinfo(loop: Any, host: Any, port: Any, **how: int) -> Any:
+        if runtime.current() is None:
+            return await real(loop, host, port, **how)
+        options = (how.get(name, 0) for name in _OPTIONS)
+        return await _in_a_thread(loop, socket.getaddrinfo, host, port, *options)
 
-    patches.set(loop_class, "getaddrinfo", in_context(loop_class.getaddrinfo, "getaddrinfo"))
-    if loop_class.__module__ == "uvloop":  # asyncio's own already calls `socket.getnameinfo`.
+    async def getnameinfo(loop: Any, sockaddr: Any, flags: int = 0) -> Any:
+        return await _in_a_thread(loop, socket.getnameinfo, sockaddr, flags)
 
-        async def getnameinfo(loop: Any, sockaddr: Any, flags: int = 0) -> Any:
-            return await loop.run_in_executor(None, socket.getnameinfo, sockaddr, flags)
+    patches.set(loop_class, "getaddrinfo", getaddrinfo)
+    patches.set(loop_class, "getnameinfo", getnameinfo)
 
-        patches.set(loop_class, "getnameinfo", getnameinfo)
+
+def _in_a_thread(loop: Any, *call: Any) -> Any:
+    return loop.run_in_executor(None, contextvars.copy_context().run, *call)
 
 
 def host_text(host: object) -> str:
@@ -90,15 +92,15 @@ def _note(name: str, addresses: list[str], port: int | None = None) -> None:
 
 def _getaddrinfo(real: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(real)
-    def getaddrinfo(
-        host: Any, port: Any, family: int = 0, type: int = 0, proto: int = 0, flags: int = 0
-    ) -> Any:
+    def getaddrinfo(host: Any, port: Any, *args: int, **how: int) -> Any:
+        options = dict(zip(_OPTIONS, args, strict=False)) | how
+        family, type, proto, flags = (options.get(option, 0) for option in _OPTIONS)
         name = "" if flags & socket.AI_NUMERICHOST else _remote_name(host)
         if name and would_be_refused(name, port_number(port)):
             canonical = name if flags & socket.AI_CANONNAME else ""
             found = real(_made_up(name, family), port, family, type, proto, socket.AI_NUMERICHOST)
             return [(*entry[:3], canonical, entry[4]) for entry in found]
-        found = real(host, port, family, type, proto, flags)
+        found = real(host, port, *args, **how)
         _note(name, [str(entry[4][0]) for entry in found], port_number(port))
         return found
 

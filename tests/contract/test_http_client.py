@@ -6,6 +6,7 @@ import xmlrpc.client
 from contextlib import closing
 
 import pytest
+import urllib3
 
 from pytest_agentreplay import AgentReplayWarning, CassetteMiss, use_cassette
 from tests.support.provider import Raw
@@ -96,6 +97,15 @@ def test_a_library_on_top_of_it_replays(tape, provider):
             return server.add(2, 3)
 
     assert tape.both(act) == 5
+
+
+def test_a_connection_of_urllib3_replays_without_a_pool(tape):
+    def act():
+        with closing(urllib3.connection.HTTPConnection(HOST, 80)) as connection:
+            connection.request("GET", "/")
+            return connection.getresponse().json()["answer"]
+
+    assert tape.both(act) == 1
 
 
 def test_a_model_on_loopback_answers_a_test_that_was_never_recorded_with_it(tape, provider):

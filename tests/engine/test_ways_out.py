@@ -68,6 +68,15 @@ def test_a_name_that_cannot_be_public_is_not(bench):
                 address_of(name)
 
 
+def test_a_tests_own_look_up_is_called_as_a_loop_would_call_it(bench, monkeypatch):
+    async def main():
+        return await asyncio.get_running_loop().getaddrinfo(NAME, 443, type=socket.SOCK_STREAM)
+
+    with bench.open("replay"), monkeypatch.context() as patch:
+        patch.setattr(socket, "getaddrinfo", lambda *args: args)
+        assert asyncio.run(main()) == (NAME, 443, 0, socket.SOCK_STREAM, 0, 0)
+
+
 def test_more_names_than_addresses_still_get_one(bench):
     with bench.open("replay"):
         for number in range(520):
