@@ -38,6 +38,7 @@ ADAPTERS = {
     "uvloop": ".._isolation.loops",
     "asyncio.windows_events": ".._isolation.loops",
     "psycopg.generators": ".._isolation.native",
+    "anthropic": ".._isolation.foundry",
     "grpc._channel": ".._isolation.native",
     "grpc.aio._channel": ".._isolation.native",
     "litellm.rust_bridge.runtime": ".._isolation.native",

@@ -4,5 +4,9 @@ from .known import anthropic, azure, bedrock, cohere, google, groq, ollama, open
 from .provider import Provider
 
 _FILES = (openai, anthropic, google, groq, cohere, ollama, bedrock, azure)
-PROVIDERS: tuple[Provider, ...] = (*(file.PROVIDER for file in _FILES), *others.PROVIDERS)
+PROVIDERS: tuple[Provider, ...] = (
+    *(file.PROVIDER for file in _FILES),
+    azure.FOUNDRY,
+    *others.PROVIDERS,
+)
 """Of two that claim a call, the later wins: Ollama's `/api/embeddings` ends as OpenAI's does."""

@@ -4,6 +4,7 @@ import os
 import uuid
 from contextlib import contextmanager
 
+import anthropic
 import boto3
 import httpx
 import openai
@@ -272,3 +273,51 @@ def test_a_token_exchange_replays_though_its_assertion_differs_and_goes_live_for
 )
 def test_a_login_is_known_by_its_address(url, expected):
     assert is_login(target_of(url), None) is expected
+
+
+FOUNDRY_KEY = {"ANTHROPIC_FOUNDRY_API_KEY": "dummy7Foundry3Key9Hd1Ny4Fs8Jp2Tg7X"}
+FOUNDRY_URL = {"ANTHROPIC_FOUNDRY_BASE_URL": "https://ours.services.ai.azure.com/anthropic/"}
+GOOGLE_CLOUD = {
+    "ANTHROPIC_GOOGLE_CLOUD_PROJECT": "our-project",
+    "ANTHROPIC_GOOGLE_CLOUD_LOCATION": "europe-west1",
+    "ANTHROPIC_GOOGLE_CLOUD_WORKSPACE_ID": "wrkspc_ours",
+}
+
+
+def ask_claude(name, **options):
+    if not hasattr(anthropic, name):
+        pytest.skip(f"this version of the SDK has no {name}")
+    with getattr(anthropic, name)(**options) as client:
+        messages = [{"role": "user", "content": str(uuid.uuid4())}]
+        return client.messages.create(model="claude", max_tokens=9, messages=messages).id
+
+
+@pytest.mark.parametrize(
+    ("name", "env", "options"),
+    [
+        ("AnthropicFoundry", FOUNDRY_KEY | {"ANTHROPIC_FOUNDRY_RESOURCE": "ours"}, {}),
+        ("AnthropicFoundry", FOUNDRY_KEY | FOUNDRY_URL, {}),
+        ("AnthropicFoundry", FOUNDRY_KEY, {"base_url": "https://gateway.example.test/"}),
+        ("AnthropicFoundry", {}, {"resource": "ours", "azure_ad_token_provider": lambda: "dummy"}),
+        ("AnthropicAWS", KEYS | PLACES | {"ANTHROPIC_AWS_WORKSPACE_ID": "wrkspc_ours"}, {}),
+        ("AnthropicBedrockMantle", KEYS | PLACES, {}),
+        ("AnthropicGoogleCloud", GOOGLE_CLOUD, {"token_provider": lambda: "dummy"}),
+    ],
+)
+def test_anthropics_cloud_clients_replay_with_nothing_set(machine, name, env, options):
+    with machine("record", env):
+        answer = ask_claude(name, **options)
+    with machine("replay"):
+        assert ask_claude(name, **options) == answer
+
+
+def test_foundry_names_what_to_set_and_takes_a_url_that_is_set_late(machine):
+    with pytest.raises(AgentReplayError, match=r"FOUNDRY_\w+ is not set"), machine("record"):
+        ask_claude("AnthropicFoundry")
+    with machine("record", FOUNDRY_KEY | FOUNDRY_URL):
+        answer = ask_claude("AnthropicFoundry")
+    with machine("replay"), pytest.MonkeyPatch.context() as patch:
+        patch.setenv(*next(iter(FOUNDRY_URL.items())))
+        assert ask_claude("AnthropicFoundry") == answer
+    with pytest.raises(CassetteMiss), machine("replay", {"ANTHROPIC_FOUNDRY_RESOURCE": "theirs"}):
+        ask_claude("AnthropicFoundry")

@@ -8,12 +8,13 @@ from dataclasses import replace
 
 from ..._providers.known.azure import RESOURCE_IN_URL, RESOURCE_URL
 from ..._providers.known.bedrock import AWS_REGION, AWS_REGIONS, REGION_IN_URL, aws_profile
-from ..._providers.known.google import PROJECT_IN_URL, VERTEX_URL
+from ..._providers.known.google import PROJECT_IN_URL, VERTEX_URL, WORKSPACE_IN_URL, WORKSPACE_URL
 from ..._providers.variables import ENDPOINTS, PLACEHOLDER, users_value
 from ..._support.model import Content
 from ..content import parse_url
 
 _AWS, _AZURE, _VERTEX = map(re.compile, [REGION_IN_URL, RESOURCE_IN_URL, PROJECT_IN_URL])
+_WORKSPACE = re.compile(WORKSPACE_IN_URL)
 
 
 def locations_in(content: Content, port: int) -> dict[str, str]:
@@ -81,7 +82,9 @@ class Locations:
 
 def _parts(content: Content) -> dict[str, str]:
     azure, vertex = _AZURE.match(content.url), _VERTEX.match(content.url)
+    vertex = vertex or _WORKSPACE.match(content.url)
     return {
+        "workspace": vertex.groupdict().get("workspace", "") if vertex else "",
         "resource": azure[1] if azure else "",
         "api-version": str(content.query.get("api-version", "")),
         "project": vertex["project"] or "" if vertex else "",
@@ -100,6 +103,8 @@ def _blanked(content: Content, kinds: set[str]) -> Content:
         url = RESOURCE_URL.format(parts["resource"]) + url[azure.end() :]
     if kinds & {"project", "location"} and (vertex := _VERTEX.match(url)):
         url = VERTEX_URL.format(version=vertex["version"], **parts) + url[vertex.end() :]
+    if workspace := _WORKSPACE.match(url):
+        url = WORKSPACE_URL.format(version=workspace["version"], **parts) + url[workspace.end() :]
     return replace(content, url=url, query=query)
 
 

@@ -17,9 +17,12 @@ AWS_REGION = "us-east-1"
 AWS_REGIONS = ("AWS_REGION", "AWS_DEFAULT_REGION")
 REGION_IN_URL = r"\w+://[^/]*?\.([a-z]{2}(?:-[a-z]+)+-\d)\.(?:amazonaws\.com|api\.aws)/"
 _URL = f"https://bedrock-runtime.{AWS_REGION}.amazonaws.com"
+_MANTLE_URL = f"https://bedrock-mantle.{AWS_REGION}.api.aws"
+_WORKSPACE = "ANTHROPIC_AWS_WORKSPACE_ID"
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 _LOGIN_VARIABLES = """AWS_BEARER_TOKEN_BEDROCK AWS_PROFILE AWS_WEB_IDENTITY_TOKEN_FILE
-    AWS_CONTAINER_CREDENTIALS_RELATIVE_URI AWS_CONTAINER_CREDENTIALS_FULL_URI""".split()
+    AWS_CONTAINER_CREDENTIALS_RELATIVE_URI AWS_CONTAINER_CREDENTIALS_FULL_URI
+    ANTHROPIC_AWS_API_KEY""".split()
 _METADATA_SERVICES = "169.254.169.254 169.254.170.2 169.254.170.23 [fd00:ec2::254] [fd00:ec2::23]"
 """The other clouds use the first of these too."""
 _STS_XML = (
@@ -164,6 +167,8 @@ def _set_up_elsewhere(is_set: IsSet, may_record: bool) -> Iterator[str]:
         yield from AWS_REGIONS
     if in_use or "aws_access_key_id" in profile:
         yield from _KEYS
+    if in_use:
+        yield _WORKSPACE
 
 
 def _by_the_sdk(path: str, body: dict[str, Any]) -> bool:
@@ -182,8 +187,14 @@ PROVIDER = Provider(
     dialects=(_dialect,),
     keys=_KEYS,
     other_keys=("AWS_BEARER_TOKEN_BEDROCK",),
-    base_urls={"AWS_ENDPOINT_URL_BEDROCK_RUNTIME": _URL, "ANTHROPIC_BEDROCK_BASE_URL": _URL},
-    variables=dict.fromkeys(AWS_REGIONS, AWS_REGION),
+    base_urls={
+        "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": _URL,
+        "ANTHROPIC_BEDROCK_BASE_URL": _URL,
+        "ANTHROPIC_BEDROCK_MANTLE_BASE_URL": f"{_MANTLE_URL}/anthropic",
+        "AWS_BEDROCK_BASE_URL": f"{_MANTLE_URL}/openai/v1",
+        "ANTHROPIC_AWS_BASE_URL": f"https://aws-external-anthropic.{AWS_REGION}.api.aws",
+    },
+    variables=dict.fromkeys(AWS_REGIONS, AWS_REGION) | {_WORKSPACE: "{}"},
     offline_variables={"AWS_EC2_METADATA_DISABLED": "true"},
     set_up_elsewhere=_set_up_elsewhere,
     logins=(

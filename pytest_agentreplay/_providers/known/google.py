@@ -15,6 +15,14 @@ PROJECT_IN_URL = (
     r"https://(?:[\w-]+-)?aiplatform(?:\.[\w-]+\.rep)?\.googleapis\.com/(?P<version>\w+)/"
     r"(?:projects/(?P<project>[^/]+)/locations/(?P<location>[^/]+)/)?"
 )
+WORKSPACE_URL = (
+    "https://claude.googleapis.com/{version}/projects/{project}/locations/{location}"
+    "/workspaces/{workspace}/"
+)
+WORKSPACE_IN_URL = (
+    r"https://claude\.googleapis\.com/(?P<version>\w+)/projects/(?P<project>[^/]+)"
+    r"/locations/(?P<location>[^/]+)/workspaces/(?P<workspace>[^/]+)/"
+)
 _ACTIONS = "generateContent|streamGenerateContent|embedContent|batchEmbedContents"
 _IMPERSONATION = (":generateAccessToken", "/allowedLocations")
 _STAND_INS = {
@@ -22,9 +30,9 @@ _STAND_INS = {
     ":generateAccessToken": '{"accessToken": "$token", "expireTime": "$date"}',
 }
 _VERTEX = """GOOGLE_CLOUD_PROJECT GOOGLE_CLOUD_LOCATION ANTHROPIC_VERTEX_PROJECT_ID CLOUD_ML_REGION
-    VERTEXAI_LOCATION""".split()
+    VERTEXAI_LOCATION ANTHROPIC_GOOGLE_CLOUD_WORKSPACE_ID""".split()
 _LOGIN_VARIABLES = """GOOGLE_APPLICATION_CREDENTIALS GOOGLE_API_KEY GEMINI_API_KEY
-    VERTEXAI_CREDENTIALS VERTEXAI_PROJECT""".split()
+    VERTEXAI_CREDENTIALS VERTEXAI_PROJECT ANTHROPIC_GOOGLE_CLOUD_PROJECT""".split()
 
 
 def _dialect(call: kit.ParsedCall) -> kit.Meaning | None:
@@ -115,7 +123,10 @@ PROVIDER = Provider(
     other_keys=("GOOGLE_API_KEY",),
     base_urls={"GOOGLE_GEMINI_BASE_URL": "https://generativelanguage.googleapis.com"},
     variables=dict.fromkeys(_VERTEX, "{}"),
-    offline_variables={"NO_GCE_CHECK": "true"},  # Or else it asks the metadata service.
+    offline_variables={
+        "NO_GCE_CHECK": "true",  # Or else it asks the metadata service.
+        "ANTHROPIC_GOOGLE_CLOUD_LOCATION": "{}",  # A live call has a default for this.
+    },
     set_up_elsewhere=_set_up_elsewhere,
     logins=(
         Login(
