@@ -166,6 +166,8 @@ class Line(Struct, kw_only=True, omit_defaults=True, eq=False):
 
     owner: str = ""
     totals: Totals | None = None
+    follows: str | None = None
+    """The run of the `finished` line before this one, when it was written. Empty if none."""
 
     run: str = ""
     at: str = ""

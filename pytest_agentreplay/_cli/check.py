@@ -1,7 +1,7 @@
 """Find what is wrong with cassettes. The exit status is 1 if anything is.
 
-It finds torn lines, merge conflicts, keys that don't fit their requests, unfinished
-cassettes, and anything that looks like a secret, which is never printed.
+It finds torn lines, merge conflicts, recordings that a merge has mixed, keys that don't fit their
+requests, unfinished cassettes, and anything that looks like a secret, which is never printed.
 """
 
 from __future__ import annotations

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._cassette.lines import Key, Line
 from .._cassette.reading import Cassette, Fault, Row, rows
 from .._engine.scrub import leaking_rows
 from .._matching.content import content_hash
@@ -14,6 +15,10 @@ from .._support.errors import AgentReplayError
 from .reading import bytes_of, parsed
 
 _AGAIN = "Restore the file, or record it again with `pytest --fresh`."
+_MERGED = (
+    "this recording was made without knowing of one above it, as when git merges two branches "
+    "with merge=union. Replay may mix their answers. Keep one side, or run `pytest --fresh`."
+)
 _PLACES = {"part": "the text of a request", "finished": "the name of the test"}
 
 
@@ -31,7 +36,8 @@ def findings(path: Path, secrets: Secrets) -> list[Finding]:
     try:
         data = bytes_of(path)
         cassette = parsed(data, path)
-        found = [*_damage(cassette, rows(data)), *_leaks(leaking_rows(data, path, secrets))]
+        every, leaking = rows(data), leaking_rows(data, path, secrets)
+        found = [*_damage(cassette, every), *_merges(cassette, every), *_leaks(leaking)]
     except AgentReplayError as error:
         message = secrets.redact(str(error).removeprefix(f"{path}: "))
         return [Finding(path, None, "unreadable", message)]
@@ -60,6 +66,28 @@ def _damage(cassette: Cassette, every: list[Row]) -> Iterator[tuple[int | None, 
             yield row.number, "response", f"the body of the response is malformed. {_AGAIN}"
     if not cassette.finished:
         yield None, "unfinished", "its recording never passed. `pytest --record` goes on with it."
+
+
+def _merges(cassette: Cassette, every: list[Row]) -> Iterator[tuple[int | None, str, str]]:
+    """A run never answers a call that has an answer, and it knows the run before it."""
+    if any(each.fault is Fault.CONFLICT for each in cassette.skipped):
+        return  # Both sides are still apart.
+    answered: dict[Key, Line] = {}
+    finished: list[str] = []
+    for row in every:
+        if (line := row.line) is None:
+            continue
+        is_blind = False
+        if line.key:
+            earlier = answered.get(line.key, line)
+            is_blind = earlier.run != line.run and cassette.stands(earlier)
+            answered[line.key] = line
+        elif line.type == "finished":
+            is_blind = bool(finished) and line.follows not in (None, finished[-1])
+            finished.append(line.run)
+        if is_blind:
+            yield row.number, "merged", _MERGED
+            return
 
 
 def _leaks(leaking: list[Row]) -> Iterator[tuple[int | None, str, str]]:
