@@ -53,6 +53,8 @@ class Result:
     seconds: float
     has_raised: bool
     has_yielded: bool
+    is_in_doubt: bool = False
+    """It may have been made up after a refusal."""
 
 
 def local_answer(body: bytes = b"{}") -> Answer:

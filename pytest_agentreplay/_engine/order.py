@@ -6,7 +6,6 @@ comes after them all. A call that overlaps none gets no turn, and so never waits
 
 from __future__ import annotations
 
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from .._cassette.lines import Line
 from .._cassette.reading import Cassette
+from .._support.locks import native_lock
 from .._support.model import CallKind, Ending
 from .._support.tasks import this_caller
 from . import context
@@ -35,7 +35,7 @@ class EndingOrder:
     def __init__(self, cassette: Callable[[], Cassette], notice: Callable[[str], None]) -> None:
         self._cassette = cassette
         self._notice = notice
-        self._lock = threading.RLock()
+        self._lock = native_lock()
         self._closed = False
         self._turns: dict[Line, Turn] = {}
         self._written: dict[Line, int] = {}

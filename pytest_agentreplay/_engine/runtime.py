@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._support.folders import Folders
 from .._support.generated import GeneratedIds
+from .._support.locks import native_lock
 from .._support.patching import Patches
 
 if TYPE_CHECKING:
@@ -60,10 +61,12 @@ class Runtime:
         """In a child, it leads to the parent, whose sessions are in force where none of ours is."""
         self.shared: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         """By their ids: the objects of which a forked child must not use its own copy."""
+        self.object_histories: dict[int, Any] = {}
+        """By their ids too: which recorded calls have changed each, in this run or on record."""
 
         self._sessions: list[Session | None] = []
         self._live = ContextVar("agent_replay_live", default=False)
-        self._lock = threading.RLock()
+        self._lock = native_lock()
         self._patches: dict[object, tuple[int, Patches]] = {}
         self._placeholders: list[Placeholders] = []
         self._blocks = 0

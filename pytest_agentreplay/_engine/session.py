@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +24,7 @@ from .._secrets.secrets import Secrets
 from .._support.errors import AgentReplayError, Refusal
 from .._support.folders import Folders
 from .._support.hosts import Target
+from .._support.locks import native_lock
 from .._support.model import CallKind, Editor, Mode, Request, Response
 from .._support.printable import printable, shown
 from .._support.settings import Settings
@@ -83,6 +83,8 @@ class Setup:
     owner: str = ""
     """The name of the test or fixture."""
     advice: Advice = field(default_factory=Advice)
+    is_wide: bool = False
+    """Whether it is a wide fixture's, and so stays open while tests run."""
     sources: list[Source] = field(default_factory=list)
     fallback: Fallback | None = None
     observers: list[Observer] = field(default_factory=list)
@@ -115,6 +117,7 @@ class Session:
         self.mode: Final = setup.mode
         self.hooks: Final = setup.hooks
         self.owner: Final = setup.owner
+        self.is_wide: Final = setup.is_wide
         self.advice: Final = setup.advice
         self.parse: Final = setup.parse
         self.order: Final = EndingOrder(self.cassette, self.notice)
@@ -126,7 +129,7 @@ class Session:
         self._totals: Final = setup.totals
         self._machine: Final = machine
 
-        self._lock: Final = threading.RLock()
+        self._lock: Final = native_lock()
         self._settings = setup.settings
         self._secrets = Secrets(setup.hooks.pytest_agent_replay_redact, setup.settings.secrets)
         self._unlearnt: list[tuple[Request | None, tuple[str, ...]]] = []
@@ -288,6 +291,7 @@ class Session:
             texts = (printable(secrets.redact(text)) for text in (message, error.cause))
             refusal = self._raised_as(type(error))(*texts)
             refusal.phase = context.phase.get()
+            context.place(refusal, self)
             self._refusals += (refusal,)
             for observer in self._observers:
                 observer.refused(self, refusal)

@@ -39,7 +39,9 @@ def store_answer(answer: Answer, line: Line, secrets: Secrets) -> None:
 
 def store_result(result: Result, line: Line, secrets: Secrets) -> None:
     line.ending, line.seconds = result.ending, round(result.seconds, 3)
-    line.provisional = result.ending is not Ending.COMPLETE or result.has_raised
+    line.provisional = (
+        result.ending is not Ending.COMPLETE or result.has_raised or result.is_in_doubt
+    )
     secrets.learn_response(Response(200, body=result.data))
     line.result = Raw(rewrite_result(redacted_base64(result.data, secrets), secrets.edits))
 

@@ -44,7 +44,8 @@ class Turn:
 
     def take(self) -> None:
         try:
-            if not is_on_a_loop():  # The calls before it may be tasks of that loop.
+            # On a loop, the calls before it may be tasks of that loop.
+            if not (is_on_a_loop() or _is_beside_gevent()):
                 woken = threading.Event()
                 if self.queue.join(self, woken.set, threading.get_native_id()):
                     woken.wait()
@@ -64,6 +65,12 @@ class Turn:
                 await woken.wait()
         finally:
             self.is_over = True
+
+
+def _is_beside_gevent() -> bool:
+    """In a real thread, the events that gevent has put in `threading` cannot wait for another."""
+    is_patched = threading.Event.__module__.startswith("gevent")
+    return is_patched and threading.get_native_id() != threading.main_thread().native_id
 
 
 class TurnQueue:

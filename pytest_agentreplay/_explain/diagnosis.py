@@ -10,6 +10,7 @@ from typing import Any
 
 from .._cassette.lines import Line
 from .._cassette.reading import Cassette
+from .._matching.marks import marks_in, unmarked
 from .._matching.matcher import Matcher, Unmatched
 from .._matching.shapes import Shape
 from .._matching.volatile.renaming import ID
@@ -27,6 +28,8 @@ class Reason(enum.Enum):
     REPEATED = enum.auto()
     ELSEWHERE = enum.auto()
     """It was recorded within another call."""
+    OTHER_STATE = enum.auto()
+    """It was recorded after other changes to its object. `changes` names the attributes."""
     UNCONFIRMED = enum.auto()
     FIXED_ID = enum.auto()
     NOT_ONE_TO_ONE = enum.auto()
@@ -66,6 +69,10 @@ def diagnose(matcher: Matcher, unmatched: Unmatched) -> Diagnosis:
     waiting = [line for line in beside if kind is CallKind.WINDOW or line not in matcher.used]
     if twins:
         return _of_twins(matcher, {line: shapes[line] for line in twins}, today)
+    for line in waiting if kind is CallKind.FUNCTION else ():
+        then, now = shapes[line].content, today.content
+        if names := then.url == now.url and _marked_otherwise(then.body, now.body):
+            return Diagnosis(Reason.OTHER_STATE, line, changes=names)
     if changed := nearest(today.content, ((line, shapes[line].content) for line in waiting)):
         differences = _ordered(between(shapes[changed].content, today.content))
         if not _is_another_call(differences, kind):
@@ -82,6 +89,13 @@ def diagnose(matcher: Matcher, unmatched: Unmatched) -> Diagnosis:
     return Diagnosis(
         Reason.ADDED, closest, () if _is_another_call(differences, kind) else differences
     )
+
+
+def _marked_otherwise(then: Any, now: Any) -> list[str]:
+    """The attributes whose marks differ, if nothing else does."""
+    old, new = marks_in(then), marks_in(now)
+    names = [f"self.{name}" for name in sorted(old | new) if old.get(name) != new.get(name)]
+    return names if names and unmarked(then) == unmarked(now) else []
 
 
 def _as_stored(cassette: Cassette, line: Line) -> Shape | None:

@@ -150,6 +150,14 @@ def _explained(at: Circumstances, unmatched: Unmatched, diagnosis: Diagnosis) ->
             "  That may have been passing trouble, so it is not replayed.",
         ]
         return _Finding("recorded only as an unconfirmed error", details, [add])
+    if reason is Reason.OTHER_STATE:
+        names = ", ".join(map(brief, diagnosis.changes[:_SHOWN]))
+        details = [
+            f"  It is like {recorded}, but other calls have changed {names} before it.",
+            "  A call that changes the object was dropped, added or moved.",
+        ]
+        ignoring = f"  Or, if that cannot change the answer, add {names} to agent_replay_ignore."
+        return _Finding("other calls have changed the object", details, [_fresh(at), ignoring])
     if reason is Reason.ELSEWHERE:
         place = "on another connection" if is_message else "within another function or window"
         if line and line.key and not line.key.parent:

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import inspect
 from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator
 from typing import Any, TypeVar, overload
 
+from .._engine.calls import Hit
 from .._engine.runtime import runtime
 from .._engine.session import Session
+from .._matching.content import Parsed
 from .._support.errors import AgentReplayError, Refusal
 from .._support.model import CallKind, Ending, Mode
-from . import receivers
+from . import changes, receivers
 from .bound import BoundEncoder, bound_values, identity, is_decorated, is_receiver
 from .classes import Classes, signature
-from .invocation import Live, Replayed, begin, request_for
+from .invocation import UNSTORABLE_ARGUMENT, Live, Replayed, begin, decide, request_for
 from .names import function_name, innermost
 from .sets import in_order
 from .values import Encoder, Unstorable
@@ -86,20 +89,48 @@ class _Keyed:
         if (bound := self._bind(args, keywords)) is None:
             return None  # The function has its own words for a wrong call.
         self._claim_name(session)
+        objects = {f"bound-to.{n}": value for n, value in self._bound.items() if is_receiver(n)}
+        if self._receiver:
+            objects[self._receiver] = bound.arguments[self._receiver]
+        subjects = [
+            changes.Subject(session, self._name, name, value, self._ignored_on(name))
+            for name, value in objects.items()
+        ]
+        with changes.lock if subjects else contextlib.nullcontext():
+            parsed = self._request(session, bound)
+            while subjects and changes.is_early(session, parsed):
+                parsed = self._request(session, bound)
+            decision = decide(session, parsed)
+            for subject in subjects:
+                if isinstance(decision, Hit):
+                    subject.skip(decision.line)
+                else:
+                    subject.begin(decision.call.line)
+        bound.apply_defaults()
+        classes = Classes(self._function, bound.arguments.values())
+        return begin(session, self._name, decision, classes, [*objects.values()], subjects)
+
+    def _ignored_on(self, name: str) -> set[str]:
+        """Attributes, or `self` for the whole object."""
+        is_ignored = name.removeprefix("bound-to.") in self._ignore
+        return {"self"} if is_ignored else self._ignored_attributes
+
+    def _request(self, session: Session, bound: inspect.BoundArguments) -> Parsed:
+        __tracebackhide__ = True
         try:
-            parsed = request_for(CallKind.FUNCTION, self._name, self._arguments(session, bound))
+            return request_for(CallKind.FUNCTION, self._name, self._arguments(session, bound))
         except Unstorable as error:
             raise session.refuse(
                 Refusal(
                     f"Cannot record {self._name}: its argument {error}, which cannot be stored.\n"
                     '  If it does not change the answer, leave it out: @recorded(ignore=["name"]).',
-                    "an argument cannot be stored",
+                    UNSTORABLE_ARGUMENT,
                 )
             ) from None
-        objects = [value for name, value in self._bound.items() if is_receiver(name)]
-        objects += [bound.arguments[self._receiver]] if self._receiver else []
-        classes = Classes(self._function, bound.arguments.values())
-        return begin(session, parsed, classes, objects)
+
+    def _described(self, session: Session, receiver: Any) -> Any:
+        described = receivers.described(session, receiver, self._ignored_attributes)
+        return changes.marked(session, receiver, described, self._ignored_attributes)
 
     def _bind(
         self, args: tuple[Any, ...], keywords: dict[str, Any]
@@ -118,7 +149,7 @@ class _Keyed:
         return inspect.Signature(parameters).bind(*args, **kept)
 
     def _arguments(self, session: Session, bound: inspect.BoundArguments) -> dict[str, Any]:
-        given = set(bound.arguments)
+        given, bound = set(bound.arguments), copy.copy(bound)
         bound.apply_defaults()
         order = functools.partial(in_order, session)
         fields, encode = {}, Encoder(order=order).encode
@@ -126,7 +157,7 @@ class _Keyed:
             if name in self._ignore:
                 continue
             if name == self._receiver:
-                fields[name] = receivers.described(session, value, self._ignored_attributes)
+                fields[name] = self._described(session, value)
             elif name in given:
                 fields[name] = encode(value, name)
             else:
@@ -136,7 +167,7 @@ class _Keyed:
             if name in self._ignore:
                 continue
             if is_receiver(name):
-                described = receivers.described(session, value, self._ignored_attributes)
+                described = self._described(session, value)
             else:
                 described = BoundEncoder(order=order).described(value)
             fields.setdefault("bound-to", {})[name] = described

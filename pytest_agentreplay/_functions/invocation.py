@@ -7,8 +7,11 @@ from __future__ import annotations
 
 import contextlib
 import json
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
+
+import msgspec
 
 from .._engine import context
 from .._engine.answer import Answer, Result
@@ -24,10 +27,14 @@ from .._support.printable import shown
 from .._wire.canonical import parse
 from .._wire.results import rewrite_result
 from . import threads
+from .changes import Subject
 from .classes import Classes
 from .exceptions import decode_error, encode_error
 from .receivers import skipped_on_replay
 from .values import REDACTED_UUID, Encoder, Unstorable, decode, dumps
+
+UNSTORABLE = "a value cannot be stored"
+UNSTORABLE_ARGUMENT = "an argument cannot be stored"
 
 
 def request_for(kind: CallKind, name: str, fields: dict[str, Any]) -> Parsed:
@@ -36,16 +43,25 @@ def request_for(kind: CallKind, name: str, fields: dict[str, Any]) -> Parsed:
     return Parsed(kind, content, content_hash(content, text))
 
 
-def begin(
-    session: Session, parsed: Parsed, classes: Classes, receivers: Sequence[object]
-) -> Replayed | Live:
+def decide(session: Session, parsed: Parsed) -> Hit | Reservation:
     __tracebackhide__ = True
     if context.serving.get():
         session.model_called()
-    name, decision = parsed.content.url, session.decide(parsed)
+    return session.decide(parsed)
+
+
+def begin(
+    session: Session,
+    name: str,
+    decision: Hit | Reservation,
+    classes: Classes,
+    receivers: Sequence[object],
+    subjects: Sequence[Subject] = (),
+) -> Replayed | Live:
+    __tracebackhide__ = True
     if isinstance(decision, Hit):
         return Replayed(session, name, classes, bytes(decision.line.result), decision)
-    return Live(session, name, classes, decision, receivers)
+    return Live(session, name, classes, decision, receivers, subjects)
 
 
 class Replayed:
@@ -137,6 +153,7 @@ class Live:
         classes: Classes,
         reservation: Reservation,
         receivers: Sequence[object],
+        subjects: Sequence[Subject],
     ) -> None:
         self.document: dict[str, Any] = {}
         self._session = session
@@ -144,6 +161,8 @@ class Live:
         self._classes = classes
         self._reservation = reservation
         self._receivers = receivers
+        self._subjects = subjects
+        self._thread = threading.get_ident()
         self._began = clock()
         self._refusals = len(session.refusals)
         self._parent = context.Parent(session, reservation.call.line.name, context.parent.get())
@@ -158,6 +177,8 @@ class Live:
                 stack.enter_context(context.holding(context.parent, self._parent))
                 for receiver in self._receivers:
                     stack.enter_context(skipped_on_replay(self._session, receiver))
+                for subject in self._subjects:
+                    stack.enter_context(subject.watched())
                 yield
         finally:
             self._is_running = False
@@ -203,25 +224,40 @@ class Live:
             return
         self._parent.has_ended = True
         self._session.forget(self)
+        self._note_changes()
         if ending and not (self._session.closed and ending is not Ending.COMPLETE):
             self._save(ending)
 
     def save_as_it_stands(self) -> None:
+        self._note_changes()
         self._save(Ending.OPEN if self._is_running else Ending.ABANDONED)
 
     def refusal(self, problem: str, cure: str) -> Refusal:
         self.stop(None)
         message = f"Cannot record {self._name}: {problem}.\n  {cure}"
-        return self._session.refuse(Refusal(message, "a value cannot be stored"))
+        return self._session.refuse(Refusal(message, UNSTORABLE))
+
+    def _note_changes(self) -> None:
+        for subject in self._subjects:
+            if change := subject.end():
+                self.document.setdefault("changes", {})[subject.name] = msgspec.to_builtins(change)
+
+    def _is_in_doubt(self) -> bool:
+        """Whether a call was refused in a thread that may have served it through a queue."""
+        known = None, self._thread, threading.main_thread().ident
+        return any(
+            each.thread not in known and each.cause not in (UNSTORABLE, UNSTORABLE_ARGUMENT)
+            for each in self._session.refusals[self._refusals :]
+        )
 
     def _save(self, ending: Ending) -> None:
-        if len(self._session.refusals) > self._refusals:
-            return  # The function may have swallowed that, and made up an answer.
+        if self._parent.was_refused:
+            return
         document = self.document
         if self._parent.declared:
             document["declared"] = self._parent.declared
         has = "raised" in document, "yielded" in document
-        result = Result(dumps(document), ending, clock() - self._began, *has)
+        result = Result(dumps(document), ending, clock() - self._began, *has, self._is_in_doubt())
         self._session.complete(self._reservation, result)
 
     def _copied(self, value: Any, what: str) -> tuple[Any, Any]:

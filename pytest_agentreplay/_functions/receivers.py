@@ -1,7 +1,8 @@
 """The object of a recorded method is keyed by its attributes, as replay will find them.
 
 Replay skips the method, and so whatever that does to its object. Those changes are kept out of the
-key for as long as the object lives, since it may serve the next test too.
+key for as long as the object lives, since it may serve the next test too. `changes` puts a
+mark in their place.
 """
 
 from __future__ import annotations
@@ -12,7 +13,6 @@ import inspect
 import os
 import re
 import tempfile
-import threading
 import weakref
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -21,6 +21,7 @@ from urllib.parse import ParseResult, SplitResult
 
 from .._engine.runtime import runtime
 from .._engine.session import Session
+from .._support.locks import native_lock
 from . import credentials
 from .bound import VALUE_TYPES, BoundEncoder, by_class
 from .names import class_name
@@ -43,14 +44,14 @@ class _Changed:
     running: int = 0
 
 
-_lock = threading.RLock()
+lock = native_lock()
 _changed: dict[int, _Changed] = runtime.changed_objects
 
 
 def described(session: Session, receiver: Any, ignore: Collection[str]) -> Any:
     if isinstance(receiver, (type, *VALUE_TYPES)):
-        return _Encoder(session).described(by_class(receiver))
-    with _lock:
+        return AttributeEncoder(session).described(by_class(receiver))
+    with lock:
         attributes = _on_replay(session, receiver, ignore)
         _declare_temporary_folders(session, attributes)
     return {TAG: class_name(type(receiver)), **attributes}
@@ -62,7 +63,7 @@ def skipped_on_replay(session: Session, receiver: Any) -> Iterator[None]:
     if isinstance(receiver, (type, *VALUE_TYPES)):
         yield
         return
-    with _lock:
+    with lock:
         on_replay = _on_replay(session, receiver)
         if id(receiver) not in _changed:
             _changed[id(receiver)] = _Changed(_anchor(receiver))
@@ -72,7 +73,7 @@ def skipped_on_replay(session: Session, receiver: Any) -> Iterator[None]:
     try:
         yield
     finally:
-        with _lock:
+        with lock:
             changed.running -= 1
             if not changed.running:
                 changed.left = _attributes(session, receiver)
@@ -103,9 +104,9 @@ def _on_replay(session: Session, receiver: Any, ignore: Collection[str] = ()) ->
 
 
 def _attributes(session: Session, receiver: Any, ignore: Collection[str] = ()) -> dict[str, Any]:
-    encoder, kind = _Encoder(session), type(receiver)
+    encoder, kind = AttributeEncoder(session), type(receiver)
     found = {}
-    for name, value in _held_by(receiver).items():
+    for name, value in held_by(receiver).items():
         is_cache = isinstance(getattr(kind, name, None), functools.cached_property)
         if is_cache or name.startswith("__") or name in ignore:
             continue
@@ -114,7 +115,7 @@ def _attributes(session: Session, receiver: Any, ignore: Collection[str] = ()) -
     return found
 
 
-def _held_by(receiver: Any) -> dict[str, Any]:
+def held_by(receiver: Any) -> dict[str, Any]:
     """No property is run: one may connect, or count."""
     held = dict(getattr(receiver, "__dict__", {}))
     for base in type(receiver).__mro__:
@@ -136,7 +137,7 @@ def _declare_temporary_folders(session: Session, attributes: dict[str, Any]) -> 
         session.declare_folder(f"temp{suffix}", os.path.join(tempfile.gettempdir(), stem + suffix))
 
 
-class _Encoder(BoundEncoder):
+class AttributeEncoder(BoundEncoder):
     """An encoder that gives `None` for a credential, as a machine without it would hold."""
 
     def __init__(self, session: Session) -> None:

@@ -1,13 +1,14 @@
-"""The threads that a step starts. They inherit no context variables, so ours are handed on."""
+"""The threads and greenlets that a step starts. They inherit no context, so ours is handed on."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from typing import Any
 
 from .._engine import context
@@ -36,6 +37,26 @@ def _patch(patches: Patches) -> None:
 
     patches.set(threading.Thread, "start", start_within)
     patches.set(ThreadPoolExecutor, "submit", submit_within)
+    patches.on_import("gevent", functools.partial(_patch_gevent, patches))
+
+
+def _patch_gevent(patches: Patches, gevent: Any) -> None:
+    pool = importlib.import_module("gevent.threadpool").ThreadPool
+    spawn = pool.spawn
+
+    @functools.wraps(spawn)
+    def spawn_within(pool: Any, function: Any, /, *args: Any, **keywords: Any) -> Any:
+        return spawn(pool, _carried(function), *args, **keywords)
+
+    patches.set(pool, "spawn", spawn_within)
+    gevent.Greenlet.add_spawn_callback(_hand_on)  # Outside a step it does nothing, so it stays.
+
+
+def _hand_on(greenlet: Any) -> None:
+    if context.parent.get() or context.phase.get():
+        greenlet.gr_context = its_own = (greenlet.gr_context or Context()).copy()
+        for variable in _VARIABLES:
+            its_own.run(variable.set, variable.get())
 
 
 def followed() -> contextlib.AbstractContextManager[None]:

@@ -26,7 +26,7 @@ from .bound import (
     state,
 )
 from .classes import Classes
-from .invocation import Live, Replayed, begin, request_for
+from .invocation import Live, Replayed, begin, decide, request_for
 from .names import function_name
 from .values import Encoder, Unstorable, dumps
 
@@ -90,7 +90,7 @@ class Windows:
             )
         else:
             receivers = [value for each, value in bound_values(fn).items() if is_receiver(each)]
-            run = begin(session, parsed, classes, receivers)
+            run = begin(session, parsed.content.url, decide(session, parsed), classes, receivers)
         if isinstance(run, Replayed):
             self._results[key] = dumps(run.document)
             return run.awaited() if run.document.get("awaited") else run.result()

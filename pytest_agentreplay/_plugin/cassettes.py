@@ -55,9 +55,10 @@ class Cassettes:
         assert self.test
         advice, file = self._advice(self.test.item, node, path), file_for(path, plan.mode)
         setup = Setup(file, plan.mode, plan.settings, node.ihook, owner, advice)
+        setup.is_wide = not isinstance(node, pytest.Item)
         self.config.hook.pytest_agentreplay_opening(setup=setup, node=node)
         setup.observers += more
-        name = node.nodeid if isinstance(node, pytest.Item) else owner
+        name = owner if setup.is_wide else node.nodeid
         return open_cassette(setup, self._journal.log_for(name, plan.mode))
 
     def close(self, cassette: OpenCassette, node: Any, *, passed: bool, accept: bool) -> None:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import takewhile
+from operator import ne
 from pathlib import Path
 
 from .._cassette.lines import Key, Line
@@ -83,7 +86,11 @@ def _merges(cassette: Cassette, every: list[Row]) -> Iterator[tuple[int | None, 
             is_blind = earlier.run != line.run and cassette.stands(earlier)
             answered[line.key] = line
         elif line.type == "finished":
-            is_blind = bool(finished) and line.follows not in (None, finished[-1])
+            # Workers that share a fixture may finish at once, but only one records its calls.
+            unseen = takewhile(partial(ne, line.follows), reversed(finished))
+            recorded = {each.run for each in answered.values()}
+            if line.follows is not None and line.run in recorded:
+                is_blind = not recorded.isdisjoint(set(unseen) - {line.run})
             finished.append(line.run)
         if is_blind:
             yield row.number, "merged", _MERGED

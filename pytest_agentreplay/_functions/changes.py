@@ -1,0 +1,300 @@
+"""The changes that recorded methods make to their object, which tell its later calls apart.
+
+Replay skips a method, so it cannot see what that did. Instead, a run's line names the attributes
+that it changed, and in later keys those carry a mark of that run. A recording and its replay
+make the same marks. Lines of the first release name no attribute, so they make none.
+
+Runs that overlap on one object are a group, as nobody can say which of them changed what, or in
+which order. Its mark is made once all of them have run.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import threading
+import weakref
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from .._cassette.lines import Line
+from .._engine import context
+from .._engine.runtime import runtime
+from .._engine.session import Session
+from .._matching.content import Parsed
+from .._matching.marks import unmarked, with_mark
+from .._support.errors import Refusal
+from .._support.model import CallKind
+from . import receivers
+from .snapshots import snapshot
+from .values import TAG
+
+_PATIENCE = 1.0
+
+lock = threading.Condition(receivers.lock)
+"""Held from when a method's key is made until its run is known here."""
+
+
+class Change(msgspec.Struct, omit_defaults=True):
+    """What a run's line says of its object."""
+
+    group: str
+    attributes: list[str] = []
+    """Those that have changed in the group so far."""
+    runs: int = 0
+    """The size of the group, on the run that ended last."""
+    mark: str = ""
+
+
+class _Result(msgspec.Struct):
+    """The part of a result that is read here."""
+
+    changes: dict[str, Change] = {}
+
+
+@dataclass(slots=True)
+class _Group:
+    """Runs that overlap on one object. Most runs are alone in theirs."""
+
+    runs: list[str] = field(default_factory=list)
+    attributes: set[str] = field(default_factory=set)
+    running: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class _Trail:
+    """What has been done to one object under one cassette, and within one recorded function."""
+
+    session: weakref.ref[Session]
+    parent: context.Parent | None
+    marks: dict[str, str] = field(default_factory=dict)
+    skipped: set[str] = field(default_factory=set)
+    """The attributes that lack a change, because it was replayed."""
+    skipped_released: bool = False
+    """A line of the first release was replayed, which may or may not have changed it."""
+    live: _Group = field(default_factory=_Group)
+    replayed: dict[str, list[Change]] = field(default_factory=dict)
+
+    def mark(self, change: Change) -> None:
+        for name in change.attributes:
+            function, _, digest = change.mark.rpartition(" ")
+            self.marks[name] = f"{function} {_digest(self.marks.get(name, ''), digest)}"
+        lock.notify_all()
+
+
+@dataclass(slots=True)
+class _History:
+    """The trails of one object, for as long as it lives."""
+
+    anchor: object
+    trails: list[_Trail] = field(default_factory=list)
+    by_earlier_tests: set[str] = field(default_factory=set)
+
+
+_histories: dict[int, _History] = runtime.object_histories
+
+
+def marked(session: Session, receiver: Any, described: Any, ignore: Collection[str]) -> Any:
+    """The object's part of a key, with a mark on each attribute that was changed."""
+    marks: dict[str, list[str]] = {}
+    for trail in _in_view(session, receiver):
+        for name in trail.marks.keys() - ignore:
+            marks.setdefault(name, []).append(trail.marks[name])
+    if not marks:
+        return described
+    fields = described if isinstance(described, dict) else {TAG: described}
+    return fields | {name: with_mark(fields.get(name), by) for name, by in marks.items()}
+
+
+def is_early(session: Session, parsed: Parsed) -> bool:
+    """Whether a thread has overtaken the call that changes its object. If so, it has waited."""
+    if threading.current_thread() is threading.main_thread() or threading.active_count() < 3:
+        return False
+    cassette, used = session.cassette(), session.used()
+    lines = [line for line in cassette.calls if line not in used and line.result]
+    if any(line.key and line.key.content_hash == parsed.hash for line in lines):
+        return False
+    if not any(_changes_of(line) for line in lines):
+        return False
+    today = unmarked(parsed.content.body)
+    contents = (cassette.content(line) for line in lines if line.address.url == parsed.content.url)
+    is_recorded = any(content and unmarked(content.body) == today for content in contents)
+    return is_recorded and lock.wait(_PATIENCE)
+
+
+class Subject:
+    """The object that one run is called on."""
+
+    def __init__(
+        self, session: Session, function: str, name: str, receiver: Any, ignore: Collection[str]
+    ) -> None:
+        """`name` is what the function has it under."""
+        self.name = name
+        self._session = session
+        self._function = function
+        self._receiver = receiver
+        self._ignore = ignore
+        self._change: Change | None = None
+
+    def skip(self, line: Line) -> None:
+        """The run is replayed from `line`."""
+        change = _changes_of(line).get(self.name)
+        if change is None:
+            if line.v < 2 and hasattr(self._receiver, "__weakref__"):
+                self._trail().skipped_released = True
+            return
+        trail = self._trail()
+        trail.skipped.update(change.attributes)
+        group = trail.replayed.setdefault(change.group, [])
+        group.append(change)
+        if last := next((each for each in group if each.runs == len(group)), None):
+            trail.mark(last)
+            del trail.replayed[change.group]
+        if trail.parent:  # What runs live around it goes on without the change.
+            for outer in _in_view(self._session, self._receiver):
+                if outer.live.running and outer is not trail:
+                    self._refuse_if_skipped(trail)
+            if names := self._counting(change.attributes):
+                self._session.notice(
+                    f"a function was recorded around a replayed call of {self._function}, "
+                    f"whose change to {names} it did not see; use --fresh if that matters"
+                )
+
+    def begin(self, line: Line) -> None:
+        """The run is about to be recorded in `line`."""
+        for trail in _in_view(self._session, self._receiver):
+            self._refuse_if_skipped(trail)
+        self._own = trail = self._trail()
+        if names := self._counting(_histories[id(self._receiver)].by_earlier_tests):
+            self._session.notice(
+                f"{self._function} was recorded on an object that earlier tests have used, and "
+                f"replay cannot check what they did to {names}; give each test its own object"
+            )
+        if not trail.live.running:
+            trail.live = _Group()
+        self._group = trail.live
+        self._group.runs.append(line.name)
+        self._group.running += 1
+
+    @contextlib.contextmanager
+    def watched(self) -> Iterator[None]:
+        known = set(self._group.attributes)
+        before = snapshot(self._session, self._receiver, known)
+        try:
+            yield
+        finally:
+            after = snapshot(self._session, self._receiver, known)
+            with lock:
+                self._group.attributes.update(
+                    name for name in before | after if before.get(name) != after.get(name)
+                )
+
+    def end(self) -> Change | None:
+        """What its line must say, if anything. Only the first call counts."""
+        with lock:
+            group = self._group
+            if self._change is None:
+                self._change = Change(_digest(group.runs[0]), sorted(group.attributes))
+                group.running -= 1
+                if not group.running:
+                    self._close(group, self._change)
+            return self._change if group.attributes or group.runs[1:] else None
+
+    def _close(self, group: _Group, change: Change) -> None:
+        trail = self._own
+        change.runs = len(group.runs)
+        if change.attributes:
+            change.mark = f"{self._function.rpartition('.')[2]} {_digest(*sorted(group.runs))}"
+            trail.mark(change)
+        elif not (trail.marks or trail.skipped or trail.replayed or trail.skipped_released):
+            _forget(self._receiver, trail)
+        names = self._counting(change.attributes)
+        if names and (trail.skipped_released or self._was_skipped_within()):
+            self._session.notice(
+                f"{self._function} was recorded after replayed calls whose changes to {names} "
+                "may be missing; use --fresh if those decide its answer"
+            )
+
+    def _was_skipped_within(self) -> bool:
+        """Nothing tells which object was meant by a call inside a function that did not run."""
+        owner = self._function.rpartition(".")[0]
+        return any(
+            call.line.address.url.rpartition(".")[0] == owner
+            and any(change.attributes for change in _changes_of(call.line).values())
+            for call in self._session.calls()
+            if call.replayed and call.kind is CallKind.FUNCTION and "/" in call.line.name
+        )
+
+    def _refuse_if_skipped(self, trail: _Trail) -> None:
+        if names := self._counting(trail.skipped):
+            session = trail.session() or self._session
+            alone = ", in one process" if session.is_wide else ""
+            raise self._session.refuse(
+                Refusal(
+                    f"Cannot go on recording {self._function}: an earlier call that changes "
+                    f"{names} was replayed, so the object lacks that change.\n"
+                    f"  To record it all anew{alone}: {session.advice.fresh()}\n"
+                    f"  If that cannot change an answer, add {names} to agent_replay_ignore.",
+                    "a recorded method would run without an earlier change to its object",
+                )
+            )
+
+    def _counting(self, attributes: Collection[str]) -> str:
+        """Those that neither the decorator nor the settings ignore, as a message names them."""
+        paths = [path for path in self._session.settings.ignore if isinstance(path, tuple)]
+        ignored = {path[-1] for path in paths if "self" in path[-2:]}.union(self._ignore)
+        names = [] if "self" in ignored else sorted(set(attributes) - ignored)
+        return ", ".join(f"self.{name}" for name in names)
+
+    def _trail(self) -> _Trail:
+        session, key = self._session, id(self._receiver)
+        if key not in _histories:
+            try:
+                anchor: object = weakref.ref(self._receiver, lambda _: _histories.pop(key, None))
+            except TypeError:  # It has slots, or is built in.
+                anchor = self._receiver
+            _histories[key] = _History(anchor)
+        trails, parent = _histories[key].trails, next(context.parents_in(session), None)
+        for trail in trails:
+            if trail.session() is session and trail.parent is parent:
+                return trail
+        trails.append(_Trail(weakref.ref(session), parent))
+        return trails[-1]
+
+
+def _in_view(session: Session, receiver: Any) -> Iterator[_Trail]:
+    """Those that every run of this test makes: its own, and those of its wide fixtures."""
+    if (history := _histories.get(id(receiver))) is None:
+        return
+    parents = {None, *context.parents_in(session)}
+    for trail in list(history.trails):
+        theirs = trail.session()
+        if theirs is None or (theirs.closed and theirs is not session):
+            history.trails.remove(trail)
+            history.by_earlier_tests.update(trail.marks, trail.skipped)
+        elif trail.parent and trail.parent.has_ended:  # Replay will not make its calls.
+            history.trails.remove(trail)
+        elif (theirs is session or theirs.is_wide) and trail.parent in parents:
+            yield trail
+
+
+def _forget(receiver: Any, trail: _Trail) -> None:
+    if (history := _histories.get(id(receiver))) is None:
+        return
+    history.trails = [each for each in history.trails if each is not trail]
+    if not (history.trails or history.by_earlier_tests):
+        del _histories[id(receiver)]
+
+
+def _changes_of(line: Line) -> dict[str, Change]:
+    try:
+        return msgspec.json.decode(line.result, type=_Result).changes
+    except (msgspec.MsgspecError, RecursionError):
+        return {}  # The calls that depend on them will miss.
+
+
+def _digest(*texts: str) -> str:
+    return hashlib.sha256(" ".join(texts).encode()).hexdigest()[:12]
