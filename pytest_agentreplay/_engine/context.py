@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import threading
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -11,8 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .released_forks import ReleasedCopy
-
-from .._support.errors import Refusal
 
 
 @dataclass(slots=True, eq=False)
@@ -24,8 +21,6 @@ class Parent:
     outer: Parent | None
     declared: list[str] = field(default_factory=list)
     """The volatile values that were declared within it, at any depth."""
-    was_refused: bool = False
-    """A call within it was. It may have swallowed that, and made up an answer."""
     has_ended: bool = False
     """A worker that it started may go on to serve others."""
 
@@ -59,13 +54,6 @@ def parents_in(session: object) -> Iterator[Parent]:
 
 def parent_name(session: object) -> str:
     return next((each.name for each in parents_in(session)), "") if parent.get() else ""
-
-
-def place(refusal: Refusal, session: object) -> None:
-    """Note where it arose, so that it costs no other function its result."""
-    refusal.thread = threading.get_ident()
-    for each in parents_in(session):
-        each.was_refused, refusal.thread = True, None
 
 
 @contextlib.contextmanager

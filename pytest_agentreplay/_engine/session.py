@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -291,7 +292,8 @@ class Session:
             texts = (printable(secrets.redact(text)) for text in (message, error.cause))
             refusal = self._raised_as(type(error))(*texts)
             refusal.phase = context.phase.get()
-            context.place(refusal, self)
+            refusal.within = [each.name for each in context.parents_in(self)]
+            refusal.thread = threading.get_ident()
             self._refusals += (refusal,)
             for observer in self._observers:
                 observer.refused(self, refusal)

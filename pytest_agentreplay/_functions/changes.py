@@ -68,7 +68,7 @@ class _Group:
 class _Trail:
     """What has been done to one object under one cassette, and within one recorded function."""
 
-    session: weakref.ref[Session]
+    session: Session
     parent: context.Parent | None
     marks: dict[str, str] = field(default_factory=dict)
     skipped: set[str] = field(default_factory=set)
@@ -230,7 +230,7 @@ class Subject:
 
     def _refuse_if_skipped(self, trail: _Trail) -> None:
         if names := self._counting(trail.skipped):
-            session = trail.session() or self._session
+            session = trail.session
             alone = ", in one process" if session.is_wide else ""
             raise self._session.refuse(
                 Refusal(
@@ -259,9 +259,9 @@ class Subject:
             _histories[key] = _History(anchor)
         trails, parent = _histories[key].trails, next(context.parents_in(session), None)
         for trail in trails:
-            if trail.session() is session and trail.parent is parent:
+            if trail.session is session and trail.parent is parent:
                 return trail
-        trails.append(_Trail(weakref.ref(session), parent))
+        trails.append(_Trail(session, parent))
         return trails[-1]
 
 
@@ -271,8 +271,8 @@ def _in_view(session: Session, receiver: Any) -> Iterator[_Trail]:
         return
     parents = {None, *context.parents_in(session)}
     for trail in list(history.trails):
-        theirs = trail.session()
-        if theirs is None or (theirs.closed and theirs is not session):
+        theirs = trail.session
+        if theirs is not session and theirs.closed:
             history.trails.remove(trail)
             history.by_earlier_tests.update(trail.marks, trail.skipped)
         elif trail.parent and trail.parent.has_ended:  # Replay will not make its calls.

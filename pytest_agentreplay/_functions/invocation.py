@@ -242,22 +242,22 @@ class Live:
             if change := subject.end():
                 self.document.setdefault("changes", {})[subject.name] = msgspec.to_builtins(change)
 
-    def _is_in_doubt(self) -> bool:
-        """Whether a call was refused in a thread that may have served it through a queue."""
-        known = None, self._thread, threading.main_thread().ident
-        return any(
-            each.thread not in known and each.cause not in (UNSTORABLE, UNSTORABLE_ARGUMENT)
-            for each in self._session.refusals[self._refusals :]
-        )
+    def _may_have_served(self, refusal: Refusal) -> bool:
+        """Whether its thread may have worked for this run, through a queue."""
+        if refusal.within or refusal.cause in (UNSTORABLE, UNSTORABLE_ARGUMENT):
+            return False
+        return refusal.thread not in (self._thread, threading.main_thread().ident)
 
     def _save(self, ending: Ending) -> None:
-        if self._parent.was_refused:
-            return
+        refusals = self._session.refusals[self._refusals :]
+        if any(self._parent.name in each.within for each in refusals):
+            return  # The function may have swallowed that, and made up an answer.
+        is_in_doubt = any(map(self._may_have_served, refusals))
         document = self.document
         if self._parent.declared:
             document["declared"] = self._parent.declared
         has = "raised" in document, "yielded" in document
-        result = Result(dumps(document), ending, clock() - self._began, *has, self._is_in_doubt())
+        result = Result(dumps(document), ending, clock() - self._began, *has, is_in_doubt)
         self._session.complete(self._reservation, result)
 
     def _copied(self, value: Any, what: str) -> tuple[Any, Any]:

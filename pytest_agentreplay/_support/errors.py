@@ -23,8 +23,9 @@ class Refusal(BaseException):
         """A few words, equal for all that have the same cure."""
         self.phase: str | None = None
         """The phase that a session noted it in. `None` until one has."""
-        self.thread: int | None = None
-        """The thread that it arose in, if that was in no recorded function."""
+        self.within: list[str] = []
+        """The keys' names of the recorded functions that it arose in."""
+        self.thread = 0
 
 
 class CassetteMiss(Refusal):

@@ -1,11 +1,12 @@
 """What a recorded method does to its object tells later calls apart, though replay skips it."""
 
 import asyncio
+import multiprocessing
 import threading
 import time
 import uuid
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import openai
@@ -268,6 +269,20 @@ def test_many_jobs_in_a_pool_replay_however_they_raced(twice):
 
     live, replayed = twice(body)
     assert live == replayed
+
+
+def conversation(questions):
+    return list(map(Chat().ask, questions))
+
+
+def test_a_child_process_tells_its_objects_calls_apart_too(twice, opened):
+    def body(_, questions="ab"):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            return pool.submit(conversation, questions).result()
+
+    assert twice(body) == (["1: a", "2: b"],) * 2
+    with pytest.raises(CassetteMiss, match="calls have changed"), opened("replay"):
+        body(None, "b")
 
 
 WIDE = """

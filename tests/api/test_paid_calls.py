@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import json
+import multiprocessing
 import queue
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -74,6 +75,19 @@ def test_an_answer_made_up_after_a_refusal_in_a_pool_is_not_kept(opened, network
         outer()
     with pytest.raises(Refusal), opened("replay"):
         outer()
+
+
+@recorded
+def making_up():
+    swallowing(unstorable)
+    return "made up"
+
+
+def test_an_answer_made_up_in_a_child_process_is_not_kept(opened, cassette):
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    with pytest.raises(AgentReplayError, match="type lock"), opened("record"), pool:
+        pool.submit(making_up).result()
+    assert not cassette.exists()
 
 
 def test_a_result_is_written_but_not_trusted_if_a_worker_was_refused(opened, network, cassette):
