@@ -61,7 +61,8 @@ def dumps(message: object, name_of: Callable[[Any], object]) -> bytes:
 
         def reducer_override(self, thing: Any) -> Any:
             if issubclass(type(thing), Refusal):  # It has been noted, whichever class it goes as.
-                return *thing.__reduce__()[:2], {"cause": thing.cause, "phase": thing.phase}
+                noted = {name: getattr(thing, name) for name in vars(Refusal(""))}
+                return *thing.__reduce__()[:2], noted
             return NotImplemented
 
     Pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(message)
