@@ -99,12 +99,20 @@ class TurnQueue:
             self._stuck_since = None
             was_served, self._is_served = self._is_served, True
         if not was_served:
-            self._last_let_go = clock()
-            threading.Thread(target=self._serve, name=RestWatch.thread_name, daemon=True).start()
+            self._start()
         return True
 
     def close(self) -> None:
         self._closed.set()
+
+    def _start(self) -> None:
+        self._last_let_go = clock()
+        thread = threading.Thread(target=self._serve, name=RestWatch.thread_name, daemon=True)
+        with contextlib.suppress(RuntimeError):
+            thread.start()
+        if not isinstance(getattr(thread, "ident", None), int):  # None is to be had, or a mock.
+            self.close()
+            self._serve()
 
     def _serve(self) -> None:
         while True:

@@ -341,6 +341,20 @@ def test_frozen_clocks_and_mocked_sleeps_do_not_hang_a_wait(bench, race, backend
     assert race.seen == [0, 3, 1]
 
 
+@pytest.mark.parametrize("name", ["threading.Thread", "threading.Thread.start"])
+def test_calls_end_even_if_no_thread_can_be_started(bench, name):
+    @recorded
+    async def double(number):
+        return 2 * number
+
+    async def main():
+        return await asyncio.wait_for(asyncio.gather(double(1), double(2)), 20)
+
+    bench.record(lambda _: asyncio.run(main()))
+    with bench.open("replay"), mock.patch(name):
+        assert asyncio.run(main()) == [2, 4]
+
+
 def test_a_thread_that_never_rests_stops_no_call(bench, race, monkeypatch):
     def spin():
         while len(race.seen) < 4:
