@@ -28,6 +28,7 @@ def _watch_vcrpy(module: Any, patches: Patches) -> Callable[[], bool]:
     def __enter__(self: Any) -> Any:
         cassette = enter(self)
         entered.add(id(self))
+        runtime.other_openings += 1
         return cassette
 
     @functools.wraps(leave)

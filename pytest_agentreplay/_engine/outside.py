@@ -8,9 +8,9 @@ from collections.abc import Callable
 from .._providers import endpoints
 from .._support.errors import CassetteMiss, Refusal
 from .._support.hosts import Target, target_of
-from .._support.model import Request
+from .._support.model import Ending, Failure, Request
 from .._support.settings import Settings
-from .answer import local_answer
+from .answer import Answer, local_answer
 from .offline import why_not_live
 from .playback import Playback
 from .scope import Scope, scope_of
@@ -35,6 +35,8 @@ class Outside:
         self._offline = offline
         self.quiet = offline
         """Whether telemetry is answered here. Exporters send it well after their test."""
+        self.on_probe: Callable[[], None] | None = None
+        """While set, a call that would be refused fails as it would offline. This hears of it."""
         self.hosts: set[str] = set()
         """Those that a call went to unrecorded, which a test would have recorded."""
 
@@ -42,7 +44,7 @@ class Outside:
         scope = scope_of(target, self._settings)
         if scope is Scope.TELEMETRY:
             return True
-        if scope in (Scope.LEAVE, Scope.LIVE) or self._is_in_a_test() or not self._covers_all:
+        if scope in (Scope.LEAVE, Scope.LIVE) or not self._watches():
             return False
         if endpoints.is_model_path(target.path) or endpoints.may_be_model_path(target.path):
             return True
@@ -56,9 +58,13 @@ class Outside:
         if scope is Scope.TELEMETRY:
             local = refusal or (self.quiet and not self._is_in_a_test())
             return Playback(local_answer()) if local else None
-        if self._is_in_a_test() or not self._covers_all:
+        if not self._watches():
             return None  # It was claimed only because it might have been telemetry.
         if endpoints.is_model_path(target.path) or names_a_model(request):
+            if self.on_probe and (self._offline or refusal or not self._covers_all):
+                self.on_probe()
+                failure = Failure("connect", "pytest-agent-replay keeps this run offline")
+                return Playback(Answer(None, failure, Ending.FAILED))
             if self._offline:
                 raise self._noted(
                     CassetteMiss(
@@ -72,6 +78,9 @@ class Outside:
             return None
         self.hosts.add(target.host)
         return None
+
+    def _watches(self) -> bool:
+        return bool(self._covers_all or self.on_probe) and not self._is_in_a_test()
 
     def _noted(self, refusal: Refusal) -> Refusal:
         self._refused(refusal)

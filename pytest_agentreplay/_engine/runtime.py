@@ -51,6 +51,8 @@ class Runtime:
         """The session of the `use_cassette` block that this context is in."""
         self.other_recorders: tuple[Callable[[], bool], ...] = ()
         """Each tells whether another recorder has a cassette open."""
+        self.other_openings = 0
+        """How many cassettes vcrpy has opened."""
         self.proxies: dict[int, dict[str, Any]] = {}
         """By the port of each of our proxies: what is behind each of its base URLs."""
         self.changed_objects: dict[int, Any] = {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from .._support.errors import AgentReplayError
@@ -12,6 +12,13 @@ from .remedies import Remedy
 
 
 def lines_to_paste(remedies: Sequence[Remedy], file: Path) -> Iterator[str]:
+    values: dict[str, list[str]] = {}
+    for remedy in remedies:
+        values.setdefault(remedy.setting, []).append(remedy.entry)
+    return settings_as_lines(values, file)
+
+
+def settings_as_lines(values: Mapping[str, bool | list[str]], file: Path) -> Iterator[str]:
     """They are not indented, since an ini file would take that for a continued value.
 
     A setting that the file has is given whole, because no file may hold it twice.
@@ -22,10 +29,12 @@ def lines_to_paste(remedies: Sequence[Remedy], file: Path) -> Iterator[str]:
         section = None
     if section is None and file.name == "pyproject.toml":
         yield "[tool.pytest.ini_options]"
-    for setting in dict.fromkeys(remedy.setting for remedy in remedies):
+    for setting, value in values.items():
         name = PREFIX + setting
-        entries = [*(section or {}).get(name, ())]
-        entries += [remedy.entry for remedy in remedies if remedy.setting == setting]
+        if isinstance(value, bool):
+            yield f"{name} = {json.dumps(value)}"
+            continue
+        entries = list(dict.fromkeys([*(section or {}).get(name, ()), *value]))
         if file.suffix == ".toml":
             yield f"{name} = [{', '.join(map(_in_toml, entries))}]"
         elif len(entries) == 1:

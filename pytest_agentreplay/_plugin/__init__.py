@@ -43,6 +43,10 @@ def pytest_load_initial_conftests(
     options.set_early_placeholders(early_config, parser, args)
     yield
     options.claim_short_flags(early_config, parser, args)
+    if options.takes_over_vcr(early_config):
+        from .vcr import old_flags
+
+        old_flags.add(early_config, parser)
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -18,7 +19,8 @@ from .._support.printable import printable, shown
 from . import names
 from .report import Report
 
-_LISTED = 5
+_LISTED = 8
+_VERB = re.compile(r" (added|removed|reordered)\b")
 
 
 class Drafts:
@@ -31,11 +33,13 @@ class Drafts:
         self._unharmed: dict[Path, str] = {}
         """The owner of each draft that no test has failed with."""
 
-    def begin(self, setup: Setup) -> Draft:
+    def begin(self, setup: Setup, *, is_a_trial: bool = False) -> Draft:
+        """The draft of a trial is never kept."""
         assert setup.mode is Mode.REPLAY
         path = setup.file.path
         setup.file = self._open[path] = draft = Draft(path)
-        self._unharmed[path] = setup.owner
+        if not is_a_trial:
+            self._unharmed[path] = setup.owner
         return draft
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -74,12 +78,29 @@ class Drafts:
         if not count:
             yield "no call was marked as drifted"
             return
-        yield f"marked {counted(count, 'call')} as drifted, until recorded again:"
-        for path, calls in sorted(self._changes.items()):
-            yield f"  {shown(Path(path))}: {counted(len(calls), 'call')}"
-            found = Counter(change for call in calls for change in call)
-            most = len(found) if self._config.option.verbose > 0 else _LISTED
-            for change, times in found.most_common(most):
-                yield f"    {change}" + f" ({times} calls)" * (times > 1)
-            if len(found) > most:
-                yield f"    and {len(found) - most} more (-v lists them)"
+        files = [shown(Path(path)) for path in sorted(self._changes)]
+        where = files[0] if len(files) == 1 else counted(len(files), "cassette")
+        yield f"marked {counted(count, 'call')} as drifted, until recorded again, in {where}:"
+        calls = [call for each in self._changes.values() for call in each]
+        kinds = Counter(kind for call in calls for kind in dict.fromkeys(map(_kind_of, call)))
+        examples: dict[str, dict[str, None]] = {}
+        for change in (change for call in calls for change in call):
+            examples.setdefault(_kind_of(change), {})[change] = None
+        is_verbose = self._config.option.verbose > 0
+        for kind, times in kinds.most_common(None if is_verbose else _LISTED):
+            first, *others = examples[kind]
+            like_it = f", and {len(others)} more like it" * bool(others)
+            yield f"  {first}{like_it} ({counted(times, 'call')})"
+        if is_verbose:
+            for file, (_, own) in zip(files, sorted(self._changes.items()), strict=True):
+                yield f"{file}: {counted(len(own), 'call')}"
+                yield from (f"  {each}" for each in dict.fromkeys(e for c in own for e in c))
+        elif len(kinds) > _LISTED:
+            yield f"  and {counted(len(kinds) - _LISTED, 'more kind')} (-v lists every change)"
+
+
+def _kind_of(change: str) -> str:
+    """Its field, in whichever item of a list, and whether that came, went or changed."""
+    field, _, _ = change.partition(" ")
+    verb = _VERB.match(change, len(field))
+    return re.sub(r"\[\d+\]", "[*]", field) + (verb[0] if verb else "")

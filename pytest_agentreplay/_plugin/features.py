@@ -60,15 +60,22 @@ def _asked_for(cassettes: Cassettes, report: Report) -> Iterator[object]:
         from .drafts import Drafts
 
         yield (drafts := Drafts(config, report))
-    if option.agent_replay_from_vcr or cassettes.coverage.project.vcr:
+    move = None
+    if drafts and option.agent_replay_from_vcr:
+        from .vcr.move import Move
+
+        move = Move(cassettes, report, drafts)
+    if move or cassettes.coverage.project.vcr:
         from .vcr.takeover import plugins
 
-        yield from plugins(cassettes, report, drafts if option.agent_replay_from_vcr else None)
+        yield from plugins(cassettes, report, move)
+    if move:
+        yield move
     if drafts and option.agent_replay_accept_drift:
         from .drift import AcceptDrift
 
         yield AcceptDrift(config, drafts)
-    if option.agent_replay_prune:
+    if option.agent_replay_prune and not option.agent_replay_rerun:
         from .prune.evidence import EvidenceCollector
         from .prune.removal import Removal
 

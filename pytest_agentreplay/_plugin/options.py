@@ -48,6 +48,8 @@ _YIELDED = pytest.StashKey[list[str]]()
 _PROJECT = pytest.StashKey["Settings"]()
 PLACEHOLDERS: pytest.StashKey[Placeholders] = pytest.StashKey()
 """Those that stand for the whole run."""
+ENVIRONMENT = pytest.StashKey[dict[str, str]]()
+"""As a move found it, before placeholders and conftest.py changed it."""
 
 
 def add(parser: pytest.Parser) -> None:
@@ -78,6 +80,7 @@ def add(parser: pytest.Parser) -> None:
         action="store_true",
         help="Offline, write cassettes from the vcrpy cassettes that tests have now.",
     )
+    group.addoption("--agent-replay-rerun", help=argparse.SUPPRESS)
     for name, (kind, text) in _SETTINGS.items():
         default = {"default": True} if name == "placeholders" else {}
         parser.addini(_PREFIX + name, text, type=kind, **default)  # type: ignore[arg-type]
@@ -85,6 +88,8 @@ def add(parser: pytest.Parser) -> None:
 
 def set_early_placeholders(config: pytest.Config, parser: pytest.Parser, args: list[str]) -> None:
     """By the mode as it looks before any conftest.py has had the chance to own a flag."""
+    if config.known_args_namespace.agent_replay_from_vcr:
+        config.stash[ENVIRONMENT] = dict(os.environ)
     switches = [flag[2:] for flag in _typed(args) if _is_free(flag, parser, args)]
     _set_placeholders(config, _mode_name(config, config.known_args_namespace, switches))
 
@@ -96,6 +101,16 @@ def claim_short_flags(config: pytest.Config, parser: pytest.Parser, args: list[s
             args[:] = [f"--agent-replay-switch={flag[2:]}" if arg == flag else arg for arg in args]
         else:
             config.stash.setdefault(_YIELDED, []).append(flag)
+
+
+def takes_over_vcr(config: pytest.Config) -> bool:
+    """As it looks before the command line has been read in full."""
+    try:
+        return bool(
+            config.known_args_namespace.agent_replay_from_vcr or config.getini(_PREFIX + "vcr")
+        )
+    except (TypeError, ValueError):
+        return False  # `settings` will say what is wrong.
 
 
 def configure(config: pytest.Config) -> None:

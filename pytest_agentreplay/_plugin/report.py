@@ -76,6 +76,8 @@ class Evidence(Struct):
     modules: set[str] = set()
     partial: set[str] = set()
     """The modules in which something was skipped before it could be collected."""
+    probing: set[str] = set()
+    """The modules and folders in which a call failed during collection."""
     tests: set[Test] = set()
     """Deselected ones too."""
     users: set[tuple[str, Test]] = set()
@@ -93,6 +95,27 @@ class Evidence(Struct):
     uses: list[Use] = []
 
 
+class MoveFindings(Struct):
+    """What a move from vcrpy has found. Tests go by their node ids."""
+
+    ours: set[str] = set()
+    had_a_cassette: set[str] = set()
+    written: set[str] = set()
+    left_with_vcrpy: set[str] = set()
+    passed: set[str] = set()
+    skipped: set[str] = set()
+    failed: set[str] = set()
+    record_hosts: set[str] = set()
+    telemetry_hosts: set[str] = set()
+    rules: set[tuple[str, str]] = set()
+    """A setting for matching, and an entry for it."""
+
+    @property
+    def good(self) -> set[str]:
+        """The tests that passed in every phase."""
+        return self.passed - self.failed
+
+
 class Report(Struct):
     """All that one process has found. Reports add up."""
 
@@ -101,6 +124,9 @@ class Report(Struct):
     drifted: dict[str, list[list[str]]] = {}
     """For each cassette that was written, the changes of each drifted call."""
     vcr_notes: set[str] = set()
+    probes: set[str] = set()
+    """The files that called a model as they were imported."""
+    move: MoveFindings = field(default_factory=MoveFindings)
     temporary: set[str] = set()
     """The folders that workers share, which go at the end of the run."""
 

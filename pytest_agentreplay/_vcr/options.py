@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._matching.content import Parsed, content_hash, parse_request
@@ -45,6 +45,10 @@ class Options:
     """The options that a test gave to vcrpy or cassetter, under their names there."""
 
     values: Mapping[str, Any]
+    matchers: Mapping[str, Any] = field(default_factory=dict)
+    """Like the next two, what the suite has registered. vcrpy's own are not among them."""
+    serializers: Mapping[str, Any] = field(default_factory=dict)
+    persister: Any = None
 
     def listed(self, option: str) -> list[Any]:
         value = self.values.get(option) or ()
@@ -56,9 +60,12 @@ class Options:
             raise AgentReplayError(f"The vcr option {option} must be a list.") from None
 
     def filtered(self, option: str) -> list[str]:
-        """A filter is a name, or a name with a replacement. Ours is always the same."""
-        entries = (e[0] if e and isinstance(e, tuple | list) else e for e in self.listed(option))
-        return list(map(str, entries))
+        return list(self.replacements(option))
+
+    def replacements(self, option: str) -> dict[str, Any]:
+        """A filter is a name, or a name with a replacement. In our cassettes that is not used."""
+        entries = (e if e and isinstance(e, tuple | list) else [e] for e in self.listed(option))
+        return {str(name): rest[0] if rest else None for name, *rest in entries}
 
     def unhonoured(self) -> Iterator[str]:
         for name, value in self.values.items():

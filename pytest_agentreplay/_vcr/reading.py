@@ -7,7 +7,7 @@ source may hold secrets.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime, timezone
 from email.utils import parsedate_to_datetime
@@ -27,10 +27,10 @@ _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _LINE_BREAKS = re.compile(r"[\r\n\0][\r\n\0 \t]*")
 
 
-def read(path: Path) -> list[Interaction]:
+def read(path: Path, load: Callable[[Path], Any] = document.load) -> list[Interaction]:
     """The file's interactions, in the order in which they were recorded."""
     try:
-        return list(_interactions(document.load(path)))
+        return list(_interactions(load(path)))
     except OSError as error:
         cause = "it is a folder" if path.is_dir() else error.strerror
         raise AgentReplayError(f"Cannot read {path}: {cause}.") from None
@@ -42,7 +42,7 @@ def read(path: Path) -> list[Interaction]:
 
 def _interactions(cassette: Any) -> Iterator[Interaction]:
     size = 0
-    for number, entry in enumerate(_entries(cassette), 1):
+    for number, entry in enumerate(entries_of(cassette), 1):
         try:
             interaction = _interaction(entry)
         except ValueError as error:
@@ -54,7 +54,7 @@ def _interactions(cassette: Any) -> Iterator[Interaction]:
         yield interaction
 
 
-def _entries(cassette: Any) -> list[Any]:
+def entries_of(cassette: Any) -> list[Any]:
     if isinstance(cassette, list):  # vcrpy before 1.0
         return cassette
     if not isinstance(cassette, dict):

@@ -211,7 +211,8 @@ def test_vcr_config_is_honoured_and_what_cannot_be_is_named(chat_suite, provider
 
         @pytest.mark.vcr
         def test_uses_the_cassette(vcr):
-            assert vcr.play_count == 0
+            assert (vcr.play_count, vcr.record_mode) == (0, "new_episodes")
+            vcr.rewind()
     """)
     suite.write("conftest.py", "def pytest_recording_configure(config, vcr): pass")
     suite.write("pytest.ini", "[pytest]\nagent_replay_vcr = true")
@@ -226,7 +227,7 @@ def test_vcr_config_is_honoured_and_what_cannot_be_is_named(chat_suite, provider
     assert not [value for value in ("alice", entry, entry[::-1]) if value in path.read_text()]
     assert "vcr option not honoured: before_record_response" in result.output
     assert "vcr option not honoured: record_mode" in result.output
-    assert "The test uses `play_count` of a vcrpy cassette" in result.output
+    assert "The test uses `rewind` of a vcrpy cassette" in result.output
     other = {"WHO": "bob", "ENTRY": "none"}
     suite.run("-k", "not uses", env=other).assert_outcomes(passed=2)
     assert [request.path for request in provider.requests] == ["/a", "/b", "/status", "/status"]

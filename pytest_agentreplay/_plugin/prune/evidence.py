@@ -15,7 +15,7 @@ from ..._engine.session import Session, Setup
 from ..._support.errors import AgentReplayError
 from ..._support.model import Mode
 from .. import names
-from ..coverage import Coverage
+from ..coverage import Coverage, is_for_vcr
 from ..report import Evidence, LineId, Test, Use
 from ..spending import totals_of
 
@@ -68,6 +68,26 @@ class EvidenceCollector:
         self._evidence.owned.add(str(path))
         if is_covered and not os.path.lexists(path):
             self._evidence.bare.add(test)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
+        """A test shows nothing about its cassette if another recorder took its calls."""
+        openings = runtime.other_openings
+        try:
+            return (yield)
+        finally:
+            if runtime.other_openings != openings or runtime.is_live():
+                self._evidence.failed.add(_test(item))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """What fails one test of a half-moved suite lets others pass without their calls."""
+        report = yield
+        if report.failed and is_for_vcr(item):
+            self._evidence.doubts.add("a test with the vcr marker failed")
+        return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if (item := self._running) is None or report.nodeid != item.nodeid:

@@ -27,10 +27,17 @@ class OrphanFinder:
         self._evidence = evidence
         self._setting = setting
         self._root = config.rootpath
-        self._passed = evidence.passed - evidence.failed
+        probing = {
+            m for m in evidence.modules if any(map(Path(m).is_relative_to, evidence.probing))
+        }
+        self._passed = {
+            test for test in evidence.passed - evidence.failed if test[0] not in probing
+        }
         # Both narrow collection itself, so what was left out is never seen.
         narrowed = getattr(config.option, "lf", False) or any("::" in arg for arg in config.args)
-        self._whole = set() if narrowed else set(map(Path, evidence.modules - evidence.partial))
+        self._whole = (
+            set() if narrowed else set(map(Path, evidence.modules - evidence.partial - probing))
+        )
         self._names: dict[Path, set[str]] = {}
         for module, name in evidence.tests:
             self._names.setdefault(Path(module), set()).add(name)

@@ -9,7 +9,6 @@ import pluggy
 import pytest
 
 from . import stand_ins
-from .stand_ins import NoCassette
 
 _OPENS_THE_CASSETTE = {"recording": "vcr", "vcr": "vcr_cassette", "cassetter": "cassette"}
 _MARKERS = "vcr", "default_cassette", "block_network", "allowed_hosts"
@@ -21,7 +20,7 @@ def plugins(
     for plugin in installed:
         yield _overriding(_OPENS_THE_CASSETTE[plugin], is_ours)
     if not installed:
-        yield stand_ins
+        yield from (stand_ins.AsInPytestVcr(), stand_ins)
         for marker in _MARKERS:
             config.addinivalue_line("markers", f"{marker}: as in pytest-recording.")
     if "recording" not in installed:
@@ -36,7 +35,7 @@ def _overriding(name: str, is_ours: Callable[[pytest.Item], bool]) -> object:
 
         @pytest.fixture(name=name)
         def cassette(self, request: pytest.FixtureRequest) -> Any:
-            return NoCassette() if is_ours(request.node) else request.getfixturevalue(name)
+            return request.getfixturevalue("_agent_replay_vcr" if is_ours(request.node) else name)
 
     return Override()
 
@@ -46,4 +45,4 @@ class _RecordingHooks:
 
     @pluggy.HookspecMarker("pytest")
     def pytest_recording_configure(self, config: pytest.Config, vcr: Any) -> None:
-        """Never called. Without it, pytest would refuse a conftest.py that still has this hook."""
+        """Register matchers, serializers or a persister with `vcr`."""

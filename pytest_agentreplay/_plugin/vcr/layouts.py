@@ -14,8 +14,10 @@ from ..._vcr.options import Options
 _LONGEST_NAME = 255
 
 
-def sources(request: pytest.FixtureRequest, options: Options, plugins: set[str]) -> list[Path]:
-    """The test's files. If it has none, the usual places for one."""
+def sources(
+    request: pytest.FixtureRequest, options: Options, plugins: set[str], named: object = None
+) -> list[Path]:
+    """The test's files, or the one that it has `named`. If there is none, the usual places."""
     item, module = request.node, request.path
     folders = [Path(request.getfixturevalue("vcr_cassette_dir"))]
     if library := options.values.get("cassette_library_dir"):
@@ -30,6 +32,8 @@ def sources(request: pytest.FixtureRequest, options: Options, plugins: set[str])
     groups = [usual, *([name] for name in arguments)]
     if arguments and "cassetter" in plugins:
         groups = groups[1:2]
+    if named:
+        groups = [[str(named)]]
     found = [
         next(filter(_is_file, (folder / f for folder in folders for f in _files(g, options))), None)
         for g in groups

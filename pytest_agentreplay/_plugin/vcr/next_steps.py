@@ -1,0 +1,96 @@
+"""The end of a move's output: what was moved, what was not, and the settings to paste.
+
+It is as short for a thousand tests as for ten.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pytest
+
+from ..._explain.settings_lines import settings_as_lines
+from ..._support.figures import counted
+from ..._support.printable import shown
+from ..._support.settings import Settings
+from ..report import MoveFindings
+from .reruns import Rerun
+
+_LISTED = 3
+
+
+def lines(
+    config: pytest.Config,
+    project: Settings,
+    found: MoveFindings,
+    check: Rerun | None,
+    trial: Rerun | None,
+) -> Iterator[str]:
+    def some(entries: Iterable[str], indent: str = "  ") -> Iterator[str]:
+        entries = sorted(entries)
+        most = len(entries) if config.option.verbose > 0 else _LISTED
+        yield from (indent + entry for entry in entries[:most])
+        if len(entries) > most:
+            yield f"{indent}and {len(entries) - most} more (-v lists them)"
+
+    replayed = found.written & check.findings.good if check else set()
+    unproven = found.written - replayed
+    if not found.ours:
+        yield "no test with the vcr marker was run, so there was nothing to move"
+    if replayed:
+        yield f"moved {_tests(replayed)}, and replayed what was written in a new process"
+    if had := found.had_a_cassette & found.good:
+        yield f"{_tests(had)} had a cassette already, and replayed from it"
+    if unproven and (check is None or check.trouble):
+        why = check.trouble if check else "the run was stopped"
+        yield f"{_tests(unproven)} got a cassette that is not checked, since {why}"
+    elif unproven and check:
+        yield f"{_tests(unproven)} got a cassette, and then did not pass on replay:"
+        causes = {test: cause for cause, tests in check.causes.items() for test in tests}
+        yield from some(f"{test}: {causes.get(test, 'no call missed')}" for test in unproven)
+        if not check.findings.rules:
+            yield "if a value differs in each run, agent_replay_volatile can name it"
+    if failed := found.failed & found.ours - found.had_a_cassette:
+        yield f"{_tests(failed)} failed, and got no cassette"
+    if found.left_with_vcrpy:
+        yield f"{_tests(found.left_with_vcrpy)} opened a cassette by hand, which is not moved:"
+        yield from some(found.left_with_vcrpy)
+
+    settings: dict[str, bool | list[str]] = {}
+    if found.ours and not project.vcr:
+        settings["vcr"] = True
+        yield "to keep the vcr markers and filters, set agent_replay_vcr = true"
+    if trial and (cured := {test for test in found.failed if _is_spared(test, trial.findings)}):
+        settings["placeholders"] = False
+        yield f"{_tests(cured)} failed with placeholders for unset keys, and did not without them"
+    if hosts := found.record_hosts:
+        settings["record_hosts"] = sorted(hosts)
+        yield from some(
+            (f"to replay calls to {host}, add it to agent_replay_record_hosts" for host in hosts),
+            "",
+        )
+    if found.telemetry_hosts:
+        settings["telemetry_hosts"] = sorted(found.telemetry_hosts)
+        yield "vcrpy recorded no call to the telemetry hosts below: keep only those that are such"
+    if check and (rules := sorted(check.findings.rules)):
+        for name, _ in rules:
+            settings[name] = [entry for setting, entry in rules if setting == name]
+        yield "the rules below name what differs in each run: keep those that cannot change answers"
+    if settings:
+        file = config.inipath or Path("pyproject.toml")
+        yield f"set this in {shown(file)}:"
+        yield from settings_as_lines(settings, file)
+    if found.failed or unproven:
+        yield "next: keep the old cassettes, mend what failed, and run the same command again"
+    elif found.ours:
+        yield "next: uninstall the old plugin, and delete the old cassettes of the tests that moved"
+
+
+def _is_spared(test: str, found: MoveFindings) -> bool:
+    is_skipped = not found.skipped.isdisjoint([test, test.partition("::")[0]])
+    return test not in found.failed and (is_skipped or test in found.passed)
+
+
+def _tests(tests: set[str]) -> str:
+    return counted(len(tests), "test")
