@@ -19,7 +19,7 @@ from .._support.printable import printable, shown
 from . import names
 from .report import Report
 
-_LISTED = 8
+_FILES, _CHANGES, _KINDS = 6, 5, 8
 _VERB = re.compile(r" (added|removed|reordered)\b")
 
 
@@ -78,25 +78,33 @@ class Drafts:
         if not count:
             yield "no call was marked as drifted"
             return
-        files = [shown(Path(path)) for path in sorted(self._changes)]
-        where = files[0] if len(files) == 1 else counted(len(files), "cassette")
-        yield f"marked {counted(count, 'call')} as drifted, until recorded again, in {where}:"
-        calls = [call for each in self._changes.values() for call in each]
-        kinds = Counter(kind for call in calls for kind in dict.fromkeys(map(_kind_of, call)))
-        examples: dict[str, dict[str, None]] = {}
-        for change in (change for call in calls for change in call):
-            examples.setdefault(_kind_of(change), {})[change] = None
-        is_verbose = self._config.option.verbose > 0
-        for kind, times in kinds.most_common(None if is_verbose else _LISTED):
-            first, *others = examples[kind]
-            like_it = f", and {len(others)} more like it" * bool(others)
-            yield f"  {first}{like_it} ({counted(times, 'call')})"
-        if is_verbose:
-            for file, (_, own) in zip(files, sorted(self._changes.items()), strict=True):
-                yield f"{file}: {counted(len(own), 'call')}"
-                yield from (f"  {each}" for each in dict.fromkeys(e for c in own for e in c))
-        elif len(kinds) > _LISTED:
-            yield f"  and {counted(len(kinds) - _LISTED, 'more kind')} (-v lists every change)"
+        is_verbose, are_many = self._config.option.verbose > 0, len(self._changes) > _FILES
+        yield f"marked {counted(count, 'call')} as drifted, until recorded again:"
+        if are_many:
+            yield f"  in {len(self._changes)} cassettes:"
+            yield from _by_kind([c for calls in self._changes.values() for c in calls], is_verbose)
+        for path, calls in sorted(self._changes.items()) if is_verbose or not are_many else ():
+            yield f"  {shown(Path(path))}: {counted(len(calls), 'call')}"
+            found = Counter(change for call in calls for change in call)
+            most = len(found) if is_verbose else _CHANGES
+            for change, times in found.most_common(most):
+                yield f"    {change}" + f" ({times} calls)" * (times > 1)
+            if len(found) > most:
+                yield f"    and {len(found) - most} more (-v lists them)"
+
+
+def _by_kind(calls: list[list[str]], is_verbose: bool) -> Iterator[str]:
+    kinds = Counter(kind for call in calls for kind in dict.fromkeys(map(_kind_of, call)))
+    examples: dict[str, dict[str, None]] = {}
+    for change in (change for call in calls for change in call):
+        examples.setdefault(_kind_of(change), {})[change] = None
+    most = len(kinds) if is_verbose else _KINDS
+    for kind, times in kinds.most_common(most):
+        first, *others = examples[kind]
+        like_it = f", and {len(others)} more like it" * bool(others)
+        yield f"    {first}{like_it} ({counted(times, 'call')})"
+    if len(kinds) > most:
+        yield f"    and {counted(len(kinds) - most, 'more kind')} (-v lists every change)"
 
 
 def _kind_of(change: str) -> str:

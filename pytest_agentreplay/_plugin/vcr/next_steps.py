@@ -49,7 +49,8 @@ def lines(
         yield f"{_tests(unproven)} got a cassette, and then did not pass on replay:"
         causes = {test: cause for cause, tests in check.causes.items() for test in tests}
         yield from some(f"{test}: {causes.get(test, 'no call missed')}" for test in unproven)
-        if not check.findings.rules:
+        yield "to see why, run such a test with --replay"
+        if not check.findings.rules and not unproven.isdisjoint(causes):
             yield "if a value differs in each run, agent_replay_volatile can name it"
     if failed := found.failed & found.ours - found.had_a_cassette:
         yield f"{_tests(failed)} failed, and got no cassette"
