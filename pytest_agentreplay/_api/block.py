@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import warnings
 from collections.abc import Iterator
@@ -133,6 +134,8 @@ class Block:
             session.close(passed=failure is None)
         rest()
         events.flush(session)
+        for notice in sorted(session.notices):  # A block has no summary.
+            logging.getLogger("pytest_agentreplay").warning("%s: %s", self._path.name, notice)
         for warning in session.warnings:
             warnings.warn(warning, AgentReplayWarning, stacklevel=4)
         if session.refusals and not isinstance(failure, KeyboardInterrupt):

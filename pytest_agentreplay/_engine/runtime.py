@@ -63,6 +63,8 @@ class Runtime:
         """In a child, it leads to the parent, whose sessions are in force where none of ours is."""
         self.shared: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         """By their ids: the objects of which a forked child must not use its own copy."""
+        self.live_coroutines: dict[Any, str] = {}
+        """By a future that its end resolves: the key's name of each one that is being recorded."""
         self.object_histories: dict[int, Any] = {}
         """By their ids too: which recorded calls have changed each, in this run or on record."""
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from .._cassette.lines import Line
 from .._cassette.reading import Fault
+from .._matching.marks import marks_in
 from .._matching.matcher import Matcher, Unmatched
 from .._support.errors import CassetteMiss
 from .._support.model import CallKind, Content, Ending
@@ -115,7 +116,9 @@ def _explained(at: Circumstances, unmatched: Unmatched, diagnosis: Diagnosis) ->
     recorded = f"recorded call {line.seq + 1}" if line else ""
     # The other end of a conversation has not heard its replayed messages, so it cannot go on.
     is_message = unmatched.kind is CallKind.MESSAGE
-    add = _fresh(at) if is_message else _record(at)
+    # Nor can a method, whose object lacks the changes that were replayed.
+    is_marked = unmatched.kind is CallKind.FUNCTION and marks_in(unmatched.stored.content.body)
+    add = _fresh(at) if is_message or is_marked else _record(at)
 
     def works(tried: Sequence[remedies.Remedy]) -> bool:
         return line is not None and what_if.would_match(at.matcher, unmatched, line, tried)

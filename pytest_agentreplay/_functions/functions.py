@@ -15,7 +15,7 @@ from .._engine.session import Session
 from .._matching.content import Parsed
 from .._support.errors import AgentReplayError, Refusal
 from .._support.model import CallKind, Ending, Mode
-from . import changes, receivers
+from . import changes, neighbours, receivers
 from .bound import BoundEncoder, bound_values, identity, is_decorated, is_receiver
 from .classes import Classes, signature
 from .invocation import UNSTORABLE_ARGUMENT, Live, Replayed, begin, decide, request_for
@@ -223,7 +223,11 @@ def _plain(function: Any, keyed: _Keyed) -> Callable[..., Any]:
 def _coroutine(function: Any, keyed: _Keyed) -> Callable[..., Any]:
     async def wrapper(*args: Any, **keywords: Any) -> Any:
         __tracebackhide__ = True
-        run = keyed.begin(args, keywords)
+        try:
+            run = keyed.begin(args, keywords)
+        except Refusal:
+            await neighbours.let_them_end()
+            raise
         if run is None:
             return await function(*args, **keywords)
         if isinstance(run, Replayed):
@@ -237,9 +241,12 @@ async def _awaited(live: Live, call: Callable[[], Any]) -> Any:
     __tracebackhide__ = True
     live.keep_if_unfinished()
     try:
-        with _watched(live), live.running():
+        with neighbours.among_them(live.key_name), _watched(live), live.running():
             value = await call()
         return live.returned(value)
+    except Refusal:
+        await neighbours.let_them_end()
+        raise
     finally:
         await live.atake_turn()
 

@@ -168,6 +168,10 @@ class Live:
         self._parent = context.Parent(session, reservation.call.line.name, context.parent.get())
         self._is_running = False
 
+    @property
+    def key_name(self) -> str:
+        return self._parent.name
+
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         self._is_running = True
@@ -250,7 +254,7 @@ class Live:
 
     def _save(self, ending: Ending) -> None:
         refusals = self._session.refusals[self._refusals :]
-        if any(self._parent.name in each.within for each in refusals):
+        if any(self.key_name in each.within for each in refusals):
             return  # The function may have swallowed that, and made up an answer.
         is_in_doubt = any(map(self._may_have_served, refusals))
         document = self.document

@@ -2,12 +2,14 @@
 
 import asyncio
 import multiprocessing
+import shutil
 import threading
 import time
 import uuid
 from collections import deque
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import openai
 import pytest
@@ -205,6 +207,8 @@ def test_a_recording_does_not_go_on_with_an_object_that_lacks_a_change(opened, c
     with opened("record"):
         Chat().ask("a")
     before = cassette.read_bytes()
+    with pytest.raises(CassetteMiss, match=r'(?s)a new call.*"fresh"'), opened("replay"):
+        list(map(Chat().ask, "ab"))
     chat = Chat()
     with pytest.raises(AgentReplayError, match=r'(?s)self\.history.*"fresh"'), opened("record"):
         chat.ask("a"), chat.ask("b")
@@ -269,6 +273,32 @@ def test_many_jobs_in_a_pool_replay_however_they_raced(twice):
 
     live, replayed = twice(body)
     assert live == replayed
+
+
+class Released(Chat):
+    @recorded(name="released.ask")
+    def ask(self, question):
+        return self.remember(question)
+
+
+def test_lines_of_the_first_release_leave_no_mark_but_going_on_is_named(opened, cassette, caplog):
+    """The first release recorded this cassette, with the questions "a" and "b"."""
+    shutil.copy(Path(__file__).parent / "released" / "history.jsonl", cassette)
+    with opened("replay"):
+        assert list(map(Released().ask, "ba")) == [2, 1]
+    assert not caplog.text
+    with opened("record"):
+        list(map(Released().ask, "abc"))
+    assert "changes to self.history may be missing" in caplog.text
+
+
+def test_a_change_that_was_skipped_inside_a_function_is_named(opened, caplog):
+    for questions in "", "b":
+        chat = Chat()
+        with opened("record"):
+            recorded(lambda: chat.ask("a"), name="opening")()  # noqa: B023
+            list(map(chat.ask, questions))
+    assert "changes to self.history may be missing" in caplog.text
 
 
 def conversation(questions):

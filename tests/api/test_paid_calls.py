@@ -77,6 +77,26 @@ def test_an_answer_made_up_after_a_refusal_in_a_pool_is_not_kept(opened, network
         outer()
 
 
+@pytest.mark.parametrize("argument", [None, object()], ids=["result", "argument"])
+def test_gather_does_not_cut_off_the_neighbour_of_a_refused_coroutine(opened, argument):
+    @recorded
+    async def slow():
+        await asyncio.sleep(0.05)
+        return "dear"
+
+    @recorded
+    async def refused(argument):
+        return threading.Lock()
+
+    async def main():
+        await asyncio.gather(slow(), refused(argument))
+
+    with pytest.raises(AgentReplayError, match="Cannot record"), opened("record"):
+        asyncio.run(main())
+    with opened("replay"):
+        assert asyncio.run(slow()) == "dear"
+
+
 @recorded
 def making_up():
     swallowing(unstorable)
