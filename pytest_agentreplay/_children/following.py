@@ -135,12 +135,15 @@ class _Unpickled:
 
 
 def _fork_quietly(fork: Callable[[], int]) -> int:
-    """Python warns of a fork beside threads. Ours stand still for it, so they do not count."""
-    if sum(each.name != runtime.HOST_THREAD for each in threading.enumerate()) > 1:
-        return fork()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".* is multi-threaded, use of fork", DeprecationWarning)
-        return fork()
+    """Python warns of a fork beside other threads. Ours do the child no harm, and do not count."""
+    threads = [each for each in threading.enumerate() if not each.name.startswith("agent-replay-")]
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", ".* is multi-threaded, use of fork", DeprecationWarning)
+        child = fork()
+    for each in caught if len(threads) > 1 else ():
+        with contextlib.suppress(Warning):  # As in Python: the caller must learn of its child.
+            warnings.warn(each.message, stacklevel=2)
+    return child
 
 
 def _before_fork() -> None:

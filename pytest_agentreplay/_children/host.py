@@ -226,7 +226,7 @@ def _is_alive(process: Any) -> bool:
 
 
 def _started(function: Callable[..., None], *args: object) -> threading.Thread:
-    thread = threading.Thread(None, function, runtime.HOST_THREAD, args, daemon=True)
+    thread = threading.Thread(None, function, "agent-replay-host", args, daemon=True)
     monkey = sys.modules.get("gevent.monkey")
     if monkey and monkey.is_module_patched("threading"):  # A greenlet would block all others.
         monkey.get_original("_thread", "start_new_thread")(function, args)

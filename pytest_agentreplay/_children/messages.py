@@ -18,6 +18,8 @@ from .._engine.context import Parent
 from .._engine.playback import Playback
 from .._support.errors import Refusal
 
+_PLAIN = frozenset([str, bytes, int, float, bool, tuple, list, dict, NoneType])
+
 
 class Handle(NamedTuple):
     """The name of an object that stays in the parent."""
@@ -48,29 +50,44 @@ def stays_at_home(thing: object) -> bool:
     kind = type(thing)
     if kind is FunctionType:
         return "<" in thing.__qualname__  # type: ignore[attr-defined]
-    if issubclass(kind, (type, NoneType, enum.Enum, BaseException, Playback)):
+    if issubclass(kind, (type, enum.Enum, BaseException, Playback)):
         return False
     return kind in (Line, Cassette, MethodType) or kind.__eq__ is object.__eq__
 
 
+class _Pickler(pickle.Pickler):
+    """A pickler that keeps a refusal noted, whichever class it goes as."""
+
+    def __init__(self, file: io.BytesIO, name_of: Callable[[Any], object]) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self._name_of = name_of
+
+    def persistent_id(self, thing: Any) -> object:
+        return None if type(thing) in _PLAIN else self._name_of(thing)
+
+    def reducer_override(self, thing: Any) -> Any:
+        if issubclass(type(thing), Refusal):
+            noted = {name: getattr(thing, name) for name in vars(Refusal(""))}
+            return *thing.__reduce__()[:2], noted
+        return NotImplemented
+
+
+class _Unpickler(pickle.Unpickler):
+    """An unpickler that looks up what was not copied."""
+
+    def __init__(self, file: io.BytesIO, named: Callable[[Any], object]) -> None:
+        super().__init__(file)
+        self._named = named
+
+    def persistent_load(self, name: Any) -> object:
+        return self._named(name)
+
+
 def dumps(message: object, name_of: Callable[[Any], object]) -> bytes:
     """`name_of` gives `None` for what is to be copied."""
-
-    class Pickler(pickle.Pickler):
-        persistent_id = staticmethod(name_of)
-
-        def reducer_override(self, thing: Any) -> Any:
-            if issubclass(type(thing), Refusal):  # It has been noted, whichever class it goes as.
-                noted = {name: getattr(thing, name) for name in vars(Refusal(""))}
-                return *thing.__reduce__()[:2], noted
-            return NotImplemented
-
-    Pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(message)
+    _Pickler(buffer := io.BytesIO(), name_of).dump(message)
     return buffer.getvalue()
 
 
 def loads(data: bytes, named: Callable[[Any], object]) -> Any:
-    class Unpickler(pickle.Unpickler):
-        persistent_load = staticmethod(named)
-
-    return Unpickler(io.BytesIO(data)).load()
+    return _Unpickler(io.BytesIO(data), named).load()

@@ -39,8 +39,6 @@ class Project(NamedTuple):
 class Runtime:
     """The state of this process: which cassettes are in force, and what is patched for them."""
 
-    HOST_THREAD = "agent-replay-host"
-
     def __init__(self) -> None:
         self.project: Project | None = None
         self.folders = Folders()

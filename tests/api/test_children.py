@@ -290,5 +290,5 @@ def test_nothing_is_left_behind_and_a_block_without_children_starts_nothing(suit
                 assert held() == before, (method, held(), before)
         """,
     )
-    result = suite.python("-W", "error", "job.py")
+    result = suite.python("-W", "always", "job.py")
     assert (result.exit_code, result.output) == (0, "")
