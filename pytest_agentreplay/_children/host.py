@@ -200,6 +200,7 @@ class Host:
             outermost.outer = context.parent.get()
             context.parent.set(question.parent)
         context.phase.set(question.phase or context.phase.get())
+        context.serving.set(question.serving)
         context.child.set(context.Child(question.caller, *question.fork))
         return question.function(*question.args, **question.keywords)
 

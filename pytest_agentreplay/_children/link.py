@@ -48,7 +48,8 @@ class Link:
         """Call `function` in the parent, within the function and phase that we are in."""
         __tracebackhide__ = True
         caller = self._name, this_caller()
-        where = self.ticket, caller, self._fork, context.parent.get(), context.phase.get()
+        within = context.parent.get(), context.phase.get(), context.serving.get()
+        where = self.ticket, caller, self._fork, *within
         generated = _taken(runtime.generated.untold or []) if runtime.link is self else []
         released = [each.number for each in _taken(self.released) if each.child == self._name]
         question = Question(function, args, keywords, *where, generated, released)

@@ -41,6 +41,7 @@ class Question(NamedTuple):
     """What the parent noted at the fork, if there was one."""
     parent: Parent | None
     phase: str
+    serving: int
     generated: list[str]
     released: list[int]
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from .._engine.context import holding, serving
 from .._engine.runtime import runtime
 from .._providers.variables import replace_placeholders
 from .._support.errors import Refusal
@@ -19,13 +20,16 @@ class Task:
     invitation: Invitation
     """First, so that it is accepted before the function's module is imported."""
     function: Callable[..., Any]
+    port: int = field(default_factory=serving.get)
+    """That of the server whose handler submitted it."""
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         __tracebackhide__ = True
         if link := runtime.link:
             link.ticket = self.invitation.ticket
         try:
-            return self.function(*args, **keywords)
+            with holding(serving, self.port):
+                return self.function(*args, **keywords)
         except Refusal as refusal:
             raise _Refused(refusal).with_traceback(refusal.__traceback__) from None
         finally:

@@ -74,9 +74,9 @@ class Apps:
         ports = {port for note in notes if endpoint in note.endpoints for port in note.ports}
         if not ports:
             return False
-        from .._support.ports import may_be_own
+        from .._support.ports import is_of_a_child, may_be_own
 
-        if not may_be_own(target.port):
+        if not (may_be_own(target.port) or is_of_a_child(target.port)):
             return False
         lines = [line for line in cassette.calls if line.depth == server.depth and _port(line)]
         rivals = [

@@ -1,4 +1,4 @@
-"""The ports that this process listens on."""
+"""The ports that this process and its children listen on."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import _socket
 import contextlib
 import os
 import stat
+import sys
 
 _DESCRIPTORS = "/dev/fd"
 
@@ -18,6 +19,20 @@ def may_be_own(port: int) -> bool:
         with contextlib.suppress(OSError):  # It has been closed since.
             if stat.S_ISSOCK(os.fstat(descriptor).st_mode) and _port_of(descriptor) == port:
                 return True
+    return False
+
+
+def is_of_a_child(port: int) -> bool:
+    """Whether a child of `multiprocessing`, or one of its own, has the port."""
+    # `active_children` would reap them behind the back of whoever joins them.
+    for process in list(getattr(sys.modules.get("multiprocessing.process"), "_children", ())):
+        import psutil
+
+        with contextlib.suppress(psutil.Error, ValueError):  # It has ended since.
+            child = psutil.Process(process.pid)
+            for each in child, *child.children(recursive=True):
+                if any(it.laddr and it.laddr.port == port for it in each.net_connections("tcp")):
+                    return True
     return False
 
 

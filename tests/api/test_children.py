@@ -188,6 +188,29 @@ def test_a_child_that_is_killed_in_a_stream_replays_as_far_as_it_came(twice, pro
     assert [line.get("ending") for line in lines(cassette)] == [None, "open", None]
 
 
+@pytest.mark.parametrize("where", ["a child", "a thread that has a pool"])
+def test_an_app_whose_model_call_is_made_in_a_child_always_runs(where, twice, provider):
+    context, versions = multiprocessing.get_context(QUICKEST), ["new", "old"]
+    ask = partial(child.ask, provider.url, "inner")
+
+    def body(replay):
+        reader, writer = multiprocessing.Pipe()
+        with context.Pool(1) as pool:
+            kind, answer = threading.Thread, partial(pool.apply, ask)
+            if where == "a child":
+                kind, answer = context.Process, ask
+            app = kind(
+                target=child.serve_an_app, args=[writer, versions.pop(), answer], daemon=True
+            )
+            app.start()
+            with child.post(reader.recv(), "outer") as reply:
+                said = reply.read()
+            app.join(5)
+        return said
+
+    assert twice(body) == (b"old answer 1 to: inner", b"new answer 1 to: inner")
+
+
 def test_a_call_that_outlives_its_block_is_kept_in_that_cassette(opened, provider):
     provider.queue(Answer("late", midway=(gate := threading.Event())))
     with multiprocessing.get_context(QUICKEST).Pool(1) as pool:

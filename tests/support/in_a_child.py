@@ -98,6 +98,24 @@ def start_a_stream(url, pipe):
         reply.read()
 
 
+def serve_an_app(pipe, version, answer):
+    """It answers one request."""
+    from http.server import BaseHTTPRequestHandler, HTTPServer
+
+    class App(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            body = f"{version} {answer()}".encode()
+            self.send_response_only(200)
+            self.send_header("content-length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    with HTTPServer(("127.0.0.1", 0), App) as server:
+        pipe.send(f"http://127.0.0.1:{server.server_port}")
+        server.handle_request()
+
+
 @recorded
 def tool(url, tags):
     return os.getpid(), ask(url, "in a tool")
