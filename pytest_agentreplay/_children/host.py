@@ -205,7 +205,7 @@ class Host:
         return question.function(*question.args, **question.keywords)
 
     def _named(self, handle: Handle) -> object:
-        return (self._kept[handle.child] if handle.child else runtime.shared)[handle.number]
+        return self._kept[handle.child][handle.number]
 
 
 def _portable(error: BaseException) -> BaseException:

@@ -25,7 +25,7 @@ class Handle(NamedTuple):
     """The name of an object that stays in the parent."""
 
     child: bytes
-    """The child that it is kept for. With none it is in `runtime.shared`."""
+    """The child that it is kept for."""
     number: int
 
 

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import os
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
@@ -27,7 +28,6 @@ class Remote:
 
     _handle: Handle
     _kind: type
-    _released: list[Handle]
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -43,9 +43,6 @@ class Remote:
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         return _ask(_call, self, "__call__", *args, **keywords)
-
-    def __del__(self) -> None:
-        self._released.append(self._handle)
 
 
 class RemoteSession(Remote):
@@ -141,18 +138,17 @@ class _Secrets:
 
 def remote_for(handle: Handle, kind: type, released: list[Handle]) -> Remote:
     remote = _REMOTES.get(kind, Remote)()
-    vars(remote).update(_handle=handle, _kind=kind, _released=released)
+    vars(remote).update(_handle=handle, _kind=kind)
+    weakref.finalize(remote, released.append, handle).atexit = False
     return remote
 
 
-def turn_remote(copy: Any) -> Remote:
+def turn_remote(copy: Any, remote: Remote) -> None:
     """Make a forked child's copy stand for the original, for all who hold it already."""
-    kind, state = type(copy), dict(vars(copy))
+    state = dict(vars(copy))  # It is kept, since a file would be flushed when it is collected.
     vars(copy).clear()
-    # The state is kept, since a file would be flushed when it is collected.
-    vars(copy).update(_handle=Handle(b"", id(copy)), _kind=kind, _released=[], _state=state)
-    copy.__class__ = _REMOTES.get(kind, Remote)
-    return copy  # type: ignore[no-any-return]
+    vars(copy).update(vars(remote), _kept=(state, remote))
+    copy.__class__ = type(remote)
 
 
 def _ask(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:

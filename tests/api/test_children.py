@@ -1,5 +1,6 @@
 """Children of `multiprocessing` record, replay and miss like threads."""
 
+import gc
 import json
 import multiprocessing
 import os
@@ -176,6 +177,7 @@ def test_a_child_that_is_killed_in_a_stream_replays_as_far_as_it_came(twice, pro
         context = multiprocessing.get_context(QUICKEST)
         process = context.Process(target=child.start_a_stream, args=[provider.url, writer])
         process.start()
+        writer.close()
         first = reader.recv()
         process.kill()
         process.join()
@@ -242,6 +244,19 @@ def test_a_forked_child_can_use_the_object_of_its_block(twice, provider, cassett
     assert live == replayed
     assert (live[0][1], live[1]) == (["forked_001"], 1)
     assert "swordfish" not in cassette.read_text()
+
+
+@needs_fork
+def test_a_forked_child_does_not_take_a_new_object_for_an_old_cassette(opened, provider):
+    old = []
+    for _ in range(30):
+        with opened("off") as replay:
+            old.append(replay)
+    with opened("record") as replay, multiprocessing.get_context("fork").Pool(1) as pool:
+        old.clear()
+        gc.collect()
+        pool.map(partial(child.ask, provider.url), "abcdefghij")
+    assert len(replay.calls) == 10
 
 
 @needs_fork
