@@ -15,6 +15,7 @@ from .registry import PROVIDERS
 
 _BY_NAME = {provider.name: provider for provider in PROVIDERS}
 _READERS = [provider.bills for provider in PROVIDERS if provider.bills]
+_USUAL_TERMS = {"", "auto", "default", "standard", "on_demand"}
 
 
 def cost(meaning: Meaning, url: str, response: Response | None = None) -> float | None:
@@ -29,8 +30,14 @@ def cost(meaning: Meaning, url: str, response: Response | None = None) -> float 
     for bill in _bills(call, meaning.usage):
         try:
             seller, model = _listed(bill.model or meaning.model, meaning.provider, url)
-            price = model.calc_price(_counters(bill, seller), seller, price_context=bill.terms)
-        except (LookupError, ValueError):  # Not listed, or counts that contradict each other.
+            # Before 0.1.13 the list takes no terms, and so has no price for unusual ones.
+            terms = (
+                {}
+                if _USUAL_TERMS.issuperset(bill.terms.values())
+                else {"price_context": bill.terms}
+            )
+            price = model.calc_price(_counters(bill, seller), seller, **terms)
+        except (LookupError, TypeError, ValueError):  # Not listed, or counts that contradict.
             return None
         # The list also holds models for which it has no price by the token.
         if bill.usage.total_tokens and not (price.total_price or is_free):

@@ -68,7 +68,7 @@ class Reruns:
     def run(self, step: Step, tests: set[str], record_hosts: set[str]) -> Rerun:
         config = self._config
         if terminal := config.pluginmanager.get_plugin("terminalreporter"):
-            terminal.write_line(f"agent-replay: {step.value.format(counted(len(tests), 'test'))}")
+            terminal.write(f"\nagent-replay: {step.value.format(counted(len(tests), 'test'))}")
             terminal.flush()
         with tempfile.TemporaryDirectory(
             prefix="agent-replay-", ignore_cleanup_errors=True
