@@ -22,7 +22,7 @@ from .._matching.shapes import Shape
 from .._matching.stored import StoredForms
 from .._providers import endpoints
 from .._support.errors import CassetteMiss
-from .._support.hosts import target_of
+from .._support.hosts import Target, target_of
 from .._support.model import Request
 from .._support.printable import shown
 from .._support.settings import Settings
@@ -33,6 +33,7 @@ from .loading import load
 from .messages import VcrRequest, our_request, their_request
 from .options import STANDARD_MATCHERS, Options
 from .pairing import Words, are_crossed, is_nearer, words_of
+from .unreachable import failure_at
 
 _ADDRESS = "scheme", "host", "port", "path", "query"
 _ALIASES = {"uri": _ADDRESS, "url": _ADDRESS, "raw_body": ("body",), "json_body": ("body",)}
@@ -86,8 +87,6 @@ class Player:
         ]
         self._stored.sort(key=lambda each: each.name in reserved)
         self._seen: dict[_Stored, _Seen] = {}
-        self.unknown_hosts: set[str] = set()
-        """Those that were sent something other than a model call, and that no interaction has."""
         names = options.listed("match_on") or ["method", *_ADDRESS]
         names += options.listed("additional_matchers")
         self._own = {name: options.matchers[name] for name in names if name in options.matchers}
@@ -98,6 +97,10 @@ class Player:
 
     def interactions(self) -> list[Interaction]:
         return [each.interaction for each in self._stored]
+
+    def knows(self, target: Target) -> bool:
+        """Whether any interaction was with that host."""
+        return any(each.request.host == target.host for each in self._stored)
 
     def unplayed(self, settings: Settings) -> list[Interaction]:
         """Without logins and telemetry, which are answered before any cassette is asked."""
@@ -121,6 +124,9 @@ class Player:
         repeats = self._options.values.get("allow_playback_repeats")
         free = [each for each in matches if repeats or not each.taken_by]
         if not free:
+            target = target_of(request.url)
+            if not self.knows(target) and (failure := failure_at(target)):
+                return Borrowed(failure)
             raise self._miss(unmatched)
         chosen = self._choose(free, today)
         for each in matches:
@@ -210,12 +216,6 @@ class Player:
 
     def _miss(self, unmatched: Unmatched) -> CassetteMiss:
         content = unmatched.stored.content
-        target, hosts = target_of(content.url), {each.request.host for each in self._stored}
-        is_for_a_model = endpoints.is_model_path(target.path) or endpoints.names_a_model(
-            content.body
-        )
-        if content.method == "POST" and not is_for_a_model and target.host not in hosts:
-            self.unknown_hosts.add(target.host)
         files = ", ".join(map(shown, self._paths))
         if not any(path.exists() for path in self._paths):
             cause, detail = "no vcrpy cassette", f"looked for: {files}"

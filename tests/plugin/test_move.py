@@ -2,6 +2,7 @@
 
 import base64
 import json
+import socket
 from importlib.util import find_spec
 
 import pytest
@@ -153,7 +154,7 @@ def test_what_a_conftest_registers_and_filters_is_followed_without_the_plugin(ch
     assert "vcr option not honoured: --block-network" in result.output
 
 
-def test_fixtures_can_read_the_cassette_and_modules_can_probe(chat_suite):
+def test_fixtures_read_the_cassette_and_what_cannot_connect_fails_as_before(chat_suite):
     suite = chat_suite("""
         import json
 
@@ -165,6 +166,12 @@ def test_fixtures_can_read_the_cassette_and_modules_can_probe(chat_suite):
 
         def test_unmarked():
             pass
+
+        @pytest.mark.vcr
+        @pytest.mark.parametrize("host", ["localhost:{closed}", "api.invalid"])
+        def test_unreachable(host):
+            with pytest.raises(httpx.ConnectError):
+                httpx.post(f"http://{host}/v1/chat/completions", json={"model": "m"}, verify=False)
 
         @pytest.mark.vcr(filter_headers=["User-Agent", ("accept", "hidden")])
         def test_reads(vcr):
@@ -187,10 +194,13 @@ def test_fixtures_can_read_the_cassette_and_modules_can_probe(chat_suite):
             pytest.skip("no provider", allow_module_level=True)
     """
     chat_suite(probe, "test_probe.py")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        suite.edit("test_x.py", "{closed}", str(closed.getsockname()[1]))
     old(suite, "test_reads", call("a"), call("b"))
 
     for arguments in [MOVE], TAKE_OVER:
-        result = suite.run_unplugged(*arguments).assert_outcomes(passed=2, skipped=1)
+        result = suite.run_unplugged(*arguments).assert_outcomes(passed=4, skipped=1)
         assert "as it would offline, since no cassette is open, in:\n  test_probe.py" in (
             result.output
         )

@@ -39,7 +39,7 @@ def sources(
         for g in groups
     ]
     looked_for = [folder / _files(groups[-1], options)[0] for folder in folders]
-    return list(dict.fromkeys(filter(None, found))) or looked_for
+    return list(dict.fromkeys([*filter(None, found)] or looked_for))
 
 
 def usual_name(request: pytest.FixtureRequest) -> str:

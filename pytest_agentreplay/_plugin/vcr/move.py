@@ -17,8 +17,9 @@ from ..._engine.session import Session, Setup
 from ..._engine.sources import Borrowed
 from ..._explain.noise import rules_for
 from ..._matching.matcher import Matcher, Unmatched
-from ..._support.errors import AgentReplayError
-from ..._support.hosts import HostRule
+from ..._providers import endpoints
+from ..._support.errors import AgentReplayError, CassetteMiss
+from ..._support.hosts import HostRule, target_of
 from ..._support.model import Request
 from ..._support.printable import printable
 from ..._vcr.interaction import Interaction
@@ -52,12 +53,14 @@ class MovingTest:
         self._player: Player | None = None
 
     def borrow(self, request: Request, unmatched: Unmatched, matcher: Matcher) -> Borrowed | None:
-        if player := self._player:
-            try:
-                return player.borrow(request, unmatched, matcher)
-            finally:
-                self._findings.telemetry_hosts |= player.unknown_hosts
-        return None
+        if (player := self._player) is None:
+            return None
+        try:
+            return player.borrow(request, unmatched, matcher)
+        except CassetteMiss:
+            if not player.knows(target_of(request.url)):
+                _note_if_aside(self._findings, unmatched)
+            raise
 
     @contextlib.contextmanager
     def playing(
@@ -90,6 +93,9 @@ class _Check:
 
     def borrow(self, request: Request, unmatched: Unmatched, matcher: Matcher) -> None:
         self._findings.rules.update(rules_for(matcher, unmatched))
+        recorded = filter(None, map(matcher.cassette.content, matcher.cassette.calls))
+        if target_of(request.url).host not in {target_of(each.url).host for each in recorded}:
+            _note_if_aside(self._findings, unmatched)
 
 
 class Move:
@@ -190,6 +196,14 @@ class Move:
         told = self._config, self._project, self._findings, self._check, self._trial
         for line in next_steps.lines(*told):
             terminalreporter.line(printable(line))
+
+
+def _note_if_aside(findings: MoveFindings, unmatched: Unmatched) -> None:
+    """An unrecorded call that is not to a model is mostly telemetry, or a check for updates."""
+    content = unmatched.stored.content
+    target = target_of(content.url)
+    if not (endpoints.is_model_path(target.path) or endpoints.names_a_model(content.body)):
+        findings.telemetry_hosts.add(target.host)
 
 
 def _key(item: pytest.Item) -> str:

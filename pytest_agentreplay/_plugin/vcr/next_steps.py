@@ -50,7 +50,9 @@ def lines(
         causes = {test: cause for cause, tests in check.causes.items() for test in tests}
         yield from some(f"{test}: {causes.get(test, 'no call missed')}" for test in unproven)
         yield "to see why, run such a test with --replay"
-        if not check.findings.rules and not unproven.isdisjoint(causes):
+        if not (check.findings.rules or check.findings.telemetry_hosts) and not unproven.isdisjoint(
+            causes
+        ):
             yield "if a value differs in each run, agent_replay_volatile can name it"
     if failed := found.failed & found.ours - found.had_a_cassette:
         yield f"{_tests(failed)} failed, and got no cassette"
@@ -71,9 +73,9 @@ def lines(
             (f"to replay calls to {host}, add it to agent_replay_record_hosts" for host in hosts),
             "",
         )
-    if found.telemetry_hosts:
-        settings["telemetry_hosts"] = sorted(found.telemetry_hosts)
-        yield "vcrpy recorded no call to the telemetry hosts below: keep only those that are such"
+    if hosts := found.telemetry_hosts | (check.findings.telemetry_hosts if check else set()):
+        settings["telemetry_hosts"] = sorted(hosts)
+        yield "the telemetry hosts below were never recorded: keep those that no test needs"
     if check and (rules := sorted(check.findings.rules)):
         for name, _ in rules:
             settings[name] = [entry for setting, entry in rules if setting == name]
