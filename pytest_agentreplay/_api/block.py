@@ -19,7 +19,7 @@ from .._engine.events import CACHE_FOLDER, MAX_BYTES, EventLog
 from .._engine.file import file_for
 from .._engine.hooks import installed_hooks
 from .._engine.runtime import runtime
-from .._engine.session import Setup
+from .._engine.session import Observer, Session, Setup
 from .._explain.advice import Advice
 from .._isolation.telemetry import flush_exporters
 from .._journal.folder import derive_run_id, trim
@@ -96,6 +96,7 @@ class Block:
             self._hooks, self._root = installed_hooks(), str(root)
         self._path = Path(os.path.abspath(os.path.expanduser(path)))
         self._settings = project.updated({**settings, "mode": mode}, "use_cassette")
+        self._has_own_budget = "budget" in settings or not runtime.project
         self._journal = Journal(journal) if isinstance(journal, str | os.PathLike) else journal
         if not isinstance(self._journal, Journal | None):
             raise AgentReplayError(f"The journal is a Journal or its folder, not {journal!r}.")
@@ -111,6 +112,7 @@ class Block:
         assert mode
         advice = (advice or Advice())._replace(settings_file=_settings_file(root))
         setup = Setup(file_for(self._path, mode), mode, self._settings, self._hooks, advice=advice)
+        setup.observers += self._budgets()
         session, events, _ = opened = open_cassette(setup, self._events(mode, root), self._root)
         session.cassette()  # A file that cannot be read is an error here, and not in a call.
         has_keys = self._settings.placeholders and mode is not Mode.OFF
@@ -144,6 +146,13 @@ class Block:
             raise AgentReplayError(str(first)) if type(first) is Refusal else first
         if failure is not None:
             raise failure
+
+    def _budgets(self) -> Iterator[Observer]:
+        yield from runtime.project.observers if runtime.project else ()
+        if self._has_own_budget and self._settings.budget is not None:
+            from .budget import CassetteBudget
+
+            yield CassetteBudget(self._settings.budget, Session.warn)
 
     def _events(self, mode: Mode, root: str) -> EventLog:
         run_id = self._run_id or derive_run_id(str(self._path))

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from .._support.addresses import AddressBook
     from .._support.settings import Settings
     from .outside import Outside
-    from .session import Session
+    from .session import Observer, Session
 
 
 class Project(NamedTuple):
@@ -34,6 +34,8 @@ class Project(NamedTuple):
     settings_and_hooks: Callable[[], tuple[Settings, Any]]
     opened_by_hand: set[str]
     """The real paths of their cassettes."""
+    observers: list[Observer]
+    """Those that follow every session of the run, as its budget does."""
 
 
 class Runtime:

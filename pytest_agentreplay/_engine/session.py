@@ -54,6 +54,9 @@ class Observer:
     def before_call(self, session: Session) -> None:
         """The cassette is about to be asked."""
 
+    def unanswered(self, session: Session, unmatched: Unmatched, matcher: Matcher) -> None:
+        """The cassette has no line for a call."""
+
     def before_live_call(self, session: Session, parsed: Parsed) -> None:
         """Nothing has answered, so the call is about to be made."""
 
@@ -89,6 +92,8 @@ class Setup:
     sources: list[Source] = field(default_factory=list)
     fallback: Fallback | None = None
     observers: list[Observer] = field(default_factory=list)
+    guess: Callable[[Unmatched, Matcher], Line | None] = lambda unmatched, matcher: None
+    """An estimate goes on past a missing call with the line of another. Its test cannot pass."""
     parse: Callable[[Request], Parsed] = parse_request
     """A test's own filters may take values out of a request."""
     raised_as: Callable[[type[Refusal]], type[Refusal]] = lambda kind: kind
@@ -126,6 +131,7 @@ class Session:
         self._sources: Final = tuple(setup.sources)
         self._fallback: Final = setup.fallback
         self._observers: Final = tuple(setup.observers)
+        self._guess: Final = setup.guess
         self._raised_as: Final = setup.raised_as
         self._totals: Final = setup.totals
         self._machine: Final = machine
@@ -192,6 +198,10 @@ class Session:
         if found is None:
             self._known_secrets()  # A plain hit does not pay for this.
             found = matcher.find(parsed, parent)
+        if isinstance(found, Unmatched):
+            for observer in self._observers:
+                observer.unanswered(self, found, matcher)
+            found = self._guess(found, matcher) or found
         if isinstance(found, Line):
             self.order.sent(found, seq, is_live=False)
             return self._hit(self._note(parsed.kind, Origin.REPLAYED, found, request), parsed)

@@ -15,3 +15,5 @@ class Advice(NamedTuple):
     settings_file: Path = Path("pyproject.toml")
     other_names: Callable[[], list[Path]] = list
     """Cassettes beside this one that no test owns. One may be this test's, under an old name."""
+    update: Callable[[], str] | None = None
+    """Only a pytest run has one."""

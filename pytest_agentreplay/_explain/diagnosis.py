@@ -74,8 +74,8 @@ def diagnose(matcher: Matcher, unmatched: Unmatched) -> Diagnosis:
         if names := then.url == now.url and _marked_otherwise(then.body, now.body):
             return Diagnosis(Reason.OTHER_STATE, line, changes=names)
     if changed := nearest(today.content, ((line, shapes[line].content) for line in waiting)):
-        differences = _ordered(between(shapes[changed].content, today.content))
-        if not _is_another_call(differences, kind):
+        differences = ordered(between(shapes[changed].content, today.content))
+        if not is_another_call(differences, kind):
             meanings = dict.fromkeys(_meaning(each, kind, today.content) for each in differences)
             changes = sorted(meanings, key=lambda meaning: meaning.endswith(" changed"))
             return Diagnosis(Reason.CHANGED, changed, differences, changes)
@@ -85,9 +85,9 @@ def diagnose(matcher: Matcher, unmatched: Unmatched) -> Diagnosis:
     closest = nearest(today.content, ((line, shapes[line].content) for line in beside[::-1]))
     if closest is None:
         return Diagnosis(Reason.ADDED)
-    differences = _ordered(between(shapes[closest].content, today.content))
+    differences = ordered(between(shapes[closest].content, today.content))
     return Diagnosis(
-        Reason.ADDED, closest, () if _is_another_call(differences, kind) else differences
+        Reason.ADDED, closest, () if is_another_call(differences, kind) else differences
     )
 
 
@@ -119,14 +119,14 @@ def _of_twins(matcher: Matcher, twins: dict[Line, Shape], today: Shape) -> Diagn
     return Diagnosis(Reason.FIXED_ID if is_fixed else Reason.NOT_ONE_TO_ONE, line, values=values)
 
 
-def _is_another_call(differences: Sequence[Difference], kind: CallKind) -> bool:
+def is_another_call(differences: Sequence[Difference], kind: CallKind) -> bool:
     """A call that only moved, to another host or model, is still the same call."""
     moved = any(not each.in_body and each.path in (("url",), ("method",)) for each in differences)
     others = [each for each in differences if each.in_body and each.path != ("model",)]
     return moved and (kind.is_code or bool(others))
 
 
-def _ordered(differences: list[Difference]) -> list[Difference]:
+def ordered(differences: list[Difference]) -> list[Difference]:
     """What many tests may have in common comes first: the endpoint, then the parameters."""
     return sorted(differences, key=lambda each: (each.in_body, _field(each) in _HISTORY))
 

@@ -16,7 +16,7 @@ from .._cassette.lines import Line
 from .._cassette.reading import Fault
 from .._matching.marks import marks_in
 from .._matching.matcher import Matcher, Unmatched
-from .._support.errors import CassetteMiss
+from .._support.errors import CassetteMiss, Refusal
 from .._support.model import CallKind, Content, Ending
 from .._support.printable import shown
 from . import remedies, what_if
@@ -27,6 +27,8 @@ from .settings_lines import lines_to_paste
 from .words import excerpt, one_line, shortened
 
 HEADLINE = "No recorded answer for "
+_TO_RECORD = "  To record only what is missing: "
+_TO_UPDATE = "  To pay only for what changed: "
 _SHOWN = 5
 """Lines of differences, or of calls."""
 _CALLED = {
@@ -57,6 +59,11 @@ class _Finding(NamedTuple):
     cause: str
     details: list[str]
     next_steps: list[str]
+
+
+def is_mended_by_update(miss: Refusal) -> bool:
+    """An update also records all that `--record` would."""
+    return any(f"\n{step}" in str(miss) for step in (_TO_UPDATE, _TO_RECORD))
 
 
 def report(at: Circumstances, unmatched: Unmatched) -> CassetteMiss:
@@ -90,6 +97,7 @@ def unused_report(at: Circumstances, lines: list[Line]) -> CassetteMiss:
         f"{count} not made, and all_used is set.",
         _cassette(at),
         *_cut(calls, len(lines)),
+        *([f"  To remove them: {at.advice.update()}"] if at.advice.update else []),
         _fresh(at),
     ]
     return CassetteMiss("\n".join(message), "recorded calls were not made")
@@ -118,7 +126,10 @@ def _explained(at: Circumstances, unmatched: Unmatched, diagnosis: Diagnosis) ->
     is_message = unmatched.kind is CallKind.MESSAGE
     # Nor can a method, whose object lacks the changes that were replayed.
     is_marked = unmatched.kind is CallKind.FUNCTION and marks_in(unmatched.stored.content.body)
-    add = _fresh(at) if is_message or is_marked else _record(at)
+    must_restart = is_message or is_marked
+    add = _fresh(at) if must_restart else _record(at)
+    update = [_TO_UPDATE + at.advice.update()] if at.advice.update and not must_restart else []
+    renew = [*update, _fresh(at)]
 
     def works(tried: Sequence[remedies.Remedy]) -> bool:
         return line is not None and what_if.would_match(at.matcher, unmatched, line, tried)
@@ -130,7 +141,7 @@ def _explained(at: Circumstances, unmatched: Unmatched, diagnosis: Diagnosis) ->
         details = [f"  {what[0].upper()}{what[1:]}. The nearest is {recorded}:"]
         details += _differences(diagnosis.differences)
         cause = f"only {_noise(mending)} changed" if mending else describe(diagnosis.differences[0])
-        steps = [_fresh(at), *_pasted(at, mending)]
+        steps = [*renew, *_pasted(at, mending)]
         if unmatched.kind is CallKind.FUNCTION and not mending:
             steps += _leaving_out(diagnosis.differences)
         return _Finding(cause, details, steps)
@@ -139,7 +150,7 @@ def _explained(at: Circumstances, unmatched: Unmatched, diagnosis: Diagnosis) ->
         cause, rule = _OF_VALUES[reason]
         details = [f"  It is like {recorded}, but has {new} in the place of {old}.", f"  {rule}"]
         mending = remedies.for_values(*diagnosis.values, works)
-        return _Finding(cause, details, [_fresh(at), *_pasted(at, mending)])
+        return _Finding(cause, details, [*renew, *_pasted(at, mending)])
     if reason is Reason.REPEATED:
         times = "once" if diagnosis.times == 1 else f"{diagnosis.times} times"
         detail = f"  One identical call too many: it was recorded {times}, and is now sent again."
@@ -166,7 +177,7 @@ def _explained(at: Circumstances, unmatched: Unmatched, diagnosis: Diagnosis) ->
         if line and line.key and not line.key.parent:
             place = "outside any function or window"
         detail = f"  It is the same as {recorded}, but that was made {place}."
-        return _Finding("a call has moved", [detail], [_fresh(at)])
+        return _Finding("a call has moved", [detail], renew)
     details = ["  It is a new call."]
     if diagnosis.differences:
         details = [f"  It is a new call. The nearest, {recorded}, has been replayed already:"]
@@ -263,7 +274,7 @@ def _cassette(at: Circumstances) -> str:
 
 
 def _record(at: Circumstances) -> str:
-    return f"  To record only what is missing: {at.advice.record()}"
+    return _TO_RECORD + at.advice.record()
 
 
 def _fresh(at: Circumstances) -> str:

@@ -132,4 +132,4 @@ def _watch(config: pytest.Config) -> None:
     config.add_cleanup(restore)
     plain_imports.begin()
     generated.watch(runtime.generated, patches)
-    runtime.folders, runtime.project = Folders(str(config.rootpath)), Project(project, set())
+    runtime.folders, runtime.project = Folders(str(config.rootpath)), Project(project, set(), [])

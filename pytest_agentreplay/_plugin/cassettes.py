@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +18,7 @@ from .._engine.session import Observer, Session, Setup
 from .._explain.advice import Advice
 from .._providers.variables import Placeholders, placeholders
 from .._support.model import Mode
-from . import names, options
+from . import commands, names, options
 from .coverage import Coverage, Plan
 from .journal import RunJournal
 
@@ -86,11 +85,11 @@ class Cassettes:
             yield
 
     def _advice(self, item: pytest.Item, node: Any, path: Path) -> Advice:
-        def command(mode: str, target: Any) -> str:
+        def command(flag: str, target: Any) -> str:
             name = names.name_in_module(target) if target.path.is_file() else ""
             place = os.path.relpath(target.path, self.config.invocation_params.dir)
-            selection = _quoted(f"{place}::{name}" if name else place)
-            return f"pytest {options.flag_for(self.config, mode)} {selection}"
+            selection = commands.quoted(f"{place}::{name}" if name else place)
+            return f"pytest {flag} {selection}"
 
         def other_names() -> list[Path]:
             setting = self.coverage.project.dir
@@ -100,13 +99,9 @@ class Cassettes:
 
         inipath = self.config.inipath
         return Advice(
-            record=lambda: command("record", item),
-            fresh=lambda: command("fresh", node),
+            record=lambda: command(options.flag_for(self.config, "record"), item),
+            fresh=lambda: command(options.flag_for(self.config, "fresh"), node),
+            update=lambda: command(commands.UPDATE, node),
             settings_file=inipath or Path("pyproject.toml"),
             other_names=other_names,
         )
-
-
-def _quoted(argument: str) -> str:
-    quoted = shlex.quote(argument)
-    return f'"{argument}"' if os.name == "nt" and quoted != argument else quoted

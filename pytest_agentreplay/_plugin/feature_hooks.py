@@ -17,3 +17,8 @@ def pytest_agentreplay_opening(setup: Setup, node: Any) -> None:
 @pytest.hookspec
 def pytest_agentreplay_closed(session: Session, node: Any, passed: bool) -> None:
     """That session has ended. It has passed only if it refused nothing."""
+
+
+@pytest.hookspec
+def pytest_agentreplay_finished(session: pytest.Session) -> None:
+    """Every cassette is closed. A worker is about to send its report; the controller has all."""

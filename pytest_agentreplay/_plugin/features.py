@@ -23,6 +23,7 @@ from .report import Report
 from .run import Run
 from .spending import Spending
 from .summary import Summary
+from .update.features import update_features
 from .watchdog import Watchdog
 
 
@@ -38,11 +39,12 @@ def start(config: pytest.Config) -> Run:
     run = Run(cassettes, report, fixtures, fresh, outcomes, watchdog)
     between = BetweenTests(coverage, report.tally, outcomes.note_outside, cleanup)
     always = fresh, outcomes, run, fixtures, watchdog, children, between, fake_files, colour
-    reporting = Summary(config, report.tally), Spending(report.tally)
+    reporting = Summary(config, report.tally), Spending(report.tally, coverage.project)
 
     register_built_ins(config.pluginmanager)
     config.pluginmanager.add_hookspecs(feature_hooks)
-    for plugin in *always, *reporting, *_asked_for(cassettes, report):
+    updating = update_features(config, coverage, fresh, report)
+    for plugin in *always, *reporting, *_asked_for(cassettes, report), *updating:
         config.pluginmanager.register(plugin)
     try:
         cleanup.enter_context(intercepting())

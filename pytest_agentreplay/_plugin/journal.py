@@ -24,7 +24,8 @@ class RunJournal:
         self._run_id = shared or f"{time.strftime('%Y%m%d-%H%M%S', now)}-{os.urandom(3).hex()}"
 
     def log_for(self, test: str, mode: Mode) -> EventLog:
-        return EventLog(None if mode is Mode.OFF else self._journal, self._run_id, test)
+        is_silent = mode is Mode.OFF or self._config.option.agent_replay_estimate
+        return EventLog(None if is_silent else self._journal, self._run_id, test)
 
     @cached_property
     def _journal(self) -> Journal | None:

@@ -30,6 +30,8 @@ MARKER_HELP = (
 )
 _PREFIX = "agent_replay_"
 _SETTING_NAME = r"(?im)^[ \t]*(agent[_-]?replay[_-][\w-]+)[ \t]*[=:]"
+# From pytest 9, TOML has numbers of its own, which a setting for text refuses.
+_NUMBER = "float" if pytest.version_tuple >= (9,) else "string"
 _SETTINGS = {
     "mode": ("string", f"Cover every test, in this mode: {', '.join(MODES)}"),
     "dir": ("string", "One folder for all cassettes, in place of cassettes/ beside each test"),
@@ -41,7 +43,10 @@ _SETTINGS = {
     "secrets": ("linelist", "Environment variables whose values are never written"),
     "placeholders": ("bool", "Set a placeholder for each unset key (default: true)"),
     "vcr": ("bool", "Honour @pytest.mark.vcr and the vcr_config fixture"),
+    "budget": (_NUMBER, "No live call starts once a run has spent this many dollars"),
+    "max_age": (_NUMBER, "An update makes calls again that are older than this many days"),
 }
+_DEFAULTS = {"placeholders": True, "budget": None, "max_age": None}
 
 _PARSER = pytest.StashKey[tuple[pytest.Parser, list[str]]]()
 _YIELDED = pytest.StashKey[list[str]]()
@@ -66,6 +71,18 @@ def add(parser: pytest.Parser) -> None:
         "--agent-replay-switch", action="append", choices=MODES[1:4], help=argparse.SUPPRESS
     )
     group.addoption(
+        "--agent-replay-update",
+        action="store_true",
+        help="Pay only for calls that changed, and remove dead calls from tests that pass.",
+    )
+    group.addoption(
+        "--agent-replay-estimate",
+        action="store_true",
+        help="Offline, tell which calls an update would make, and about what they would cost.",
+    )
+    group.addoption("--agent-replay-budget", metavar="DOLLARS", help=f"{_SETTINGS['budget'][1]}.")
+    group.addoption("--agent-replay-max-age", metavar="DAYS", help=f"{_SETTINGS['max_age'][1]}.")
+    group.addoption(
         "--agent-replay-prune",
         action="store_true",
         help="Remove calls that passing tests did not make, and cassettes of deleted tests.",
@@ -82,7 +99,7 @@ def add(parser: pytest.Parser) -> None:
     )
     group.addoption("--agent-replay-rerun", help=argparse.SUPPRESS)
     for name, (kind, text) in _SETTINGS.items():
-        default = {"default": True} if name == "placeholders" else {}
+        default = {"default": _DEFAULTS[name]} if name in _DEFAULTS else {}
         parser.addini(_PREFIX + name, text, type=kind, **default)  # type: ignore[arg-type]
 
 
@@ -122,6 +139,7 @@ def configure(config: pytest.Config) -> None:
         raise pytest.UsageError(f"{job} cannot be used together.")
     if job and (live := {"record", "fresh", "off"}.intersection(asked)):
         raise pytest.UsageError(f"{job} works offline, so not in mode {live.pop()}.")
+    _check_updating(config, job, asked)
     _set_placeholders(config, _mode_name(config, config.option))
     for flag in () if hasattr(config, "workerinput") else config.stash.get(_YIELDED, []):
         _warn(
@@ -158,12 +176,18 @@ def settings(config: pytest.Config) -> Settings:
 
     if _PROJECT not in config.stash:
         try:
-            values = {_PREFIX + name: config.getini(_PREFIX + name) for name in _SETTINGS}
-            given = {name: value for name, value in values.items() if value or value is False}
+            values = {_PREFIX + name: _setting(config, _PREFIX + name) for name in _SETTINGS}
+            given = {name: value for name, value in values.items() if value or value == 0}
             config.stash[_PROJECT] = Settings().updated(given, str(config.inipath or "-o"), _PREFIX)
         except (AgentReplayError, TypeError, ValueError) as error:
             raise pytest.UsageError(str(error)) from None
-    return config.stash[_PROJECT]
+    project = config.stash[_PROJECT]
+    for flag, name, value in _setting_flags(config.option):
+        try:
+            project = project.updated({name: value}, flag)
+        except AgentReplayError as error:
+            raise pytest.UsageError(str(error)) from None
+    return project
 
 
 def flag_for(config: pytest.Config, mode: str) -> str:
@@ -173,6 +197,40 @@ def flag_for(config: pytest.Config, mode: str) -> str:
         if _is_free(f"--{mode}", parser, [f"--{mode}", *args]):
             return f"--{mode}"
     return f"--agent-replay-mode={mode}"
+
+
+def _setting(config: pytest.Config, name: str) -> Any:
+    try:
+        return config.getini(name)
+    except ValueError as error:  # pytest does not say which setting it was reading.
+        raise ValueError(f"{config.inipath or '-o'}: bad {name}: {error}") from None
+
+
+def _setting_flags(option: Any) -> list[tuple[str, str, str]]:
+    """Each flag that stands for a setting and is given, with that setting and its value."""
+    values = {name: getattr(option, _PREFIX + name, None) for name in ("budget", "max_age")}
+    return [
+        (f"--agent-replay-{name.replace('_', '-')}", name, value)
+        for name, value in values.items()
+        if value is not None
+    ]
+
+
+def _check_updating(config: pytest.Config, job: str, modes: list[str]) -> None:
+    option = config.option
+    if option.agent_replay_update and job:
+        raise pytest.UsageError(f"--agent-replay-update and {job} cannot be used together.")
+    if option.agent_replay_update and (other := {"replay", "fresh", "off"}.intersection(modes)):
+        raise pytest.UsageError(
+            "--agent-replay-update replays what matches and records the rest, "
+            f"so it cannot be used together with mode {other.pop()}."
+        )
+    if option.agent_replay_estimate and option.agent_replay_prune:
+        raise pytest.UsageError(
+            "--agent-replay-estimate and --agent-replay-prune cannot be used together."
+        )
+    if _setting_flags(option):
+        settings(config)  # A bad value is an error even if no test asks for us.
 
 
 def _warn(config: pytest.Config, message: str) -> None:
@@ -202,7 +260,7 @@ def _is_free(flag: str, parser: pytest.Parser, args: list[str]) -> bool:
 def _offline_job(option: Any) -> str:
     jobs = (
         job
-        for job in ("accept-drift", "from-vcr")
+        for job in ("accept-drift", "from-vcr", "estimate")
         if getattr(option, _PREFIX + job.replace("-", "_"), False)
     )
     return " and ".join(f"--agent-replay-{job}" for job in jobs)
@@ -212,6 +270,8 @@ def _forced_name(option: Any, switches: list[str] | None = None) -> str:
     switches = switches or getattr(option, "agent_replay_switch", None)
     if _offline_job(option):
         return "replay"
+    if getattr(option, "agent_replay_update", False):
+        return "record"
     if switches:
         return switches[0]
     if getattr(option, "agent_replay", False):

@@ -15,6 +15,8 @@ from .options import NAME
 Test = tuple[str, str]
 """A module's path, and a name in it."""
 LineId = tuple[str, str, int]
+COUNTS = "agent_replay_counts"
+"""In a worker's input: whether the controller wants to know of each live call."""
 
 
 class Amount(Struct):
@@ -38,6 +40,10 @@ class Tally(Struct):
     causes: dict[str, list[str]] = {}
     notices: dict[str, list[str]] = {}
     """The tests that each is about."""
+    mendable: set[str] = set()
+    """The tests and fixtures whose miss an update would mend."""
+    aged: dict[str, int] = {}
+    """The replayed calls that are older than the maximum age, by that age."""
     written: set[str] = set()
     unaccepted: set[str] = set()
     held_back: set[str] = set()
@@ -116,11 +122,62 @@ class MoveFindings(Struct):
         return self.passed - self.failed
 
 
+class Opening(Struct):
+    """One opening of a cassette in an update. Lines go by their run and their number in it."""
+
+    path: str
+    owner: str
+    existed: bool
+    test: str = ""
+    """The node id. A fixture has none."""
+    passed: bool = False
+    takes_new: bool = False
+    """Whether it wrote to the `.new` file, or replayed from it."""
+    used: set[tuple[str, int]] = set()
+    unused: set[tuple[str, int]] = set()
+    outdated: set[tuple[str, int]] = set()
+    waiting: set[tuple[str, int]] = set()
+    maybe_cached: set[tuple[str, int]] = set()
+    totals: Totals | None = None
+    fixtures: set[str] = set()
+    """The cassettes of the wide fixtures that a test used."""
+    users: set[str] = set()
+    """The tests that ask for a fixture."""
+    is_whole: bool = False
+    """Whether all the tests in a fixture's scope were selected."""
+
+
+class Change(Struct):
+    """The live calls that one edit has caused, or would cause."""
+
+    contexts: set[str] = set()
+    """The edit, with the words around it in each place."""
+    tests: set[str] = set()
+    fixtures: set[str] = set()
+    calls: int = 0
+    dollars: float = 0.0
+    unpriced: int = 0
+
+
+class Update(Struct):
+    """What an update, an estimate or a budget has seen."""
+
+    openings: list[Opening] = []
+    by_hand: set[str] = set()
+    changes: dict[str, Change] = {}
+    doubts: dict[str, Change] = {}
+    """What an estimate cannot know."""
+    unpriced: dict[str, int] = {}
+    """The calls with no known price, by their model or host."""
+    is_over_budget: bool = False
+
+
 class Report(Struct):
     """All that one process has found. Reports add up."""
 
     tally: Tally = field(default_factory=Tally)
     evidence: Evidence = field(default_factory=Evidence)
+    update: Update = field(default_factory=Update)
     drifted: dict[str, list[list[str]]] = {}
     """For each cassette that was written, the changes of each drifted call."""
     vcr_notes: set[str] = set()
@@ -147,6 +204,9 @@ class Report(Struct):
             where = f"worker {worker.gateway.id} ({spec.ssh or spec.socket or 'this machine'})"
             tally = theirs.tally
             tally.elsewhere = dict.fromkeys(tally.written | tally.unaccepted, where)
+            tally.unaccepted |= {each.path for each in theirs.update.openings if each.takes_new}
+            tally.written -= tally.unaccepted if theirs.update.openings else set()
+            theirs.update.openings.clear()
             theirs.evidence = Evidence({"a worker has its own copy of the cassettes"})
         _added(self, theirs)
 

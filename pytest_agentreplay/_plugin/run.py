@@ -115,6 +115,7 @@ class Run:
             self._fixtures.finish()
             self._fresh.finish()
             self._outcomes.finish(session)
+            session.config.hook.pytest_agentreplay_finished(session=session)
             self.report.finish(session.config)
 
     def _running(self, item: pytest.Item) -> RunningTest:

@@ -10,17 +10,24 @@ from .._cassette.lines import Totals
 from .._engine.calls import Origin
 from .._engine.session import Session, Setup
 from .._support.model import Mode
+from .._support.settings import Settings
 from .report import Amount, Tally
 
 
 class Spending:
     """The feature that adds up each session's tokens and dollars."""
 
-    def __init__(self, tally: Tally) -> None:
+    def __init__(self, tally: Tally, project: Settings) -> None:
         self._tally = tally
+        self._project = project
 
     def pytest_agentreplay_opening(self, setup: Setup) -> None:
         setup.totals = totals_of
+        budget = setup.settings.budget
+        if budget is not None and budget != self._project.budget:  # A marker has set it.
+            from .._api.budget import CassetteBudget
+
+            setup.observers.append(CassetteBudget(budget, Session.notice))
 
     def pytest_agentreplay_closed(self, session: Session) -> None:
         if session.mode is Mode.OFF or not session.sent or not session.calls():

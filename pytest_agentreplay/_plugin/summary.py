@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,12 @@ from typing import Any
 import pytest
 
 from .._engine.session import Session
-from .._support.errors import CassetteMiss
+from .._support.errors import CassetteMiss, Refusal
 from .._support.figures import counted, dollars
 from .._support.hosts import target_of
 from .._support.model import Mode
 from .._support.printable import printable, shown
+from . import commands
 from .report import Amount, Tally
 
 _LISTED = 10
@@ -25,6 +27,7 @@ class Summary:
     def __init__(self, config: pytest.Config, tally: Tally) -> None:
         self._config = config
         self._tally = tally
+        self._began = time.time()
 
     def pytest_agentreplay_closed(self, session: Session, node: Any) -> None:
         if session.mode is Mode.OFF:
@@ -42,11 +45,30 @@ class Summary:
         if session.refusals:
             tally.missed += sum(isinstance(each, CassetteMiss) for each in session.refusals)
             tally.causes.setdefault(session.refusals[0].cause, []).append(who)
+            self._note_remedy(session.refusals[0], who)
+        if session.settings.max_age is not None and session.sent:
+            self._note_aged(session, session.settings.max_age)
         if session.unaccepted:
             tally.unaccepted.add(path)
         elif session.has_written:
             tally.unaccepted.discard(path)
             tally.written.add(path)
+
+    def _note_remedy(self, refusal: Refusal, who: str) -> None:
+        from .._explain.miss import is_mended_by_update
+
+        if is_mended_by_update(refusal):
+            self._tally.mendable.add(who)
+
+    def _note_aged(self, session: Session, days: float) -> None:
+        from .._engine.updating import Cutoff
+
+        option = self._config.option
+        if option.agent_replay_update or option.agent_replay_estimate:
+            return
+        before, aged, age = Cutoff.of(days, self._began).recorded, self._tally.aged, f"{days:g}"
+        if count := sum(call.replayed and call.line.at < before for call in session.calls()):
+            aged[age] = aged.get(age, 0) + count
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         tally = self._tally
@@ -83,11 +105,21 @@ class Summary:
             tally.held_back,
         )
         yield from tally.problems
-        causes = sorted(tally.causes.items(), key=lambda item: -len(item[1]))
-        for cause, tests in *sorted(tally.notices.items()), *causes:
+        update = commands.update_of_this_run(self._config)
+        for days, count in sorted(tally.aged.items()):
+            age = f"{days} day{'s' * (days != '1')}"
+            yield f"{counted(count, 'replayed call')} older than {age}. To renew them: {update}"
+        causes = _grouped(tally.causes)
+        most = len(causes) if self._is_verbose or len(causes) == _LISTED + 1 else _LISTED
+        for cause, tests in *sorted(tally.notices.items()), *causes[:most]:
             tests = sorted(set(tests))
             yield f"{counted(len(tests), 'test')}: {cause}"
             yield from self._cut([f"  {test}" for test in tests], 3)
+        if rest := {test for _, tests in causes[most:] for test in tests}:
+            yield f"{counted(len(rest), 'test')}: {len(causes) - most} other causes (-v lists them)"
+        if tally.mendable:
+            yield f"To pay only for what changed: {update}"
+            yield "  For the price first, use --agent-replay-estimate in its place."
         for message in tally.unreported:
             yield "the run fails for a call that no test answers for:"
             yield from (f"  {line}" for line in message.splitlines())
@@ -107,9 +139,33 @@ class Summary:
             yield from self._cut([f"  {line}" for line in lines], _LISTED)
 
     def _cut(self, lines: list[str], most: int) -> list[str]:
-        if len(lines) <= most + 1 or self._config.option.verbose > 0:
-            return lines
-        return [*lines[:most], f"  and {len(lines) - most} more (-v lists them)"]
+        return cut(lines, most, verbose=self._is_verbose, indent="  ")
+
+    @property
+    def _is_verbose(self) -> bool:
+        return bool(self._config.option.verbose > 0)
+
+
+def cut(lines: list[str], most: int, *, verbose: bool, indent: str = "") -> list[str]:
+    if len(lines) <= most + 1 or verbose:
+        return lines
+    return [*lines[:most], f"{indent}and {len(lines) - most} more (-v lists them)"]
+
+
+def _grouped(causes: dict[str, list[str]]) -> list[tuple[str, list[str]]]:
+    """The widest first. One edit is one cause, whichever message of a request it is in."""
+    if not causes:
+        return []
+    from .._explain.counterparts import at_any_index
+
+    alike: dict[str, list[str]] = {}
+    for cause in causes:
+        alike.setdefault(at_any_index(cause), []).append(cause)
+    groups = (
+        (gist if each[1:] else each[0], [test for cause in each for test in causes[cause]])
+        for gist, each in alike.items()
+    )
+    return sorted(groups, key=lambda group: -len(group[1]))
 
 
 def _price(spending: Amount) -> str:

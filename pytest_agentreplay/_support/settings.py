@@ -47,6 +47,8 @@ class Settings:
     secrets: tuple[str, ...] = ()
     placeholders: bool = True
     vcr: bool = False
+    budget: float | None = None
+    max_age: float | None = None
     all_used: bool = False
 
     def updated(self, values: Mapping[str, Any], where: str, prefix: str = "") -> Settings:
@@ -68,6 +70,8 @@ class Settings:
             return os.fspath(value)
         if name in ("placeholders", "vcr", "all_used"):
             return _boolean(value)
+        if name in ("budget", "max_age"):
+            return _amount(value, "dollars" if name == "budget" else "days")
         entries: list[Any] = [value] if isinstance(value, str | re.Pattern) else list(value)
         for entry in entries:
             is_pattern = isinstance(entry, re.Pattern) and name in ("ignore", "volatile")
@@ -107,6 +111,18 @@ def _boolean(value: object) -> bool:
     if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
         raise ValueError(f"{value!r} is neither true nor false")
     return word in ("true", "yes", "on", "1")
+
+
+def _amount(value: object, unit: str) -> float | None:
+    if value is None:
+        return None
+    try:
+        number = float(str(value).strip().removeprefix("$" * (unit == "dollars")))
+    except ValueError:
+        number = -1
+    if not 0 <= number < float("inf"):
+        raise ValueError(f"{value!r} is not a number of {unit}, zero or more")
+    return number
 
 
 def _pattern(entry: str | re.Pattern[str]) -> re.Pattern[str]:

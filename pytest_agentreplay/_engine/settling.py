@@ -1,0 +1,110 @@
+"""The end of an update: one atomic rewrite takes the waiting calls in, and the dead ones out.
+
+The `.new` file goes only after that, so a kill at any moment loses nothing.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._cassette.lines import Totals
+from .._cassette.reading import Cassette, Fault, Row, cause_of, parse, rows
+from .._cassette.rebuilding import without
+from .._support import files
+from .._support.errors import AgentReplayError
+from .file import new_path
+from .updating import Stamp, stamp
+
+
+@dataclass(frozen=True, slots=True)
+class Settlement:
+    """What a run has shown about one cassette."""
+
+    owner: str
+    dropped: Collection[Stamp]
+    """Old lines that go, and waiting lines that are not taken in."""
+    takes_new: bool
+    """Whether the run has written to the `.new` file, or replayed from it."""
+    keeps_new: bool
+    """Whether that has calls which another run may still need."""
+    totals: Totals | None
+
+
+def settle(path: Path, settlement: Settlement) -> int | None:
+    """Gives the number of old calls that went, or `None` if the cassette is as it was."""
+    new = new_path(path)
+    try:
+        if not path.exists():
+            # Locking it would make it, and a kill would leave it empty.
+            gone = _rewrite(path, b"", settlement)
+        else:
+            with files.locked(path) as file:
+                gone = _rewrite(path, file.read(), settlement)
+        if settlement.takes_new and not settlement.keeps_new:
+            new.unlink(missing_ok=True)
+    except OSError as error:
+        raise AgentReplayError(f"{path}: not updated: {cause_of(error, path)}.") from None
+    with contextlib.suppress(OSError):
+        path.parent.rmdir()
+    return gone
+
+
+def remove_bare_copy(path: Path) -> None:
+    """A call that was refused at the last moment leaves a `.new` that has nothing of its own."""
+    with contextlib.suppress(OSError):
+        if new_path(path).read_bytes() in (b"", path.read_bytes()):
+            new_path(path).unlink()
+
+
+def _rewrite(path: Path, data: bytes, settlement: Settlement) -> int | None:
+    old, dropped = parse(data, path), settlement.dropped
+    waiting = _beyond(old, new_path(path).read_bytes()) if settlement.takes_new else []
+    gone = sum(stamp(line) in dropped for line in old.answers.values())
+    if not waiting and not gone:
+        return None
+    if any(each.fault is Fault.CONFLICT for each in old.skipped):
+        raise AgentReplayError(f"{path}: not updated, as it has a merge conflict.")
+    # Of two lines with one key the later wins, and the loser still hands on its volatile values.
+    ordered = sorted(
+        [*rows(data), *waiting],
+        key=lambda row: not (row.line and row.line.key and stamp(row.line) in dropped),
+    )
+    data = b"".join(row.data + b"\n" for row in ordered)
+    answers = parse(data, path).answers
+    dead = {key for key, line in answers.items() if stamp(line) in dropped}
+    if len(dead) < len(answers) or old.skipped:
+        files.replace(path, _without_idle_finishes(without(data, path, dead, settlement.totals)))
+    elif settlement.owner in {line.owner for line in old.finishes}:
+        path.unlink()
+    else:
+        return None  # Its test makes none of its calls, and nothing shows that it ever did.
+    return gone
+
+
+def _beyond(old: Cassette, new: bytes) -> list[Row]:
+    """The rows that the `.new` file has of its own."""
+    calls = set(map(stamp, [*old.answers.values(), *old.superseded]))
+    finishes = {(line.run, line.at) for line in old.finishes}
+
+    def is_known(row: Row) -> bool:
+        if (line := row.line) is None:
+            return True
+        if line.type == "part":
+            return line.id in old.parts
+        return stamp(line) in calls if line.key else (line.run, line.at) in finishes
+
+    return [row for row in rows(new) if not is_known(row)]
+
+
+def _without_idle_finishes(data: bytes) -> bytes:
+    """One whose run has no call left confirms nothing. The last one names the owner."""
+    kept = rows(data)
+    if not all(row.line for row in kept):
+        return data  # A line that we cannot read may need one.
+    runs = {row.line.run for row in kept if row.line and row.line.key}
+    finishes = [row.line for row in kept if row.line and row.line.type == "finished"]
+    idle = {line for line in finishes[:-1] if line.run not in runs}
+    return b"".join(row.data + b"\n" for row in kept if row.line not in idle)

@@ -1,0 +1,1 @@
+"""Updating: what a change will cost, the update itself, and its budget."""

@@ -1,0 +1,105 @@
+"""`--agent-replay-budget`: one budget for a whole run, whatever process makes a call."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ..._api.budget import UNPRICED, Budget
+from ..._engine.runtime import runtime
+from ..._engine.session import Setup
+from ..._engine.updating import date
+from ..._support.figures import counted, dollars
+from ..._support.printable import printable
+from .. import options
+from ..fixtures.turns import folder_for
+from ..report import COUNTS, Report
+
+
+class RunBudget:
+    """The feature that gives every session the run's budget, and tells how it was spent."""
+
+    def __init__(self, config: pytest.Config, report: Report) -> None:
+        worker = getattr(config, "workerinput", None)
+        self.budget = Budget(options.settings(config).budget, _folder(worker) if worker else None)
+        self._report = report.update
+        self._spent = 0.0
+        if runtime.project:
+            runtime.project.observers.append(self.budget)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        if self.budget.limit is not None and not node.gateway.spec.popen:
+            raise pytest.UsageError("A budget cannot be shared with workers on other machines.")
+        node.workerinput[COUNTS], self.budget.folder = True, _folder(node.workerinput)
+
+    def pytest_agentreplay_opening(self, setup: Setup) -> None:
+        setup.observers.append(self.budget)
+
+    def pytest_agentreplay_finished(self, session: pytest.Session) -> None:
+        report, self._spent = self._report, self.budget.spent().dollars
+        report.is_over_budget |= self.budget.has_refused
+        for name, count in self.budget.unpriced().items():
+            report.unpriced[name] = report.unpriced.get(name, 0) + count
+        if report.is_over_budget:  # Also if `xfail` has absorbed the refusal.
+            session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        report, limit = self._report, self.budget.limit
+        if limit is None or not (self._spent or report.unpriced or report.is_over_budget):
+            return
+        terminalreporter.section("agent-replay: budget")
+        terminalreporter.line(f"spent {dollars(self._spent)} of {dollars(limit)}")
+        for name, count in sorted(report.unpriced.items()):
+            terminalreporter.line(printable(f"{UNPRICED}: {counted(count, 'call')} to {name}"))
+        if report.is_over_budget:
+            terminalreporter.line(
+                "the budget is spent. What was paid for is kept: run the same command to go on",
+                red=True,
+            )
+
+
+class StoppedFresh:
+    """The feature that remembers when a `--fresh` began, if its budget stopped it.
+
+    The same command then goes on as an update, to which only calls before that date are outdated.
+    """
+
+    def __init__(self, config: pytest.Config, report: Report) -> None:
+        self._config = config
+        self._report = report
+        self._now = date(time.time())
+
+    @property
+    def since(self) -> str:
+        cache = getattr(self._config, "cache", None)
+        has_budget = options.settings(self._config).budget is not None
+        return str(cache.get(self._key, "")) if cache and has_budget else ""
+
+    def pytest_agentreplay_finished(self, session: pytest.Session) -> None:
+        config, report = self._config, self._report
+        if hasattr(config, "workerinput") or config.option.collectonly:
+            return
+        is_stopped = report.update.is_over_budget
+        if not hasattr(config, "cache"):
+            problem = "without pytest's cache, the next --fresh starts again from the beginning"
+            report.tally.problems += [problem] * is_stopped
+        elif is_stopped:
+            config.cache.set(self._key, self.since or self._now)
+        elif session.exitstatus != pytest.ExitCode.INTERRUPTED and config.cache.get(self._key, ""):
+            config.cache.set(self._key, "")
+
+    @property
+    def _key(self) -> str:
+        option = self._config.option
+        selection = repr((self._config.args, option.keyword, option.markexpr)).encode()
+        return f"agent-replay/stopped/{hashlib.sha256(selection).hexdigest()[:16]}"
+
+
+def _folder(worker_input: dict[str, Any]) -> Path:
+    return folder_for(worker_input["testrunuid"]) / "spent"

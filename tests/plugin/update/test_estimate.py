@@ -1,0 +1,97 @@
+"""`--agent-replay-estimate`."""
+
+import pytest
+
+from tests.support.provider import Answer
+
+ESTIMATE = "--agent-replay-estimate"
+
+
+def test_the_estimate_is_what_the_update_then_pays_and_it_writes_nothing(project, provider):
+    provider.respond = lambda chat: Answer("Fine.", input_tokens=1000, output_tokens=500)
+    it = project("""
+        @pytest.fixture(scope="module")
+        def plan():
+            return chat("Make a plan.")
+
+        @pytest.mark.parametrize("n", range(3))
+        def test_many(n, plan):
+            chat(f"One {n}"), chat(f"Two {n}")
+
+        def test_model():
+            ask("Cheaper", model=word("model", "gpt-4o"))
+
+        def test_old():
+            ask("old"), ask("old")
+
+        def test_untouched():
+            ask("the same")
+        """)
+    it.update(pays=11)
+    assert "an update would make 0 calls" in it.offline(ESTIMATE).assert_outcomes(passed=6).output
+    it.age("test_old")
+    before, flags = it.files(), ["--agent-replay-max-age=30", "-n2"]
+    words = {"tone": "careful", "model": "gpt-4o-mini"}
+    journal = sorted(it.suite.root.glob(".pytest_cache/d/*/*"))
+    output = it.offline(ESTIMATE, *flags, **words).assert_outcomes(passed=1, skipped=5).output
+    assert (it.files(), sorted(it.suite.root.glob(".pytest_cache/d/*/*"))) == (before, journal)
+    assert "[-helpful-]{+careful+}\n  7 calls in 3 tests and 1 fixture, about $0.0525" in output
+    assert "an update would make 10 calls in 5 tests and 1 fixture, about $0.0680" in output
+    assert "    test_x.py::test_model\n" in output
+    paid = it.update(*flags, pays=10, **words).output
+    assert "in all 10 calls in 5 tests and 1 fixture, $0.06" in paid
+
+
+def test_the_estimate_says_what_it_cannot_know_and_counts_nothing_that_is_paid_for(project):
+    it = project("""
+        def test_chain():
+            ask("before")
+            ask(f"Check this: {chat('first')}")
+
+        def test_unpriced():
+            chat("local", model="home-made")
+
+        def test_paid():
+            chat("paid")
+            assert not word("fail")
+
+        def test_new():
+            if word("tone"):
+                ask("a"), ask("b")
+
+        def test_broken():
+            assert not word("tone")
+        """)
+    it.update(pays=5)
+    it.update("-k", "test_paid", pays=1, tone="terse", fail="1")
+    result = it.offline(ESTIMATE, "--agent-replay-budget=0.00001", tone="terse")
+    result.assert_outcomes(passed=1, skipped=3, failed=1)
+    for text in (
+        "an update would make 3 calls in 3 tests, about $0.000",
+        "and 1 call of unknown price",
+        "no price is known for home-made (1 call)",
+        "made again if they depend on it: 1 call in 1 test",
+        "1 cassette had no old answer to go on with",
+        "more than the budget",
+    ):
+        assert text in result.output, result.output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--agent-replay-update --replay", "cannot be used together with mode replay"),
+        ("--agent-replay-update --fresh", "cannot be used together with mode fresh"),
+        (f"--agent-replay-update {ESTIMATE}", "cannot be used together"),
+        ("--agent-replay-update --agent-replay-accept-drift", "cannot be used together"),
+        (f"{ESTIMATE} --record", "works offline, so not in mode record"),
+        (f"{ESTIMATE} --agent-replay-prune", "cannot be used together"),
+        ("--agent-replay-budget=nan", "--agent-replay-budget: bad budget: 'nan' is not a number"),
+        ("--record --agent-replay-max-age=-1", "'-1' is not a number of days, zero or more"),
+        ("--record -o agent_replay_budget=lots", "bad agent_replay_budget"),
+    ],
+)
+def test_a_bad_value_or_contradicting_flags_stop_the_run_before_any_test(suite, arguments, message):
+    suite.write("test_x.py", "def test_a(): pass")
+    result = suite.run(*arguments.split()).assert_outcomes(exit_code=4)
+    assert message in result.output

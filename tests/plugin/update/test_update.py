@@ -1,0 +1,253 @@
+"""`--agent-replay-update` and `--agent-replay-max-age`."""
+
+import threading
+
+from tests.support.provider import error
+
+MANY = """
+@pytest.mark.parametrize("n", range(6))
+def test_many(n):
+    ask(f"Unchanged {n}")
+    first = chat(f"Question {n}")
+    ask(f"Check this: {first}")
+
+@pytest.mark.agent_replay(all_used=True)
+def test_shrinks():
+    ask("stays")
+    if not word("tone"):
+        ask("goes")
+
+def test_stops_calling():
+    if not word("tone"):
+        ask("the only call")
+
+def test_untouched():
+    ask("the same")
+"""
+
+
+def test_a_changed_word_is_told_once_and_one_command_pays_only_for_it(project):
+    it = project(MANY)
+    it.update(pays=22).assert_outcomes(passed=9)
+    before = it.files()
+
+    missed = it.offline("--replay", "-k", "many", tone="terse").assert_outcomes(failed=6).output
+    summary = missed.partition("= agent-replay =")[2].partition("short test summary")[0]
+    assert summary.count("terse") == summary.count("--agent-replay-update") == 1
+    assert "To pay only for what changed: pytest --agent-replay-update -k many\n" in summary
+    assert "what changed: pytest --agent-replay-update 'test_x.py::test_many[3]'\n" in missed
+
+    output = it.update("-n2", pays=12, tone="terse").assert_outcomes(passed=9).output
+    assert "\n[-helpful-]{+terse+}\n  12 calls in 6 tests, $0.000900\n" in output
+    assert "updated 8 cassettes, and removed 14 dead calls" in output
+    many = {f"test_many[{n}]": 3 for n in range(6)}
+    assert it.counts() == {**many, "test_shrinks": 1, "test_untouched": 1}
+    after = it.files()
+    assert after["test_untouched.jsonl"] == before["test_untouched.jsonl"]
+    assert all(data.count(b'"finished"') <= 2 for data in after.values())
+    assert b"helpful" not in b"".join(after.values())
+    it.offline("--replay", tone="terse").assert_outcomes(passed=9)
+
+    assert "nothing to update" in it.update(pays=0, tone="terse").output
+    assert it.files() == after
+
+
+def test_only_a_pass_changes_a_cassette_and_nothing_is_paid_for_twice(project):
+    it = project("""
+        @pytest.fixture
+        def fails_last():
+            yield
+            assert not word("end")
+
+        @pytest.mark.parametrize("end", ["fail", "skip", "xfail", "exit"])
+        def test_ends(end):
+            chat(end)
+            if word("end"):
+                getattr(pytest, end)("early")
+            ask("later")
+
+        def test_a_teardown(fails_last):
+            chat("teardown")
+        """)
+    it.update(pays=9)
+    before = it.files()
+    order = "test_x.py::test_a_teardown", "test_x.py::test_ends"
+    output = it.update(*order, pays=5, tone="terse", end="1").output
+    assert "did not update 5 cassettes" in output
+    assert it.cassettes() == before
+    it.offline("--replay").assert_outcomes(passed=5)
+    waiting = it.files()
+    it.update(pays=0).assert_outcomes(passed=5)
+    assert it.files() == waiting
+
+    it.update(pays=0, tone="terse").assert_outcomes(passed=5)
+    assert it.files().keys() == before.keys()
+    assert sum(it.counts().values()) == 9
+    replay = it.offline("--agent-replay", tone="terse").assert_outcomes(passed=5)
+    assert "9 replayed, 0 recorded" in replay.output
+
+
+def test_a_killed_update_loses_neither_recording_and_an_error_is_not_kept(project, provider):
+    it = project("def test_a():\n    ask(chat(chat('one')))")
+    it.update(pays=3)
+    before = it.files()
+    provider.queue("first", threading.Event())
+    process = it.suite.start("--agent-replay-update", env={"WORD_tone": "terse"})
+    provider.wait_for(5)
+    process.kill()
+    process.wait()
+    provider.queue(error(500))
+    it.update(pays=1, tone="terse").assert_outcomes(failed=1)
+    assert it.cassettes() == before
+    it.update(pays=2, tone="terse").assert_outcomes(passed=1)
+    assert it.counts() == {"test_a": 3}
+    it.offline("--replay", tone="terse").assert_outcomes(passed=1)
+
+
+def test_old_and_drifted_calls_are_renewed_under_the_same_key(project, provider):
+    it = project("""
+        @recorded
+        def look_up(what):
+            return ask("inner old") + ask("inner young")
+
+        def test_old():
+            ask("twice"), ask("twice")
+            ask(f"Check this: {ask('root')}")
+            assert not word("fail")
+
+        def test_function():
+            look_up("x")
+
+        def test_drifted():
+            chat("drifts")
+        """)
+    it.update(pays=7)
+    it.offline("--agent-replay-accept-drift", tone="terse").assert_outcomes(passed=3)
+    it.age("test_old")
+    it.age("test_function", only="inner old")
+    before, age = it.files(), "--agent-replay-max-age=30"
+    output = it.offline("--replay", age, tone="terse").assert_outcomes(passed=3).output
+    renew = f"To renew them: pytest --agent-replay-update {age}"
+    assert f"5 replayed calls older than 30 days. {renew}" in output
+
+    output = it.update(age, pays=6, tone="terse", fail="1").output
+    assert "too old\n  6 calls in 2 tests" in output
+    assert "marked as drifted\n  1 call in 1 test" in output
+    assert it.files()["test_old.jsonl"] == before["test_old.jsonl"]
+    it.update("-o", "agent_replay_max_age=30", pays=0, tone="terse").assert_outcomes(passed=3)
+    assert it.counts() == {"test_old": 4, "test_function": 3, "test_drifted": 1}
+    assert not any(b'"at":"2020' in data or b'"drifted"' in data for data in it.files().values())
+
+    provider.respond = lambda chat: "always the same"
+    it.update("--agent-replay-max-age=0", pays=7, tone="terse").assert_outcomes(passed=3)
+    assert it.counts() == {"test_old": 4, "test_function": 3, "test_drifted": 1}
+    it.offline("--replay", tone="terse").assert_outcomes(passed=3)
+
+
+QUOTED = """
+@pytest.fixture(scope="module")
+def plan():
+    return chat("Make a plan.")
+
+@pytest.mark.parametrize("name", ["one", "two", "three"])
+def test_step(plan, name):
+    ask(f"Do step {name} of this: {plan}")
+    assert word("fail") != name
+"""
+
+
+def test_a_changed_fixture_keeps_its_old_answer_until_all_its_tests_have_the_new(project):
+    it = project(QUOTED)
+    it.update(pays=4)
+    output = it.update("-k", "one", pays=2, tone="terse").assert_outcomes(passed=1).output
+    assert "quoting a new answer of the fixture plan\n  1 call in 1 test" in output
+    assert it.counts()["fixture@plan"] == 2
+    it.offline("--replay", "-k", "not one").assert_outcomes(passed=2)
+    it.update(pays=2, tone="terse", fail="two").assert_outcomes(passed=2, failed=1)
+    it.offline("--replay", "-k", "two").assert_outcomes(passed=1)
+    it.update(pays=0, tone="terse").assert_outcomes(passed=3)
+    assert set(it.counts().values()) == {1}
+    it.offline("--replay", tone="terse").assert_outcomes(passed=3)
+
+
+def test_an_old_fixture_is_renewed_once_and_only_with_all_its_tests(project):
+    it = project(QUOTED)
+    it.update(pays=4)
+    it.age("fixture@plan")
+    before, age = it.files(), "--agent-replay-max-age=30"
+    assert "replayed, not renewed" in it.update(age, "-k", "one", pays=0).output
+    output = it.update(age, "-n2", pays=4, fail="two").assert_outcomes(passed=2, failed=1).output
+    assert "these did not pass:\n  test_x.py::test_step[two]" in output
+    assert it.cassettes() == before
+    it.update(age, pays=0).assert_outcomes(passed=3)
+    assert it.counts() == dict.fromkeys((name.removesuffix(".jsonl") for name in before), 1)
+    assert all(it.files()[name] != data for name, data in before.items())
+    it.offline("--replay").assert_outcomes(passed=3)
+
+
+def test_functions_and_proxied_calls_are_updated_and_a_cached_call_is_kept(project, provider):
+    it = project(f"""
+        import functools, subprocess, sys
+        cached = functools.cache(ask)
+        CHILD = '''
+        import json, os, sys, urllib.request
+        body = json.dumps({{"model": "gpt-4o", "messages": [{{"role": "user", "content": sys.argv[1]}}]}})
+        url, headers = os.environ["OPENAI_BASE_URL"], {{"content-type": "application/json"}}
+        urllib.request.urlopen(urllib.request.Request(url + "/chat/completions", body.encode(), headers)).read()
+        '''
+
+        @recorded
+        def research(topic):
+            return ask("about it")
+
+        def test_function():
+            research("kept"), research(f"a {{word('tone', 'helpful')}} topic")
+
+        def test_proxy(agent_replay, monkeypatch):
+            monkeypatch.setenv("OPENAI_BASE_URL", "{provider.url}/v1")
+            with agent_replay.proxy() as proxy:
+                for text in "kept", f"Be {{word('tone', 'helpful')}} now":
+                    subprocess.run([sys.executable, "-c", CHILD, text], env=os.environ | proxy.env, check=True)
+
+        def test_fills():
+            cached("shared")
+
+        def test_reads():
+            cached("shared")
+
+        def test_deleted():
+            ask("orphan")
+        """)  # noqa: E501
+    it.update("-k", "not fills", pays=6)
+    it.suite.edit("test_x.py", "test_deleted", "deleted")
+    estimate = it.offline("--agent-replay-estimate", "-k", "function or proxy", tone="terse").output
+    assert "an update would make 3 calls in 2 tests, about $0.000" in estimate
+    assert "1 recorded function would run" in estimate
+    output = it.update("--agent-replay-prune", pays=3, tone="terse").output
+    assert "[-helpful-]{+terse+}\n  3 calls in 2 tests, $0.000150" in output
+    assert "may have filled a cache" in output
+    assert it.counts() == {"test_function": 4, "test_proxy": 2, "test_fills": 1, "test_reads": 1}
+    it.offline("--replay", tone="terse").assert_outcomes(passed=4)
+
+
+def test_cassettes_as_people_save_them_are_updated_and_a_conflict_is_left(project):
+    it = project("@pytest.mark.parametrize('n', 'abcd')\ndef test_n(n):\n    ask(n), chat(n)")
+    it.update(pays=8)
+    changes = {
+        "a": lambda text: ("\ufeff" + text.replace("\n", "\r\n\r\n").rstrip()).encode(),
+        "b": lambda text: text.encode("utf-16"),
+        "c": lambda text: f"<<<<<<< HEAD\n{text}=======\n>>>>>>> other\n".encode(),
+    }
+    for name, change in changes.items():
+        path = it.suite.cassette(f"test_x/test_n[{name}]")
+        path.write_bytes(change(path.read_text()))
+    before = it.files()
+    result = it.update(pays=4, tone="terse").assert_outcomes(passed=4, exit_code=1)
+    assert "not updated, as it has a merge conflict" in result.output
+    assert it.files()["test_n[c].jsonl"] == before["test_n[c].jsonl"]
+    it.suite.cassette("test_x/test_n[c]").write_bytes(
+        b"".join(x for x in before["test_n[c].jsonl"].splitlines(True) if x.startswith(b"{"))
+    )
+    it.update(pays=0, tone="terse").assert_outcomes(passed=4)
+    assert list(it.counts().values()) == [2] * 4
+    assert b"<<<" not in it.files()["test_n[c].jsonl"]
