@@ -10,7 +10,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._cassette.lines import Totals
+from msgspec import structs
+
+from .._cassette.lines import Totals, encode_line
 from .._cassette.reading import Cassette, Fault, Row, cause_of, parse, rows
 from .._cassette.rebuilding import without
 from .._support import files
@@ -87,14 +89,14 @@ def _rewrite(path: Path, data: bytes, settlement: Settlement) -> int | None:
 def _beyond(old: Cassette, new: bytes) -> list[Row]:
     """The rows that the `.new` file has of its own."""
     calls = set(map(stamp, [*old.answers.values(), *old.superseded]))
-    finishes = {(line.run, line.at) for line in old.finishes}
+    notes = {(line.type, line.run, line.at) for line in (*old.finishes, *old.apps)}
 
     def is_known(row: Row) -> bool:
         if (line := row.line) is None:
             return True
         if line.type == "part":
             return line.id in old.parts
-        return stamp(line) in calls if line.key else (line.run, line.at) in finishes
+        return stamp(line) in calls if line.key else (line.type, line.run, line.at) in notes
 
     return [row for row in rows(new) if not is_known(row)]
 
@@ -106,5 +108,9 @@ def _without_idle_finishes(data: bytes) -> bytes:
         return data  # A line that we cannot read may need one.
     runs = {row.line.run for row in kept if row.line and row.line.key}
     finishes = [row.line for row in kept if row.line and row.line.type == "finished"]
-    idle = {line for line in finishes[:-1] if line.run not in runs}
-    return b"".join(row.data + b"\n" for row in kept if row.line not in idle)
+    needed = [line for line in finishes if line.run in runs or line is finishes[-1]]
+    lines = dict.fromkeys(finishes, b"")
+    for line, before in zip(needed, ["", *(each.run for each in needed)], strict=False):
+        follows = None if line.follows is None else before  # Or it would look like a merge.
+        lines[line] = encode_line(structs.replace(line, follows=follows))
+    return b"".join(lines.get(row.line, row.data + b"\n") for row in kept if row.line)

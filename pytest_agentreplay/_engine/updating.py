@@ -9,17 +9,16 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from .._cassette.lines import Line
 from .._cassette.reading import Cassette, as_utf8, cause_of, load
 from .._support.errors import AgentReplayError
+from .._support.model import Content
 from .file import CassetteFile, new_path
-
-if TYPE_CHECKING:
-    from .._cassette.writing import Appender
 
 Stamp = tuple[str, int]
 _DAY = 24 * 60 * 60
@@ -82,10 +81,23 @@ class UpdateFile(CassetteFile):
         lines = *old.superseded, *old.answers.values(), *self.waiting
         others = [line for line in lines if line.key and answers.get(line.key) is not line]
         others += [line for line in new.superseded if stamp(line) not in known]
-        parts, finishes = new.parts | old.parts, new.finishes + old.finishes
-        return Cassette(
-            self.path, old.exists, old.finished, answers, parts, finishes, old.skipped, others
+        finished = {line.run for line in old.finishes}
+        return replace(
+            old,
+            answers=answers,
+            superseded=others,
+            parts=new.parts | old.parts,
+            apps=old.apps + new.apps,
+            finishes=old.finishes + [line for line in new.finishes if line.run not in finished],
         )
+
+    def check_writable(self) -> None:
+        self._copy_the_old()
+        super().check_writable()
+
+    def append(self, line: Line, content: Content | None = None, *, sync: bool = False) -> None:
+        self._copy_the_old()
+        super().append(line, content, sync=sync)
 
     def resume(self) -> None:
         if not self.written:
@@ -103,7 +115,7 @@ class UpdateFile(CassetteFile):
         self.outdated = [] if self.held_back else due
         return old
 
-    def _open(self) -> Appender:
+    def _copy_the_old(self) -> None:
         from .._support import files
 
         if self._appender is None and self.path.exists():
@@ -116,7 +128,6 @@ class UpdateFile(CassetteFile):
                 raise AgentReplayError(
                     f"{self.target}: cannot write the cassette: {cause}. The call was not made."
                 ) from None
-        return super()._open()
 
 
 def _outdated(lines: Iterable[Line], before: str) -> list[Line]:

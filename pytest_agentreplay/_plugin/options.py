@@ -202,7 +202,7 @@ def flag_for(config: pytest.Config, mode: str) -> str:
 def _setting(config: pytest.Config, name: str) -> Any:
     try:
         return config.getini(name)
-    except ValueError as error:  # pytest does not say which setting it was reading.
+    except (ValueError, pytest.UsageError) as error:  # pytest does not name the setting.
         raise ValueError(f"{config.inipath or '-o'}: bad {name}: {error}") from None
 
 

@@ -170,6 +170,15 @@ class Update(Struct):
     unpriced: dict[str, int] = {}
     """The calls with no known price, by their model or host."""
     is_over_budget: bool = False
+    estimates: dict[str, bytes] = {}
+    """By cassette, and encoded so that they do not add up: each worker sets a fixture up."""
+
+    def note_estimate(self, path: str, estimate: Update) -> None:
+        self.estimates[path] = msgspec.json.encode(estimate)
+
+    def add_estimates(self) -> None:
+        while self.estimates:
+            _added(self, msgspec.json.decode(self.estimates.popitem()[1], type=Update))
 
 
 class Report(Struct):

@@ -35,6 +35,8 @@ class UpdateEvidence:
         opening = Opening(str(session.path), session.owner, os.path.lexists(session.path))
         if not updating.fixture:
             opening.test, opening.fixtures = updating.who, {str(f.file.path) for f in fixtures}
+        sent = {id(call.line.key) for call in session.calls()}
+        updating.missing = [call for call in updating.missing if id(call.key) in sent]
         explained = changes.explain(updating, fixtures)
         self._note_payments(session, updating, explained)
         made = {call.line.key.content_hash for call in session.calls() if call.line.key}

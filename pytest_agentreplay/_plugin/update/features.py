@@ -29,7 +29,7 @@ def update_features(
 
         yield (stopped := StoppedFresh(config, report))
         since = stopped.since
-    has_terminal = config.pluginmanager.has_plugin("terminalreporter") and sys.stdout.isatty()
+    has_terminal = config.pluginmanager.has_plugin("terminal") and sys.stdout.isatty()
     shows = has_terminal and not worker and coverage.mode.may_record
     if shows or coverage.project.budget is not None or (worker and worker.get(COUNTS)):
         from .budget import RunBudget

@@ -3,6 +3,9 @@ import textwrap
 
 import pytest
 
+from pytest_agentreplay._review.findings import findings
+from pytest_agentreplay._secrets.secrets import Secrets
+
 
 class Project:
     """A suite whose tests read their words from variables, so that a run can change any of them."""
@@ -30,6 +33,11 @@ class Project:
 
     def cassettes(self):
         return {name: data for name, data in self.files().items() if name.endswith(".jsonl")}
+
+    def findings(self):
+        """What `agent-replay check` would report."""
+        secrets = Secrets(lambda **_: [], ())
+        return [each for path in self.suite.cassettes() for each in findings(path, secrets)]
 
     def counts(self):
         """The calls in each file."""

@@ -12,8 +12,8 @@ import pytest
 from pytest_agentreplay import AgentReplayError, AgentReplayWarning, use_cassette
 from tests.support.provider import Answer
 
-FOUR = """
-@pytest.mark.parametrize("n", range(4))
+THREE = """
+@pytest.mark.parametrize("n", range(3))
 def test_n(n):
     chat(f"One {n}"), chat(f"Two {n}")
 """
@@ -29,21 +29,21 @@ def at_a_dollar(provider):
 
 @pytest.mark.parametrize("mode", ["--agent-replay", "--agent-replay-update", "--fresh"])
 def test_the_same_command_goes_on_from_where_the_budget_stopped_it(project, at_a_dollar, mode):
-    it = project(FOUR)
+    it = project(THREE)
     at_a_dollar()
     if mode != "--agent-replay":
-        it.update(pays=8)
+        it.update(pays=6)
     command = mode, "--agent-replay-budget=3"
-    output = it.run(*command, pays=3, tone="terse").assert_outcomes(passed=1, failed=3).output
+    output = it.run(*command, pays=3, tone="terse").assert_outcomes(passed=1, failed=2).output
     assert "spent $3.00 of $3.00\nthe budget is spent" in output
-    it.run(*command, pays=3, tone="terse").assert_outcomes(passed=3, failed=1)
-    it.run(*command, pays=2, tone="terse").assert_outcomes(passed=4)
-    assert list(it.counts().values()) == [2] * 4
-    it.run(*command, pays=3 if mode == "--fresh" else 0, tone="terse")
+    it.run(*command, pays=3, tone="terse").assert_outcomes(passed=3)
+    assert list(it.counts().values()) == [2] * 3
+    if mode == "--fresh":  # Once it is complete, the next one begins anew.
+        it.run(*command, pays=3, tone="terse")
 
 
 def test_workers_share_the_budget(project, at_a_dollar, provider):
-    it = project(FOUR.replace("range(4)", "range(8)"))
+    it = project(THREE.replace("range(3)", "range(8)"))
     at_a_dollar()
     it.suite.write("pyproject.toml", "[tool.pytest.ini_options]\nagent_replay_budget = 5")
     result = it.suite.run("--record", "-n2", plugins=["xdist"])

@@ -1,7 +1,5 @@
 """`--agent-replay-estimate`."""
 
-import pytest
-
 from tests.support.provider import Answer
 
 ESTIMATE = "--agent-replay-estimate"
@@ -35,7 +33,9 @@ def test_the_estimate_is_what_the_update_then_pays_and_it_writes_nothing(project
     journal = sorted(it.suite.root.glob(".pytest_cache/d/*/*"))
     output = it.offline(ESTIMATE, *flags, **words).assert_outcomes(passed=1, skipped=5).output
     assert (it.files(), sorted(it.suite.root.glob(".pytest_cache/d/*/*"))) == (before, journal)
-    assert "[-helpful-]{+careful+}\n  7 calls in 3 tests and 1 fixture, about $0.0525" in output
+    assert "[-helpful-]{+careful+}\n  7 calls in 3 tests and 1 fixture, about $0.0525" in output, (
+        output
+    )
     assert "an update would make 10 calls in 5 tests and 1 fixture, about $0.0680" in output
     assert "    test_x.py::test_model\n" in output
     paid = it.update(*flags, pays=10, **words).output
@@ -77,21 +77,29 @@ def test_the_estimate_says_what_it_cannot_know_and_counts_nothing_that_is_paid_f
         assert text in result.output, result.output
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ("--agent-replay-update --replay", "cannot be used together with mode replay"),
-        ("--agent-replay-update --fresh", "cannot be used together with mode fresh"),
-        (f"--agent-replay-update {ESTIMATE}", "cannot be used together"),
-        ("--agent-replay-update --agent-replay-accept-drift", "cannot be used together"),
-        (f"{ESTIMATE} --record", "works offline, so not in mode record"),
-        (f"{ESTIMATE} --agent-replay-prune", "cannot be used together"),
-        ("--agent-replay-budget=nan", "--agent-replay-budget: bad budget: 'nan' is not a number"),
-        ("--record --agent-replay-max-age=-1", "'-1' is not a number of days, zero or more"),
-        ("--record -o agent_replay_budget=lots", "bad agent_replay_budget"),
-    ],
-)
-def test_a_bad_value_or_contradicting_flags_stop_the_run_before_any_test(suite, arguments, message):
+REFUSED = {
+    "--agent-replay-update --replay": "cannot be used together with mode replay",
+    "--agent-replay-update --fresh": "cannot be used together with mode fresh",
+    f"--agent-replay-update {ESTIMATE}": "cannot be used together",
+    "--agent-replay-update --agent-replay-accept-drift": "cannot be used together",
+    f"{ESTIMATE} --record": "works offline, so not in mode record",
+    f"{ESTIMATE} --agent-replay-prune": "cannot be used together",
+    "--agent-replay-budget=nan": "--agent-replay-budget: bad budget: 'nan' is not a number",
+    "--record --agent-replay-max-age=-1": "'-1' is not a number of days, zero or more",
+    "--record -o agent_replay_budget=lots": "bad agent_replay_budget",
+    "--record -o agent_replay_max_age=inf": "bad agent_replay_max_age",
+}
+EACH_IN_TURN = """
+import pytest, sys
+for flags in sys.argv[1:]:
+    print("exit", int(pytest.main(["-p", "agent_replay", *flags.split()])))
+"""
+
+
+def test_a_bad_value_or_contradicting_flags_stop_the_run_before_any_test(suite):
     suite.write("test_x.py", "def test_a(): pass")
-    result = suite.run(*arguments.split()).assert_outcomes(exit_code=4)
-    assert message in result.output
+    env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1}
+    *outputs, rest = suite.python("-c", EACH_IN_TURN, *REFUSED, env=env).output.split("exit 4\n")
+    assert (len(outputs), rest) == (len(REFUSED), "")
+    for output, message in zip(outputs, REFUSED.values(), strict=True):
+        assert message in output

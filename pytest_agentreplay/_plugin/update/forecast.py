@@ -1,0 +1,126 @@
+"""The forecast for one cassette: the calls that its update would make, and their price."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..._cassette.lines import Line
+from ..._engine.session import Session
+from ..._explain.counterparts import Wording, counterpart
+from ..._matching.matcher import Matcher, Unmatched
+from ..._providers import prices
+from ..._providers.endpoints import is_model_path
+from ..._providers.meaning import Meaning, Usage
+from ..._review.call import is_unpriced
+from ..._support.hosts import target_of
+from ..._support.model import Content
+from ..report import Update
+from . import changes
+from .cassettes import Updating
+
+FOLLOWING, UNSEEN, FUNCTIONS = "following", "unseen", "functions"
+"""The kinds of doubt."""
+_BYTES_PER_TOKEN = 4
+
+
+class Forecast:
+    """The guesses that have kept one session going, and what they add up to."""
+
+    def __init__(self, updating: Updating) -> None:
+        self._updating = updating
+        self._guessed: dict[int, Line] = {}
+        """By the identity of the missing call."""
+        self._found = Update()
+
+    def guess(self, call: Unmatched, matcher: Matcher) -> Line | None:
+        """The old line to answer a missing call with. Each answers once."""
+        taken, parent = {*matcher.used, *self._guessed.values()}, call.key.parent
+        lines = sorted([*matcher.cassette.calls, *self._updating.file.outdated], key=_by_order)
+        free = [line for line in lines if line not in taken and line.key]
+        found = counterpart(matcher, call, (e for e in free if e.key and e.key.parent == parent))
+        if found:
+            self._guessed[id(call)] = found.line
+        return found.line if found else None
+
+    @property
+    def guesses(self) -> int:
+        return len(self._guessed)
+
+    def add_up(self, session: Session, *, after_a_fixture: bool) -> Update:
+        """`after_a_fixture`: whether any call may quote a fixture's new answer."""
+        replaced, calls = self._add_missing(session), session.calls()
+        guessed = set(self._guessed.values())
+        first = next((i for i, call in enumerate(calls) if call.line in guessed), len(calls))
+        later = {call.line for call in calls[0 if after_a_fixture else first :] if call.replayed}
+        if session.refusals:  # It was stopped, so it may yet make the rest of its calls.
+            self._doubt(UNSEEN, 0.0)
+            later.update(changes.dead_lines(self._updating, session))
+        for line in later - replaced - guessed:
+            if not line.kind.is_code and (content := session.cassette().content(line)):
+                self._doubt(FOLLOWING, _price(session, content, line)[0])
+        return self._found
+
+    def _add_missing(self, session: Session) -> set[Line]:
+        """Gives the lines that those calls would replace."""
+        cassette, replaced = session.cassette(), set[Line]()
+        for call, old, why in changes.explain(self._updating, []):
+            inner = self._made_again_within(session, call, old) if old else []
+            replaced.update(filter(None, [old, *inner]))
+            if call.kind.is_code:
+                self._doubt(FUNCTIONS, 0.0)
+                requests = [(cassette.content(e), e) for e in inner if not e.kind.is_code]
+                costs = [self._cost(session, content, e) for content, e in requests if content]
+                costs += [0.0] * (1 + len(inner) - len(costs))
+            else:
+                url = call.stored.content.url
+                alike = (line for line in reversed(cassette.calls) if line.address.url == url)
+                like = self._guessed.get(id(call)) or old or next(alike, None)
+                costs = [self._cost(session, call.stored.content, like)]
+            changes.add(self._found.changes, why, self._updating, costs)
+        return replaced
+
+    def _made_again_within(self, session: Session, call: Unmatched, old: Line) -> list[Line]:
+        """A call belongs to its function's key, so all within one that changed are missing."""
+        if not call.kind.is_code:
+            return []
+        outdated = [e for e in self._updating.file.outdated if e.name.startswith(f"{old.name}/")]
+        return outdated if old.key == call.key else [*outdated, *session.cassette().within(old)]
+
+    def _cost(self, session: Session, content: Content, like: Line | None) -> float | None:
+        price, name = _price(session, content, like)
+        if price is None:
+            self._found.unpriced[name] = self._found.unpriced.get(name, 0) + 1
+        return price
+
+    def _doubt(self, kind: str, price: float | None) -> None:
+        changes.add(self._found.doubts, Wording(kind), self._updating, [price])
+
+
+def _price(session: Session, content: Content, like: Line | None) -> tuple[float | None, str]:
+    """As for the recorded call `like`, with today's model, and input in proportion to its size.
+
+    It also gives the name of that model, or else of the host.
+    """
+    today = changes.view_of(session, content, None)
+    model, size = today.model, len(today.request.body)
+    name, usage = model or target_of(content.url).host, Usage(size // _BYTES_PER_TOKEN)
+    if like and (old_content := session.cassette().content(like)):
+        old = changes.view_of(session, old_content, like)
+        if old_content == content or not old.usage:
+            return None if is_unpriced(old) else old.cost or 0.0, name
+        usage = _scaled(old.usage, size / (len(old.request.body) or 1))
+        if model == changes.view_of(session, old_content, None).model:
+            model = old.model  # As the provider names it, which may be all that has a price.
+    if not today.provider and not (content.method == "POST" and is_model_path(content.url)):
+        return 0.0, name
+    return prices.cost(Meaning(today.provider or "", model or "", usage=usage), content.url), name
+
+
+def _scaled(usage: Usage, factor: float) -> Usage:
+    names = "input_tokens", "cache_read_tokens", "cache_write_tokens"
+    counts = {name: round(getattr(usage, name) * factor) for name in names}
+    return replace(usage, total_tokens=0, **counts)
+
+
+def _by_order(line: Line) -> int:
+    return line.seq
