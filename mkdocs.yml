@@ -57,6 +57,7 @@ nav:
   - tutorial.md
   - How-to guides:
       - misses.md
+      - updating.md
       - matching.md
       - concurrency.md
       - secrets.md

@@ -19,6 +19,7 @@ from collections import Counter
 from http.server import ThreadingHTTPServer
 from pathlib import Path
 
+import genai_prices.data  # noqa: F401  Or an update would spend most of its time loading it.
 import httpx2
 import pytest
 
@@ -77,11 +78,12 @@ def fork(work):
     os._exit(0)
 
 
-def converse(url, topic, turns=TURNS, heard=lambda answer: None):
+def converse(url, topic, turns=TURNS, heard=lambda answer: None, edited_from=TURNS):
     messages, answers = [], []
     with httpx2.Client(verify=False) as client:
         for turn in range(turns):
-            messages.append({"role": "user", "content": f"{topic} {workloads.prose(turn, 500)}"})
+            text = f"{topic} {workloads.prose(turn, 500)}{' Edited.' * (turn >= edited_from)}"
+            messages.append({"role": "user", "content": text})
             answers.append(int(client.post(url, json={"model": "m", "messages": messages}).text))
             heard(answers[-1])
     return answers
@@ -170,13 +172,55 @@ class Prune(Rewrite):
             def pytest_sessionfinish(self):
                 began()
 
-        os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-        arguments = ["-p", "agent_replay", "-p", "no:cacheprovider", "--agent-replay-prune"]
-        quietly(pytest.main, [*arguments, "--assert=plain", "-s"], [Start()])
+        run_pytest(Start(), "--agent-replay-prune")
 
     def is_done(self):
         kept = CASSETTE.read_text().count('"type":"call"')
         return kept == 3 and self.talk("replay", turns=3) == [1] * 3
+
+
+class Update(Job):
+    """The first calls are too old, and come back under their own keys. The rest have changed."""
+
+    OLD = 4
+
+    def prepare(self):
+        super().prepare()
+        self.before = re.sub(rb'"at":"\d{4}', b'"at":"2020', self.before)
+        CASSETTE.write_bytes(self.before)
+        heard = "lambda answer: print(answer, file=log)"
+        call = f"converse({self.url!r}, {self.topic!r}, heard={heard}, edited_from={self.OLD})"
+        Path("test_job.py").write_text(
+            f"from {__name__} import converse\n"
+            f"def test_job():\n    with open('log', 'w', buffering=1) as log: {call}"
+        )
+        Path("pytest.ini").touch()
+
+    def run(self, began):
+        failures = []
+
+        class Watch:
+            def pytest_runtest_logstart(self):
+                began()
+
+            def pytest_runtest_logreport(self, report):
+                failures.extend([report.longreprtext] * report.failed)
+
+        run_pytest(Watch(), "--agent-replay-update", "--agent-replay-max-age=30")
+        if failures:
+            raise AgentReplayError(failures[0])
+
+    def check(self, killed):
+        received, after = self.received(), CASSETTE.read_bytes()
+        os.waitpid(fork(lambda: self.run(lambda: None)), 0)
+        answers = self.talk("replay", edited_from=self.OLD)
+        assert after in (self.before, CASSETTE.read_bytes()), "the cassette was left half done"
+        assert answers[: len(received)] == received, "a finished call was paid for again"
+        once_more = [2] * self.OLD + [1] * (TURNS - self.OLD)
+        assert killed or answers == once_more, "a paid call was lost"
+        text = CASSETTE.read_text()
+        assert text.count('"type":"call"') == TURNS, "a dead call was left"
+        assert '"at":"2020' not in text, "an old call was left"
 
 
 class Import(Rewrite):
@@ -201,7 +245,13 @@ class Import(Rewrite):
         return self.talk("replay") == [7] * TURNS
 
 
-JOBS = Record, Fresh, Prune, Scrub, Import
+JOBS = Record, Fresh, Update, Prune, Scrub, Import
+
+
+def run_pytest(plugin, *flags):
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    arguments = ["-p", "agent_replay", "-p", "no:cacheprovider", "--assert=plain", "-s"]
+    quietly(pytest.main, [*arguments, *flags], [plugin])
 
 
 def quietly(function, *arguments):

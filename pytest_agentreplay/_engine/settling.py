@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec import structs
 
 from .._cassette.lines import Totals, encode_line
-from .._cassette.reading import Cassette, Fault, Row, cause_of, parse, rows
+from .._cassette.reading import Cassette, Fault, Row, cause_of, load, parse, rows
 from .._cassette.rebuilding import without
 from .._support import files
 from .._support.errors import AgentReplayError
@@ -58,6 +58,15 @@ def remove_bare_copy(path: Path) -> None:
     """A call that was refused at the last moment leaves a `.new` that has nothing of its own."""
     with contextlib.suppress(OSError):
         if new_path(path).read_bytes() in (b"", path.read_bytes()):
+            new_path(path).unlink()
+
+
+def remove_settled(path: Path) -> None:
+    """A kill may come between the rewrite and the removal of the `.new` file."""
+    with contextlib.suppress(OSError, AgentReplayError):
+        new = load(new_path(path))
+        last = new.finishes[-1].run if new.finished and new.finishes else ""
+        if last and last in {line.run for line in load(path).finishes}:
             new_path(path).unlink()
 
 

@@ -79,7 +79,7 @@ class UpdateEvidence:
             is_news = line in replaced or line.key.parent or not cassette.stands(line)
             if line.key.content_hash in made_by_others and not is_news:
                 opening.maybe_cached.update(map(stamp, [line, *cassette.within(line)]))
-        if opening.takes_new or opening.unused:
+        if opening.takes_new or opening.unused or opening.waiting:
             opening.totals = totals_of(session)
             if fixture := updating.fixture:
                 opening.users, opening.is_whole = fixture.users(), fixture.runs_whole

@@ -16,7 +16,7 @@ from typing import Any
 import pytest
 
 from ..._engine.file import new_path
-from ..._engine.settling import Settlement, remove_bare_copy, settle
+from ..._engine.settling import Settlement, remove_bare_copy, remove_settled, settle
 from ..._support.errors import AgentReplayError
 from ..._support.figures import counted
 from ..._support.printable import printable, shown
@@ -125,9 +125,11 @@ class UpdateSettlement:
             for name in ("used", "unused", "outdated", "waiting", "maybe_cached")
         )
         takes_new = any(each.takes_new for each in openings)
-        if not takes_new and not unused - used:
+        if not takes_new and not (unused | waiting) - used:
             return
         doubt = self._doubt(path, openings, accepted)
+        if not takes_new and not doubt:
+            remove_settled(path)
         dead = (unused - used) - waiting
         spared = dead - (outdated if takes_new else set()) if doubt else dead & cached
         if spared:

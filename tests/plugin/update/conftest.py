@@ -3,8 +3,7 @@ import textwrap
 
 import pytest
 
-from pytest_agentreplay._review.findings import findings
-from pytest_agentreplay._secrets.secrets import Secrets
+from pytest_agentreplay._cli import main
 
 
 class Project:
@@ -34,10 +33,8 @@ class Project:
     def cassettes(self):
         return {name: data for name, data in self.files().items() if name.endswith(".jsonl")}
 
-    def findings(self):
-        """What `agent-replay check` would report."""
-        secrets = Secrets(lambda **_: [], ())
-        return [each for path in self.suite.cassettes() for each in findings(path, secrets)]
+    def passes_check(self):
+        return main(["check", str(self.suite.root / "cassettes")]) == 0
 
     def counts(self):
         """The calls in each file."""

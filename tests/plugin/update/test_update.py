@@ -45,7 +45,7 @@ def test_a_changed_word_is_told_once_and_one_command_pays_only_for_it(project):
     after = it.files()
     assert after["test_untouched.jsonl"] == before["test_untouched.jsonl"]
     assert all(data.count(b'"finished"') <= 2 for data in after.values())
-    assert it.findings() == []
+    assert it.passes_check()
     assert b"helpful" not in b"".join(after.values())
     it.offline("--replay", tone="terse").assert_outcomes(passed=9)
 
@@ -142,7 +142,7 @@ def test_old_and_drifted_calls_are_renewed_under_the_same_key(project, provider)
     provider.respond = lambda chat: "always the same"
     it.update("--agent-replay-max-age=0", pays=7, tone="terse").assert_outcomes(passed=3)
     assert it.counts() == {"test_old": 4, "test_function": 3, "test_drifted": 1}
-    assert it.findings() == []
+    assert it.passes_check()
     it.offline("--replay", tone="terse").assert_outcomes(passed=3)
 
 
