@@ -1,7 +1,7 @@
 """Compares `--agent-replay-estimate` with the update that follows it, on the examples.
 
 The provider is the tests' own, on loopback. It is not a model: it counts words and signs as
-tokens, and pads each answer with up to twenty random words, so that a new answer has another
+tokens, and pads each answer with up to ten more words, so that a new answer has another
 length than the old. Run it with `python -m benchmarks.estimate`.
 """
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from ..._cassette.lines import Line
@@ -11,7 +12,7 @@ from ..._matching.matcher import Matcher, Unmatched
 from ..._providers import prices
 from ..._providers.endpoints import is_model_path
 from ..._providers.meaning import Meaning, Usage
-from ..._review.call import is_unpriced
+from ..._review.call import Call, is_unpriced
 from ..._support.hosts import target_of
 from ..._support.model import Content
 from ..report import Update
@@ -21,6 +22,7 @@ from .cassettes import Updating
 FOLLOWING, UNSEEN, FUNCTIONS = "following", "unseen", "functions"
 """The kinds of doubt."""
 _BYTES_PER_TOKEN = 4
+_BASE64 = re.compile(rb"[A-Za-z0-9+/]{256,}")
 
 
 class Forecast:
@@ -97,18 +99,18 @@ class Forecast:
 
 
 def _price(session: Session, content: Content, like: Line | None) -> tuple[float | None, str]:
-    """As for the recorded call `like`, with today's model, and input in proportion to its size.
+    """As for the recorded call `like`, with today's model, and the text that it gained or lost.
 
     It also gives the name of that model, or else of the host.
     """
     today = changes.view_of(session, content, None)
-    model, size = today.model, len(today.request.body)
-    name, usage = model or target_of(content.url).host, Usage(size // _BYTES_PER_TOKEN)
+    model, size = today.model, _tokens_by_size(today)
+    name, usage = model or target_of(content.url).host, Usage(size)
     if like and (old_content := session.cassette().content(like)):
         old = changes.view_of(session, old_content, like)
         if old_content == content or not old.usage:
             return None if is_unpriced(old) else old.cost or 0.0, name
-        usage = _scaled(old.usage, size / (len(old.request.body) or 1))
+        usage = _with_more_input(old.usage, size - _tokens_by_size(old))
         if model == changes.view_of(session, old_content, None).model:
             model = old.model  # As the provider names it, which may be all that has a price.
     if not today.provider and not (content.method == "POST" and is_model_path(content.url)):
@@ -116,10 +118,15 @@ def _price(session: Session, content: Content, like: Line | None) -> tuple[float
     return prices.cost(Meaning(today.provider or "", model or "", usage=usage), content.url), name
 
 
-def _scaled(usage: Usage, factor: float) -> Usage:
-    names = "input_tokens", "cache_read_tokens", "cache_write_tokens"
-    counts = {name: round(getattr(usage, name) * factor) for name in names}
-    return replace(usage, total_tokens=0, **counts)
+def _tokens_by_size(call: Call) -> int:
+    """Of its request. The size of an image says nothing about its price."""
+    return len(_BASE64.sub(b"", call.request.body)) // _BYTES_PER_TOKEN
+
+
+def _with_more_input(usage: Usage, tokens: int) -> Usage:
+    """The provider's cache is taken to serve as it did."""
+    cached = usage.cache_read_tokens + usage.cache_write_tokens
+    return replace(usage, total_tokens=0, input_tokens=max(usage.input_tokens + tokens, cached))
 
 
 def _by_order(line: Line) -> int:
