@@ -133,6 +133,8 @@ class Opening(Struct):
     passed: bool = False
     takes_new: bool = False
     """Whether it wrote to the `.new` file, or replayed from it."""
+    is_bypassed: bool = False
+    """Whether another recorder may have taken its calls."""
     used: set[tuple[str, int]] = set()
     unused: set[tuple[str, int]] = set()
     outdated: set[tuple[str, int]] = set()

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Generator
 from typing import Any
+
+import pytest
 
 from ..._engine.calls import SentCall
 from ..._engine.runtime import runtime
@@ -25,8 +28,18 @@ class UpdateEvidence:
         self._cassettes = cassettes
         self._report = report
         self._made: set[str] = set()
+        self._bypassed: set[str] = set()
         if runtime.project:
             report.update.by_hand = runtime.project.opened_by_hand
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
+        openings = runtime.other_openings
+        try:
+            return (yield)
+        finally:
+            if runtime.other_openings != openings or runtime.is_live():
+                self._bypassed.add(item.nodeid)
 
     def pytest_agentreplay_closed(self, session: Session, node: Any, passed: bool) -> None:
         if (updating := self._cassettes.open.get(session.path)) is None:
@@ -35,6 +48,7 @@ class UpdateEvidence:
         opening = Opening(str(session.path), session.owner, os.path.lexists(session.path))
         if not updating.fixture:
             opening.test, opening.fixtures = updating.who, {str(f.file.path) for f in fixtures}
+        opening.is_bypassed = opening.test in self._bypassed
         sent = {id(call.line.key) for call in session.calls()}
         updating.missing = [call for call in updating.missing if id(call.key) in sent]
         explained = changes.explain(updating, fixtures)

@@ -153,6 +153,8 @@ class UpdateSettlement:
         real = os.path.realpath(path)
         if path.is_symlink() or real in self._linked or real in self._report.update.by_hand:
             return "it is shared, by a link or through use_cassette"
+        if any(each.is_bypassed for each in openings):
+            return "another recorder took calls of its test"
         if not all(each.passed for each in openings):
             return "it did not pass every time"
         if test := openings[0].test:
