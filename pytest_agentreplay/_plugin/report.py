@@ -107,6 +107,8 @@ class MoveFindings(Struct):
     ours: set[str] = set()
     had_a_cassette: set[str] = set()
     written: set[str] = set()
+    paired_anew: set[str] = set()
+    """Those in which a call got another answer than vcrpy would have given it."""
     left_with_vcrpy: set[str] = set()
     passed: set[str] = set()
     skipped: set[str] = set()

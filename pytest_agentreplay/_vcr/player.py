@@ -87,6 +87,8 @@ class Player:
         ]
         self._stored.sort(key=lambda each: each.name in reserved)
         self._seen: dict[_Stored, _Seen] = {}
+        self.has_left_the_order = False
+        """Whether a call got another answer than vcrpy would have given it."""
         names = options.listed("match_on") or ["method", *_ADDRESS]
         names += options.listed("additional_matchers")
         self._own = {name: options.matchers[name] for name in names if name in options.matchers}
@@ -132,6 +134,7 @@ class Player:
         for each in matches:
             if each not in free and self._was_misplaced(each, today, chosen):
                 raise self._misplaced(each, unmatched)
+        self.has_left_the_order |= chosen is not free[0]
         chosen.taken_by, interaction = today, chosen.interaction
         if interaction.has_request_body:
             changed = changes(self._seen[chosen].shape, today.shape)

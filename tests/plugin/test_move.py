@@ -56,10 +56,14 @@ def test_each_answer_stays_with_its_own_question(chat_suite):
             ask("reworded beyond recognition")
             ask("a")
 
+        def test_relied_on_a_false_hit():
+            ask("b")
+
         def test_crossed():
             ask("Tell me the capital of Spain.")
             ask("Tell me the capital of France.")
     """)
+    old(suite, "test_relied_on_a_false_hit", call("a"), call("b", status=400))
     old(suite, "test_crossed", call("Name the capital of France."), call("Name that of Spain."))
     old(suite, "test_swapped", call("a"), call("b"))
     capitals = (
@@ -71,11 +75,12 @@ def test_each_answer_stays_with_its_own_question(chat_suite):
     old(suite, "test_equal_questions_keep_their_order", call("a", "first"), call("a", "second"))
     old(suite, "test_asserts_nothing_of_its_answers", call("a"), call("b"))
 
-    result = suite.run_unplugged(MOVE).assert_outcomes(passed=4, failed=2)
+    result = suite.run_unplugged(MOVE).assert_outcomes(passed=4, failed=3)
 
+    assert "of others:\n  test_x.py::test_relied_on_a_false_hit\n" in result.output
     assert "An earlier call that had drifted took the answer of this one" in result.output
     assert "test_asserts_nothing_of_its_answers" not in moved(suite)
-    result = suite.run_unplugged(MOVE).assert_outcomes(passed=6)
+    result = suite.run_unplugged(MOVE).assert_outcomes(passed=6, failed=1)
     assert "4 tests had a cassette already" in result.output
     calls = suite.lines("test_x/test_asserts_nothing_of_its_answers", "call")
     assert ["about a" in json.dumps(each["response"]) for each in calls] == [False, True]

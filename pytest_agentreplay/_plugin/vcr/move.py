@@ -48,6 +48,7 @@ class MovingTest:
     ) -> None:
         self._hosts = hosts
         self.reserved = reserved
+        self.has_left_the_order = False
         self._findings = findings
         self._draft = draft
         self._player: Player | None = None
@@ -61,6 +62,8 @@ class MovingTest:
             if not player.knows(target_of(request.url)):
                 _note_if_aside(self._findings, unmatched)
             raise
+        finally:
+            self.has_left_the_order |= player.has_left_the_order
 
     @contextlib.contextmanager
     def playing(
@@ -130,6 +133,8 @@ class Move:
         if test := self._open.pop(session.path, None):
             if session.has_written:
                 self._findings.written.add(node.nodeid)
+            if test.has_left_the_order:
+                self._findings.paired_anew.add(node.nodeid)
             if test.reserved and (cache := getattr(self._config, "cache", None)):
                 cache.set(_key(node), [] if passed else test.reserved)
 

@@ -56,6 +56,9 @@ def lines(
             yield "if a value differs in each run, agent_replay_volatile can name it"
     if failed := found.failed & found.ours - found.had_a_cassette:
         yield f"{_tests(failed)} failed, and got no cassette"
+    if misled := failed & found.paired_anew:
+        yield "these got the answers to their own requests, where vcrpy gave them those of others:"
+        yield from some(misled)
     if found.left_with_vcrpy:
         yield f"{_tests(found.left_with_vcrpy)} opened a cassette by hand, which is not moved:"
         yield from some(found.left_with_vcrpy)
