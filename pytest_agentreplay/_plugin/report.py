@@ -123,6 +123,10 @@ class MoveFindings(Struct):
         """The tests that passed in every phase."""
         return self.passed - self.failed
 
+    def unproven_by(self, check: MoveFindings) -> set[str]:
+        """The tests that got a cassette and did not replay, and any other that then failed."""
+        return (self.written - check.good) | check.failed
+
 
 class Opening(Struct):
     """One opening of a cassette in an update. Lines go by their run and their number in it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,6 +16,8 @@ from .options import Options
 
 
 def load(path: Path, options: Options) -> list[Interaction]:
+    """There are none if the file is missing. A persister may keep them under another name."""
+
     def entries(path: Path) -> list[Any]:
         try:
             found = reading.entries_of(_document(path, options))
@@ -24,7 +27,11 @@ def load(path: Path, options: Options) -> list[Interaction]:
         except Exception as error:  # Its message may quote the file, which may hold secrets.
             raise ValueError(f"the suite's own code raised {type(error).__name__}") from None
 
-    return reading.read(path, entries)
+    if path.exists():
+        return reading.read(path, entries)
+    with contextlib.suppress(AgentReplayError):
+        return reading.read(path, entries) if options.persister else []
+    return []
 
 
 def _document(path: Path, options: Options) -> Any:

@@ -81,7 +81,6 @@ class Player:
         self._stored = [
             _Stored(f"{path.name}:{number}", each, request)
             for path in paths
-            if path.exists()
             for number, each in enumerate(load(path, options))
             if (request := filtered_request(each.request, options))
         ]
@@ -220,7 +219,7 @@ class Player:
     def _miss(self, unmatched: Unmatched) -> CassetteMiss:
         content = unmatched.stored.content
         files = ", ".join(map(shown, self._paths))
-        if not any(path.exists() for path in self._paths):
+        if not (self._stored or any(path.exists() for path in self._paths)):
             cause, detail = "no vcrpy cassette", f"looked for: {files}"
         else:
             cause, left = "not in its vcrpy cassette", sum(not e.taken_by for e in self._stored)

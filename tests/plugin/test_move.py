@@ -151,7 +151,6 @@ def test_what_a_conftest_registers_and_filters_is_followed_without_the_plugin(ch
     url = CHAT.replace("/v1/", "/tenant-7/")
     both = call("a", url=url, status=500), call("a", url=url)
     old(suite, "test_filters_run_on_what_is_stored", *both, dump=encoded)
-    suite.write("cassettes/test_x/test_own_persister.elsewhere", "")
 
     suite.run_unplugged(MOVE, "-Werror").assert_outcomes(passed=4)
 
@@ -268,7 +267,7 @@ def test_a_cassette_that_would_miss_fails_the_move_which_gives_the_settings(chat
 
     assert result.exit_code == 1
     assert "moved 1 test, and replayed" in result.output
-    assert "2 tests got a cassette, and then did not pass on replay" in result.output
+    assert "2 tests passed, and then did not pass on replay" in result.output
     suite.write("pytest.ini", "[pytest]\n" + settings_in(result.output))
     suite.run_unplugged().assert_outcomes(passed=3)
     suite.edit("test_x.py", "for me", "for them")

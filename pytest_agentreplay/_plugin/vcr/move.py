@@ -76,7 +76,7 @@ class MovingTest:
             old = player.interactions()
         elif self._hosts is None:
             with contextlib.suppress(AgentReplayError):  # The test does not need these any more.
-                old = [each for path in paths if path.exists() for each in load(path, options)]
+                old = [each for path in paths for each in load(path, options)]
         hosts = self._hosts or hosts_to_record(old, session.settings)
         self._findings.record_hosts |= hosts
         rules = tuple(map(HostRule.parse, hosts))
@@ -172,7 +172,7 @@ class Move:
             # Also tests without a cassette, since one of the others may count on them.
             tests = findings.ours & findings.good
             self._check = self._reruns.run(Step.CHECK, tests, findings.record_hosts)
-            if findings.written - self._check.findings.good:
+            if findings.unproven_by(self._check.findings):
                 session.testsfailed += 1
                 self._report.evidence.doubts.add("some moved tests did not replay")
         if findings.failed and self._project.placeholders:
@@ -185,11 +185,12 @@ class Move:
             return None
         return all(collection_path.name not in test for test in self._reruns.tests or ()) or None
 
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        """Last, since other plugins split the tests, and add to their ids."""
+        yield
         if (tests := self._reruns.tests) is not None:
-            # xdist adds a test's group to its id, in this very hook.
-            plain = {test.rpartition("@")[0] for test in tests}
-            items[:] = [item for item in items if item.nodeid in tests or item.nodeid in plain]
+            items[:] = [item for item in items if item.nodeid in tests]
 
     def pytest_sessionfinish(self) -> None:
         if not hasattr(self._config, "workerinput"):

@@ -35,7 +35,7 @@ def lines(
             yield f"{indent}and {len(entries) - most} more (-v lists them)"
 
     replayed = found.written & check.findings.good if check else set()
-    unproven = found.written - replayed
+    unproven = found.unproven_by(check.findings) if check else found.written
     if not found.ours:
         yield "no test with the vcr marker was run, so there was nothing to move"
     if replayed:
@@ -46,7 +46,7 @@ def lines(
         why = check.trouble if check else "the run was stopped"
         yield f"{_tests(unproven)} got a cassette that is not checked, since {why}"
     elif unproven and check:
-        yield f"{_tests(unproven)} got a cassette, and then did not pass on replay:"
+        yield f"{_tests(unproven)} passed, and then did not pass on replay:"
         causes = {test: cause for cause, tests in check.causes.items() for test in tests}
         yield from some(f"{test}: {causes.get(test, 'no call missed')}" for test in unproven)
         yield "to see why, run such a test with --replay"
@@ -56,6 +56,8 @@ def lines(
             yield "if a value differs in each run, agent_replay_volatile can name it"
     if failed := found.failed & found.ours - found.had_a_cassette:
         yield f"{_tests(failed)} failed, and got no cassette"
+    if stuck := found.failed & found.had_a_cassette:
+        yield f"{_tests(stuck)} failed with a cassette of ours: delete it to move the test anew"
     if misled := failed & found.paired_anew:
         yield "these got the answers to their own requests, where vcrpy gave them those of others:"
         yield from some(misled)
