@@ -1,6 +1,7 @@
 """Many writers on one cassette, and many tests in one run."""
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -49,6 +50,10 @@ def shared_cassette_campaign(processes=8, threads=16, calls=5):
         ):
             list(pool.map(ask, numbers))
 
+    # The replay mixes the calls of all writers, and so is told that their order is not kept.
+    logging.getLogger("pytest_agentreplay").addFilter(
+        lambda note: "its turn" not in note.getMessage()
+    )
     total = processes * threads * calls
     with crashes.provider() as url, tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "shared.jsonl")

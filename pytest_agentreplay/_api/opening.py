@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from .._engine.events import EventLog
@@ -10,6 +11,7 @@ from .._engine.runtime import runtime
 from .._engine.session import Session, Setup
 from .._matching.volatile.machine import Machine
 from .._support.folders import Folders
+from .._support.ports import is_fixed
 from .replay import Replay
 from .routes import Routes
 
@@ -26,6 +28,8 @@ def open_cassette(setup: Setup, events: EventLog | None = None, root: str = "") 
     """No call reaches it until it is in force. `root` is the project's folder, outside pytest."""
     routes, events, own = Routes(), events or EventLog(None, ""), Folders(root)
     setup = replace(setup, sources=[routes, *setup.sources], observers=[*setup.observers, events])
-    session = Session(setup, Machine(lambda: own if root else runtime.folders, runtime.generated))
+    fixed = partial(is_fixed, bound=runtime.bound_ports)
+    folders = (lambda: own) if root else (lambda: runtime.folders)
+    session = Session(setup, Machine(folders, runtime.generated, fixed, runtime.stand_ins))
     runtime.shared.update({id(session): session, id(events): events})
     return OpenCassette(session, events, Replay(session, events, routes))

@@ -14,7 +14,9 @@ from msgspec.structs import astuple
 from .._support.model import CallKind, Ending, Failure, Response
 from .._wire.folding import fold, unfold
 
-VERSION = 1
+VERSION = 2
+"""Of the lines that are written. One file may hold lines of every version."""
+VERSIONS = (1, 2)
 ANSWER_TYPES = {kind.line_type: kind for kind in reversed(CallKind)}
 """The types of the lines that answer a key, each with its usual kind of call."""
 
@@ -93,8 +95,12 @@ class Volatile(Struct, omit_defaults=True):
     env: dict[str, str] = {}
     """The variables that the URL came from."""
     secrets: list[str] = []
-    """Fingerprints of the secrets that were taken out of the request."""
-    # These three are written once a run, on the first line that needs them.
+    """The stand-ins in the request whose secrets may differ. In version 1, their fingerprints."""
+    parameters: dict[str, str] = {}
+    """The stand-ins of the query that are keys of the recording machine, by parameter."""
+    # These four are written once a run, on the first line that needs them.
+    stand_ins: list[str] = []
+    """Those that the answers hold."""
     ids: list[str] = []
     declared: dict[int, str] = {}
     renamed: list[tuple[str, str, str, str]] = []
@@ -149,12 +155,12 @@ class Line(Struct, kw_only=True, omit_defaults=True, eq=False):
     drifted: bool = False
     """The answer was given to another request."""
     teardown: bool = False
-    forked: bool = False
-    """It was made in a forked child, which shared its occurrences with all other processes."""
     phase: str = ""
     depth: Count = 0
     """How many apps the call was made within."""
     app: App | None = None
+    fingerprints: dict[str, str] = {}
+    """Of what the request had beside its content, such as other headers."""
     volatile: Volatile | None = None
     seq: Count = 0
     overlaps: Count | None = None

@@ -160,7 +160,7 @@ class PartWriter:
             with suppress(Unreadable, *NOT_JSON):
                 self._remember(part, list(map(respelt, reader.items(part))))
 
-    def split(self, content: Content) -> tuple[Raw, list[Line]]:
+    def split(self, content: Content, version: int = VERSION) -> tuple[Raw, list[Line]]:
         """The request as it is stored, and the new parts to write before it."""
         new: list[Line] = []
         parts: dict[str, tuple[str, str]] = {}
@@ -182,6 +182,8 @@ class PartWriter:
         stored |= {"headers": content.headers} if content.headers else {}
         stored |= {content.kind: body} if content.kind != "none" else {}
         stored |= {"parts": parts} if parts else {}
+        for part in new:
+            part.v = version
         return Raw(encode(stored)), new
 
     def _part(self, items: list[bytes], new: list[Line]) -> str:

@@ -15,7 +15,7 @@ import msgspec
 from .._support.errors import AgentReplayError
 from .._support.limits import MAX_NESTING
 from .._wire.canonical import NOT_JSON
-from .lines import ANSWER_TYPES, VERSION, Key, Line, decode_line
+from .lines import ANSWER_TYPES, VERSIONS, Key, Line, decode_line
 
 if TYPE_CHECKING:
     from .._support.model import Content
@@ -197,7 +197,7 @@ def _read(text: bytes) -> Line | tuple[Fault, str] | None:
         if text.startswith(BOM_UTF8):
             return _read(text.lstrip(BOM_UTF8))
         return _diagnosis(text, error) if text.strip() else None
-    if line.v != VERSION or line.type not in _TYPES:
+    if line.v not in VERSIONS or line.type not in _TYPES:
         return _unknown(line.v, line.type)
     if (line.key is None) == (line.type in ANSWER_TYPES):
         return Fault.TORN, f"a {line.type} line with a missing or misplaced key"
@@ -211,7 +211,7 @@ _ANSWERED = ("complete", "failed")
 
 
 def _unknown(version: object, kind: object) -> tuple[Fault, str]:
-    what = f"type {kind!r:.40}" if version == VERSION else f"format version {version!r:.20}"
+    what = f"type {kind!r:.40}" if version in VERSIONS else f"format version {version!r:.20}"
     return Fault.UNKNOWN, f"a line of {what}, which needs a newer pytest-agent-replay"
 
 
@@ -228,7 +228,7 @@ def _diagnosis(text: bytes, error: Exception) -> tuple[Fault, str]:
         return Fault.TORN, "a torn line (it is not whole JSON)"
     if isinstance(document, dict) and "v" in document:
         version, kind = document["v"], document.get("type")
-        if version != VERSION or (isinstance(kind, str) and kind not in _TYPES):
+        if version not in VERSIONS or (isinstance(kind, str) and kind not in _TYPES):
             return _unknown(version, kind)
     return Fault.TORN, f"a malformed line ({error})"
 

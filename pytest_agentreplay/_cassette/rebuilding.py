@@ -40,7 +40,7 @@ def rebuild(data: bytes, path: Path, calls: Mapping[Key, Call]) -> bytes:
         line, content = calls[row.line.key]
         line = _with_run_values(line, run_values.pop(line.run, Volatile()))
         if content is not None:
-            line.request, parts = writer.split(content)
+            line.request, parts = writer.split(content, line.v)
             written += map(encode_line, parts)
         written.append(encode_line(line))
     return b"".join(written)
@@ -58,6 +58,7 @@ def _run_values(lines: Iterable[Line]) -> dict[str, Volatile]:
     for line in lines:
         if line.volatile:
             values = by_run.setdefault(line.run, Volatile())
+            values.stand_ins += line.volatile.stand_ins
             values.ids += line.volatile.ids
             values.declared |= line.volatile.declared
             values.renamed += line.volatile.renamed
@@ -67,6 +68,7 @@ def _run_values(lines: Iterable[Line]) -> dict[str, Volatile]:
 def _with_run_values(line: Line, values: Volatile) -> Line:
     volatile = structs.replace(
         line.volatile or Volatile(),
+        stand_ins=values.stand_ins,
         ids=values.ids,
         declared=values.declared,
         renamed=values.renamed,

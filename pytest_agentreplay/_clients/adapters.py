@@ -12,7 +12,7 @@ from functools import partial
 from types import ModuleType
 
 from .._engine.runtime import runtime
-from .._isolation import guard, sleeps
+from .._isolation import guard, ports, sleeps
 from .._support import generated
 from .._support.errors import AgentReplayError
 from .._support.patching import Patches
@@ -50,6 +50,7 @@ ADAPTERS = {
 def _patch_all(patches: Patches) -> None:
     generated.watch(runtime.generated, patches)
     guard.patch(patches)
+    ports.patch(patches)
     sleeps.patch(patches)
     servers.patch(patches)
     for client, adapter in ADAPTERS.items():

@@ -48,6 +48,7 @@ def patch(module: Any, patches: Patches) -> None:
             if isinstance(outcome, Playback):
                 await _replay(outcome, request, peer, errors)
             else:
+                outcome.correct(req.headers)
                 with outcome.sending(errors.failure_of, errors.for_head):
                     real = await _send(functools.partial(real_connect, connector), req, timeout)
                 _relay(outcome, request, real, peer, errors)

@@ -55,6 +55,7 @@ def patch(httpx: Any, patches: Patches) -> None:
         if outcome is None:
             with runtime.live():
                 return send(transport, request)
+        outcome.correct(request.headers)
         with outcome.sending(client.failure_of):
             real = send(transport, request)
         chunks = outcome.relay(real.stream, client.failure_of, client.error_for)
@@ -76,6 +77,7 @@ def patch(httpx: Any, patches: Patches) -> None:
         if outcome is None:
             with runtime.live():
                 return await asend(transport, request)
+        outcome.correct(request.headers)
         with outcome.sending(client.failure_of):
             real = await asend(transport, request)
         chunks = outcome.arelay(real.stream, client.failure_of, client.error_for)

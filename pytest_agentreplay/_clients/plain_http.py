@@ -16,7 +16,6 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from .._cassette.lines import VERSION
 from .._engine.connections import is_guarded
 from .._engine.handler import Handler, claim
 from .._engine.playback import Playback
@@ -97,7 +96,7 @@ def _was_left_alone(receiver: Handler | Outside, address: str) -> bool:
     session = receiver.session
     if session.may_go_live() or session.has_a_source():
         return False
-    return not any(line.v == VERSION for line in session.cassette().calls)
+    return not any(line.v > 1 for line in session.cassette().calls)
 
 
 def _server(conn: Any) -> tuple[str, int]:
@@ -216,7 +215,7 @@ class _LateSocket:
             with outcome.sending(_failure_to_connect, _error_for):
                 real = self._connected()
             with outcome.sending(http_client.failure_of, http_client.error_for):
-                real.sendall(reader.sent)
+                real.sendall(_corrected(reader.sent, outcome))
             self._unanswered = request, outcome
 
     def _answer(self, request: Request, outcome: Playback | Recording) -> http_client.Socket:
@@ -264,3 +263,15 @@ class _LateSocket:
         real, self._real = self._real, None
         if real:
             real.close()
+
+
+def _corrected(sent: bytes | bytearray, recording: Recording) -> bytes:
+    """The request as it was written, less the cookies that the recording takes out."""
+    head, end, body = bytes(sent).partition(b"\r\n\r\n")
+    cookies = {"cookie": None}
+    recording.correct(cookies)
+    if "cookie" in cookies:
+        return bytes(sent)
+    lines = [line for line in head.split(b"\r\n") if not line.lower().startswith(b"cookie:")]
+    lines += [f"{name}: {value}".encode("latin-1") for name, value in cookies.items()]
+    return b"\r\n".join(lines) + end + body

@@ -39,6 +39,8 @@ def patch(urllib_request: Any, patches: Patches) -> None:
         if isinstance(outcome, Playback):
             sock = http_client.replaying(outcome, request, _error_for, http_client.error_for)
         else:
+            req.headers, req.unredirected_hdrs = req.headers | req.unredirected_hdrs, {}
+            outcome.correct(req.headers)
             with outcome.sending(_failure_of, _error_for):
                 real = send(handler, http_class, req, **options)
             sock = http_client.relaying(outcome, request, real, http_client.error_for)

@@ -5,6 +5,7 @@ Redirects, retries and the mocks of those clients are all above that.
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 import socket
@@ -75,6 +76,8 @@ def patch(urllib3: Any, patches: Patches) -> None:
         if isinstance(outcome, Playback):
             sock = http_client.replaying(outcome, request, errors.for_head, _error_in_body)
         else:
+            how["headers"] = copy.copy(how.get("headers") or {})
+            outcome.correct(how["headers"])
             with outcome.sending(errors.failure_of, errors.for_head):
                 real = send(**unread)
             sock = _relaying(outcome, request, real, conn)

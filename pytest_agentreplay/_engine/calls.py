@@ -6,7 +6,7 @@ import enum
 from dataclasses import dataclass
 
 from .._cassette.lines import Line
-from .._matching.stored import StoredRequest
+from .._matching.matcher import Unmatched
 from .._support.model import CallKind, Editor, Request, Response
 from .answer import Answer, restore
 
@@ -66,6 +66,6 @@ class Reservation:
     """The key that a live call holds from when it is sent, until it is completed or given up."""
 
     call: SentCall
-    stored: StoredRequest
+    unmatched: Unmatched
     is_withdrawn: bool = False
     """Then it is never written."""

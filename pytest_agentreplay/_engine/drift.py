@@ -23,7 +23,7 @@ from .sources import Borrowed
 
 Candidate = tuple[Line, Shape]
 
-_VALUE_MASK = re.compile(r"<replay:(?:id-\w+|volatile-\d+|declared-\d+|port|tmp-[\w.-]*)>")
+_VALUE_MASK = re.compile(r"<replay:(?:id-\w+|volatile-\d+|declared-\d+|port|secret|tmp-[\w.-]*)>")
 
 
 class Drift:
@@ -41,7 +41,7 @@ class Drift:
     def borrow(self, request: Request, unmatched: Unmatched, matcher: Matcher) -> Borrowed | None:
         if unmatched.kind.is_websocket:
             return None  # A conversation's messages are filed under its handshake's key.
-        today, parent = matcher.shape(unmatched.stored), unmatched.key.parent
+        today, parent = matcher.shape(unmatched), unmatched.key.parent
         self._refuse_if_lent(matcher, today, parent)
         chosen = self._choose(today.content, self._candidates(matcher, today, parent))
         if chosen is None:
@@ -49,7 +49,7 @@ class Drift:
         (line, recorded), loose = chosen, matcher.loose
         for old, new in _pairs(recorded, today):
             if not loose.conflict(line, [old], [new]):
-                loose.renaming.bind(line.run, [old], [new])
+                loose.bind(line, [old], [new])
         answer = restore(line, matcher.editor(line, parse_url(request.url)[3]), request.method)
         matcher.used.add(line)
         self._lent.setdefault((parent, recorded.hash), []).append(line)
@@ -134,7 +134,7 @@ def _pairs(recorded: Shape, today: Shape) -> Iterator[tuple[Value, Value]]:
 
 def _by_mask(shape: Shape) -> dict[str, dict[Any, Value]]:
     content = shape.content
-    masks = list(_masks([content.url, content.query, content.body], ()))
+    masks = list(_masks([content.url, content.query, content.headers, content.body], ()))
     found: dict[str, dict[Any, Value]] = {}
     if len(masks) == len(shape.values):  # Or else the text itself spells a mask.
         for (mask, place), value in zip(masks, shape.values, strict=True):

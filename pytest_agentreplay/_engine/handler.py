@@ -112,4 +112,5 @@ class Handler:
     def _recording(self, reservation: Reservation | None, request: Request) -> Recording:
         from .recording import Recording
 
-        return Recording(self.session, reservation, request.method)
+        cookie = offline.without_needless_cookies(request)
+        return Recording(self.session, reservation, request.method, cookie)

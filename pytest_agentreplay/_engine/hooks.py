@@ -10,7 +10,6 @@ import pluggy
 
 from .._matching import rules
 from .._providers import dialects
-from .._secrets import shapes
 from .._support import hookspecs
 from .._support.errors import AgentReplayError
 from .._support.model import Content
@@ -21,7 +20,7 @@ _PACKAGE = __name__.partition(".")[0]
 
 
 def register_built_ins(manager: pluggy.PluginManager) -> None:
-    for module in shapes, rules, dialects:
+    for module in rules, dialects:
         if not manager.is_registered(module):
             manager.register(module)
 

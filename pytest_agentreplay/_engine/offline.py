@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterable
+
+from .._cassette.lines import Line
+from .._matching.volatile.literals import spans
 from .._providers import endpoints
 from .._providers.variables import placeholder_in
-from .._secrets.names import is_secret_header
-from .._secrets.stand_ins import REDACTED
+from .._secrets.names import is_network_cookie, is_secret_header
+from .._secrets.secrets import Secrets
+from .._secrets.spellings import credentials_in
+from .._secrets.stand_ins import REDACTED, has_stand_in, stand_ins_in
 from .._support.errors import Refusal
 from .._support.hosts import Target, target_of
 from .._support.model import Request, Response
@@ -37,7 +43,6 @@ def why_not_live(request: Request) -> str | None:
             "  If your code loads it from a file, our placeholder may have been in the way: "
             "load it with override."
         )
-    # Providers set cookies that they do not need back, and a resumed recording has replayed some.
     tokens = (value for name, value in secret.items() if name != "cookie")
     if any(REDACTED in text for text in (request.url, *tokens)):
         return (
@@ -45,6 +50,48 @@ def why_not_live(request: Request) -> str | None:
             "  The call was not made. Run this test alone with --record, or with --fresh."
         )
     return None
+
+
+def carries_a_stand_in(
+    request: Request, known: Collection[str], secrets: Secrets, replayed: Iterable[Line]
+) -> bool:
+    """Whether a replayed answer gave it. A prompt may also quote one, from a cassette on disk."""
+    for name, value in request.headers.items():
+        if name == "cookie":
+            value = "" if without_needless_cookies(request) is not None else value
+        parts = credentials_in(name, value) if value[:6].lower() == "basic " else [value]
+        if is_secret_header(name) and any(map(has_stand_in, parts)):
+            return True
+    headers = (value for name, value in request.headers.items() if name != "cookie")
+    text = " ".join([request.url, *headers, request.body.decode(errors="replace")])
+    if any(match[0] in known for match in stand_ins_in(text)):
+        return True
+    numbers = (each for each in secrets.numbers if each in known and not secrets.secret_of(each))
+    if any(any(spans(text, number)) for number in numbers):
+        return True
+    # In version 1 they are all one word, and no line lists them.
+    word = REDACTED.encode()
+    return REDACTED in text and any(
+        line.v == 1
+        and word in (line.response.restore().body if line.response else bytes(line.result))
+        for line in replayed
+    )
+
+
+def without_needless_cookies(request: Request) -> str | None:
+    """The cookie header to send live, if it can do without the stand-ins that it holds."""
+    header = request.headers.get("cookie", "")
+    if not has_stand_in(header):
+        return None
+    # An API that is called with a key sets cookies too, but does not go by them.
+    has_key = any(is_secret_header(name) and name != "cookie" for name in request.headers)
+    is_api = has_key or endpoints.is_model_path(target_of(request.url).path)
+    kept = [
+        cookie.strip()
+        for cookie in header.split(";")
+        if not (has_stand_in(cookie) and (is_api or is_network_cookie(cookie.partition("=")[0])))
+    ]
+    return None if any(map(has_stand_in, kept)) else "; ".join(kept)
 
 
 def check_credentials(request: Request) -> None:

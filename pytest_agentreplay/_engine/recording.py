@@ -8,9 +8,16 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import (
+    AsyncIterable,
+    AsyncIterator,
+    Callable,
+    Iterable,
+    Iterator,
+    MutableMapping,
+)
 from operator import itemgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .._cassette.lines import usual_reason
 from .._support.clock import clock
@@ -50,11 +57,18 @@ class CorruptBody(Exception):
 class Recording:
     """A live call. With no `reservation` it is in the cassette already, and is only learnt from.
 
-    Send inside `sending`, call `start` with the head, and give the caller `relay`'s chunks.
-    A client that is not read by iteration uses `feed`, `finish` and `stop` in place of `relay`.
+    `correct` its headers, send inside `sending`, call `start` with the head, and give the caller
+    `relay`'s chunks. A client that is not read by iteration uses `feed`, `finish` and `stop`.
     """
 
-    def __init__(self, session: Session, reservation: Reservation | None, method: str) -> None:
+    def __init__(
+        self,
+        session: Session,
+        reservation: Reservation | None,
+        method: str,
+        cookie: str | None = None,
+    ) -> None:
+        self._cookie = cookie
         self._session = session
         self.reservation = reservation
         self._method = method
@@ -78,6 +92,14 @@ class Recording:
         self._sent = reservation.call.line.seq + 1 if reservation else 0
         retry_is_next.set(False)
         session.follow(self)
+
+    def correct(self, headers: MutableMapping[Any, Any]) -> None:
+        """Take out of the client's own headers the replayed cookies, which are only stand-ins."""
+        if self._cookie is not None:
+            for name in [name for name in headers if name.lower() in ("cookie", b"cookie")]:
+                headers.pop(name, None)
+            if self._cookie:
+                headers["Cookie"] = self._cookie
 
     @contextlib.contextmanager
     def sending(self, failure_of: FailureOf, error_for: ErrorFor | None = None) -> Iterator[None]:

@@ -42,5 +42,5 @@ class ReleasedCopy:
     @functools.cached_property
     def _released(self) -> set[Line]:
         calls = self._original().cassette.calls
-        later = {line.run for line in calls if line.forked or line.v > 1}
+        later = {line.run for line in calls if line.v > 1}
         return {line for line in calls if line.run not in later}

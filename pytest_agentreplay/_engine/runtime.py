@@ -45,6 +45,9 @@ class Runtime:
         self.project: Project | None = None
         self.folders = Folders()
         self.generated = GeneratedIds()
+        self.bound_ports: set[int] = set()
+        self.stand_ins: set[str] = set()
+        """Those of the cassettes that were read. Code may keep one beyond its test."""
         self.outside: Outside | None = None
         """It takes the calls that no cassette is open for."""
         self.own: ContextVar[Session | None] = ContextVar("agent_replay_own", default=None)

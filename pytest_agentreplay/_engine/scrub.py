@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from bisect import bisect_left, bisect_right
 from contextlib import suppress
 from dataclasses import replace
@@ -12,17 +13,18 @@ import msgspec
 from msgspec import Raw, structs
 
 from .._cassette import writing
-from .._cassette.lines import Key, Line, StoredResponse, Volatile, encode_line
+from .._cassette.lines import VERSION, Key, Line, StoredResponse, Volatile, encode_line
 from .._cassette.reading import Cassette, Row, cause_of, parse, rows
 from .._cassette.rebuilding import Call, calls_of, rebuild, rekeyed
 from .._matching.content import content_hash
 from .._matching.stored import StoredForms
+from .._secrets import v1
 from .._secrets.secrets import Secrets
 from .._support.errors import AgentReplayError
-from .._support.model import Response
-from .._wire.results import rewrite_result
+from .._support.generated import Ids
+from .._support.model import Editor, Response, apply_edits
 from .._wire.rewrite import rewrite
-from .storing import redacted, redacted_base64
+from .storing import Noting, note_secrets, redacted, redacted_base64, redacted_result
 
 
 def scrub(path: Path, secrets: Secrets) -> bool:
@@ -58,26 +60,52 @@ def _leaking(every: list[Row], secrets: Secrets) -> list[Row]:
 
 def _clean_calls(cassette: Cassette, secrets: Secrets) -> tuple[dict[Key, Call], dict[Key, str]]:
     """The calls with clean requests, and the new hashes of those that changed."""
-    forms = StoredForms(secrets, None)
-    _learn(cassette, forms)
-    calls, hashes = calls_of(cassette), {}
+    _learn(cassette, secrets)
+    forms = {1: StoredForms(_AsOneWord(secrets), None), VERSION: StoredForms(secrets, None)}
+    calls, hashes, ids = calls_of(cassette), {}, [_ids_of(cassette)]
     for key, (line, content) in calls.items():
-        if content is None:
+        if content is None or (clean := forms[line.v].of(content)).content == content:
             continue
-        clean, fingerprints, _ = forms.of(content)
-        if clean != content:
-            # By these, a machine that does not know the secret can still match the request.
-            volatile = line.volatile or Volatile()
-            volatile = structs.replace(volatile, secrets=volatile.secrets + fingerprints)
-            calls[key] = structs.replace(line, volatile=volatile), clean
-            hashes[key] = content_hash(clean)
+        # By these, a machine that does not know the secret can still match the request.
+        volatile = copy.deepcopy(line.volatile) or Volatile()
+        if line.v == 1:
+            volatile.secrets += map(v1.fingerprint, clean.secrets)
+        else:
+            note_secrets(volatile, clean, secrets, ids)
+        calls[key] = structs.replace(line, volatile=volatile), clean.content
+        hashes[key] = content_hash(clean.content)
     return calls, hashes
 
 
-def _learn(cassette: Cassette, forms: StoredForms) -> None:
+class _AsOneWord:
+    """Today's secrets, taken out of a line of version 1 in the way that it is matched."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self.guess, self.edits = secrets.guess, secrets.word_edits
+
+    @property
+    def version(self) -> int:
+        return self._secrets.version
+
+    def field(self, name: str, value: str | int) -> str | int:
+        return self._secrets.field(name, value)
+
+
+def _ids_of(cassette: Cassette) -> Ids:
+    ids = Ids()
+    for line in cassette.answers.values():
+        for digits in line.volatile.ids if line.volatile else ():
+            ids.add(digits)
+    return ids
+
+
+def _learn(cassette: Cassette, secrets: Secrets) -> None:
     """A secret that one call gives away may stand in any other."""
-    secrets = forms.secrets
-    for line in *cassette.superseded, *cassette.answers.values():
+    lines, forms = [*cassette.superseded, *cassette.answers.values()], StoredForms(secrets, None)
+    for volatile in filter(None, (line.volatile for line in lines if line.v > 1)):
+        secrets.know_stand_ins(volatile.stand_ins + volatile.secrets)
+    for line in lines:
         if response := _response(line):
             secrets.learn_response(response)
         if line.result:
@@ -96,16 +124,19 @@ def _response(line: Line) -> Response | None:
 
 def _clean_row(row: Row, secrets: Secrets) -> bytes:
     if row.line is None or (row.line.response and _response(row.line) is None):
-        return _clean_json(row.data, secrets)
+        return _clean_json(row.data, secrets.word_edits)
     line = structs.replace(row.line)
+    editor = Noting(secrets.word_edits if line.v == 1 else secrets.edits)
     line.owner, line.phase = secrets.redact(line.owner), secrets.redact(line.phase)
     if response := _response(line):
-        clean = redacted(replace(response, body=redacted_base64(response.body, secrets)), secrets)
+        clean = redacted(
+            replace(response, body=redacted_base64(response.body, secrets)), secrets, editor
+        )
         line.response = line.response if clean == response else StoredResponse.of(clean)
     if line.result:
-        result = redacted_base64(bytes(line.result), secrets)
+        result = bytes(line.result)
         with suppress(ValueError, RecursionError):  # A damaged one is still cleaned as text below.
-            result = rewrite_result(result, secrets.edits)
+            result = redacted_result(result, secrets, editor)
         line.result = Raw(result)
     if line.error:
         line.error = replace(line.error, message=secrets.redact(line.error.message))
@@ -113,20 +144,27 @@ def _clean_row(row: Row, secrets: Secrets) -> bytes:
         line.items = Raw(_clean_text_lines(bytes(line.items), secrets))
     for field in "request", "result", "items":
         if value := bytes(getattr(line, field)):
-            setattr(line, field, Raw(_clean_json(value, secrets)))
+            setattr(line, field, Raw(_clean_json(value, editor)))
+    if editor.stand_ins and line.v > 1 and line.key:
+        known = line.volatile or Volatile()
+        stand_ins = list(dict.fromkeys([*known.stand_ins, *editor.stand_ins]))
+        line.volatile = structs.replace(known, stand_ins=stand_ins)
     if volatile := line.volatile:
         line.volatile = structs.replace(
             volatile,
             env={name: secrets.redact(value) for name, value in volatile.env.items()},
-            declared={index: secrets.redact(value) for index, value in volatile.declared.items()},
+            declared={
+                index: apply_edits(value, editor(value))
+                for index, value in volatile.declared.items()
+            },
             renamed=[pair for pair in volatile.renamed if not any(map(secrets.edits, pair))],
         )
     unchanged = structs.astuple(line) == structs.astuple(row.line)
     return row.data if unchanged else encode_line(line)[:-1]
 
 
-def _clean_json(data: bytes, secrets: Secrets) -> bytes:
-    return rewrite(data, "application/json", secrets.edits)
+def _clean_json(data: bytes, editor: Editor) -> bytes:
+    return rewrite(data, "application/json", editor)
 
 
 def _clean_text_lines(items: bytes, secrets: Secrets) -> bytes:

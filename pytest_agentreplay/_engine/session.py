@@ -19,12 +19,12 @@ from .._cassette.reading import Cassette
 from .._explain.advice import Advice
 from .._matching.content import Parsed, parse_request
 from .._matching.matcher import Matcher, Unmatched
-from .._matching.stored import StoredForms
+from .._matching.versions import Versions
 from .._matching.volatile.machine import Machine
 from .._secrets.secrets import Secrets
 from .._support.errors import AgentReplayError, Refusal
 from .._support.folders import Folders
-from .._support.hosts import Target
+from .._support.hosts import Target, target_of
 from .._support.locks import native_lock
 from .._support.model import CallKind, Editor, Mode, Request, Response
 from .._support.printable import printable, shown
@@ -35,7 +35,7 @@ from .apps import Apps, mistaken_for_an_app
 from .calls import Hit, Origin, Reservation, SentCall
 from .file import CassetteFile
 from .hooks import normalize
-from .offline import check_credentials
+from .offline import carries_a_stand_in, check_credentials
 from .order import EndingOrder
 from .sources import Fallback, Source
 
@@ -211,14 +211,14 @@ class Session:
             if fallback or not self._may_record:
                 raise self._miss(found)
             if request:
+                self._check_stand_ins(request)
                 check_credentials(request)
             for observer in self._observers:
                 observer.before_live_call(self, parsed)
         line = self._writer.begin(found, parsed, seq, teardown=self._tearing_down)
-        line.forked = copy is not None
         line.depth = self._apps.depth()
         origin = Origin.REPLAYED if borrowed else Origin.LIVE
-        reservation = Reservation(self._note(parsed.kind, origin, line, request), found.stored)
+        reservation = Reservation(self._note(parsed.kind, origin, line, request), found)
         if borrowed is None:
             self.order.sent(line, seq, is_live=True)
             return reservation
@@ -280,12 +280,10 @@ class Session:
 
     def give_up(self, reservation: Reservation) -> Refusal:
         """Take back a call that cannot go live after all, and give the miss to raise."""
-        call = reservation.call
-        assert call.line.key
         with self._lock:
-            self._calls.remove(call)
-            self.order.forget(call.line)
-            return self.refuse(self._miss(Unmatched(call.kind, call.line.key, reservation.stored)))
+            self.order.forget(reservation.call.line)
+            self._calls.remove(reservation.call)
+            return self.refuse(self._miss(reservation.unmatched))
 
     def refuse(self, error: Refusal | AgentReplayError) -> Refusal:
         """The exception to raise. It is also noted, so that swallowing it is no use."""
@@ -326,6 +324,16 @@ class Session:
         answer = restore(line, editor, parsed.content.method)
         call.is_as_stored, call.kept = editor is None, answer.response if editor else None
         return Hit(line, editor, answer)
+
+    def _check_stand_ins(self, request: Request) -> None:
+        replayed = (call.line for call in self._calls if call.replayed)
+        if carries_a_stand_in(request, self._machine.replayed, self._secrets, replayed):
+            raise Refusal(
+                f"A live call to {target_of(request.url).host} would carry a replayed secret, "
+                "which is only a stand-in.\n  The call was not made.\n"
+                f"  To record the whole test anew: {self.advice.fresh()}",
+                "a live call would carry a stand-in",
+            )
 
     def _miss(self, unmatched: Unmatched) -> Refusal:
         from .._explain.miss import report
@@ -489,7 +497,8 @@ class Session:
 
     @property
     def notices(self) -> set[str]:
-        return self._notices.copy()
+        with self._lock:
+            return self._notices | (self._matcher.ties.notices if self._sent else set())
 
     @property
     def closed(self) -> bool:
@@ -555,14 +564,14 @@ class Session:
 
         cassette, machine = self._file.cassette, self._machine._replace(folders=folders)
         self._warnings += tuple(cassette.warnings)
-        forms, rules = StoredForms(self._secrets, machine), functools.partial(normalize, self.hooks)
-        return Matcher(cassette, self._settings, forms, machine, rules)
+        rules = functools.partial(normalize, self.hooks)
+        return Matcher(cassette, self._settings, Versions(self._secrets, machine), rules)
 
     @functools.cached_property
     def _writer(self) -> LineWriter:
         from .writer import LineWriter
 
-        return LineWriter(self._file, self._matcher, self._known_secrets, self._machine.generated)
+        return LineWriter(self._file, self._matcher, self._known_secrets)
 
     def _known_secrets(self) -> Secrets:
         secrets = self._secrets

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 import base64
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from msgspec import Raw
 
-from .._cassette.lines import Line, StoredResponse, as_text
-from .._secrets.secrets import Secrets
-from .._support.model import Ending, Response
+from .._cassette.lines import Line, StoredResponse, Volatile, as_text
+from .._matching.stored import StoredRequest, ambiguous_parameters
+from .._matching.volatile.ids import mentions
+from .._secrets.logprobs import has_logprobs, without_spelt_secrets
+from .._secrets.looks import could_be_credential
+from .._secrets.names import ACCOUNT_HEADERS
+from .._secrets.secrets import Certainty, Secrets
+from .._secrets.spellings import cookies
+from .._secrets.stand_ins import has_stand_in
+from .._support.generated import Ids
+from .._support.model import Edit, Editor, Ending, Response, apply_edits
 from .._wire import eventstream, sse
 from .._wire.results import rewrite_result
 from .._wire.rewrite import is_plainly_untouched, rewrite
@@ -21,29 +30,68 @@ _OUR_BASE64 = re.compile(
     rb'(?:(?<="base64":")|(?<=event: base64\ndata: ))'
     rb'(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?(?=["\n])'
 )
+_SESSION = re.compile(r"(?i)sess|sid|auth|token|key|secret|login")
 
 
-def store_answer(answer: Answer, line: Line, secrets: Secrets) -> None:
+def store_answer(answer: Answer, line: Line, secrets: Secrets) -> list[str]:
+    """Gives the stand-ins that it put in."""
     line.ending, line.provisional = answer.ending, _is_provisional(answer)
     line.chunks, line.gates = list(answer.chunks), list(answer.gates)
     line.seconds, line.encoding = round(answer.seconds, 3), answer.encoding
-    if answer.response:
-        secrets.learn_response(answer.response)
-        response = answer.response
+    editor = Noting(secrets.edits)
+    if response := answer.response:
+        secrets.learn_response(response)
         if answer.ending is Ending.OPEN:  # As a WebSocket's messages are.
             response = replace(response, body=redacted_base64(response.body, secrets))
-        line.response = StoredResponse.of(redacted(response, secrets))
+        line.response = StoredResponse.of(redacted(response, secrets, editor))
     if answer.error:
         line.error = replace(answer.error, message=secrets.redact(answer.error.message))
+    return [*editor.stand_ins, *secrets.numbers]
 
 
-def store_result(result: Result, line: Line, secrets: Secrets) -> None:
+def store_result(result: Result, line: Line, secrets: Secrets) -> list[str]:
     line.ending, line.seconds = result.ending, round(result.seconds, 3)
     line.provisional = (
         result.ending is not Ending.COMPLETE or result.has_raised or result.is_in_doubt
     )
     secrets.learn_response(Response(200, body=result.data))
-    line.result = Raw(rewrite_result(redacted_base64(result.data, secrets), secrets.edits))
+    editor = Noting(secrets.edits)
+    line.result = Raw(redacted_result(result.data, secrets, editor))
+    return [*editor.stand_ins, *secrets.numbers]
+
+
+class Noting:
+    """An editor that remembers what it has put in."""
+
+    def __init__(self, editor: Editor) -> None:
+        self.stand_ins: dict[str, None] = {}
+        self._editor = editor
+
+    def __call__(self, text: str) -> Sequence[Edit]:
+        if edits := self._editor(text):
+            self.stand_ins |= dict.fromkeys(edit.text for edit in edits)
+        return edits
+
+
+def note_secrets(
+    volatile: Volatile, stored: StoredRequest, secrets: Secrets, generated: Sequence[Ids] = ()
+) -> None:
+    """Say which stand-ins of a request may be others in another run."""
+    for secret, stand_in in stored.secrets.items():
+        is_guessed = secrets.certainty_of(stand_in) is Certainty.GUESSED
+        if stand_in not in volatile.secrets and (
+            not is_guessed or any(mentions(secret, generated))
+        ):
+            volatile.secrets.append(stand_in)
+    for name, value in ambiguous_parameters(stored.content):
+        if secrets.certainty_of(value) is Certainty.OWN:
+            volatile.parameters[name] = value
+
+
+def redacted_result(data: bytes, secrets: Secrets, editor: Editor) -> bytes:
+    data = redacted_base64(data, secrets)
+    data = without_spelt_secrets(data, editor) if has_logprobs(data) else data
+    return secrets.redact_numbers(rewrite_result(data, editor))
 
 
 def redacted_base64(data: bytes, secrets: Secrets) -> bytes:
@@ -56,21 +104,43 @@ def redacted_base64(data: bytes, secrets: Secrets) -> bytes:
     return _OUR_BASE64.sub(clean, data) if b"base64" in data else data
 
 
-def redacted(response: Response, secrets: Secrets) -> Response:
+def redacted(response: Response, secrets: Secrets, editor: Editor) -> Response:
     body = response.body
-    if not (secrets.are_plain and is_plainly_untouched(body, secrets.edits)):
-        body = rewrite(body, response.header("content-type"), secrets.edits)
+    if has_logprobs(body):
+        body = without_spelt_secrets(body, editor)
+    if not (secrets.are_plain and is_plainly_untouched(body, editor)):
+        known, original = -1, body
+        while known != secrets.version:  # A later string may give away what an earlier one holds.
+            known, body = (
+                secrets.version,
+                rewrite(original, response.header("content-type"), editor),
+            )
     clean = secrets.redact_binary
     if eventstream.is_stream(body):
         frames, rest = eventstream.decode(body)  # Frame by frame, so that the checksums stay right.
         body = eventstream.encode(
             eventstream.Frame(clean(frame.headers), clean(frame.payload)) for frame in frames
         ) + clean(rest)
-    elif as_text(body) is None:
-        body = clean(body)
-    headers = [(name, secrets.redact_header(name, value)) for name, value in response.headers]
+    else:
+        body = clean(body) if as_text(body) is None else secrets.redact_numbers(body)
+    headers = [(name, _header(name, value, secrets, editor)) for name, value in response.headers]
     reason = secrets.redact(response.reason)
     return Response(response.status, tuple(headers), body, reason, response.http_version)
+
+
+def _header(name: str, value: str, secrets: Secrets, editor: Editor) -> str:
+    if name == "set-cookie":
+        (key, secret), (before, equals, rest) = cookies(value)[0], value.partition("=")
+        # A server chose it, so a short one is no dummy. But `theme=dark` is a setting.
+        is_plain = re.fullmatch(r"[A-Za-z_-]{0,15}|\d{1,5}", secret) and not _SESSION.search(key)
+        if not secret or has_stand_in(secret) or secret in secrets.numbers or is_plain:
+            return value
+        return before + equals + rest.replace(secret, secrets.stand_in(secret), 1)
+    value = apply_edits(value, editor(value))
+    is_certain = name in ACCOUNT_HEADERS or name.endswith("authorization")
+    is_done = has_stand_in(value) or value in secrets.numbers or not value
+    is_left = is_certain and not is_done and could_be_credential(value)
+    return secrets.stand_in(value) if is_left else value
 
 
 def _is_provisional(answer: Answer) -> bool:

@@ -17,13 +17,12 @@ from .._matching.volatile.ids import mentions
 from .._matching.volatile.locations import locations_in
 from .._matching.volatile.places import named_in
 from .._secrets.secrets import Secrets
-from .._support.generated import GeneratedIds
 from .._wire.results import texts_of
 from . import context
 from .answer import Answer, Result
 from .calls import Reservation
 from .file import CassetteFile
-from .storing import store_answer, store_result
+from .storing import note_secrets, store_answer, store_result
 
 
 class LineWriter:
@@ -34,13 +33,13 @@ class LineWriter:
         file: CassetteFile,
         matcher: Matcher,
         secrets: Callable[[], Secrets],
-        generated: GeneratedIds,
     ) -> None:
         self.run = os.urandom(4).hex()
         self._file = file
         self._matcher = matcher
         self._secrets = secrets
-        self._generated = generated
+        self._generated = matcher.versions.machine.generated
+        self._forms = matcher.versions.current
         self._secrets_at_first_call: int | None = None
         self._sent: set[str] = set()
         self._issued: set[str] = set()
@@ -56,12 +55,13 @@ class LineWriter:
             self._secrets_at_first_call = secrets.version
         self._sent.update(unmatched.stored.ids)
         volatile = Volatile(
-            places=dict(self._matcher.forms.places.seen),
+            places=dict(self._forms.places.seen),
             port=parsed.port,
             env={} if parsed.kind.is_code else self._locations(parsed, secrets),
         )
         line = Line(v=VERSION, type=parsed.kind.line_type, key=unmatched.key, volatile=volatile)
         line.seq, line.run, line.teardown = seq, self.run, teardown
+        line.fingerprints = unmatched.sent.fingerprints
         line.phase = secrets.redact(context.phase.get())
         return line
 
@@ -69,20 +69,21 @@ class LineWriter:
         line = reservation.call.line
         volatile = line.volatile or Volatile()
         if isinstance(outcome, Answer):
-            store_answer(outcome, line, self._secrets())
+            stand_ins = store_answer(outcome, line, self._secrets())
             text = outcome.response.body.decode(errors="replace") if outcome.response else ""
         else:
-            store_result(outcome, line, self._secrets())
+            stand_ins = store_result(outcome, line, self._secrets())
             text = (texts_of(outcome.data) if outcome.has_yielded else outcome.data).decode()
             # A function knows folders that no request has named.
-            volatile.places = named_in(text, self._matcher.forms.fixed_places()) | volatile.places
+            volatile.places = named_in(text, self._forms.fixed_places()) | volatile.places
         # A provider in this very process makes its ids as we do. They are still not ours.
         found = mentions(text, self._generated.generations)
         self._issued.update([each.digits for each in found if each.digits not in self._sent])
-        self._complete(volatile, reservation.stored)
+        volatile.stand_ins += filter(self._is_new, stand_ins)
+        self._complete(volatile, reservation.unmatched.stored)
         line.volatile = None if volatile == Volatile() else volatile
         line.at = now() if at is None else at
-        self._file.append(line, reservation.stored.content)
+        self._file.append(line, reservation.unmatched.stored.content)
 
     def note_app(self, app: App, depth: int) -> None:
         app = App([*map(self._secrets().redact, app.endpoints)], app.ports)
@@ -111,8 +112,9 @@ class LineWriter:
 
     def _complete(self, volatile: Volatile, stored: StoredRequest) -> None:
         matcher = self._matcher
-        _, volatile.secrets, ids = stored
-        declared = enumerate(map(matcher.forms.text, matcher.declared))
+        ids = stored.ids
+        note_secrets(volatile, stored, self._secrets(), self._generated.generations)
+        declared = enumerate(map(self._forms.text, matcher.declared))
         volatile.ids += [each for each in ids if each not in self._issued and self._is_new(each)]
         volatile.declared |= {index: value for index, value in declared if self._is_new(index)}
         volatile.renamed += filter(self._is_new, matcher.renamed())

@@ -35,7 +35,7 @@ class Wording(NamedTuple):
 
 def counterpart(matcher: Matcher, call: Unmatched, lines: Iterable[Line]) -> Counterpart | None:
     """`lines` are the candidates, in the order that they were sent."""
-    today = matcher.shape(call.stored).content
+    today = matcher.shape(call).content
     alike = [line for line in lines if line.type == call.kind.line_type]
     same_key = [line for line in alike if line.key == call.key]
     shapes = {

@@ -13,7 +13,7 @@ from .._cassette.reading import Cassette
 from .._matching.marks import marks_in, unmarked
 from .._matching.matcher import Matcher, Unmatched
 from .._matching.shapes import Shape
-from .._matching.volatile.renaming import ID
+from .._matching.volatile.renaming import ID, SECRET
 from .._support.model import CallKind, Content
 from .differences import Difference, Kind, between
 from .nearest import nearest
@@ -33,6 +33,7 @@ class Reason(enum.Enum):
     UNCONFIRMED = enum.auto()
     FIXED_ID = enum.auto()
     NOT_ONE_TO_ONE = enum.auto()
+    OTHER_SECRET = enum.auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +54,7 @@ class Diagnosis:
 
 def diagnose(matcher: Matcher, unmatched: Unmatched) -> Diagnosis:
     cassette, kind, key = matcher.cassette, unmatched.kind, unmatched.key
-    shape_of, today = matcher.loose.recorded, matcher.shape(unmatched.stored)
+    shape_of, today = matcher.loose.recorded, matcher.shape(unmatched)
     if kind is CallKind.WINDOW:  # No rule applies to its key.
         shape_of = partial(_as_stored, cassette)
         today = Shape(unmatched.stored.content, key.content_hash, [])
@@ -112,6 +113,11 @@ def _of_twins(matcher: Matcher, twins: dict[Line, Shape], today: Shape) -> Diagn
     values = matcher.loose.conflict(line, recorded, today.values)
     if values is None:
         return Diagnosis(Reason.ADDED)  # The line of an earlier occurrence is gone.
+    secrets = [(SECRET, values[0])], [(SECRET, values[1])]
+    if secrets[0][0] in recorded and matcher.loose.conflict(
+        Line(v=line.v, type=line.type), *secrets
+    ):
+        return Diagnosis(Reason.OTHER_SECRET, line, values=values)
     # An id that is refused even on its own is fixed. Any other clashes with a second value.
     is_fixed = (ID, values[0]) in recorded and matcher.loose.conflict(
         Line(v=line.v, type=line.type), [(ID, values[0])], [(ID, values[1])]

@@ -107,6 +107,9 @@ def _finding(at: Circumstances, unmatched: Unmatched) -> _Finding:
     cassette = at.matcher.cassette
     if not cassette.exists:
         return _no_cassette(at, unmatched)
+    if obstacle := unmatched.obstacle:
+        same = f"  It is like recorded call {obstacle.line.seq + 1}, but has {obstacle.what}."
+        return _Finding(obstacle.what, [same, f"  {obstacle.rule}"], [_fresh(at)])
     diagnosis = diagnose(at.matcher, unmatched)
     finding = _explained(at, unmatched, diagnosis)
     if (damage := _damage(at)) is None:
@@ -145,7 +148,7 @@ def _explained(at: Circumstances, unmatched: Unmatched, diagnosis: Diagnosis) ->
         if unmatched.kind is CallKind.FUNCTION and not mending:
             steps += _leaving_out(diagnosis.differences)
         return _Finding(cause, details, steps)
-    if reason in (Reason.FIXED_ID, Reason.NOT_ONE_TO_ONE):
+    if reason in _OF_VALUES:
         old, new = map(_as_written, diagnosis.values)
         cause, rule = _OF_VALUES[reason]
         details = [f"  It is like {recorded}, but has {new} in the place of {old}.", f"  {rule}"]
@@ -194,6 +197,11 @@ _OF_VALUES = {
     Reason.FIXED_ID: (
         "another fixed id",
         "An id is renamed only if both runs generated it at random, and one of these is fixed.",
+    ),
+    Reason.OTHER_SECRET: (
+        "another redacted value",
+        "It only looks like a secret, or came in an answer, so it is matched. If the test makes a "
+        "new one in each run, declare it with agent_replay.secret(value).",
     ),
     Reason.NOT_ONE_TO_ONE: (
         "volatile values do not pair up",

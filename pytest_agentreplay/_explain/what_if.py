@@ -9,7 +9,6 @@ from pathlib import Path
 
 from .._cassette.lines import Line
 from .._cassette.reading import load
-from .._matching.content import Parsed
 from .._matching.matcher import Matcher, Unmatched
 from .._support.errors import AgentReplayError
 from .._support.model import CallKind
@@ -22,11 +21,10 @@ def under_another_name(matcher: Matcher, unmatched: Unmatched, others: list[Path
     def likeness(path: Path) -> float:
         return SequenceMatcher(None, path.stem, matcher.cassette.path.stem).quick_ratio()
 
-    parsed = Parsed(unmatched.kind, unmatched.stored.content, unmatched.key.content_hash)
     for path in sorted(others, key=likeness, reverse=True)[:_OTHER_CASSETTES]:
         with contextlib.suppress(AgentReplayError):
             other = matcher.afresh(load(path), matcher.settings)
-            if isinstance(other.find(parsed, unmatched.key.parent), Line):
+            if isinstance(other.find(unmatched.sent.parsed, unmatched.key.parent), Line):
                 return path
     return None
 
@@ -44,5 +42,5 @@ def would_match(
     # What the test has paired up so far would be paired up again.
     for kind, new, run, old in real.renamed():
         matcher.loose.renaming.bind(run, [(kind, old)], [(kind, new)])
-    today = matcher.shape(unmatched.stored)
-    return matcher.loose.find(today, unmatched.key, own_key_too=True) is line
+    today = matcher.shape(unmatched)
+    return line in matcher.loose.candidates(line.v, today, unmatched.key.parent)

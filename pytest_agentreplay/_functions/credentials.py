@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from numbers import Number
 
-from .._secrets.names import could_be_secret, is_credential_parameter, is_secret_header
+from .._secrets.names import is_secret_header
 from .._secrets.stand_ins import REDACTED
+from .._secrets.v1 import could_be_secret, is_credential_parameter
 
 _CERTAIN = re.compile(
     r"(?:(?:api|access|secret|private|subscription)_?key(?:_id)?|[a-z]_?secret"

@@ -4,29 +4,23 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, unquote_plus, unquote_to_bytes
 
 from .._cassette.lines import as_text
 from .._providers.endpoints import is_model_path
-from .._secrets.names import CREDENTIAL_FIELDS, GRANT_FIELDS, is_credential_parameter
+from .._secrets import names
+from .._secrets.looks import looks_generated
+from .._secrets.stand_ins import has_stand_in
 from .._support.errors import LimitError
-from .._support.hosts import DEFAULT_PORTS, target_of
+from .._support.hosts import DEFAULT_PORTS, Target, target_of
 from .._support.limits import MAX_BODY
 from .._support.model import BodyKind, CallKind, Content, Request
 from .._wire.canonical import canonical, parse
+from .headers import is_hashed
 
-MEANINGFUL_HEADERS = frozenset(
-    """accept accept-language range if-match if-none-match if-modified-since prefer
-    last-event-id soapaction x-http-method-override anthropic-beta anthropic-version
-    openai-beta x-amz-target x-amzn-bedrock-guardrailidentifier
-    x-amzn-bedrock-guardrailversion x-amzn-bedrock-trace x-amzn-bedrock-service-tier
-    x-amzn-bedrock-performanceconfig-latency x-amzn-bedrock-accept x-goog-upload-command
-    x-goog-upload-offset x-goog-fieldmask x-portkey-provider x-portkey-config
-    azureml-model-deployment x-github-api-version notion-version stripe-version""".split()
-)
 _SIGNED_TIMES = ("Expires", "se", "st", "skt", "ske")
 _FORM = "application/x-www-form-urlencoded"
 _USUAL_ACCEPT = frozenset(
@@ -47,6 +41,8 @@ class Parsed(NamedTuple):
     """The loopback port that was left out of its URL."""
     text: bytes | None = None
     """The canonical body, where it is at hand."""
+    headers: Mapping[str, str] = {}
+    """All that were sent."""
 
 
 def content_hash(content: Content, canonical_body: bytes | None = None) -> str:
@@ -64,22 +60,26 @@ def canonical_head(content: Content) -> bytes:
 def parse_request(request: Request) -> Parsed:
     url, query, credentials, port = parse_url(request.url)
     headers = {}
-    for name in MEANINGFUL_HEADERS.intersection(request.headers):
+    for name in filter(is_hashed, request.headers):
         if value := _header_value(name, request.headers[name]):
             headers[name] = value
     kind, body, text = _body(request, headers)
     if isinstance(body, dict) and not _CREDENTIALS.isdisjoint(body):
-        names = CREDENTIAL_FIELDS | GRANT_FIELDS if "grant_type" in body else CREDENTIAL_FIELDS
-        for name in [name for name in body if name in names and isinstance(body[name], str | None)]:
+        fields = names.CREDENTIAL_FIELDS | (names.GRANT_FIELDS if "grant_type" in body else set())
+        for name in [
+            name for name in body if name in fields and isinstance(body[name], str | None)
+        ]:
             credentials, text = (*credentials, body.pop(name) or ""), None
     if len(headers) > 1:
         headers = dict(sorted(headers.items()))
     content = Content(request.method, url, query, headers, kind, body)
     call_kind = CallKind.of_request(request.method, url)
-    return Parsed(call_kind, content, content_hash(content, text), credentials, port, text)
+    return Parsed(
+        call_kind, content, content_hash(content, text), credentials, port, text, request.headers
+    )
 
 
-_CREDENTIALS = CREDENTIAL_FIELDS | {"grant_type"}
+_CREDENTIALS = names.CREDENTIAL_FIELDS | {"grant_type"}
 
 
 @lru_cache(maxsize=512)
@@ -92,16 +92,24 @@ def parse_url(url: str) -> tuple[str, dict[str, Any], tuple[str, ...], int]:
     segments = (quote(unquote_to_bytes(each), "!$&'()*+,;=:@") for each in target.path.split("/"))
     address = f"{target.scheme}://{host}{'/'.join(segments)}"
     credentials = [unquote(target.userinfo.rpartition(":")[2])]
-    to_model = target.host.endswith(".googleapis.com") or is_model_path(target.path)
     pairs, kept = _pairs(target.query), []
     if any(name in ("Signature", "sig") for name, _ in pairs):
         pairs = [pair for pair in pairs if pair[0] not in _SIGNED_TIMES]
     for name, value in pairs:
-        if isinstance(value, str) and is_credential_parameter(name, value, to_model=to_model):
+        if isinstance(value, str) and _is_credential(name.lower(), value, target):
             credentials.append(value)
         else:
             kept.append((name, value))
     return address, _grouped(kept), tuple(credentials), target.port if target.loopback else 0
+
+
+def _is_credential(name: str, value: str, target: Target) -> bool:
+    if name not in names.AMBIGUOUS_PARAMETERS:
+        return names.is_credential_parameter(name)
+    is_made = len(value) >= 16 and not value.isdecimal() and looks_generated(value)
+    if name.startswith("sig") and (is_made or has_stand_in(value) or not value):
+        return True
+    return is_model_path(target.path) or (name == "key" and target.host.endswith(".googleapis.com"))
 
 
 @lru_cache(maxsize=256)

@@ -7,23 +7,26 @@ new recording.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from .._secrets.stand_ins import stand_ins_in
 from .._support.generated import GeneratedIds, Ids
 from .._support.model import Content, Edit, apply_edits, without_overlaps
 from .._support.settings import Settings
 from .content import content_hash
+from .headers import MEANINGFUL_HEADERS
 from .volatile.ids import mentions
 from .volatile.literals import in_a_models_name, spans, spellings
 from .volatile.places import NUMBERED, ROOT, folder_edits
-from .volatile.renaming import DECLARED, ID, PATTERN, PLACE, Value
+from .volatile.renaming import DECLARED, ID, PATTERN, PLACE, SECRET, Value
 from .walk import Walker
 
 Normalize = Callable[[Settings, Content], None]
 
+SECRET_MASK = "<replay:secret>"
 MARKER = re.compile(r"(<replay:[\w.-]+>)")
 _NEVER_RENAMED = ("model", "api-version", "anthropic_version")
 """A date in one of these names a version, not a day."""
@@ -48,6 +51,7 @@ class Masks:
         generated: GeneratedIds,
         recorded_ids: Ids,
         recorded_roots: Sequence[str],
+        numbers: Collection[str],
     ) -> None:
         self._normalize = partial(normalize, settings)
         self._ignored = [rule for rule in settings.ignore if isinstance(rule, re.Pattern)]
@@ -56,6 +60,8 @@ class Masks:
         self._generated = generated
         self._recorded_ids = recorded_ids
         self._recorded_roots = recorded_roots
+        self._numbers = numbers
+        """The stand-ins that are digits."""
         self._walkers: dict[tuple[tuple[int, str], ...], Walker[Value]] = {}
 
     def shape(self, content: Content, declared: Mapping[int, str]) -> Shape:
@@ -94,6 +100,10 @@ class Masks:
             for spelling in spellings(value):
                 for start, end in spans(text, spelling) if spelling in text else ():
                     yield Edit(start, end, declared_mask(index)), (DECLARED, value)
+        for match in stand_ins_in(text):
+            yield Edit(*match.span(), SECRET_MASK), (SECRET, match[0])
+        for number in self._numbers:
+            yield from ((Edit(*at, SECRET_MASK), (SECRET, number)) for at in spans(text, number))
         for index, pattern in enumerate(self._patterns):
             for match in pattern.finditer(text):
                 if match[0] and not in_a_models_name(text, match.start()):
@@ -125,12 +135,13 @@ def _without_versions(content: Content) -> Content:
             return fields
         return {key: None if key in _NEVER_RENAMED else value for key, value in fields.items()}
 
-    return replace(content, headers={}, query=less(content.query), body=less(content.body))  # type: ignore[arg-type]
+    headers = {k: v for k, v in content.headers.items() if k not in MEANINGFUL_HEADERS}
+    return replace(content, headers=headers, query=less(content.query), body=less(content.body))  # type: ignore[arg-type]
 
 
 def _with_versions(masked: Content, original: Content) -> Content:
     for fields, source in (masked.query, original.query), (masked.body, original.body):
         if isinstance(fields, dict):
             fields.update({key: source[key] for key in _NEVER_RENAMED if key in source})
-    masked.headers = original.headers
+    masked.headers = original.headers | masked.headers
     return masked

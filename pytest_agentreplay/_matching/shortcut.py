@@ -55,7 +55,9 @@ class Shortcut:
         self._sent: Counter[tuple[str, str]] = Counter()
         self._hasher = _Hasher(self._as_recorded)
 
-    def find(self, parsed: Parsed, parent: str, used: set[Line]) -> Line | None:
+    def find(
+        self, parsed: Parsed, parent: str, used: set[Line], is_best: Callable[[Line], bool]
+    ) -> Line | None:
         """After one failure it finds nothing more, so it never meets a renaming but its own."""
         while self._lines and self._lines[0] in used:
             self._lines.popleft()
@@ -65,7 +67,7 @@ class Shortcut:
         # A hit on a later line may have fixed one of this line's ids.
         in_order = len(used) + len(self._lines) == self._count
         self._forms.places = places.copy()  # A wrong guess must not number any place.
-        if in_order and self._fits(line, parsed, parent):
+        if in_order and is_best(line) and self._fits(line, parsed, parent):
             self._hits.add(line)
             return line
         self._forms.places = places

@@ -2,53 +2,76 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol
 
-from .._secrets.names import could_be_secret, is_credential_field
-from .._secrets.secrets import Secrets, fingerprint
-from .._secrets.stand_ins import REDACTED
-from .._support.model import Content, apply_edits
+from .._secrets.logprobs import has_logprobs, without_spelt_secrets
+from .._secrets.names import AMBIGUOUS_PARAMETERS
+from .._support.model import Content, Edit, apply_edits
+from .._wire.canonical import decode
 from .volatile.ids import mentions
 from .volatile.machine import Machine
 from .volatile.places import Places, fixed_places
 from .walk import Walker
 
 
+class Redaction(Protocol):
+    """The rules by which a format version takes secrets out of a request."""
+
+    @property
+    def version(self) -> int: ...
+
+    def guess(self, value: str) -> None: ...
+
+    def field(self, name: str, value: str | int) -> str | int: ...
+
+    def edits(self, text: str) -> list[Edit]: ...
+
+
 class StoredRequest(NamedTuple):
     """A request in its stored form, and what was found on the way there."""
 
     content: Content
-    fingerprints: list[str]
-    """Of the secrets that were taken out."""
+    secrets: dict[str, str]
+    """What was taken out, with what stands in its place."""
     ids: list[str]
     """The UUIDs in it that this process generated."""
+
+
+_Found = tuple[str, str | None]
+"""A secret with its stand-in, or an id."""
 
 
 class StoredForms:
     """The maker of one test's stored forms, which numbers places as they first appear."""
 
-    def __init__(self, secrets: Secrets, machine: Machine | None) -> None:
+    def __init__(
+        self,
+        secrets: Redaction,
+        machine: Machine | None,
+        is_fixed: Callable[[int], bool] = lambda port: False,
+    ) -> None:
         """With no `machine`, places are left as they are."""
-        self.secrets = secrets
-        self.places = Places()
+        self.places = Places(is_fixed)
+        self._secrets = secrets
         self._machine = machine
         self._state: object = None
-        self._walker = Walker(self._change, self._field)
+        self._walker = self._new_walker()
 
     @property
     def state(self) -> object:
         """While it stays equal, a request keeps its stored form."""
-        return self.secrets.version, self._machine and self._machine.folders()
+        return self._secrets.version, self._machine and self._machine.folders()
 
     def of(self, content: Content) -> StoredRequest:
+        for _, value in ambiguous_parameters(content):
+            self._secrets.guess(value)
         while True:
             result, found = self._current_walker().content(content)
             if self._state == self.state:  # Or else the walk itself learnt a secret.
-                each = dict.fromkeys(found)
-                secrets = [value for is_secret, value in each if is_secret]
-                return StoredRequest(
-                    result, secrets, [value for is_secret, value in each if not is_secret]
-                )
+                each = dict(found)
+                secrets = {value: new for value, new in each.items() if new is not None}
+                return StoredRequest(result, secrets, [v for v, new in each.items() if new is None])
 
     def text(self, text: str) -> str:
         return self._current_walker().text(text, [])
@@ -60,31 +83,35 @@ class StoredForms:
     def fixed_places(self) -> dict[str, list[str]]:
         return fixed_places(self._machine.folders()) if self._machine else {}
 
-    def _current_walker(self) -> Walker[tuple[bool, str]]:
+    def _current_walker(self) -> Walker[_Found]:
         if self._state != (state := self.state):
-            self._state, self._walker = state, Walker(self._change, self._field)
+            self._state, self._walker = state, self._new_walker()
         return self._walker
 
-    def _change(self, text: str, found: list[tuple[bool, str]]) -> str:
-        if edits := self.secrets.edits(text):
-            found += [(True, fingerprint(text[start:end])) for start, end, _ in edits]
+    def _new_walker(self) -> Walker[_Found]:
+        return Walker(self._change, self._secrets.field, self._item)
+
+    def _change(self, text: str, found: list[_Found]) -> str:
+        if edits := self._secrets.edits(text):
+            found += [(text[start:end], stand_in) for start, end, stand_in in edits]
             text = apply_edits(text, edits)
         if len(text) < 4 or self._machine is None:
             return text
         text = self.with_markers(text)
-        generated = self._machine.generated.generations
-        found += [(False, each.digits) for each in mentions(text, generated)]
+        found += [
+            (each.digits, None) for each in mentions(text, self._machine.generated.generations)
+        ]
         return text
 
-    def _field(self, key: str, value: str | int) -> str | int:
-        if isinstance(value, int):
-            return REDACTED if value > 999 and self.secrets.is_secret_number(value) else value
-        if value and is_credential_field(key):
-            self.secrets.learn(value)
-            return REDACTED
-        name = key.lower()
-        if name == "password" and could_be_secret(value):
-            self.secrets.declare(value)
-        elif "-" in name or name in ("authorization", "cookie"):
-            self.secrets.learn_headers([(name, value)])  # Headers for a tool or an MCP server.
-        return value
+    def _item(self, item: Any, text: bytes) -> Any:
+        """An earlier answer may come back whole, with its tokens."""
+        clean = without_spelt_secrets(text, self._secrets.edits) if has_logprobs(text) else text
+        return item if clean is text else decode(clean)
+
+
+def ambiguous_parameters(content: Content) -> Iterator[tuple[str, str]]:
+    """Those of the query that may hold a key, and may as well name what is asked for."""
+    for name, values in content.query.items():
+        if name.lower() in AMBIGUOUS_PARAMETERS:
+            each = values if isinstance(values, list) else [values]
+            yield from ((name, value) for value in each if isinstance(value, str))

@@ -9,12 +9,12 @@ from .._support.model import Content
 from .._wire.canonical import canonical
 
 
-def fill(template: Content, hole: re.Pattern[str], other: Content) -> list[tuple[str, str]] | None:
+def fill(template: Content, hole: str, other: Content) -> list[tuple[str, str]] | None:
     """What `other` has in the place of each hole, if the two are otherwise the same.
 
-    The pattern has one group, around all of it.
+    `hole` is a pattern without groups.
     """
-    first, *rest = hole.split(_text(template))
+    first, *rest = re.split(f"({hole})", _text(template))
     text = _text(other)
     if not rest or not text.startswith(first):
         return None

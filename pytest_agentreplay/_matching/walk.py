@@ -19,15 +19,18 @@ class Walker(Generic[Found]):
 
     What is found comes in an order that does not depend on the order of an object's keys.
     `field(key, text)` may replace a string or an integer by the name that it stands under.
+    `item(value, its_json)` may replace an item of a history, before it is walked.
     """
 
     def __init__(
         self,
         change: Callable[[str, list[Found]], str],
         field: Callable[[str, Any], Any] | None = None,
+        item: Callable[[Any, bytes], Any] = lambda item, text: item,
     ) -> None:
         self._change = change
         self._field = field
+        self._changed_item = item
         self._known: dict[str | bytes, tuple[Any, list[Found]]] = {}
         self._lists: dict[bytes, tuple[bytes, list[Any], list[Found]]] = {}
 
@@ -71,7 +74,7 @@ class Walker(Generic[Found]):
         known = self._known.get(key)
         if known is None:
             own: list[Found] = []
-            known = self._known[key] = self._value(item, own, depth), own
+            known = self._known[key] = self._value(self._changed_item(item, key), own, depth), own
         found += known[1]
         return known[0]
 

@@ -40,6 +40,7 @@ _SETTINGS = {
     "telemetry_hosts": ("linelist", "Never recorded, and answered locally: host[:port][/path]"),
     "ignore": ("linelist", "Left out of matching: JSON paths, or /patterns/"),
     "volatile": ("linelist", "Renamed for matching: patterns, date, datetime or uuid"),
+    "match_headers": ("linelist", "More request headers that must be as they were recorded"),
     "secrets": ("linelist", "Environment variables whose values are never written"),
     "placeholders": ("bool", "Set a placeholder for each unset key (default: true)"),
     "vcr": ("bool", "Honour @pytest.mark.vcr and the vcr_config fixture"),

@@ -1,82 +1,115 @@
-"""The secrets that one test is known to have, and where they stand in a text."""
+"""The secrets that one test is known to have, and the stand-ins that take their place in a text.
+
+This decides only what is not written. Whether two stand-ins may match is up to matching, which
+asks how a secret came to be known.
+"""
 
 from __future__ import annotations
 
-import base64
-import contextlib
-import hashlib
-import html
+import enum
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
-from urllib.parse import quote, quote_plus, unquote
+from itertools import count
+from urllib.parse import unquote
 
 from pluggy import HookCaller
 
 from .._providers.variables import PLACEHOLDER
-from .._support.model import Edit, Response, apply_edits, without_overlaps
-from .names import (
-    could_be_secret,
-    is_named_as_secret,
-    is_secret_header,
-    is_secret_variable,
-    is_varied,
-    looks_like_a_key,
-)
-from .shapes import credential_fields
-from .stand_ins import REDACTED
+from .._support.model import Edit, Response, apply_edits
+from . import names
+from .looks import could_be_credential, is_an_example, is_credential, looks_generated
+from .shapes import compiled, is_guessed, secrets_in
+from .spellings import credentials_in, spellings
+from .stand_ins import REDACTED, has_stand_in, stand_in_for, stand_ins_in
 
-_XML_TOKEN = r"<(?:SecretAccessKey|SessionToken)>([^<]+)<"
-_ACCOUNT_FIELD = r'"user_id"\s*:\s*"((?:user|org)_[A-Za-z0-9]{20,})"'
-_FORM_TOKEN = r"(?:^|&)(?:access|refresh|id)_token=([^&\s]+)"
-_SHORTEST = 4
+SHORTEST = 4
+_ISSUED = {
+    "<Se": r"<(?:SecretAccessKey|SessionToken)>([^<]+)<",
+    '"user_id"': r'"user_id"\s*:\s*"((?:user|org)_[A-Za-z0-9]{20,})"',
+    "_token=": r"(?:^|&)(?:access|refresh|id)_token=([^&\s]+)",
+}
+_FIELD = r'"([\w-]{4,40})\\*"\s*:\s*\\*"((?:[^"\\\s]|\\/){8,})\\*"'
+# Not a bare "token", since every answer counts its tokens.
+_FIELD_HINTS = (
+    'token" token\\ secret key" key\\ assertion passw signature encrypted redacted'.split()
+)
+
+
+class Certainty(enum.IntEnum):
+    """How a secret came to be known."""
+
+    GUESSED = 1
+    """By a name that stood before it. It may just as well name what is asked for."""
+    SURE = 2
+    OWN = 3
+    """It is sure, and comes from this machine or this test, so another machine may lack it."""
 
 
 class Secrets:
-    """The secrets that a session has learnt so far, and the edits that redact them."""
+    """One test's secrets. `find` is the `pytest_agent_replay_redact` hook."""
 
     def __init__(self, find: HookCaller, variables: Iterable[str] = ()) -> None:
-        """`find` is the `pytest_agent_replay_redact` hook."""
-        self._find = find
-        self._variables = tuple(variables)
+        self.find = find
+        self.variables = tuple(variables)
         self.environment: object = None
         """Another object each time that the environment is seen to have changed."""
-        self._values: set[str] = set()
-        self._spellings: tuple[str, ...] = ()
+        self.version = 0
+        """It grows with each secret learnt. What was redacted before may hold the new one."""
+        self.told: list[tuple[str, str | re.Pattern[str]]] = []
+        """Each value that it was given, after its header's name, `declared` or `credential`."""
+        self.numbers: set[str] = set()
+        """The stand-ins of digits that are known to be such."""
+        self.guessed: dict[str, str] = {}
+        """By its stand-in, each that is only guessed. Code that has sent one gets it back."""
+        self._certainty: dict[str, Certainty] = {}
+        self._stand_ins: dict[str, str] = {}
+        self._secret_of: dict[str, str] = {}
+        self._spellings: dict[str, str] = {}
         self._has_escapes = False
         self._patterns: list[re.Pattern[str]] = []
-        self._headers_seen: set[str] = set()
+        self._opaque: set[str] = set()
+        self._seen: set[tuple[str, str | re.Pattern[str]]] = set()
         self._clean: set[str] = set()
         """Short texts that hold no secret. Keys and headers come again in every call."""
-        self.version = 0
-        """Grows with each secret learnt. What was redacted before may hold the new one."""
+
+    # Learning
 
     def declare(self, value: str | re.Pattern[str]) -> None:
         """Take `value` for a secret, however it looks."""
-        if isinstance(value, re.Pattern):
-            self._patterns.append(value)
-        elif len(value) < _SHORTEST or value in self._values or value in REDACTED:
+        if not self._is_news("declared", value):
             return
+        if isinstance(value, str):
+            self._add(value, Certainty.OWN)
         else:
-            self._values.add(value)
-            self._has_escapes |= json.dumps(value) != f'"{value}"'
-            self._spellings += _spellings(value)
-        self._clean = set()
-        self.version += 1
+            self._patterns.append(value)
+            self._clean, self.version = set(), self.version + 1
+
+    def learn(self, value: str) -> None:
+        """Take a value from where credentials stand for a secret, unless it is plain words."""
+        if self._is_news("credential", value) and is_credential(value):
+            self._add(value, Certainty.SURE)
+
+    def guess(self, value: str) -> None:
+        if looks_generated(value) and not is_an_example(value):
+            self._add(value, Certainty.GUESSED)
 
     def take_from(self, other: Secrets) -> None:
         """Know what `other` knows, such as a token that a fixture fetched."""
-        for value in list(other._values):
-            self.declare(value)
-        for pattern in set(other._patterns).difference(self._patterns):
+        for value, certainty in list(other._certainty.items()):
+            self._add(value, certainty)
+        for pattern in other._patterns:
             self.declare(pattern)
+        self.told += [each for each in other.told if each not in self._seen]
+        self._seen.update(other.told)
+        self.know_stand_ins(other.numbers)
 
-    def learn(self, value: str) -> None:
-        """Take `value` for a secret, unless it is an ordinary word."""
-        if could_be_secret(value):
-            self.declare(value)
+    def know_stand_ins(self, stand_ins: Iterable[str]) -> None:
+        if new := set(filter(str.isdecimal, stand_ins)) - self.numbers:
+            self.numbers |= new
+            self.version += 1
 
     def learn_environment(self) -> None:
         # Decoding the whole environment costs more than a replayed call, so compare it raw.
@@ -86,143 +119,213 @@ class Secrets:
         self.environment = dict(raw)
         for variable in list(raw.items()):
             for secret in _secrets_in_variable(*variable):
-                self.declare(secret)
-        for name in self._variables:
+                self._add(secret, Certainty.OWN)
+        for name in self.variables:
             self.declare(os.environ.get(name, "").strip())
 
     def learn_variables(self, environment: dict[str, str]) -> None:
         """Those of a child process."""
         for name, value in environment.items():
             for secret in _secrets_in_variable(name, value):
-                self.declare(secret)
-            if name in self._variables:
+                self._add(secret, Certainty.OWN)
+            if name in self.variables:
                 self.declare(value.strip())
-
-    def too_short(self) -> list[str]:
-        """The listed variables whose values would be found all over any text."""
-        values = {name: os.environ.get(name, "").strip() for name in self._variables}
-        return [name for name, value in values.items() if 0 < len(value) < _SHORTEST]
-
-    def is_a_dummy(self, value: str) -> bool:
-        """Whether a variable has it where a secret would be, however plain it is."""
-        return any(each == value and is_named_as_secret(name) for name, each in os.environ.items())
 
     def learn_headers(self, headers: Iterable[tuple[str, str]]) -> None:
         for name, value in headers:
-            if is_secret_header(name) and value not in self._headers_seen:
-                self._headers_seen.add(value)
-                for secret in _secrets_in_header(name, value):
-                    self.learn(secret)
+            if names.is_secret_header(name) and self._is_news(name, value):
+                is_chosen = name not in names.ACCOUNT_HEADERS
+                for each in credentials_in(name, value):
+                    if is_credential(each) if is_chosen else looks_generated(each):
+                        self._add(each, Certainty.SURE)
 
     def learn_response(self, response: Response) -> None:
         self.learn_headers(response.headers)
         text = response.body.decode(errors="ignore")
-        found = credential_fields(text)
-        if "<Se" in text:
-            found += re.findall(_XML_TOKEN, text)
-        if '"user_id"' in text:
-            found += re.findall(_ACCOUNT_FIELD, text)
-        if "_token=" in text:
-            found += map(unquote, re.findall(_FORM_TOKEN, text))
-        for value in found:
-            self.learn(value)
+        for piece, shape in _ISSUED.items():
+            for value in compiled(shape).findall(text) if piece in text else ():
+                self.learn(unquote(value))
+        if '"' in text and any(map(text.lower().__contains__, _FIELD_HINTS)):
+            for name, value in compiled(_FIELD).findall(text):
+                if name != "data" or "redacted_thinking" in text or "reasoning.encrypted" in text:
+                    self.field(name, value.replace("\\/", "/"))
 
-    def edits(self, text: str) -> list[Edit]:
-        if len(text) < _SHORTEST or text in self._clean:
-            return []
-        found: set[str] = set()
-        for pieces in self._find(text=text):
-            found.update([pieces] if isinstance(pieces, str) else pieces)
-        for secret in found:
-            self.learn(secret)  # It may come again without what gave it away here.
-        found.update([spelling for spelling in self._spellings if spelling in text])
-        spans = [match.span() for pattern in self._patterns for match in pattern.finditer(text)]
-        for secret in filter(None, found):
-            start = text.find(secret)
-            while start >= 0:
-                spans.append((start, start + len(secret)))
-                start = text.find(secret, start + len(secret))
-        if spans:
-            return _merged(spans, text)
-        if len(text) < 100 and len(self._clean) < 4096:
-            self._clean.add(text)
-        return []
+    def field(self, name: str, value: str | int) -> str | int:
+        """Learn from a field of some JSON. A number that is secret becomes text, to be edited."""
+        if isinstance(value, int):
+            text = str(value) if value > 999 else ""
+            return text if text in self._certainty or text in self.numbers else value
+        if name in names.OPAQUE_FIELDS:
+            if name != "data" or len(value) > 200:
+                self._note_opaque(value)
+        elif names.is_credential_field(name):
+            if looks_generated(value) and not is_an_example(value):
+                self.learn(value)
+        elif name.lower() == "password":
+            if could_be_credential(value):
+                self.learn(value)
+        elif "-" in name or name.lower() in ("authorization", "cookie"):
+            self.learn_headers([(name.lower(), value)])  # Headers for a tool or an MCP server.
+        elif is_guessed(name, value):
+            self._add(value, Certainty.GUESSED)
+        return value
+
+    def _note_opaque(self, value: str) -> None:
+        if value not in self._opaque and compiled(r"[\w+/-]{24,}=*").fullmatch(value):
+            self._opaque.add(value)
+
+    def _is_news(self, place: str, value: str | re.Pattern[str]) -> bool:
+        if is_news := (place, value) not in self._seen:
+            self._seen.add((place, value))
+            self.told.append((place, value))
+        return is_news
+
+    def _add(self, value: str, certainty: Certainty) -> None:
+        if self._certainty.get(value, 0) >= certainty or len(value) < SHORTEST:
+            return
+        if value in REDACTED or has_stand_in(value) or value in self.numbers:
+            return
+        self._certainty[value] = certainty
+        self._has_escapes |= json.dumps(value) != f'"{value}"'
+        self._spellings |= dict.fromkeys(spellings(value), value)
+        self.guessed.pop(stand_in := self.stand_in(value), None)
+        if certainty is Certainty.GUESSED:
+            self.guessed[stand_in] = value
+        self._clean, self.version = set(), self.version + 1
+
+    # Asking
+
+    def stand_in(self, secret: str) -> str:
+        if secret not in self._stand_ins:
+            tries = (stand_in_for(secret, attempt) for attempt in count())
+            new = next(each for each in tries if each != secret and each not in self._secret_of)
+            self._stand_ins[secret], self._secret_of[new] = new, secret
+            self.numbers.update([new] * new.isdecimal())
+        return self._stand_ins[secret]
+
+    def secret_of(self, stand_in: str) -> str | None:
+        """`None` for one that this run has only been given."""
+        return self._secret_of.get(stand_in)
+
+    def certainty_of(self, stand_in: str) -> Certainty | None:
+        secret = self._secret_of.get(stand_in)
+        return None if secret is None else self._certainty.get(secret, Certainty.SURE)
+
+    def too_short(self) -> list[str]:
+        """The listed variables whose values would be found all over any text."""
+        values = {name: os.environ.get(name, "").strip() for name in self.variables}
+        return [name for name, value in values.items() if 0 < len(value) < SHORTEST]
 
     @property
     def are_plain(self) -> bool:
         """Whether all would be found in JSON as it is written: ours alone, and without escapes."""
-        return not (self._patterns or self._has_escapes or len(self._find.get_hookimpls()) > 1)
+        return not (self._patterns or self._has_escapes or self.find.get_hookimpls())
 
-    def is_secret_number(self, number: int) -> bool:
-        return str(number) in self._values
+    # Taking them out
+
+    def edits(self, text: str) -> list[Edit]:
+        """A stand-in for each secret in `text`. It learns from the text as well."""
+        if len(text) < SHORTEST or text in self._clean:
+            return []
+        for secret, is_sure in secrets_in(text):  # It may come again without what gave it away.
+            self._add(secret, Certainty.SURE if is_sure else Certainty.GUESSED)
+        found = {each: secret for each, secret in self._spellings.items() if each in text}
+        for piece in pieces_by_hook(self.find, text):
+            self.learn(piece)
+            found.setdefault(piece, piece)
+        spans = spans_of(found, self._patterns, text)
+        if not spans:
+            if len(text) < 100 and len(self._clean) < 4096:
+                self._clean.add(text)
+            return []
+        blocks = spans_of([each for each in self._opaque if each in text], (), text)
+        kept = [match.span() for match in stand_ins_in(text)]
+        spans = [
+            (start, end)
+            for start, end in spans
+            if not any(left <= start and end <= right for left, right in kept)
+            and not any(
+                left <= start and end <= right and end - start < right - left
+                for left, right in blocks
+            )
+            and text[start:end] not in self.numbers
+        ]
+        return merged(spans, text, lambda piece: self.stand_in(found.get(piece, piece)))
+
+    def word_edits(self, text: str) -> list[Edit]:
+        """The one word `__REDACTED__` for each secret."""
+        return [edit._replace(text=REDACTED) for edit in self.edits(text)]
 
     def redact(self, text: str) -> str:
-        return apply_edits(text, self.edits(text))
+        """For a message or a name, where secrets need not be told apart."""
+        return apply_edits(text, self.word_edits(text))
 
     def redact_binary(self, data: bytes) -> bytes:
         """Keeps the length, which binary formats tend to depend on."""
-        for value in self._values:
+        for value in self._certainty:
             secret = value.encode(errors="replace")
             data = data.replace(secret, b"X" * len(secret))
         return data
 
+    def redact_numbers(self, document: bytes) -> bytes:
+        """The secrets that JSON holds as numbers. A short one would be found by chance."""
+        for stand_in in self.numbers:
+            if (secret := self._secret_of.get(stand_in, "")) and len(secret) > 5:
+                number = rb"(?<=[:,\[ ])%b(?=\s*[,}\]])" % secret.encode()
+                document = re.sub(number, stand_in.encode(), document)
+        return document
+
     def redact_header(self, name: str, value: str) -> str:
-        if name == "set-cookie":
-            return re.sub(r"^([^=;]*=)[^;]+", rf"\g<1>{REDACTED}", value)
-        return REDACTED if is_secret_header(name) else self.redact(value)
+        """For a request that is shown, which must look the same with any key."""
+        return REDACTED if names.is_secret_header(name) else self.redact(value)
 
 
-def fingerprint(secret: str) -> str:
-    """16 bits: enough to know a secret again where it stood, too few to work it out."""
-    return hashlib.sha256(b"agent-replay:" + secret.encode(errors="replace")).hexdigest()[:4]
+def pieces_by_hook(find: HookCaller, text: str) -> list[str]:
+    results = find(text=text) if find.get_hookimpls() else ()
+    return [piece for each in results for piece in ([each] if isinstance(each, str) else each)]
 
 
-def _merged(spans: list[tuple[int, int]], text: str) -> list[Edit]:
+def spans_of(
+    pieces: Iterable[str], patterns: Iterable[re.Pattern[str]], text: str
+) -> list[tuple[int, int]]:
+    spans = [match.span() for pattern in patterns for match in pattern.finditer(text)]
+    for piece in filter(None, pieces):
+        start = text.find(piece)
+        while start >= 0:
+            spans.append((start, start + len(piece)))
+            start = text.find(piece, start + len(piece))
+    return spans
+
+
+def merged(spans: list[tuple[int, int]], text: str, stand_in: Callable[[str], str]) -> list[Edit]:
     """Secrets that overlap become one, so that no end of either is left."""
-    edits: list[Edit] = []
+    joined: list[tuple[int, int]] = []
     for start, end in sorted(spans):
-        if edits and start < edits[-1].end:
-            start, end = edits[-1].start, max(end, edits.pop().end)
-        if start < end:
-            edits.append(Edit(start, end, REDACTED))
-    return without_overlaps([edit for edit in edits if text[edit.start : edit.end] not in REDACTED])
+        if joined and start < joined[-1][1]:
+            start, end = joined[-1][0], max(end, joined.pop()[1])
+        joined.append((start, end))
+    pieces = ((start, end, text[start:end]) for start, end in joined)
+    return [
+        Edit(start, end, stand_in(piece)) for start, end, piece in pieces if piece not in REDACTED
+    ]
 
 
-@lru_cache(maxsize=256)
-def _spellings(secret: str) -> tuple[str, ...]:
-    if secret.startswith(PLACEHOLDER):
-        return (secret,)  # It need only match as the key that it stands for did.
-    data = secret.encode(errors="replace")
-    escaped = json.dumps(secret)[1:-1]
-    forms = {secret, escaped, escaped.replace("/", "\\/"), html.escape(secret), quote_plus(data)}
-    forms.update(quote(data, safe) for safe in ("", "/", "/!$&'()*+,;=:@"))
-    # In base64 a secret has three forms, by where it starts in a group of three bytes.
-    whole_groups = [data[skipped:][: (len(data) - skipped) // 3 * 3] for skipped in range(3)]
-    for encode in (base64.b64encode, base64.urlsafe_b64encode) if len(data) >= 12 else ():
-        forms.update(encode(piece).decode() for piece in (data, *whole_groups))
-    return tuple(forms)
+def is_in_a_secrets_variable(value: str) -> bool:
+    """Whether a variable has it where a secret would be, however plain it is."""
+    return any(
+        each == value and names.is_named_as_secret(name) for name, each in os.environ.items()
+    )
 
 
 @lru_cache(maxsize=2048)
 def _secrets_in_variable(raw_name: str | bytes, raw_value: str | bytes) -> tuple[str, ...]:
     name, value = os.fsdecode(raw_name), os.fsdecode(raw_value).strip()
     passwords = re.findall(r"://[^\s/:@]*:([^\s/@]+)@", value) if "@" in value else []
-    found = [password for password in map(unquote, passwords) if could_be_secret(password)]
-    return (*found, value) if is_secret_variable(name, value) else tuple(found)
-
-
-def _secrets_in_header(name: str, value: str) -> list[str]:
-    if name.endswith("cookie"):
-        cookies = value.split(";")[:1] if name == "set-cookie" else value.split(";")
-        values = (cookie.partition("=")[2].strip(' "') for cookie in cookies)
-        return list(filter(is_varied, values))
-    scheme, _, credentials = value.partition(" ")
-    if scheme.startswith("AWS4-"):
-        return re.findall(r"Credential=([^/]+)", credentials)
-    if scheme.lower() == "basic":
-        with contextlib.suppress(ValueError):
-            user, _, password = base64.b64decode(credentials).decode().partition(":")
-            return [credentials, password, user if looks_like_a_key(user) or not password else ""]
-    if re.fullmatch(r"(?!.*(?:api|access|subscription|auth|secret)).*[-_]key", name):
-        return [value] if looks_like_a_key(value) else []  # Such as x-routing-key.
-    return [credentials.strip() or value]
+    found = list(filter(could_be_credential, map(unquote, passwords)))
+    if not names.is_named_as_secret(name):
+        return tuple(found)
+    is_chosen = PLACEHOLDER in value or names.is_password(name)
+    return (
+        *found,
+        *[value] * (could_be_credential(value) if is_chosen else looks_generated(value)),
+    )

@@ -1,6 +1,6 @@
 """The hooks that a `conftest.py` or an installed plugin may implement.
 
-The built-in rules implement the same ones. This module is imported in every pytest run.
+This module is imported in every pytest run.
 """
 
 from __future__ import annotations

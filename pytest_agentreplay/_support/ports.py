@@ -1,4 +1,4 @@
-"""The ports that this process and its children listen on."""
+"""The ports that this process and its children listen on, and those that name a service."""
 
 from __future__ import annotations
 
@@ -7,8 +7,12 @@ import contextlib
 import os
 import stat
 import sys
+from collections.abc import Container
 
 _DESCRIPTORS = "/dev/fd"
+_FIRST_HANDED_OUT = 32768
+"""No system hands out a lower one by default."""
+_GRPC = range(50051, 50054)
 
 
 def may_be_own(port: int) -> bool:
@@ -47,3 +51,10 @@ def _port_of(descriptor: int) -> int | None:
         return address[1] if is_tcp else None
     finally:
         borrowed.detach()
+
+
+def is_fixed(port: int, bound: Container[int]) -> bool:
+    """False for one that the system may have handed out, or that this process has bound."""
+    if port in bound or (port >= _FIRST_HANDED_OUT and port not in _GRPC):
+        return False
+    return not (os.path.isdir(_DESCRIPTORS) and may_be_own(port))  # Bound before we were watching.

@@ -46,6 +46,7 @@ class Settings:
     volatile: tuple[re.Pattern[str], ...] = ()
     secrets: tuple[str, ...] = ()
     placeholders: bool = True
+    match_headers: tuple[str, ...] = ()
     vcr: bool = False
     budget: float | None = None
     max_age: float | None = None
@@ -151,6 +152,12 @@ def _ignored(entry: str | re.Pattern[str]) -> JsonPath | re.Pattern[str]:
     return parse_path(entry)
 
 
+def _header_name(entry: str) -> str:
+    if not re.fullmatch(r"[\w-]+", entry, re.ASCII):
+        raise ValueError("it takes the names of headers, without their values")
+    return entry.lower()
+
+
 def _variable_name(entry: str) -> str:
     if not re.fullmatch(r"[A-Za-z_]\w*", entry):
         # The entry may be the secret itself, so the message does not quote it.
@@ -165,6 +172,7 @@ _ENTRY_PARSERS: dict[str, Any] = {
     "ignore": _ignored,
     "volatile": parse_volatile,
     "secrets": _variable_name,
+    "match_headers": _header_name,
 }
 
 

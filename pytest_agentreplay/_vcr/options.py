@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._matching.content import Parsed, content_hash, parse_request
-from .._secrets.names import could_be_secret, is_varied
+from .._secrets.looks import is_credential, looks_generated
 from .._secrets.stand_ins import REDACTED
 from .._support.errors import AgentReplayError
 from .._support.hosts import HostRule
@@ -111,7 +111,7 @@ class Options:
                 return value
             result = {k: blanked(v, names, nested) if nested else v for k, v in value.items()}
             for name in filter(value.__contains__, names):
-                if isinstance(value[name], str) and could_be_secret(value[name]):
+                if isinstance(value[name], str) and is_credential(value[name]):
                     secrets.append(value[name])
                 else:
                     result[name] = REDACTED
@@ -119,7 +119,9 @@ class Options:
 
         headers = [name.lower() for name in self.filtered("filter_headers")]
         words = (word for name in headers for word in request.headers.get(name, "").split())
-        secrets += [word for word in words if is_varied(word) and re.fullmatch(r"[\w-]+", word)]
+        secrets += [
+            word for word in words if looks_generated(word) and re.fullmatch(r"[\w-]+", word)
+        ]
         content.query = blanked(content.query, self.filtered("filter_query_parameters"))
         fields = self.filtered("filter_post_data_parameters")
         content.body = blanked(content.body, fields, self._is_nested)

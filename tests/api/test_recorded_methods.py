@@ -23,6 +23,7 @@ import pydantic
 import pytest
 
 from pytest_agentreplay import AgentReplayError, CassetteMiss, recorded
+from tests.support.stand_ins import stand_in
 
 
 class Shop:
@@ -367,7 +368,7 @@ def test_a_credential_that_a_method_echoes_is_not_written(opened, cassette):
         Echo("eu", api_key="correcthorsebattery").status()
     assert "correcthorse" not in cassette.read_text()
     with opened("replay"):
-        assert Echo("eu", api_key=None).status() == "__REDACTED__ has expired"
+        assert Echo("eu", api_key=None).status() == f"{stand_in('correcthorsebattery')} has expired"
 
 
 def test_a_temporary_file_is_renamed_but_for_its_suffix(twice, opened):

@@ -13,6 +13,7 @@ import pytest
 from pytest_agentreplay import AgentReplayWarning, recorded
 from pytest_agentreplay._engine.runtime import runtime
 from pytest_agentreplay._support.folders import Folders
+from tests.support.stand_ins import stand_in
 
 DAY = "2025-03-01", "2025-03-02"
 KEY = "Zq9f8e7d6c5b4a3Zx81mTk42"
@@ -83,7 +84,7 @@ def test_values_that_are_split_between_items_are_redacted_and_renamed(twice, wra
         order = str(uuid.uuid4())
         return "".join(map(unwrap, stream(order))).replace(order, "it")
 
-    assert twice(body) == (f"Use {KEY} for it.", "Use __REDACTED__ for it.")
+    assert twice(body) == (f"Use {KEY} for it.", f"Use {stand_in(KEY)} for it.")
 
 
 @pytest.mark.parametrize(
@@ -109,7 +110,7 @@ def test_a_split_secret_that_is_declared_later_is_taken_out(twice):
         replay.secret(KEY)
         return text
 
-    assert twice(body) == (f"Use {KEY}.", "Use __REDACTED__.")
+    assert twice(body) == (f"Use {KEY}.", f"Use {stand_in(KEY)}.")
 
 
 def test_a_redacted_uuid_matches_where_it_is_sent_on(twice, ask):

@@ -11,6 +11,7 @@ from pytest_agentreplay import recorded, use_cassette
 from pytest_agentreplay._cassette.reading import load
 from pytest_agentreplay._review.reading import read
 from tests.support.provider import Raw
+from tests.support.stand_ins import stand_in
 
 NAME = "Wilhelmina-von-Quux"
 """Nothing shows that this is a secret, so recording writes it."""
@@ -100,7 +101,7 @@ def test_the_pre_commit_hook_checks_cassettes_only(command, chat):
         lambda data: b"".join(
             json.dumps(json.loads(x)).encode() + b"\n" for x in data.splitlines()
         ),
-        lambda data: b'{"v":2}\n' + data + b'{"torn',
+        lambda data: b'{"v":99}\n' + data + b'{"torn',
     ],
 )
 def test_scrub_changes_no_byte_of_a_clean_file(command, chat, save):
@@ -131,8 +132,8 @@ def test_a_key_that_a_stream_splits_is_found_by_its_shape(command, chat, provide
     assert KEY not in command("show").out
     assert found(command("check", "--json")) == [(1, "secret")]
     command("scrub")
-    assert read(path).calls[0].meaning.text == "Use __REDACTED__ now."
-    assert "assistant Use __REDACTED__ now." in command("show").out
+    assert read(path).calls[0].meaning.text == f"Use {stand_in(KEY)} now."
+    assert f"assistant Use {stand_in(KEY)} now." in command("show").out
 
 
 def test_calls_inside_a_function_stay_with_it(scrub, network):
@@ -149,7 +150,7 @@ def test_calls_inside_a_function_stay_with_it(scrub, network):
     assert scrub() == []
     network.unplug()
     with use_cassette("a.jsonl", "replay", all_used=True) as replay:
-        assert greet(NAME) == ["__REDACTED__", 200]
+        assert greet(NAME) == [stand_in(NAME), 200]
     assert [call.response.status for call in replay.calls] == [200]
 
 
@@ -180,7 +181,7 @@ def test_requests_that_become_equal_keep_their_answers(command, network, monkeyp
 
 def test_lines_that_cannot_be_read_survive_without_the_secret(scrub, chat):
     path = chat("a.jsonl", LONG + NAME, "More")
-    future = json.dumps({"v": 2, "type": "call", "note": f"for {NAME}"})
+    future = json.dumps({"v": 99, "type": "call", "note": f"for {NAME}"})
     edit(path, lambda lines: [future, f'{{"torn {NAME} her', lines[1], *lines])
     assert scrub() == [(2, "torn")]
     assert path.read_text().splitlines()[:2] == [
@@ -193,7 +194,7 @@ def test_a_secret_of_many_lines_leaves_the_parts_that_must_stay(command, chat):
     lines = [f"{letter * 30}0123456789+/{letter * 22}" for letter in "ABCDEFGH"]
     path = chat("a.jsonl", "Hi", extra_body={"pem": "\n".join(["-BEGIN-", *lines, "-END-"])})
     text = path.read_text().replace("-BEGIN-", "-----BEGIN PRIVATE KEY-----")
-    path.write_text('{"v":2}\n' + text.replace("-END-", "-----END PRIVATE KEY-----"))
+    path.write_text('{"v":99}\n' + text.replace("-END-", "-----END PRIVATE KEY-----"))
     assert (2, "secret") in found(command("check", "--json"))
     command("scrub")
     assert not any(line in path.read_text() for line in lines)

@@ -12,6 +12,7 @@ import vcr
 from pytest_agentreplay import recorded, use_cassette
 from pytest_agentreplay._cli import show
 from tests.support.provider import Raw
+from tests.support.stand_ins import stand_in
 
 KEY = "sk-proj-Zq81LmXw4Tn7Vb2Kd9Rf5Hs3Jy6Pc0Ga"
 NAME = "cassettes/test_x/test_a.jsonl"
@@ -40,7 +41,7 @@ def test_no_command_repeats_a_secret_that_a_cassette_holds(command, chat, tmp_pa
             printed = command(*arguments, *form)
             assert KEY[8:20] not in printed.out + printed.err
             assert "holds a secret" in printed.out + printed.err
-    assert "Use __REDACTED__ now" in command("show").out
+    assert f"Use {stand_in(KEY)} now" in command("show").out
     assert KEY not in path.with_suffix(".yaml").read_text(encoding="utf-8")
     assert path.read_bytes() == leaky
 
@@ -129,7 +130,7 @@ def test_vcrpy_replays_an_answer_that_redaction_has_shortened(command, network, 
     command("export", "a.jsonl")
     with vcr.use_cassette("a.yaml", record_mode="none"):
         reply = requests.get("http://example.test/key")
-    assert reply.json() == {"note": "__REDACTED__"}
+    assert reply.json() == {"note": stand_in(KEY)}
     assert int(reply.headers["content-length"]) == len(reply.content)
 
 
@@ -144,4 +145,4 @@ def test_scrub_finds_a_secret_that_a_generator_yielded_in_pieces(command, tmp_pa
     assert command("check", "--env", "LEAKED").status == 1
     command("scrub", "--env", "LEAKED")
     with use_cassette(tmp_path / "a.jsonl", "replay"):
-        assert "".join(spell()) == "Use __REDACTED__ now"
+        assert "".join(spell()) == f"Use {stand_in('hunter2-2024')} now"

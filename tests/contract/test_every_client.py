@@ -341,3 +341,9 @@ def test_a_model_on_loopback_is_recorded(client, tape, provider):
 def test_a_live_host_is_reached_on_replay(client, tape):
     with use_cassette(tape.path, "replay", live_hosts=["api.example.com"]):
         assert json.loads(client(URL, body=[b"a", b"b"]).body)["body"] == "ab"
+
+
+def test_a_replayed_cookie_that_no_server_needs_is_not_sent_live(client, tape, provider):
+    with tape.recording():
+        client(URL, body=b"x", headers={"Cookie": "__cf_bm=__REDACTED__0123abcd; theme=dark"})
+    assert provider.requests[0].headers.get_all("cookie") == ["theme=dark"]

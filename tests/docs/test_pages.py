@@ -7,7 +7,11 @@ from pathlib import Path
 import pytest
 
 import pytest_agentreplay
-from pytest_agentreplay._matching.content import MEANINGFUL_HEADERS
+from pytest_agentreplay._matching.headers import (
+    CHOOSING_ENDINGS,
+    CHOOSING_HEADERS,
+    MEANINGFUL_HEADERS,
+)
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -42,7 +46,10 @@ def test_a_pages_examples_record_and_then_replay_elsewhere(suite, page):
 
 def test_the_program_in_the_format_page_works_out_our_keys(suite):
     suite.write("check_keys.py", files_in(ROOT / "docs/format.md")["check_keys.py"])
-    cassettes = [*ROOT.glob("tests/format/v1/*.jsonl"), *ROOT.glob("examples/cassettes/*/*.jsonl")]
+    cassettes = [
+        *ROOT.glob("tests/format/v[0-9]/*.jsonl"),
+        *ROOT.glob("examples/cassettes/*/*.jsonl"),
+    ]
     assert len(cassettes) > 5
     for path in cassettes:
         keys = sum("key" in line for line in suite.lines(path))
@@ -52,7 +59,12 @@ def test_the_program_in_the_format_page_works_out_our_keys(suite):
 def test_the_format_page_lists_exactly_the_headers_that_are_hashed():
     page = (ROOT / "docs/format.md").read_text("utf-8")
     table = page.partition("| Purpose | Headers |")[2].partition("\n\n")[0]
-    assert set(re.findall(r"`(.+?)`", table)) == MEANINGFUL_HEADERS | {"content-type"}
+    assert set(re.findall(r"`(.+?)`", table)) == {
+        *MEANINGFUL_HEADERS,
+        *CHOOSING_HEADERS,
+        *CHOOSING_ENDINGS,
+        "content-type",
+    }
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

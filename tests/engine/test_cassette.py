@@ -126,7 +126,7 @@ def test_a_file_that_is_no_cassette_is_named_and_left_alone(bench, provider, spo
     ("line", "cause"),
     [
         ("<<<<<<< HEAD", "merge conflict"),
-        ('{"v":2,"type":"call","key":"new"}', "format version 2"),
+        ('{"v":99,"type":"call","key":"new"}', "format version 99"),
         ('{"v":1,"type":"hologram"}', "type 'hologram'"),
         ('{"v":1,"type":"call"}', "missing"),
         ('{"v":1,"type":"call","key":{"content_hash":"a","occurrence":-1}}', "malformed"),

@@ -21,6 +21,7 @@ from pytest_agentreplay._engine.answer import Answer, local_answer
 from pytest_agentreplay._engine.handler import Handler
 from pytest_agentreplay._support.model import Ending, Failure, Response
 from tests.support.provider import DROP, Raw
+from tests.support.stand_ins import stand_in
 
 URL = "http://api.example.test/things"
 SSE, NDJSON = {"content-type": "text/event-stream"}, {"content-type": "application/x-ndjson"}
@@ -127,7 +128,7 @@ def test_a_binary_answer_loses_its_secret_and_keeps_its_length(bench, provider):
 @pytest.mark.parametrize(
     ("method", "reply", "length"),
     [
-        ("GET", Raw(body=SECRET), str(len("__REDACTED__"))),
+        ("GET", Raw(body=SECRET), str(len(stand_in(SECRET)))),
         ("GET", Raw(chunks=[SECRET]), None),
         ("HEAD", Raw(body="12345"), "5"),
         ("GET", Raw(304, headers={"content-length": 5}), "5"),
@@ -485,7 +486,7 @@ def test_an_object_from_s3_keeps_the_encoding_that_it_was_stored_with(bench, pro
 @pytest.mark.parametrize("fields", [{}, {"ending": "complete"}])
 def test_a_transport_error_replays_for_a_request_that_was_renamed(bench, provider, fields):
     provider.queue(DROP)
-    for mode, port in ("record", 51), ("replay", 71):
+    for mode, port in ("record", 40051), ("replay", 40071):
         with bench.open(mode), pytest.raises(httpx2.TransportError):
             bench.ask(f"localhost:{port}")
         edit_call(bench, **fields)

@@ -80,6 +80,7 @@ def test_an_id_that_was_fixed_then_cannot_stand_for_a_generated_one(bench, new_p
     bench.misses(lambda _: bench.ask(f"a {uuid4()}"))
 
 
+@pytest.mark.usefixtures("bare_answers")
 def test_an_id_that_the_provider_repeats_is_still_ours_and_is_noted_once(bench):
     ours = uuid4()
     bench.record(lambda _: [bench.ask(f"a {ours}"), bench.ask(f"b {ours}")])
@@ -202,7 +203,7 @@ def test_a_value_that_a_rule_renamed_cannot_come_back_as_it_was(bench, new_proce
 def conversation(rng, root):
     """Requests whose history grows, is cut, is edited, repeats, and goes to several addresses."""
     ids, history = [uuid4() for _ in range(4)], []
-    words = [*map(str, ids), ids[0].hex, f"{root}/a", "localhost:" + root[-4:], "},{", "é", '"']
+    words = [*map(str, ids), ids[0].hex, f"{root}/a", "localhost:4" + root[-4:], "},{", "é", '"']
     for _ in range(12):
         if history and rng.random() < 0.3:
             del history[rng.randrange(len(history))]

@@ -131,6 +131,7 @@ def test_a_function_gets_todays_folders_though_no_request_named_them(bench, move
     bench.replay(lambda _: script("/var/today", own.replace("0", "1")))
 
 
+@pytest.mark.usefixtures("bare_answers")
 def test_a_providers_answer_is_not_searched_for_folders(bench, provider, move):
     move(root="/home/ann")
     provider.queue("see /home/ann")
@@ -173,7 +174,8 @@ def test_an_id_that_is_cut_short_may_be_followed_by_anything(bench, following):
     [
         (lambda value: {"X-Service-Token": value}, True),
         (lambda value: {"Cookie": f"session={value}"}, True),
-        (lambda value: {"token": value}, False),
+        (lambda value: {"token": value}, True),
+        (lambda value: {"page_token": value}, False),
     ],
 )
 def test_headers_in_a_body_give_their_secrets_away(bench, fields, is_secret):
@@ -184,7 +186,7 @@ def test_headers_in_a_body_give_their_secrets_away(bench, fields, is_secret):
 def test_a_declared_secret_is_taken_out_as_a_number_too(bench):
     bench.record(lambda replay: [replay.secret("1000"), bench.ask("a", pin=1000, seed=1001)])
     stored = bench.lines()[0]["request"]["json"]
-    assert (stored["pin"], stored["seed"]) == ("__REDACTED__", 1001)
+    assert (len(stored["pin"]), stored["pin"] != "1000", stored["seed"]) == (4, True, 1001)
 
 
 def test_listeners_hear_of_a_miss_at_once(bench):
@@ -220,10 +222,12 @@ def test_a_function_that_is_written_again_adds_its_folders_to_what_it_noted(benc
 
 
 def test_an_exact_match_with_a_port_wins_after_other_values_were_renamed(bench):
-    bench.record(lambda _: [bench.ask("ORD-1"), *(bench.ask("localhost:51", user=u) for u in "xy")])
+    bench.record(
+        lambda _: [bench.ask("ORD-1"), *(bench.ask("localhost:40051", user=u) for u in "xy")]
+    )
     with bench.open("replay", ignore=["user"], **ORDERS):
         bench.ask("ORD-2")
-        assert bench.ask("localhost:71", user="y") == "answer 3 to: localhost:71"
+        assert bench.ask("localhost:40071", user="y") == "answer 3 to: localhost:40071"
 
 
 def test_new_ids_hit_a_line_that_another_worker_added_meanwhile(bench):

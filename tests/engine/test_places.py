@@ -101,14 +101,14 @@ def test_a_folder_and_its_resolved_form_each_get_their_own(bench, move, tmp_path
 
 @pytest.mark.parametrize("host", ["localhost", "127.0.0.1", "[::1]", "0.0.0.0"])
 def test_a_port_is_renamed_on_every_loopback_name_and_others_stay(bench, provider, host):
-    provider.queue(f"{host}:5001 {host}:6000 5001")
-    bench.record(lambda _: bench.ask(f"{host}:5001"))
-    assert bench.replay(lambda _: bench.ask(f"{host}:7001")) == f"{host}:7001 {host}:6000 5001"
+    provider.queue(f"{host}:45001 {host}:6000 45001")
+    bench.record(lambda _: bench.ask(f"{host}:45001"))
+    assert bench.replay(lambda _: bench.ask(f"{host}:47001")) == f"{host}:47001 {host}:6000 45001"
 
 
 def test_ports_that_changed_places_are_followed_through_identical_calls(bench):
     def script(*steps):
-        prompts = [f"{verb} localhost:{port}" for verb, port in steps]
+        prompts = [f"{verb} localhost:400{port}" for verb, port in steps]
         answers = [bench.ask(prompt) for prompt in prompts]
         assert list(map(said, answers)) == prompts
         return numbers(answers)
@@ -121,7 +121,7 @@ def test_ports_that_changed_places_are_followed_through_identical_calls(bench):
 def test_ids_do_not_hide_that_ports_changed_places(bench):
     def script(*ports):
         for verb, port in zip(*ports, strict=True):
-            bench.ask(f"{verb} localhost:{port}", user=str(uuid4()) if verb == "c" else "")
+            bench.ask(f"{verb} localhost:400{port}", user=str(uuid4()) if verb == "c" else "")
 
     bench.record(lambda _: script("abc", [51, 52, 51]))
     bench.replay(lambda _: script("bac", [72, 71, 71]))
@@ -151,16 +151,19 @@ def test_an_answer_keeps_a_place_that_today_has_not_named(bench, move, provider)
 @pytest.mark.parametrize("forms", [[], [""], ["/"]])
 def test_a_place_that_was_edited_to_nothing_changes_no_answer(bench, move, forms):
     move(root="/home/ann")
-    answer = bench.record(lambda _: bench.ask("ls /home/ann localhost:51", "a / b"))
+    answer = bench.record(lambda _: bench.ask("ls /home/ann localhost:40051", "a / b"))
     (line,) = bench.lines()
     line["volatile"]["places"] = {"<replay:root>": forms, "<replay:port-1>": []}
     bench.path.write_text(json.dumps(line))
-    assert bench.replay(lambda _: bench.ask("ls /home/ann localhost:51", "a / b")) == answer
+    assert bench.replay(lambda _: bench.ask("ls /home/ann localhost:40051", "a / b")) == answer
 
 
 @pytest.mark.parametrize(
     ("first", "then"),
-    [(["a localhost:71", "b localhost:72"], "c localhost:71"), (["b localhost:72"], "c ORD-1")],
+    [
+        (["a localhost:40071", "b localhost:40072"], "c localhost:40071"),
+        (["b localhost:40072"], "c ORD-1"),
+    ],
 )
 def test_an_exact_match_still_wins_beside_ports(bench, first, then):
     def script(prompts, user):
@@ -168,7 +171,7 @@ def test_an_exact_match_still_wins_beside_ports(bench, first, then):
             bench.ask(prompt, user=user, tool={"api_key": SECRET})
 
     with bench.open("record"):
-        script(["a localhost:71", "b localhost:72", then], "x")
+        script(["a localhost:40071", "b localhost:40072", then], "x")
         answer = bench.ask(then, user="y", tool={"api_key": SECRET})
     with bench.open("replay", ignore=["user"], volatile=[r"ORD-\d"]):
         script(first, "z")
@@ -177,7 +180,7 @@ def test_an_exact_match_still_wins_beside_ports(bench, first, then):
 
 def test_a_new_line_does_not_take_the_key_of_one_for_the_other_port(bench):
     def script(*steps):
-        return numbers(bench.ask(f"{verb} localhost:{port}") for verb, port in steps)
+        return numbers(bench.ask(f"{verb} localhost:400{port}") for verb, port in steps)
 
     then, today = [("a", 51), ("b", 52), ("c", 51)], [("b", 72), ("a", 71), ("c", 72)]
     bench.record(lambda _: script(*then))
@@ -243,9 +246,9 @@ def test_a_quoted_folder_gets_forward_slashes_on_windows(bench, move):
 
 def test_a_key_does_not_depend_on_the_lines_that_the_request_missed(bench):
     def send(_):
-        bench.client.post(f"{URL}/localhost:1111", params={"a": "localhost:2222"}, json=body)
+        bench.client.post(f"{URL}/localhost:41111", params={"a": "localhost:42222"}, json=body)
 
-    body = {"z": "localhost:3333", "api_key": "localhost:4444", "b": "localhost:5555"}
+    body = {"z": "localhost:43333", "api_key": "localhost:44444", "b": "localhost:45555"}
     bench.record(send)
     [alone] = bench.lines()
     bench.path.unlink()

@@ -7,6 +7,7 @@ import pytest
 
 from pytest_agentreplay._providers.variables import PLACEHOLDER
 from tests.engine.scripts import said
+from tests.support.stand_ins import stand_in
 
 CHAT = "http://api.example.test/v1/chat/completions"
 URL = "http://api.example.test/things"
@@ -132,6 +133,7 @@ def test_a_declared_value_is_put_back_inside_nested_json(bench, provider):
     assert bench.replay(lambda replay: script(replay, 'Zoë "Z"')) == 'Zoë "Z"'
 
 
+@pytest.mark.usefixtures("bare_answers")
 def test_a_declared_value_is_noted_once_and_without_its_secret(bench):
     def script(replay):
         replay.secret(SECRET)
@@ -139,7 +141,7 @@ def test_a_declared_value_is_noted_once_and_without_its_secret(bench):
         return bench.ask("a"), bench.ask("b")
 
     bench.record(script)
-    noted = {"declared": {"0": "user __REDACTED__"}}
+    noted = {"declared": {"0": f"user {stand_in(SECRET)}"}}
     assert [line.get("volatile") for line in bench.lines()] == [noted, None]
 
 
@@ -199,11 +201,11 @@ def test_only_the_cache_key_that_the_agents_sdk_makes_is_ignored(bench, key, hit
 @pytest.mark.parametrize(
     ("fields", "written"),
     [
-        ({"api_key": "plain"}, {"api_key": "__REDACTED__"}),
+        ({"api_key": "plain"}, {"api_key": "plain"}),
         ({"api_key": ""}, {"api_key": ""}),
-        ({"api_key": SECRET}, {"api_key": "__REDACTED__"}),
-        ({"authorization": f"Bearer {SECRET}"}, {"authorization": "Bearer __REDACTED__"}),
-        ({"password": SECRET}, {"password": "__REDACTED__"}),
+        ({"api_key": SECRET}, {"api_key": stand_in(SECRET)}),
+        ({"authorization": f"Bearer {SECRET}"}, {"authorization": f"Bearer {stand_in(SECRET)}"}),
+        ({"password": SECRET}, {"password": stand_in(SECRET)}),
         ({"password": "postgres"}, {"password": "postgres"}),
         ({"password": 12345678}, {"password": 12345678}),
         ({"name": SECRET}, {"name": SECRET}),

@@ -10,6 +10,7 @@ import pytest
 
 from pytest_agentreplay import AgentReplayWarning, CassetteMiss
 from tests.support.provider import Raw
+from tests.support.stand_ins import stand_in
 
 SECRET = "h7Qx2Lm9Vt4Rz8Kc1Wp6Nd3s"
 URL = "http://api.example.test/a"
@@ -44,7 +45,7 @@ def assert_not_written(bench, secret=SECRET):
         {"headers": {"openai-organization": SECRET}},
         {"headers": {"cookie": f"theme=dark; session={SECRET}"}},
         {"auth": ("user", SECRET)},
-        {"params": {"key": SECRET}},
+        {"params": {"api_key": SECRET}},
         {"params": {"X-Amz-Signature": SECRET, "X-Amz-Date": "20260101T000000Z"}},
         {"json": {"api_key": SECRET}},
     ],
@@ -56,7 +57,7 @@ def test_a_credential_is_not_written_even_when_the_provider_echoes_it(bench, pro
     assert SECRET in live.text
     assert_not_written(bench)
     keyless = bench.replay(lambda _: bench.client.post(URL, json={}))
-    assert keyless.json() == {"error": "Bad key: __REDACTED__."}
+    assert keyless.json() == {"error": f"Bad key: {stand_in(SECRET)}."}
     assert int(keyless.headers["content-length"]) == len(keyless.content)
 
 
@@ -67,7 +68,9 @@ def test_a_key_of_a_known_shape_is_not_written_wherever_it_stands(bench, secret)
 
     bench.record(script)
     assert_not_written(bench, secret)
-    assert bench.replay(script).endswith("Use __REDACTED__.")
+    assert bench.replay(script).endswith(
+        f"Use {stand_in(secret)}." if "eyJ" not in secret else f"{stand_in(secret)}."
+    )
 
 
 def test_a_secret_from_the_environment_is_not_written_in_any_form(bench, provider, monkeypatch):
@@ -93,7 +96,7 @@ def test_a_secret_that_a_stream_splits_is_not_written(bench, provider, monkeypat
 
     live, replayed = bench.record(script), bench.replay(script)
     assert not any(SECRET in delta for delta in live)
-    assert "".join(replayed) == "It is __REDACTED__, I think."
+    assert "".join(replayed) == f"It is {stand_in(SECRET)}, I think."
     assert len(replayed) == len(live)
 
 
@@ -122,6 +125,7 @@ def test_a_short_key_in_a_location_header_is_not_written(bench, provider):
     assert_not_written(bench, "Zz91Kk27Mm55Qq")
 
 
+@pytest.mark.usefixtures("bare_answers")
 def test_ordinary_words_are_never_taken_for_secrets(bench, monkeypatch):
     values = {
         "OPENAI_API_KEY": "test",
@@ -170,7 +174,7 @@ def test_a_secret_that_is_declared_late_is_taken_out_again(bench, declared):
 
     bench.record(script)
     assert_not_written(bench, "open sesame")
-    assert bench.replay(script) == [f"answer {n} to: Say __REDACTED__" for n in (1, 2)]
+    assert bench.replay(script) == [f"answer {n} to: Say {stand_in('open sesame')}" for n in (1, 2)]
 
 
 def test_a_token_that_only_its_use_gives_away_is_taken_out_again(bench, provider):
@@ -209,6 +213,7 @@ def test_base64_data_is_not_taken_for_a_key_that_it_holds_by_chance(bench, alpha
         ("invoices/2025/alice.pdf", "invoices/2025/bob.pdf"),
     ],
 )
+@pytest.mark.usefixtures("bare_answers")
 def test_an_id_is_not_taken_for_a_credential(bench, one, other):
     scripts = [
         lambda value: bench.client.get(URL, params={"key": value}).text,
@@ -273,6 +278,7 @@ def test_a_declared_secret_is_not_written_as_a_number_or_in_other_encodings(benc
     bench.replay(script)
 
 
+@pytest.mark.usefixtures("bare_answers")
 def test_settings_and_examples_are_not_taken_for_secrets(bench, monkeypatch):
     values = {
         "AUTH_USERNAME": "ann1@example.com",

@@ -23,6 +23,7 @@ from pytest_agentreplay._providers.variables import PLACEHOLDER
 from pytest_agentreplay._support.errors import Refusal
 from tests.support.provider import DROP, Raw, error
 from tests.support.sessions import observer
+from tests.support.stand_ins import stand_in
 
 URL = "http://api.example.test/things"
 SECRET = "q7Zp2mVx9LkT4wRb"
@@ -278,7 +279,7 @@ def test_a_recorded_token_is_fetched_again_for_new_calls_and_never_written(bench
         return [token, *(bench.ask(f"{prompt} {token}") for prompt in prompts)][0]
 
     assert bench.record(lambda _: script()) == bench.record(lambda _: script("a")) == SECRET
-    assert bench.replay(lambda _: script("a")) == "__REDACTED__"
+    assert bench.replay(lambda _: script("a")) == stand_in(SECRET)
     assert (len(bench.lines()), SECRET in bench.text()) == (2, False)
     provider.routes["/token"] = DROP
     with bench.open("record"), pytest.raises(httpx2.TransportError):
@@ -426,7 +427,7 @@ def test_a_fallback_stands_in_for_the_network(bench, provider, lends):
         return 1
 
     def borrow(request, unmatched, matcher):
-        assert matcher.shape(unmatched.stored).content.url == URL
+        assert matcher.shape(unmatched).content.url == URL
         return Borrowed(local_answer(b"lent"), drifted=True) if lends else None
 
     fallback = SimpleNamespace(borrow=borrow)

@@ -205,7 +205,7 @@ def test_utf16_is_told_from_damage(bench, saved):
 @pytest.mark.parametrize(
     ("line", "cause", "is_finished"),
     [
-        (b'{"v":2,"type":"finished"}', "format version 2", True),
+        (b'{"v":99,"type":"finished"}', "format version 99", True),
         (b'{"v":1,"type":"new","key":1}', "type 'new'", True),
         (b"=======", "merge conflict", True),
         (b'{"v":1,"type":["call"]}', "malformed", False),
@@ -284,6 +284,7 @@ def test_a_rewrite_that_has_nothing_to_change_leaves_the_file(bench):
     assert bench.text() == before
 
 
+@pytest.mark.usefixtures("bare_answers")
 def test_a_rewrite_drops_superseded_lines_and_keeps_what_it_cannot_read(bench):
     bench.record(lambda _: post(bench, [A]))
     (part,), (call,) = bench.lines("part"), bench.lines()
@@ -299,7 +300,7 @@ def test_a_rewrite_drops_superseded_lines_and_keeps_what_it_cannot_read(bench):
 
 def test_a_rewrite_keeps_every_part_for_a_line_of_a_later_version(bench):
     bench.record(lambda _: post(bench, [A]))
-    save(bench, [*bench.lines("part"), {"v": 2, "type": "call"}])
+    save(bench, [*bench.lines("part"), {"v": 99, "type": "call"}])
     scrub(bench)
     assert segments(bench) == [[[A]]]
 
@@ -325,6 +326,7 @@ def test_dropping_a_call_closes_its_gap_and_keeps_the_totals_on_the_last_finish(
     assert segments(bench) == [[[A]]]
 
 
+@pytest.mark.usefixtures("bare_answers")
 def test_dropping_the_line_that_noted_a_runs_values_keeps_them(bench):
     def script(replay, name, verbs):
         replay.volatile(name)
@@ -341,14 +343,15 @@ def test_dropping_the_line_that_noted_a_runs_values_keeps_them(bench):
     bench.replay(lambda replay: script(replay, "eve", "acd"))
 
 
-def test_calls_that_a_secret_made_identical_replay_in_the_order_sent(bench):
+def test_calls_that_differ_only_in_a_late_secret_keep_their_own_answers(bench):
     def script(replay):
         answers = [bench.ask(f"Use {SECRET}{n}")[:8] for n in (1, 1, 2, 1)]
         replay.secret(f"{SECRET}1"), replay.secret(f"{SECRET}2")
         return answers
 
     answers = bench.record(script)
-    assert bench.replay(lambda _: [bench.ask("Use __REDACTED__")[:8] for _ in range(4)]) == answers
+    replayed = bench.replay(lambda _: [bench.ask(f"Use {SECRET}{n}")[:8] for n in (2, 1, 1, 1)])
+    assert replayed == [answers[index] for index in (2, 0, 1, 3)]
 
 
 def test_a_rewrite_keeps_the_gap_of_a_lost_call(bench):
@@ -361,7 +364,7 @@ def test_a_rewrite_keeps_the_gap_of_a_lost_call(bench):
 
 def test_calls_inside_a_function_follow_it_to_its_new_key(bench):
     @recorded
-    def tool(token):
+    def tool(word):
         return bench.ask("a")
 
     bench.record(lambda replay: [tool(SECRET), replay.secret(SECRET)])

@@ -89,13 +89,13 @@ def test_fixed_text_that_is_one_machines_root_by_chance_still_hits(bench, move, 
 
 def test_ports_are_renamed_one_to_one_in_any_order(bench):
     def script(*steps):
-        return [said(bench.ask(f"{verb} http://localhost:{port}/")) for verb, port in steps]
+        return [said(bench.ask(f"{verb} http://localhost:4{port}/")) for verb, port in steps]
 
     bench.record(lambda _: script(("get", 5001), ("put", 5002), ("end", 5001)))
     assert bench.replay(lambda _: script(("put", 7002), ("get", 7001), ("end", 7001))) == [
-        "put http://localhost:7002/",
-        "get http://localhost:7001/",
-        "end http://localhost:7001/",
+        "put http://localhost:47002/",
+        "get http://localhost:47001/",
+        "end http://localhost:47001/",
     ]
     bench.misses(lambda _: script(("put", 7002), ("get", 7001), ("end", 7002)))
     bench.misses(lambda _: script(("get", 7001), ("put", 7001)))
@@ -170,7 +170,7 @@ def test_a_consistent_renaming_always_hits_and_any_other_change_misses(bench, mo
 
     def script(folders, turns):
         move(**folders)
-        ids, ports = [uuid4() for _ in range(3)], rng.sample(range(2000, 60000), 2)
+        ids, ports = [uuid4() for _ in range(3)], rng.sample(range(33000, 50000), 2)
         data = rng.sample(range(9), 2)
         values = {"tmp": path(folders, "f"), "root": folders["root"], "hex0": ids[0].hex}
         for n in range(2):

@@ -177,7 +177,7 @@ def test_values_pair_up_by_their_fields_and_not_by_their_spelling(bench, echo):
 def test_a_line_notes_only_the_kinds_of_value_that_its_request_held(bench, move):
     move(root="/home/ann")
     bench.record(lambda replay: [replay.secret(SECRET), bench.ask(SECRET)])
-    assert list(bench.lines()[0]["volatile"]) == ["secrets"]
+    assert list(bench.lines()[0]["volatile"]) == ["secrets", "stand_ins"]
 
 
 def test_a_used_line_behind_one_that_does_not_fit_does_not_answer_again(bench):

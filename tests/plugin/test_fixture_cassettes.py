@@ -77,13 +77,13 @@ def test_a_token_of_a_fixture_is_never_written_nor_sent_redacted(chat_suite, pro
         def test_second(token, brief): ask("second " + token)
         def test_new_header(token): httpx.get(URL, headers={"x-api-key": token})
         def test_new_query(token): httpx.get(URL, params={"access_token": token})
-        def test_new_cookie(): httpx.get(URL, headers={"cookie": "balancer=__REDACTED__"})
+        def test_new_cookie(): httpx.get(URL, headers={"cookie": "AWSALB=__REDACTED__"})
     """)
     suite.run("--record", "-k", "not new").assert_outcomes(passed=2)
     assert len(suite.cassettes()) == 4
     assert TOKEN not in str(contents(suite))
     result = suite.run("--agent-replay").assert_outcomes(passed=3, failed=2)
-    assert "would carry a replayed token" in result.output
+    assert "would carry a replayed secret" in result.output
     assert len(provider.requests) == 5
 
 

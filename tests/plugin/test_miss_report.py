@@ -231,9 +231,9 @@ def test_neither_a_secret_nor_a_control_code_gets_into_a_report(case, monkeypatc
     [
         (lambda line: line[:50] + "\n", "a torn line in the cassette", "Line 1 was skipped"),
         (
-            lambda line: json.dumps(json.loads(line) | {"v": 2}) + "\n",
+            lambda line: json.dumps(json.loads(line) | {"v": 99}) + "\n",
             "a cassette in a newer format",
-            "format version 2",
+            "format version 99",
         ),
         (
             lambda line: "<<<<<<< ours\n=======\n>>>>>>> theirs\n",

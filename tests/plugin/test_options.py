@@ -4,6 +4,7 @@ import pytest
 
 from pytest_agentreplay import AgentReplayError
 from pytest_agentreplay._support.settings import project_settings
+from tests.support.stand_ins import stand_in
 
 MODE = "def test_a(agent_replay): print('MODE', agent_replay.mode)"
 
@@ -208,7 +209,7 @@ def test_a_script_gets_the_projects_settings_and_installed_hooks(chat_suite):
     assert suite.python("script.py", "record").exit_code == 0
     other = suite.copy_to("elsewhere")
     output = other.python("script.py", "replay", unplugged=True).output
-    assert output == f"answer 1 to: __REDACTED__ in {other.root / 'script.py'}\n"
+    assert output == f"answer 1 to: {stand_in('P-12345')} in {other.root / 'script.py'}\n"
 
 
 def test_paths_and_ids_replay_under_another_folder_basetemp_and_worker(chat_suite, tmp_path):

@@ -10,6 +10,7 @@ from pytest_agentreplay import recorded, use_cassette
 from pytest_agentreplay._cassette.reading import load
 from pytest_agentreplay._cassette.rebuilding import without
 from tests.support.provider import error
+from tests.support.stand_ins import stand_in
 
 PRUNE = "--agent-replay-prune"
 
@@ -226,7 +227,7 @@ def test_files_that_are_not_provably_dead_cassettes_stay(chat_suite):
     (folder / "test_data.jsonl").write_text('{"question": 1}\n')
     (folder / "test_link.jsonl").symlink_to(path["linked"])
     path["unfinished"].write_bytes(path["unfinished"].read_bytes().splitlines()[0])
-    path["newer"].write_bytes(b'{"v":2,"type":"call"}\n' + path["newer"].read_bytes())
+    path["newer"].write_bytes(b'{"v":99,"type":"call"}\n' + path["newer"].read_bytes())
     path["conflict"].write_bytes(b"<<<<<<< HEAD\n" + path["conflict"].read_bytes())
     chat_suite("def test_link(): ask('linked')")
     suite.edit("test_renamed.py", "test_old_name", "test_new_name")
@@ -486,7 +487,7 @@ def test_a_secret_in_a_removed_call_is_not_printed(chat_suite):
     suite.run("--record").assert_outcomes(passed=1)
     chat_suite("def test_a(): ask('a')")
     result = suite.run_unplugged(PRUNE, env={"SHOP_TOKEN": secret}).assert_outcomes(passed=1)
-    assert 'user "Use __REDACTED__"' in result.output
+    assert f'user "Use {stand_in(secret)}"' in result.output
 
 
 @pytest.mark.parametrize(

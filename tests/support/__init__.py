@@ -18,6 +18,7 @@ In this process (fixture ``network``), ``https://api.openai.com`` and every othe
 ``provider`` until ``network.unplug()``. ``provider.url`` is its plain loopback address, and its
 proxy address too. ``network.lookups`` and ``result.lookups`` list the names that were looked up.
 
+Answers come with a real provider's headers, cookies and compression; a ``Raw`` has only its own.
 A model call gets "answer 3 to: <last user text>", and any other path a numbered JSON echo, unless
 a script says otherwise (the names come from ``tests.support.provider``)::
 

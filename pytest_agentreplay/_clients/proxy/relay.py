@@ -7,6 +7,7 @@ import contextlib
 import hmac
 import json
 from collections.abc import AsyncIterator, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
@@ -100,8 +101,9 @@ class Relay:
     async def _record(self, incoming: Incoming, request: Request, recording: Recording) -> None:
         with recording.sending(lambda _: None):  # If there can be none, no call is on its way.
             forwarder = self._forwarder
+        recording.correct(headers := dict(request.headers))
         with _as_broken(), recording.sending(forwarder.failure_of):
-            real = await forwarder.send(request)
+            real = await forwarder.send(replace(request, headers=headers))
         try:
             head = recording.start(
                 real.status_code, forwarder.headers(real), real.reason_phrase, real.http_version

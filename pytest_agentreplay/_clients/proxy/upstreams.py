@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 from ..._providers.provider import Provider
 from ..._providers.registry import PROVIDERS
 from ..._providers.variables import ENDPOINTS, PLACEHOLDER, placeholder, users_value
-from ..._secrets.names import could_be_secret
+from ..._secrets.v1 import could_be_secret
 from ..._support.errors import AgentReplayError
 from ..._support.model import Request
 

@@ -14,3 +14,7 @@ class Machine(NamedTuple):
 
     folders: Callable[[], Folders]
     generated: GeneratedIds
+    is_fixed: Callable[[int], bool]
+    """Whether a loopback port is the same in every run."""
+    replayed: set[str]
+    """The stand-ins of the cassettes that this process has read."""

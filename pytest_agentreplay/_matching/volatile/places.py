@@ -128,12 +128,13 @@ def named_in(text: str, places: Mapping[str, list[str]]) -> dict[str, list[str]]
 class Places:
     """Today's places, as far as this test's requests have named them."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_fixed: Callable[[int], bool]) -> None:
+        self._is_fixed = is_fixed
         self.seen: dict[str, list[str]] = {}
         self._numbered: dict[str, dict[str, str]] = {}
 
     def copy(self) -> Places:
-        places = Places()
+        places = Places(self._is_fixed)
         places.seen = dict(self.seen)
         places._numbered = {kind: dict(markers) for kind, markers in self._numbered.items()}
         return places
@@ -154,7 +155,8 @@ class Places:
             edits += folder_edits(text, form, ROOT)
         if "localhost" in text or "127." in text or "::1" in text or "0.0.0.0" in text:
             for match in _PORT.finditer(text):
-                edits.append(Edit(*match.span(1), self._marker("port", match[1], [match[1]])))
+                if not self._is_fixed(int(port := match[1])):
+                    edits.append(Edit(*match.span(1), self._marker("port", port, [port])))
         edits = without_overlaps(edits)
         if any(edit.text.startswith(ROOT) for edit in edits):
             self.seen[ROOT] = _forms(folders.root)

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
+from urllib.parse import quote
 
 from ..._cassette.lines import Line
+from ..._secrets.stand_ins import stand_ins_in
 from ..._support.generated import Ids
 from ..._support.model import Content, Edit, Editor, without_overlaps
 from ..._wire.canonical import encode
 from .ids import moved_id_edits
 from .literals import in_a_models_name, spans, spellings
 from .places import moved_folder_edits, moved_port_edits
-from .renaming import DECLARED, ID, PATTERN, PLACE
+from .renaming import DECLARED, ID, PATTERN, PLACE, SECRET
 
 
 def editor_for(
@@ -20,8 +23,9 @@ def editor_for(
     places: Mapping[str, Sequence[str]],
     port: int,
     recorded_ids: Ids,
+    guessed: Mapping[str, str],
 ) -> Editor | None:
-    """`None` where today's values are the recorded ones."""
+    """`None` where today's values are the recorded ones. `guessed` is by stand-in."""
     ports: dict[str, str] = {}
     folders = []
     if line.volatile:
@@ -37,12 +41,13 @@ def editor_for(
                 folders.append((old, new))
     new_ids = moved.get(ID, {})
     literals = {
-        spelling: spell(new)
+        spelling: spell(guessed.get(new, new))
         for kind in (PATTERN, DECLARED)
         for old, new in moved.get(kind, {}).items()
         for spelling, spell in spellings(old).items()
     }
-    if not (ports or folders or new_ids or literals):
+    secrets = moved.get(SECRET, {})
+    if not (ports or folders or new_ids or literals or guessed):
         return None
 
     shortest = min(map(len, literals), default=4)
@@ -57,6 +62,12 @@ def editor_for(
             for start, end in spans(text, old)
             if not in_a_models_name(text, start)
         ]
+        for match in stand_ins_in(text) if guessed else ():
+            if value := guessed.get(secrets.get(match[0], match[0])):
+                is_in_a_query = re.search(
+                    r"[?&][\w-]+=\Z", text[max(0, match.start() - 40) : match.start()]
+                )
+                found.append(Edit(*match.span(), quote(value, safe="") if is_in_a_query else value))
         for old_forms, new_forms in folders:
             found += moved_folder_edits(text, old_forms, new_forms)
         if ports and ":" in text:

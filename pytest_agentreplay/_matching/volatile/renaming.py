@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-ID, PATTERN, PLACE, DECLARED = "id", "pattern", "place", "declared"
+ID, PATTERN, PLACE, DECLARED, SECRET = "id", "pattern", "place", "declared", "secret"
 Value = tuple[str, str]
 """A kind and a value."""
 

@@ -16,6 +16,7 @@ from tests.support.provider import (
 )
 from tests.support.provider.conversation import Answer, Conversation, ToolCall
 from tests.support.provider.exchange import DROP, Raw
+from tests.support.provider.production import as_in_production
 from tests.support.provider.server import Server, to_bytes
 
 PROTOCOLS = [openai, openai_responses, anthropic, gemini, bedrock, cohere, ollama]
@@ -34,6 +35,7 @@ class Provider:
         self.requests = []
         self.routes = {}  # A path: a reply, or a function of the `Request` that gives one.
         self.respond = lambda conversation: None
+        self.dress = as_in_production
         self._queue = deque()
         self._count = 0  # Apart from `requests`, so that answers stay unique if that is cleared.
         self._arrival = threading.Condition()
@@ -71,7 +73,7 @@ class Provider:
             self._arrival.notify_all()
         reply = self._released(reply(request) if callable(reply) else reply)
         if reply is None and endpoint is None:
-            return _echo(request, number)
+            return self.dress(_echo(request, number), request, number)
         if reply is None:
             conversation = _read(endpoint, request)
             reply = self._released(self.respond(conversation))
@@ -81,7 +83,8 @@ class Provider:
             return reply
         if endpoint is None:
             return Raw(body=reply)
-        return _write(endpoint, request, _as_answer(reply, number), number)
+        raw = _write(endpoint, request, _as_answer(reply, number), number)
+        return self.dress(raw, request, number)
 
     def _scripted(self, request, endpoint):
         if request.path in self.routes:

@@ -1,0 +1,179 @@
+"""The choice among lines whose requests are equal, by the fingerprints of what is not hashed.
+
+Most fingerprints only break ties. Three kinds can also rule a line out: a header that the user
+has named, a fixed port, and a credential that would stand for two.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, lru_cache
+from itertools import islice
+from typing import Any, NamedTuple
+
+from .._cassette.lines import Line
+from .._cassette.reading import Cassette
+from .._secrets.names import is_secret_header
+from .._secrets.stand_ins import REDACTED, digest, is_jwt
+from .._support.jsonpath import Wildcard
+from .._support.settings import Settings
+from .._wire.canonical import encode
+from .content import Parsed
+from .headers import STRONG, fingerprint_of, has_a_fingerprint, is_hashed, of_credential
+
+PORT, PROPERTIES, CREDENTIAL = ":port", ":properties", ":credential"
+_WITH_SCHEMAS = frozenset(
+    """tools functions response_format text format generationConfig toolConfig output_config
+    output_format""".split()
+)
+_MOST_RIVALS = 200
+
+
+class Sent(NamedTuple):
+    """A request of today, with its fingerprints and the settings that it is sent under."""
+
+    parsed: Parsed
+    fingerprints: dict[str, str]
+    settings: Settings
+
+
+class Obstacle(NamedTuple):
+    """Why a line with an equal request is no answer."""
+
+    line: Line
+    what: str
+    rule: str
+
+
+class Ties:
+    """One test's fingerprints, set against those of a cassette."""
+
+    def __init__(self, cassette: Cassette, is_fixed: Callable[[int], bool]) -> None:
+        self.notices: set[str] = set()
+        self._cassette = cassette
+        self._is_fixed = is_fixed
+        self._paired: dict[tuple[object, ...], str] = {}
+
+    def of(self, parsed: Parsed, settings: Settings) -> Sent:
+        named, body = settings.match_headers, parsed.content.body
+        found = {
+            name: mark
+            for name, value in parsed.headers.items()
+            if has_a_fingerprint(name) or (name in named and not is_hashed(name))
+            if (mark := fingerprint_of(name, value))
+        }
+        if credential := max(parsed.credentials, key=len, default=""):
+            found[CREDENTIAL] = of_credential(credential)[:2]  # A signature may be among them.
+        if parsed.port and self._is_fixed(parsed.port):
+            found[PORT] = str(parsed.port)
+        if type(body) is dict and not parsed.kind.is_code and not _WITH_SCHEMAS.isdisjoint(body):
+            fields = [body[name] for name in sorted(_WITH_SCHEMAS.intersection(body))]
+            if order := _order_of_properties(encode(fields)):
+                found[PROPERTIES] = order
+        return Sent(parsed, found, settings)
+
+    def is_best(self, line: Line, sent: Sent) -> bool:
+        """Whether the line may answer, and no other could agree better."""
+        if not (line.fingerprints or sent.fingerprints):
+            return True
+        different = self._differences(line, sent)
+        return not (self._obstacle(line, different, sent) or self._has_rival(different, sent))
+
+    def choose(self, lines: Iterable[Line], sent: Sent) -> Line | Obstacle | None:
+        """The first of the lines that agree best, or else what is in the way of the first."""
+        best: Line | Obstacle | None = None
+        fewest, rivals = 0, 0
+        for line in lines:
+            different = self._differences(line, sent)
+            if obstacle := self._obstacle(line, different, sent):
+                best = best or obstacle
+                continue
+            if not isinstance(best, Line) or len(different) < fewest:
+                best, fewest = line, len(different)
+            if not self._has_rival(different, sent) or (rivals := rivals + 1) > _MOST_RIVALS:
+                break
+        return best
+
+    def take(self, line: Line, sent: Sent) -> None:
+        if not (line.fingerprints or sent.fingerprints):
+            return
+        self._paired.update(self._pairs(line, sent))
+        for name in self._differences(line, sent):
+            if name == PROPERTIES and name in sent.fingerprints and name in line.fingerprints:
+                self.notices.add(
+                    "the properties of a schema are in another order than when they were recorded. "
+                    "Models follow that order, so consider recording again"
+                )
+            elif name[0] != ":" and not is_secret_header(name):
+                self.notices.add(
+                    f"the header {name} differs from the recording. If it can change the answer, "
+                    "add it to agent_replay_match_headers"
+                )
+
+    def _has_rival(self, names: list[str], sent: Sent) -> bool:
+        return any((name, sent.fingerprints.get(name, "")) in self._recorded for name in names)
+
+    def _differences(self, line: Line, sent: Sent) -> list[str]:
+        recorded = line.fingerprints
+        if recorded == sent.fingerprints or line.v == 1:
+            return []
+        ignored = {
+            path[1] if isinstance(path[1], Wildcard) else str(path[1]).lower()
+            for path in sent.settings.ignore
+            if isinstance(path, tuple) and len(path) > 1 and path[0] == "headers"
+        }
+        return [
+            name
+            for name in recorded | sent.fingerprints
+            if recorded.get(name) != sent.fingerprints.get(name)
+            and (name[0] == ":" or ignored.isdisjoint([name, Wildcard.ONE]))
+        ]
+
+    def _obstacle(self, line: Line, names: list[str], sent: Sent) -> Obstacle | None:
+        for name in names:
+            if name in sent.settings.match_headers:
+                rule = "That header is matched, since agent_replay_match_headers names it."
+                return Obstacle(line, f"another value of the header {name}", rule)
+        if PORT in names and PORT in sent.fingerprints and PORT in line.fingerprints:
+            rule = "Only a port that the system handed out, or that this process bound, may differ."
+            return Obstacle(
+                line,
+                f"port {sent.fingerprints[PORT]} in the place of {line.fingerprints[PORT]}",
+                rule,
+            )
+        for side, other in self._pairs(line, sent):
+            if self._paired.get(side, other) != other:
+                rule = "Credentials may differ between runs, but only one to one."
+                return Obstacle(line, f"another credential in the header {side[0]}", rule)
+        return None
+
+    def _pairs(self, line: Line, sent: Sent) -> Iterator[tuple[tuple[object, ...], str]]:
+        """A dummy stands for any key, and so does a JWT that the code may have made just now."""
+        for name, old in line.fingerprints.items():
+            if len(old) == STRONG and len(new := sent.fingerprints.get(name, "")) == STRONG:
+                token = sent.parsed.headers[name].rpartition(" ")[2]
+                if REDACTED in token or not is_jwt(token):
+                    place = name, line.run, *sent.parsed.content.url.split("/", 3)[2:3]
+                    yield from [((*place, "recorded", old), new), ((*place, "today", new), old)]
+
+    @cached_property
+    def _recorded(self) -> set[tuple[str, str]]:
+        """Each fingerprint that some line has. An empty one stands for a line that lacks it."""
+        distinct = {tuple(line.fingerprints.items()) for line in self._cassette.calls}
+        names = list(islice({name for each in distinct for name, _ in each}, _MOST_RIVALS))
+        return {(name, each.get(name, "")) for each in map(dict, distinct) for name in names}
+
+
+@lru_cache(maxsize=32)
+def _order_of_properties(fields: bytes) -> str:
+    orders: list[list[str]] = []
+
+    def note(found: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(properties := found.get("properties"), dict) and len(properties) > 1:
+            orders.append(list(properties))
+        return found
+
+    if b'"properties"' in fields:
+        json.loads(fields, object_hook=note, parse_int=str)
+    return digest(repr(sorted(orders)))[:6] if orders else ""

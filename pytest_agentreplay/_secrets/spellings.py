@@ -1,0 +1,54 @@
+"""The ways in which a text may spell a secret, and the secrets that a header holds."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import html
+import json
+import re
+from functools import lru_cache
+from urllib.parse import quote, quote_plus
+
+from .._providers.variables import PLACEHOLDER
+from .looks import looks_generated
+from .names import is_network_cookie
+from .stand_ins import has_stand_in
+
+
+@lru_cache(maxsize=256)
+def spellings(secret: str) -> tuple[str, ...]:
+    if secret.startswith(PLACEHOLDER):
+        return (secret,)  # It need only match as the key that it stands for did.
+    data = secret.encode(errors="replace")
+    escaped = json.dumps(secret)[1:-1]
+    forms = {secret, escaped, escaped.replace("/", "\\/"), html.escape(secret), quote_plus(data)}
+    forms.update(quote(data, safe) for safe in ("", "/", "/!$&'()*+,;=:@"))
+    # In base64 a secret has three forms, by where it starts in a group of three bytes.
+    whole_groups = [data[skipped:][: (len(data) - skipped) // 3 * 3] for skipped in range(3)]
+    for encode in (base64.b64encode, base64.urlsafe_b64encode) if len(data) >= 12 else ():
+        forms.update(encode(piece).decode() for piece in (data, *whole_groups))
+    return tuple(forms)
+
+
+def credentials_in(name: str, value: str) -> list[str]:
+    """The parts of a credential header that may be secret."""
+    if name.endswith("cookie"):
+        pairs = cookies(value)[: 1 if name == "set-cookie" else None]
+        return [each for key, each in pairs if looks_generated(each) and not is_network_cookie(key)]
+    scheme, _, credentials = value.partition(" ")
+    if scheme.startswith("AWS4-"):
+        return re.findall(r"Credential=([^/]+)", credentials)
+    if scheme.lower() == "basic":
+        with contextlib.suppress(ValueError):
+            user, _, password = base64.b64decode(credentials).decode().partition(":")
+            is_key = looks_generated(user) or has_stand_in(user) or not password
+            return [credentials, password, *[user] * is_key]
+    if re.fullmatch(r"(?!.*(?:api|access|subscription|auth|secret)).*[-_]key", name):
+        return [value] * (looks_generated(value) or has_stand_in(value))  # Such as x-routing-key.
+    return [credentials.strip() or value]
+
+
+def cookies(header: str) -> list[tuple[str, str]]:
+    pairs = (cookie.partition("=") for cookie in header.split(";"))
+    return [(name.strip(), value.strip(' "')) for name, _, value in pairs]
