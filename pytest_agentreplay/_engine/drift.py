@@ -23,7 +23,7 @@ from .sources import Borrowed
 
 Candidate = tuple[Line, Shape]
 
-_VALUE_MASK = re.compile(r"<replay:(?:id-\w+|volatile-\d+|declared-\d+|port|secret|tmp-[\w.-]*)>")
+_VALUE_MASK = re.compile(r"<replay:(?:(?:id|volatile|declared|temp)-\w+|port|secret|tmp-[\w.-]*)>")
 
 
 class Drift:

@@ -17,6 +17,7 @@ from .._matching.volatile.ids import mentions
 from .._matching.volatile.locations import locations_in
 from .._matching.volatile.places import named_in
 from .._secrets.secrets import Secrets
+from .._wire.canonical import encode
 from .._wire.results import texts_of
 from . import context
 from .answer import Answer, Result
@@ -114,6 +115,10 @@ class LineWriter:
         matcher = self._matcher
         ids = stored.ids
         note_secrets(volatile, stored, self._secrets(), self._generated.generations)
+        if names := self._generated.temporary.copy():
+            content = stored.content
+            text = encode([content.url, content.query, content.body])
+            volatile.temporary = {name: at for name, at in names.items() if name.encode() in text}
         declared = enumerate(map(self._forms.text, matcher.declared))
         volatile.ids += [each for each in ids if each not in self._issued and self._is_new(each)]
         volatile.declared |= {index: value for index, value in declared if self._is_new(index)}

@@ -46,6 +46,7 @@ class LooseMatcher:
         """The recorded stand-ins whose secrets may be others today."""
         self._formats: set[int] = set()
         self._roots: dict[str, None] = {}
+        self._temporary: dict[str, str] = {}
         self._locations = Locations()
         self.renaming = Renaming()
         self._settings: Settings | None = None
@@ -68,6 +69,7 @@ class LooseMatcher:
                     self.ids.add(digits)
                 self._declared.setdefault(line.run, {}).update(line.volatile.declared)
                 self._roots |= dict.fromkeys(line.volatile.places.get(ROOT, ()))
+                self._temporary |= line.volatile.temporary
                 self._locations.take_in(line.volatile.env)
                 self.renaming.tie(line.run, line.volatile.renamed)
 
@@ -82,6 +84,7 @@ class LooseMatcher:
                 self.ids,
                 list(self._roots),
                 self._secrets.numbers,
+                self._temporary,
             )
         if self._state != self._forms_state:
             self._shapes, self._by_shape = {}, {}

@@ -18,6 +18,7 @@ from .._support.model import Content, Edit, apply_edits, without_overlaps
 from .._support.settings import Settings
 from .content import content_hash
 from .headers import MEANINGFUL_HEADERS
+from .volatile import temporary
 from .volatile.ids import mentions
 from .volatile.literals import in_a_models_name, spans, spellings
 from .volatile.places import NUMBERED, ROOT, folder_edits
@@ -52,6 +53,7 @@ class Masks:
         recorded_ids: Ids,
         recorded_roots: Sequence[str],
         numbers: Collection[str],
+        recorded_names: Mapping[str, str],
     ) -> None:
         self._normalize = partial(normalize, settings)
         self._ignored = [rule for rule in settings.ignore if isinstance(rule, re.Pattern)]
@@ -60,6 +62,7 @@ class Masks:
         self._generated = generated
         self._recorded_ids = recorded_ids
         self._recorded_roots = recorded_roots
+        self._recorded_names = recorded_names
         self._numbers = numbers
         """The stand-ins that are digits."""
         self._walkers: dict[tuple[tuple[int, str], ...], Walker[Value]] = {}
@@ -111,6 +114,8 @@ class Masks:
         if self._recorded_ids.all and len(text) >= 8:
             for each in mentions(text, [self._recorded_ids, *self._generated.generations]):
                 yield Edit(each.start, each.end, f"<replay:id-{each.form}>"), (ID, each.digits)
+        if self._recorded_names and len(text) >= 8:
+            yield from temporary.masks(text, {**self._recorded_names, **self._generated.temporary})
 
 
 def _without(pattern: re.Pattern[str], text: str) -> str:

@@ -1,4 +1,4 @@
-"""The watch on the UUID generators. Only a UUID that was seen to be made here is ever renamed.
+"""The watch on the UUID generators and `tempfile`. Only what was made here is ever renamed.
 
 It is started before collection in every pytest run, so it imports next to nothing.
 """
@@ -6,6 +6,7 @@ It is started before collection in every pytest run, so it imports next to nothi
 from __future__ import annotations
 
 import functools
+import os
 import sys
 import types
 import uuid
@@ -18,7 +19,7 @@ _STANDARD = ("uuid1", "uuid4", "uuid6", "uuid7")
 _NATIVE = ("uuid_utils", "uuid_utils.compat", "fastuuid", "uuid6")
 # These take a native generator by name when they are imported, which may be before we start.
 _BORROWERS = ("langchain_core.utils.uuid", "langsmith._internal._uuid", "litellm._uuid")
-_GENERATION = 20_000
+_GENERATION, _NAMES = 20_000, 500
 
 
 class Ids:
@@ -40,6 +41,16 @@ class GeneratedIds:
         self.generations = [Ids()]
         self.untold: list[str] | None = None
         """In a child process: those that its parent has yet to hear of."""
+        self.temporary: dict[str, str] = {}
+        """The first and the latest names of `tempfile`, each with the system's folder for them."""
+
+    def note_name(self, name: str, folder: str) -> str:
+        names = self.temporary
+        if len(names) >= 2 * _NAMES:
+            entries = list(names.items())
+            self.temporary = names = dict(entries[: _NAMES // 2] + entries[-_NAMES:])
+        names[name] = folder
+        return name
 
     def note(self, value: Any) -> Any:
         self.add(value.hex)
@@ -100,5 +111,17 @@ def watch(ids: GeneratedIds, patches: Patches) -> None:
                     for alias in [key for key, value in vars(holder).items() if value is generate]:
                         patches.set(holder, alias, watched)
 
+    def watch_tempfile(module: Any) -> None:
+        # Its functions are often imported by name, and all of them draw from this class.
+        if sequence := getattr(module, "_RandomNameSequence", None):
+            draw = sequence.__next__
+
+            def __next__(self: Any) -> str:
+                folder = os.path.join(os.fsdecode(module.tempdir or ""), "")
+                return ids.note_name(draw(self), folder)
+
+            patches.set(sequence, "__next__", __next__)
+
+    patches.on_import("tempfile", watch_tempfile)
     for name in _NATIVE:
         patches.on_import(name, watch_native)
