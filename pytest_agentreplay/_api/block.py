@@ -19,7 +19,7 @@ from .._engine.events import CACHE_FOLDER, MAX_BYTES, EventLog
 from .._engine.file import file_for
 from .._engine.hooks import installed_hooks
 from .._engine.runtime import runtime
-from .._engine.session import Observer, Session, Setup
+from .._engine.session import Observer, Setup
 from .._explain.advice import Advice
 from .._isolation.telemetry import flush_exporters
 from .._journal.folder import derive_run_id, trim
@@ -152,7 +152,7 @@ class Block:
         if self._has_own_budget and self._settings.budget is not None:
             from .budget import CassetteBudget
 
-            yield CassetteBudget(self._settings.budget, Session.warn)
+            yield CassetteBudget(self._settings.budget)
 
     def _events(self, mode: Mode, root: str) -> EventLog:
         run_id = self._run_id or derive_run_id(str(self._path))

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -91,12 +90,8 @@ class Budget(Observer):
 
 
 class CassetteBudget(Budget):
-    """The budget of one cassette alone. `tell` is the method by which its session gives notice."""
-
-    def __init__(self, limit: float, tell: Callable[[Session, str], None]) -> None:
-        super().__init__(limit)
-        self._tell = tell
+    """The budget of one cassette alone."""
 
     def closing(self, session: Session, passed: bool) -> None:
         for name in self.unpriced():
-            self._tell(session, f"calls to {name} are {UNPRICED}")
+            session.notice(f"calls to {name} are {UNPRICED}")

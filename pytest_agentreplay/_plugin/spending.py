@@ -27,7 +27,7 @@ class Spending:
         if budget is not None and budget != self._project.budget:  # A marker has set it.
             from .._api.budget import CassetteBudget
 
-            setup.observers.append(CassetteBudget(budget, Session.notice))
+            setup.observers.append(CassetteBudget(budget))
 
     def pytest_agentreplay_closed(self, session: Session) -> None:
         if session.mode is Mode.OFF or not session.sent or not session.calls():

@@ -17,6 +17,7 @@ from ..._review.call import Call
 from ..._support.errors import AgentReplayError
 from ..._support.figures import counted, dollars
 from ..._support.model import Content
+from ..._support.printable import printable
 from ..report import Change
 from ..summary import cut
 from .cassettes import Updating
@@ -139,7 +140,7 @@ def add(
 ) -> None:
     """File one call for each price."""
     assert updating.session
-    gist, in_context = map(updating.session.redact, why)
+    gist, in_context = (printable(updating.session.redact(text)) for text in why)
     change = found.setdefault(gist, Change())
     change.contexts.add(in_context or gist)
     (change.fixtures if updating.fixture else change.tests).add(updating.who)

@@ -11,7 +11,10 @@ from typing import Any
 
 import pytest
 
-from ..._engine.session import Session, Setup
+from ..._engine.runtime import runtime
+from ..._engine.session import Observer, Session, Setup
+from ..._matching.content import Parsed
+from ..._support.errors import AgentReplayError
 from ..._support.figures import counted, dollars
 from ..._support.printable import printable
 from .. import commands, options
@@ -19,6 +22,13 @@ from ..report import Amount, Report
 from . import changes
 from .cassettes import UpdateCassettes, Updating
 from .forecast import FOLLOWING, FUNCTIONS, UNSEEN, Forecast
+
+
+class _Offline(Observer):
+    """The refusal of live calls by `use_cassette`, which has a mode of its own."""
+
+    def before_live_call(self, session: Session, parsed: Parsed) -> None:
+        raise AgentReplayError("an estimate works offline, so the call was not made.")
 
 
 class Estimate:
@@ -30,7 +40,9 @@ class Estimate:
         self._report = report
         self._forecasts: dict[Updating, Forecast] = {}
         self._affected: set[str] = set()
-        self._guesses = 0
+        self._guesses = self._failed = 0
+        if runtime.project:
+            runtime.project.observers.append(_Offline())
 
     def pytest_agentreplay_opening(self, setup: Setup) -> None:
         if updating := self._cassettes.open.get(setup.file.path):
@@ -55,7 +67,7 @@ class Estimate:
             report.outcome, report.longrepr = "skipped", (*place, "it needs an update")
         return report
 
-    def pytest_agentreplay_closed(self, session: Session, node: Any) -> None:
+    def pytest_agentreplay_closed(self, session: Session, node: Any, passed: bool) -> None:
         if (updating := self._cassettes.open.get(session.path)) is None:
             return
         forecast, path = self._forecasts.pop(updating), str(session.path)
@@ -67,13 +79,14 @@ class Estimate:
             self._affected.add(updating.who)
             self._guesses += forecast.guesses
             if session.sent:
-                found = forecast.add_up(session, after_a_fixture=after_a_fixture)
+                found = forecast.add_up(session, passed=passed, after_a_fixture=after_a_fixture)
                 self._report.update.note_estimate(path, found)
 
-    def pytest_agentreplay_finished(self) -> None:
+    def pytest_agentreplay_finished(self, session: pytest.Session) -> None:
         """The misses are what was asked for, and the guesses were not replays."""
         tally, update = self._report.tally, self._report.update
         tally.replayed -= self._guesses
+        self._failed = session.testsfailed
         if self._affected:
             tally.causes.clear()
             tally.mendable.clear()
@@ -89,6 +102,8 @@ class Estimate:
 
     def _lines(self) -> Iterator[str]:
         update, budget = self._report.update, options.settings(self._config).budget
+        if self._failed:
+            yield f"{counted(self._failed, 'failure')} of another kind may hide more calls"
         if not update.changes:
             yield "an update would make 0 calls, and cost $0.00"
             return
@@ -104,10 +119,12 @@ class Estimate:
         if following := update.doubts.get(FOLLOWING):
             size = changes.size_of(following, "about ")
             yield f"  calls that follow a new answer are made again if they depend on it: {size}"
+            most = changes.total([whole, following])
+            yield f"  with those, it is {changes.size_of(most, 'about ')}"
         if unseen := update.doubts.get(UNSEEN):
             yield (
                 f"  {counted(unseen.calls, 'cassette')} had no old answer to go on with, so the "
-                "length of that answer and the calls after it are unknown"
+                "calls after that one are unknown"
             )
         if functions := update.doubts.get(FUNCTIONS):
             yield (

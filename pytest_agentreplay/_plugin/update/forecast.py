@@ -38,9 +38,8 @@ class Forecast:
         """The old line to answer a missing call with. Each answers once."""
         taken, parent = {*matcher.used, *self._guessed.values()}, call.key.parent
         lines = sorted([*matcher.cassette.calls, *self._updating.file.outdated], key=_by_order)
-        free = [line for line in lines if line not in taken and line.key]
-        found = counterpart(matcher, call, (e for e in free if e.key and e.key.parent == parent))
-        if found:
+        beside = (line for line in lines if line.key and line.key.parent == parent)
+        if found := counterpart(matcher, call, (line for line in beside if line not in taken)):
             self._guessed[id(call)] = found.line
         return found.line if found else None
 
@@ -48,14 +47,15 @@ class Forecast:
     def guesses(self) -> int:
         return len(self._guessed)
 
-    def add_up(self, session: Session, *, after_a_fixture: bool) -> Update:
+    def add_up(self, session: Session, *, passed: bool, after_a_fixture: bool) -> Update:
         """`after_a_fixture`: whether any call may quote a fixture's new answer."""
         replaced, calls = self._add_missing(session), session.calls()
         guessed = set(self._guessed.values())
         first = next((i for i, call in enumerate(calls) if call.line in guessed), len(calls))
         later = {call.line for call in calls[0 if after_a_fixture else first :] if call.replayed}
-        if session.refusals:  # It was stopped, so it may yet make the rest of its calls.
+        if session.refusals:
             self._doubt(UNSEEN, 0.0)
+        if not passed:  # With a new answer it may yet make the rest of its calls.
             later.update(changes.dead_lines(self._updating, session))
         for line in later - replaced - guessed:
             if not line.kind.is_code and (content := session.cassette().content(line)):

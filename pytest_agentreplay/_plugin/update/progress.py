@@ -40,9 +40,11 @@ class Progress(Observer):
         self._done: set[str] = set()
         self._session: pytest.Session | None = None
         self._last_plain = (0.0, 0)
-        is_shared = config.option.capture == "no" or config.getini("log_cli")
+        logs = config.pluginmanager.has_plugin("logging") and (
+            config.getini("log_cli") or config.option.log_cli_level
+        )
         is_dumb = os.environ.get("TERM") == "dumb" or os.name == "nt"
-        self._is_plain = bool(is_shared or is_dumb or config.getoption("log_cli_level", None))
+        self._is_plain = bool(logs or is_dumb or config.getoption("capture", "no") == "no")
         config.add_cleanup(self._close)
 
     def pytest_agentreplay_opening(self, setup: Setup) -> None:
@@ -70,6 +72,8 @@ class Progress(Observer):
     def pytest_runtest_logstart(self) -> Generator[None]:
         with self._out_of_the_way():
             yield
+
+    pytest_runtest_logfinish = pytest_runtest_logstart
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:

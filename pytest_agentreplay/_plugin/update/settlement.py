@@ -68,12 +68,12 @@ class UpdateSettlement:
                 tally.unaccepted.add(path)
 
     @pytest.hookimpl(trylast=True)
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+    def pytest_terminal_summary(self, terminalreporter: Any, exitstatus: int) -> None:
         terminalreporter.section("agent-replay: update")
-        for line in self._lines():
+        for line in self._lines(exitstatus):
             terminalreporter.line(printable(line))
 
-    def _lines(self) -> Iterator[str]:
+    def _lines(self, status: int) -> Iterator[str]:
         found, verbose = self._report.update.changes, self._config.option.verbose > 0
         yield from changes.listed(found, verbose=verbose)
         yield from cut(self._notes, 3, verbose=verbose)
@@ -88,8 +88,7 @@ class UpdateSettlement:
                 "and the next update goes on from what was paid for"
             )
         elif not self._updated:
-            has_failed = any("failed" in each[-1] for each in self._outcomes.values())
-            yield "no cassette was updated" if has_failed else "nothing to update"
+            yield "no cassette was updated" if status else "nothing to update"
 
     def _accepted(self) -> set[str]:
         """The cassettes that may be rewritten. One that may not holds back all that quote it."""

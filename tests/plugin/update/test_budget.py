@@ -9,12 +9,16 @@ import sys
 import httpx
 import pytest
 
-from pytest_agentreplay import AgentReplayError, AgentReplayWarning, use_cassette
+from pytest_agentreplay import AgentReplayError, use_cassette
 from tests.support.provider import Answer
 
 THREE = """
+@pytest.fixture(scope="module")
+def plan():
+    return chat("Make a plan.")
+
 @pytest.mark.parametrize("n", range(3))
-def test_n(n):
+def test_n(n, plan):
     chat(f"One {n}"), chat(f"Two {n}")
 """
 
@@ -32,14 +36,14 @@ def test_the_same_command_goes_on_from_where_the_budget_stopped_it(project, at_a
     it = project(THREE)
     at_a_dollar()
     if mode != "--agent-replay":
-        it.update(pays=6)
-    command = mode, "--agent-replay-budget=3"
-    output = it.run(*command, pays=3, tone="terse").assert_outcomes(passed=1, failed=2).output
-    assert "spent $3.00 of $3.00\nthe budget is spent" in output
+        it.update(pays=7)
+    command = mode, "--agent-replay-budget=4"
+    output = it.run(*command, pays=4, tone="terse").assert_outcomes(passed=1, failed=2).output
+    assert "spent $4.00 of $4.00\nthe budget is spent" in output
     it.run(*command, pays=3, tone="terse").assert_outcomes(passed=3)
-    assert list(it.counts().values()) == [2] * 3
+    assert sorted(it.counts().values()) == [1, 2, 2, 2]
     if mode == "--fresh":  # Once it is complete, the next one begins anew.
-        it.run(*command, pays=3, tone="terse")
+        it.run(*command, pays=4, tone="terse")
 
 
 def test_workers_share_the_budget(project, at_a_dollar, provider):
@@ -84,7 +88,7 @@ def test_no_call_escapes_the_budget_in_silence(project, at_a_dollar):
     assert "no price is known: 1 call to search.example.test" in result.output
 
 
-def test_a_block_has_a_budget_of_its_own(tmp_path, provider, at_a_dollar):
+def test_a_block_has_a_budget_of_its_own(tmp_path, provider, at_a_dollar, caplog):
     at_a_dollar()
 
     def job():
@@ -93,11 +97,9 @@ def test_a_block_has_a_budget_of_its_own(tmp_path, provider, at_a_dollar):
                 body = {"model": model, "messages": [{"role": "user", "content": "Hi"}]}
                 httpx.post(f"{provider.url}/v1/chat/completions", json=body, verify=False)
 
-    with (
-        pytest.warns(AgentReplayWarning, match="home-made are not counted"),
-        pytest.raises(AgentReplayError, match=r"budget of \$2.00 is spent"),
-    ):
+    with pytest.raises(AgentReplayError, match=r"budget of \$2.00 is spent"):
         job()
+    assert "calls to home-made are not counted against the budget" in caplog.text
     assert len(provider.requests) == 3
     job()
     assert len(provider.requests) == 4

@@ -59,8 +59,10 @@ def test_the_estimate_says_what_it_cannot_know_and_counts_nothing_that_is_paid_f
             if word("tone"):
                 ask("a"), ask("b")
 
-        def test_broken():
-            assert not word("tone")
+        def test_by_hand(tmp_path):
+            if word("tone"):
+                with use_cassette("by_hand.jsonl", "record"):
+                    ask("live")
         """)
     it.update(pays=5)
     it.update("-k", "test_paid", pays=1, tone="terse", fail="1")
@@ -72,7 +74,10 @@ def test_the_estimate_says_what_it_cannot_know_and_counts_nothing_that_is_paid_f
         "no price is known for home-made (1 call)",
         "made again if they depend on it: 1 call in 1 test",
         "1 cassette had no old answer to go on with",
+        "with those, it is 4 calls in 3 tests",
         "more than the budget",
+        "an estimate works offline",
+        "1 failure of another kind may hide more calls",
     ):
         assert text in result.output, result.output
 

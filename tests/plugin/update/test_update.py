@@ -253,3 +253,14 @@ def test_cassettes_as_people_save_them_are_updated_and_a_conflict_is_left(projec
     it.update(pays=0, tone="terse").assert_outcomes(passed=4)
     assert list(it.counts().values()) == [2] * 4
     assert b"<<<" not in it.files()["test_n[c].jsonl"]
+
+
+def test_a_crashed_worker_keeps_an_old_fixture_and_its_tests_as_they_were(project):
+    it = project(QUOTED + "    if word('crash') == name: os._exit(1)")
+    it.update(pays=4)
+    it.age("fixture@plan")
+    before, age = it.files(), "--agent-replay-max-age=30"
+    it.update(age, "-n2", pays=4, crash="three").assert_outcomes(passed=2, failed=1)
+    assert it.cassettes() == before
+    it.update(age, pays=0).assert_outcomes(passed=3)
+    assert it.files().keys() == before.keys()
