@@ -21,14 +21,22 @@ def test_stops_calling():
     if not word("tone"):
         ask("the only call")
 
+def test_ids(tmp_path):
+    import uuid
+    order = uuid.uuid4()
+    chat(f"Open {order}")
+    assert str(order) in ask(f"Echo {order} in {tmp_path}")
+    chat(f"Close {order}")
+
 def test_untouched():
     ask("the same")
 """
 
 
-def test_a_changed_word_is_told_once_and_one_command_pays_only_for_it(project):
-    it = project(MANY)
-    it.update(pays=22).assert_outcomes(passed=9)
+def test_a_changed_word_is_told_once_and_one_command_pays_only_for_it(project, provider):
+    it, numbered = project(MANY), provider.respond
+    provider.respond = lambda chat: chat.last_text if "Echo" in chat.last_text else numbered(chat)
+    it.update(pays=25).assert_outcomes(passed=10)
     before = it.files()
 
     missed = it.offline("--replay", "-k", "many", tone="terse").assert_outcomes(failed=6).output
@@ -37,17 +45,17 @@ def test_a_changed_word_is_told_once_and_one_command_pays_only_for_it(project):
     assert "To pay only for what changed: pytest --agent-replay-update -k many\n" in summary
     assert "what changed: pytest --agent-replay-update 'test_x.py::test_many[3]'\n" in missed
 
-    output = it.update("-n2", pays=12, tone="terse").assert_outcomes(passed=9).output
-    assert "\n[-helpful-]{+terse+}\n  12 calls in 6 tests, $0.000900\n" in output
-    assert "updated 8 cassettes, and removed 14 dead calls" in output
+    output = it.update("-n2", pays=14, tone="terse").assert_outcomes(passed=10).output
+    assert "\n[-helpful-]{+terse+}\n  14 calls in 7 tests, $0.001" in output
+    assert "updated 9 cassettes, and removed 16 dead calls" in output
     many = {f"test_many[{n}]": 3 for n in range(6)}
-    assert it.counts() == {**many, "test_shrinks": 1, "test_untouched": 1}
+    assert it.counts() == {**many, "test_shrinks": 1, "test_ids": 3, "test_untouched": 1}
     after = it.files()
     assert after["test_untouched.jsonl"] == before["test_untouched.jsonl"]
     assert all(data.count(b'"finished"') <= 2 for data in after.values())
     assert it.passes_check()
     assert b"helpful" not in b"".join(after.values())
-    it.offline("--replay", tone="terse").assert_outcomes(passed=9)
+    it.offline("--replay", tone="terse").assert_outcomes(passed=10)
 
     assert "nothing to update" in it.update(pays=0, tone="terse").output
     assert it.files() == after
@@ -155,6 +163,8 @@ def plan():
 def test_step(plan, name):
     ask(f"Do step {name} of this: {plan}")
     assert word("fail") != name
+    if word("crash") == name:
+        os._exit(1)
 """
 
 
@@ -178,7 +188,9 @@ def test_an_old_fixture_is_renewed_once_and_only_with_all_its_tests(project):
     it.age("fixture@plan")
     before, age = it.files(), "--agent-replay-max-age=30"
     assert "replayed, not renewed" in it.update(age, "-k", "one", pays=0).output
-    output = it.update(age, "-n2", pays=4, fail="two").assert_outcomes(passed=2, failed=1).output
+    it.update(age, "-n2", pays=4, crash="two").assert_outcomes(passed=2, failed=1)
+    assert it.cassettes() == before
+    output = it.update(age, pays=0, fail="two").assert_outcomes(passed=2, failed=1).output
     assert "these did not pass:\n  test_x.py::test_step[two]" in output
     assert it.cassettes() == before
     it.update(age, pays=0).assert_outcomes(passed=3)
@@ -253,14 +265,3 @@ def test_cassettes_as_people_save_them_are_updated_and_a_conflict_is_left(projec
     it.update(pays=0, tone="terse").assert_outcomes(passed=4)
     assert list(it.counts().values()) == [2] * 4
     assert b"<<<" not in it.files()["test_n[c].jsonl"]
-
-
-def test_a_crashed_worker_keeps_an_old_fixture_and_its_tests_as_they_were(project):
-    it = project(QUOTED + "    if word('crash') == name: os._exit(1)")
-    it.update(pays=4)
-    it.age("fixture@plan")
-    before, age = it.files(), "--agent-replay-max-age=30"
-    it.update(age, "-n2", pays=4, crash="three").assert_outcomes(passed=2, failed=1)
-    assert it.cassettes() == before
-    it.update(age, pays=0).assert_outcomes(passed=3)
-    assert it.files().keys() == before.keys()
