@@ -1,15 +1,8 @@
-"""The settlement of an update, by the controller, once every outcome is known.
-
-A test's new calls are taken in if it passed. A call is dropped only if all that might make it
-passed. Tests quote their fixtures' answers, so a fixture is renewed only together with its tests.
-"""
+"""The settlement of an update, by the controller, once every outcome is known."""
 
 from __future__ import annotations
 
-import os
-from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +17,7 @@ from ..options import NAME
 from ..report import Opening, Report
 from ..summary import cut
 from . import changes
+from .verdict import Attempt, Verdict
 
 
 class UpdateSettlement:
@@ -32,14 +26,13 @@ class UpdateSettlement:
     def __init__(self, config: pytest.Config, report: Report) -> None:
         self._config = config
         self._report = report
-        self._outcomes: dict[str, list[set[str]]] = defaultdict(list)
-        """For each attempt at a test, its phases that passed and its other outcomes."""
+        self._attempts: dict[str, list[Attempt]] = {}
         self._has_crashed = False
         self._updated = self._dropped = 0
         self._notes: list[str] = []
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        attempts = self._outcomes[report.nodeid]
+        attempts = self._attempts.setdefault(report.nodeid, [])
         if report.when == "setup" or not attempts:
             attempts.append(set())
         attempts[-1].add(str(report.when) if report.passed else report.outcome)
@@ -53,12 +46,14 @@ class UpdateSettlement:
         self._report.evidence.uses.clear()  # A prune in the same run is left the orphans.
 
     def pytest_agentreplay_finished(self, session: pytest.Session) -> None:
-        tally, accepted = self._report.tally, self._accepted()
-        for path, openings in sorted(self._openings.items()):
+        tally = self._report.tally
+        verdict = Verdict(self._report.update, self._attempts, has_crashed=self._has_crashed)
+        tally.in_the_way += sorted(verdict.in_the_way)
+        for path, openings in sorted(verdict.openings.items()):
             tally.written.discard(path)
             try:
-                if path in accepted:
-                    self._settle(Path(path), openings, accepted)
+                if path in verdict.accepted:
+                    self._settle(Path(path), openings, verdict.doubt(path))
                     continue
             except AgentReplayError as error:
                 tally.problems.append(str(error))
@@ -90,35 +85,7 @@ class UpdateSettlement:
         elif not self._updated:
             yield "no cassette was updated" if status else "nothing to update"
 
-    def _accepted(self) -> set[str]:
-        """The cassettes that may be rewritten. One that may not holds back all that quote it."""
-        openings = self._openings
-        pending = {path for path, each in openings.items() if any(o.takes_new for o in each)}
-        accepted = {
-            path
-            for path, each in openings.items()
-            if any(o.passed and (not o.test or self._has_passed(o.test)) for o in each)
-        }
-        in_the_way: set[str] = set()
-
-        def is_held(path: str) -> bool:
-            if any(each.fixtures & pending - accepted for each in openings[path]):
-                return True
-            if openings[path][0].test or path not in pending:
-                return False
-            users = self._users(path)
-            if not any(each.outdated for each in openings[path]):
-                return not any(map(self._has_passed, users))
-            left = {user for user in users if not self._is_renewed(user, accepted)}
-            in_the_way.update(user for user in left if not self._has_passed(user))
-            return bool(left) or self._has_crashed
-
-        while held := set(filter(is_held, accepted)):
-            accepted -= held
-        self._report.tally.in_the_way += sorted(in_the_way)
-        return accepted
-
-    def _settle(self, path: Path, openings: list[Opening], accepted: set[str]) -> None:
+    def _settle(self, path: Path, openings: list[Opening], doubt: str) -> None:
         used, unused, outdated, waiting, cached = (
             set().union(*(getattr(each, name) for each in openings))
             for name in ("used", "unused", "outdated", "waiting", "maybe_cached")
@@ -126,7 +93,6 @@ class UpdateSettlement:
         takes_new = any(each.takes_new for each in openings)
         if not takes_new and not (unused | waiting) - used:
             return
-        doubt = self._doubt(path, openings, accepted)
         if not takes_new and not doubt:
             remove_settled(path)
         dead = (unused - used) - waiting
@@ -146,66 +112,3 @@ class UpdateSettlement:
                 self._report.tally.written.add(str(path))
             else:
                 self._notes.append(f"removed {shown(path)}: none of its calls is made any more")
-
-    def _doubt(self, path: Path, openings: list[Opening], accepted: set[str]) -> str:
-        """Why a call that this run did not make may still be needed."""
-        real = os.path.realpath(path)
-        if path.is_symlink() or real in self._linked or real in self._report.update.by_hand:
-            return "it is shared, by a link or through use_cassette"
-        if any(each.is_bypassed for each in openings):
-            return "another recorder took calls of its test"
-        if not all(each.passed for each in openings):
-            return "it did not pass every time"
-        if test := openings[0].test:
-            return "" if self._has_always_passed(test) else "it did not pass every time"
-        if self._has_crashed or not any(each.is_whole for each in openings):
-            return "only some of the tests in its fixture's scope ran"
-        users = self._users(str(path))
-        if all(self._has_always_passed(u) and self._is_renewed(u, accepted) for u in users):
-            return ""
-        return "not all of its fixture's tests passed"
-
-    def _has_passed(self, test: str) -> bool:
-        return self._outcomes.get(test, [])[-1:] == [_PASSED]
-
-    def _has_always_passed(self, test: str) -> bool:
-        return self._has_passed(test) and all(each == _PASSED for each in self._outcomes[test])
-
-    def _is_renewed(self, test: str, accepted: set[str]) -> bool:
-        """Whether it will replay with its fixtures' new answers."""
-        opening = self._of_test.get(test)
-        if self._has_passed(test):
-            return opening is None or opening.path in accepted
-        outcomes = self._outcomes.get(test, [set()])[-1] - _PASSED
-        return outcomes == {"skipped"} and not (opening and opening.existed)
-
-    def _users(self, path: str) -> set[str]:
-        return self._seen_users[path].union(*(each.users for each in self._openings[path]))
-
-    @cached_property
-    def _openings(self) -> dict[str, list[Opening]]:
-        found: dict[str, list[Opening]] = {}
-        for opening in self._report.update.openings:
-            found.setdefault(opening.path, []).append(opening)
-        return found
-
-    @cached_property
-    def _of_test(self) -> dict[str, Opening]:
-        return {each.test: each for each in self._report.update.openings}
-
-    @cached_property
-    def _seen_users(self) -> dict[str, set[str]]:
-        found = defaultdict(set)
-        for opening in self._report.update.openings:
-            for fixture in opening.fixtures:
-                found[fixture].add(opening.test)
-        return found
-
-    @cached_property
-    def _linked(self) -> set[str]:
-        folders = {Path(path).parent for path in self._openings}
-        beside = (path for folder in folders for path in folder.glob("*.jsonl"))
-        return {os.path.realpath(path) for path in beside if path.is_symlink()}
-
-
-_PASSED = {"setup", "call", "teardown"}
