@@ -21,7 +21,14 @@ KEYS = {
     "ANTHROPIC_API_KEY": "sk-ant-api03-dummy6Hd1Ny4Fs8Jp2Tg7Xe5",
 }
 # A child inherits these and nothing else.
-INHERITED = ("PATH", "LD_LIBRARY_PATH", "SYSTEMROOT", "COMSPEC", "PATHEXT")
+INHERITED = (
+    "PATH",
+    "LD_LIBRARY_PATH",
+    "SYSTEMROOT",
+    "COMSPEC",
+    "PATHEXT",
+    "COVERAGE_PROCESS_CONFIG",
+)
 OUTCOMES = ("passed", "failed", "errors", "skipped", "xfailed", "xpassed")
 
 
