@@ -7,6 +7,7 @@ so that blocks which run side by side keep their calls apart.
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import functools
 import threading
@@ -17,7 +18,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._support.folders import Folders
 from .._support.generated import GeneratedIds
-from .._support.locks import native_lock
 from .._support.patching import Patches
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class Runtime:
 
         self._sessions: list[Session | None] = []
         self._live = ContextVar("agent_replay_live", default=False)
-        self._lock = native_lock()
+        self._lock = _thread.RLock()  # As `native_lock`, without one more import in every run.
         self._patches: dict[object, tuple[int, Patches]] = {}
         self._placeholders: list[Placeholders] = []
         self._blocks = 0
