@@ -6,18 +6,20 @@ for `--help`, an `EXAMPLE`, `add_arguments(parser)` and `main(args) -> int`.
 
 from __future__ import annotations
 
-import argparse
 import codecs
+import gc
 import importlib
 import io
 import os
 import sys
-import textwrap
 import warnings
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from .._support.errors import AgentReplayError
-from .._support.settings import suggestion
+
+if TYPE_CHECKING:
+    import argparse
 
 COMMANDS = {
     "show": "print cassettes as conversations",
@@ -29,6 +31,7 @@ COMMANDS = {
     "import": "convert vcrpy cassettes to ours",
     "export": "convert cassettes to vcrpy's YAML",
     "report": "write an HTML page to browse cassettes",
+    "textconv": "print a cassette for git diff",
     "events": "print the journal of a run",
     "run": "run a program with its calls recorded or replayed",
 }
@@ -68,7 +71,11 @@ def _run(argv: list[str]) -> int:
         print(_PROGRAM, version("pytest-agent-replay"))
         return 0
     if name not in COMMANDS:
+        from .._support.settings import suggestion
+
         raise AgentReplayError(f"unknown command {name!r}. {suggestion(name, list(COMMANDS))}")
+    if name == "textconv" and len(argv) == 2 and not argv[1].startswith("-"):
+        return _for_git(argv[1])
     try:
         args = parser_of(name).parse_args(argv[1:])
     except SystemExit as stop:
@@ -80,7 +87,22 @@ def _run(argv: list[str]) -> int:
         return int(args.main(args))
 
 
+def _for_git(file: str) -> int:
+    """Git starts `textconv` many times. So this builds no parser and collects no garbage."""
+    gc.disable()
+    try:
+        from .textconv import convert
+
+        return convert(file)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def parser_of(name: str) -> argparse.ArgumentParser:
+    import argparse
+    import textwrap
+
     command = importlib.import_module(f"{__name__}.{'import_' if name == 'import' else name}")
     parser = argparse.ArgumentParser(
         prog=f"{_PROGRAM} {name}",
@@ -90,13 +112,13 @@ def parser_of(name: str) -> argparse.ArgumentParser:
     )
     parser.set_defaults(main=command.main)
     command.add_arguments(parser)
-    if name != "run":  # Its output is that of the program.
+    if name not in ("run", "textconv"):  # Their output belongs to another program.
         parser.add_argument("--json", action="store_true", help="print JSON, for programs")
     return parser
 
 
 def _overview() -> str:
-    commands = "\n".join(f"  {name:8}{purpose}" for name, purpose in COMMANDS.items())
+    commands = "\n".join(f"  {name:10}{purpose}" for name, purpose in COMMANDS.items())
     return (
         f"usage: {_PROGRAM} COMMAND [options]\n\n"
         f"Work with the cassettes of pytest-agent-replay.\n\ncommands:\n{commands}\n\n"

@@ -7,6 +7,7 @@ timestamps do not count. The exit status is 1 if anything changed.
 from __future__ import annotations
 
 import argparse
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,12 +16,13 @@ from .._engine.file import new_path
 from .._explain.words import changes, one_line, shortened
 from .._review import display, revisions
 from .._review.comparison import Change, Comparison, Pair, compare
+from .._review.digest import Digest
 from .._review.reading import read, review
 from .._review.recorded import ReviewedCassette
 from .._secrets.secrets import Secrets
 from .._support.errors import AgentReplayError
 from .._support.figures import counted
-from . import json_output, paths
+from . import json_output, markdown, paths
 from .secrets import secrets_by_file
 from .terminal import Piece, complain, print_json, say
 
@@ -28,6 +30,7 @@ EXAMPLE = """
 agent-replay diff                        # every cassette that has a .new recording
 agent-replay diff old.jsonl new.jsonl    # two cassettes, or two folders
 agent-replay diff tests --rev main       # against a git revision
+agent-replay diff --rev HEAD --markdown  # a short review, for a pull request
 """
 _EXCERPTS, _WHOLE = 3, 300
 _Olds = dict[Path, Callable[[Secrets], ReviewedCassette]]
@@ -41,11 +44,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("new", metavar="NEW", type=Path, nargs="?", help="the one to compare with")
     parser.add_argument("--rev", help="compare OLD with itself at this git revision")
     parser.add_argument("--full", action="store_true", help="print whole texts, not excerpts")
+    parser.add_argument(
+        "--markdown", action="store_true", help="write a review of under 8 kB for a pull request"
+    )
 
 
 def main(args: argparse.Namespace) -> int:
     if args.rev is not None and args.new:
         raise AgentReplayError("--rev compares one path with its own past, so it takes no NEW")
+    if args.markdown and args.json:
+        raise AgentReplayError("--markdown and --json are two forms of the output. Choose one")
     if args.rev is not None:
         olds = _in_revision(args.old, args.rev)
     else:
@@ -57,16 +65,23 @@ def main(args: argparse.Namespace) -> int:
         return compare(olds[new](secrets), _any(new, secrets))
 
     batch = paths.Batch(list(olds), "Comparing", with_old)
-    compared, differing, listed = 0, 0, []
+    compared, differing, listed, digest = 0, 0, [], Digest()
     for comparison in batch:
         complain(*comparison.old.warnings, *comparison.new.warnings)
         compared, differing = compared + 1, differing + comparison.differs
         if args.json:
             listed.append(json_output.comparison(comparison))
+        elif args.markdown:
+            digest.add(comparison)
         elif comparison.differs:
             _show(comparison, args.full)
+        elif comparison.is_left_unfinished:
+            say(f"{comparison.new.path} is unfinished. Its calls so far are the same.")
     if args.json:
         print_json(listed)
+    elif args.markdown:
+        limits = markdown.LONG if args.full else markdown.SHORT
+        sys.stdout.buffer.write(markdown.review(digest, batch.failed, limits).encode())
     elif compared:
         say(f"{differing or 'None'} of {counted(compared, 'cassette')} changed.")
     elif not batch.failed:
@@ -127,14 +142,12 @@ def _show(comparison: Comparison, full: bool) -> None:
             for change in pair.changes:
                 _change(change, full)
     say()
-    figures = {
-        "tools": [", ".join(each.tool_names) or "none" for each in (old, new)],
-        "calls": [f"{each.totals.calls:,}" for each in (old, new)],
-        "tokens in": [f"{each.totals.usage.input_tokens:,}" for each in (old, new)],
-        "tokens out": [f"{each.totals.usage.output_tokens:,}" for each in (old, new)],
-        "cost": [display.cost_of(each.totals) for each in (old, new)],
-    }
-    for name, (before, after) in figures.items():
+    olds, news = (
+        {"tools": ", ".join(each.tool_names) or "none", **display.figures(each.totals)}
+        for each in (old, new)
+    )
+    for name, before in olds.items():
+        after = news[name]
         if before != after:
             say((f"  {name:11}", "bold"), (before, "red"), " → ", (after, "green"))
         elif before not in ("none", "0", "-"):
@@ -154,7 +167,9 @@ def _heading(pair: Pair) -> None:
 def _change(change: Change, full: bool) -> None:
     old, new = change.old, change.new
     say((f"  {change.where}", "cyan"))
-    if full or not (old and new) or max(len(old), len(new)) <= 80 or change.where == "url":
+    is_whole = full or max(len(old), len(new)) <= 80 or change.where == "url"
+    # Whole lines would not show a change that lies in the white space alone.
+    if not (old and new) or (is_whole and old.split() != new.split()):
         for sign, text, style in ("-", old, "red"), ("+", new, "green"):
             for line in (text if full else shortened(text, _WHOLE)).splitlines():
                 say((f"    {sign} {line}", style))
@@ -162,7 +177,7 @@ def _change(change: Change, full: bool) -> None:
     found = changes(old, new, _EXCERPTS + 1)
     for each in found[:_EXCERPTS]:
         marked: list[Piece] = [
-            (f"{opening}{shortened(one_line(text), _WHOLE)}{closing}", style)
+            (f"{opening}{display.spelt_out(shortened(text, _WHOLE))}{closing}", style)
             for opening, text, closing, style in [
                 ("[-", each.old, "-]", "red"),
                 ("{+", each.new, "+}", "green"),

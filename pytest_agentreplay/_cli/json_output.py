@@ -40,7 +40,7 @@ def comparison(compared: Comparison) -> dict[str, Any]:
             "state": pair.state,
             "old": pair.old and pair.old.number,
             "new": pair.new and pair.new.number,
-            "changes": list(map(asdict, pair.changes)),
+            "changes": [{"where": c.where, "old": c.old, "new": c.new} for c in pair.changes],
         }
         for pair in compared.pairs
         if pair.state != "same"
@@ -74,6 +74,8 @@ def _call(call: RecordedCall, full: bool) -> dict[str, Any]:
             "usage": meaning.usage and asdict(meaning.usage),
             "cost": call.cost,
         }
+        if meaning.other_choices:
+            record["other_choices"] = list(map(asdict, meaning.other_choices))
     if full or not meaning:
         record["request"] = display.request_text(call)
     if call.kind.is_code:

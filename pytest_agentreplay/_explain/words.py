@@ -8,13 +8,17 @@ from difflib import SequenceMatcher
 from itertools import islice
 from typing import Any, NamedTuple
 
-_WORD = re.compile(r"\w{1,40}(?:[-:./]\w{1,40}){0,8}|\s{1,40}|.", re.DOTALL)
+# These three are slow to compile, so `re` does that when they are first used.
+_UNSPACED = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]"
+"""Scripts without spaces between their words, in which each character counts as a word."""
+_LETTER = rf"[^\W{_UNSPACED[1:]}"
+_WORD = rf"(?s){_LETTER}{{1,40}}(?:[-:./]{_LETTER}{{1,40}}){{0,8}}|\s{{1,40}}|."
 _ENCODED = re.compile(
     r"data:([\w.+/-]{1,60});base64,|(?=[\w+/-]{256})(?=.{0,255}[A-Z])(?=.{0,255}[\d+/])", re.ASCII
 )
 _COMPARED = 1500
 """Characters that are aligned word by word, at each place where the texts part."""
-_SENTENCE = re.compile(r"[^\n.,]*[\n.,]|[^\n.,]+")
+_SENTENCE = re.compile(r"[^\n.,。\uff0c]*[\n.,。\uff0c]|[^\n.,。\uff0c]+")
 _MOST_SENTENCES, _MOST_MARKED = 5000, 200
 """These keep marking quick. Past them, a whole stretch counts as changed."""
 _CONTEXT, _CHANGED, _MARGIN = 32, 48, 80
@@ -71,7 +75,7 @@ def marked(old: str, new: str) -> tuple[list[str], list[str]]:
 
 def unequal_runs(old: Sequence[Any], new: Sequence[Any], most: int) -> list[tuple[range, range]]:
     """The runs that stand in each other's place. Just one, past `most` pairs of items to align."""
-    start = _common_start(old, new)
+    start = common_start(old, new)
     end = _common_end(old[start:], new[start:])
     gone, come = range(start, len(old) - end), range(start, len(new) - end)
     if len(gone) * len(come) > most:
@@ -82,7 +86,7 @@ def unequal_runs(old: Sequence[Any], new: Sequence[Any], most: int) -> list[tupl
 
 def unequal_parts(old: str, new: str) -> tuple[str, str]:
     """The texts without most of what they both start and end with."""
-    start = max(0, _common_start(old, new) - _MARGIN)
+    start = max(0, common_start(old, new) - _MARGIN)
     end = max(0, _common_end(old[start:], new[start:]) - _MARGIN)
     return old[start : len(old) - end], new[start : len(new) - end]
 
@@ -112,7 +116,7 @@ def _changed(old: str, new: str, most: int) -> Iterator[tuple[slice, slice]]:
         if old[at_old:] == new[at_new:]:
             return
         # A little before the first difference, so that its word is whole.
-        same = max(0, _common_start(old[at_old:], new[at_new:]) - _MARGIN)
+        same = max(0, common_start(old[at_old:], new[at_new:]) - _MARGIN)
         at_old, at_new = at_old + same, at_new + same
         start, old_end, new_end = _first_change(old[at_old:], new[at_new:])
         yield slice(at_old + start, at_old + old_end), slice(at_new + start, at_new + new_end)
@@ -124,28 +128,31 @@ def _changed(old: str, new: str, most: int) -> Iterator[tuple[slice, slice]]:
 
 def _first_change(old: str, new: str) -> tuple[int, int, int]:
     """Its start, and its end in each text. Changes that lie a few characters apart are one."""
-    ours, theirs = _WORD.findall(old[:_COMPARED]), _WORD.findall(new[:_COMPARED])
+    ours, theirs = re.findall(_WORD, old[:_COMPARED]), re.findall(_WORD, new[:_COMPARED])
     skipped = 0
     while ours[skipped : skipped + 1] == theirs[skipped : skipped + 1]:
         skipped += 1
     start = len("".join(ours[:skipped]))
     ours, theirs = ours[skipped:], theirs[skipped:]
+    if len(ours) > 12 and ours[1:13] == theirs[1:13]:  # One word for another needs no aligning.
+        return start, start + len(ours[0]), start + len(theirs[0])
     while max(len(old), len(new)) <= _COMPARED and ours and ours[-1:] == theirs[-1:]:
         del ours[-1], theirs[-1]
     for i, j, size in SequenceMatcher(str.isspace, ours, theirs, False).get_matching_blocks():
         is_the_end = size == 0 and max(len(old), len(new)) <= _COMPARED
-        if is_the_end or len("".join(ours[i : i + size])) >= 8:
+        kept = "".join(ours[i : i + size])
+        if is_the_end or len(kept) >= 8 or (2 * size >= max(i, j) and re.search(_UNSPACED, kept)):
             return start, start + len("".join(ours[:i])), start + len("".join(theirs[:j]))
     # They do not meet again nearby, so all is changed up to the words that they end with.
     same = _common_end(old[start:], new[start:])
     if same < min(len(old), len(new)) - start and (
-        word := re.match(r"\w+", old[len(old) - same :])
+        word := re.match(f"{_LETTER}+", old[len(old) - same :])
     ):
         same -= min(word.end(), 40)
     return start, len(old) - same, len(new) - same
 
 
-def _common_start(one: Sequence[Any], other: Sequence[Any]) -> int:
+def common_start(one: Sequence[Any], other: Sequence[Any]) -> int:
     low, high = 0, min(len(one), len(other))
     while low < high:
         middle = (low + high + 1) // 2
@@ -154,7 +161,7 @@ def _common_start(one: Sequence[Any], other: Sequence[Any]) -> int:
 
 
 def _common_end(one: Sequence[Any], other: Sequence[Any]) -> int:
-    return _common_start(one[::-1], other[::-1])
+    return common_start(one[::-1], other[::-1])
 
 
 def _end_of(text: str, shared: int) -> str:
@@ -165,7 +172,7 @@ def _end_of(text: str, shared: int) -> str:
 
 
 def _start_of(text: str, other: str) -> str:
-    shared = _common_start(text[:_CONTEXT], other[:_CONTEXT])
+    shared = common_start(text[:_CONTEXT], other[:_CONTEXT])
     return text if shared == len(text) else re.sub(r"\s\w{0,12}\Z", "", text[:shared]) + "…"
 
 

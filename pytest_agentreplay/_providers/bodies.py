@@ -181,10 +181,25 @@ def prompts(texts: Node) -> Iterator[Message]:
 
 
 def meaning(
-    provider: str, model: str, turns: Iterable[Message], answer: Iterable[Part], usage: Usage | None
+    provider: str,
+    model: str,
+    turns: Iterable[Message],
+    answer: Iterable[Part],
+    usage: Usage | None,
+    other_choices: Iterable[Iterable[Part]] = (),
 ) -> Meaning:
-    reply = _message("assistant", list(answer))
-    return Meaning(provider, model, tuple(turns), reply.text, reply.tool_calls, usage)
+    reply, *others = (_message("assistant", list(each)) for each in (answer, *other_choices))
+    return Meaning(
+        provider, model, tuple(turns), reply.text, reply.tool_calls, usage, tuple(others)
+    )
+
+
+def by_choice(pieces: Iterable[Node]) -> list[list[Node]]:
+    """The pieces of each choice, which a stream mixes. There is always a first choice."""
+    choices: dict[int, list[Node]] = {0: []}
+    for piece in pieces:
+        choices.setdefault(piece["index"].count, []).append(piece)
+    return [choices[index] for index in sorted(choices)]
 
 
 def _message(role: str, parts: list[Part]) -> Message:

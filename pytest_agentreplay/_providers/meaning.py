@@ -66,3 +66,5 @@ class Meaning:
     tool_calls: tuple[ToolCall, ...] = ()
     usage: Usage | None = None
     """`None` where the response reports none."""
+    other_choices: tuple[Message, ...] = ()
+    """The answers after the first, where the request asked for several."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import TypeVar
@@ -22,10 +22,12 @@ _NOISE = re.compile(
     r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
     r"|\b(?:chatcmpl|call|toolu|tooluse|msg|resp|req|fc|rs)[-_](?=[\w-]{0,80}[\dA-Z])[\w-]{8,}"
     r"|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?"
+    r"|__REDACTED__(?:[0-9a-f]{2}){0,4}"
     r'|(?:(?<="created": )|(?<=_at": )|(?<="timestamp": ))\d{10,}(?:\.\d+)?'
 )
 _ISSUED = re.compile(_NOISE.pattern + r'|"(?:request_?[iI]d|event_id|id)": ?"[\w-]{12,}"')
 """In an answer, also the ids that a server makes anew for each call."""
+_VOLATILE = "<volatile>"
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,18 @@ class Change:
     old: str
     new: str
     """Empty on the side that does not have it."""
+    in_answer: bool = False
+
+    @property
+    def steady(self) -> tuple[str, str]:
+        """Both texts, with one word in the place of every id and timestamp."""
+        noise = _ISSUED if self.in_answer else _NOISE
+        return noise.sub(_VOLATILE, self.old), noise.sub(_VOLATILE, self.new)
+
+    @property
+    def is_volatile(self) -> bool:
+        old, new = self.steady
+        return old == new
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +60,8 @@ class Pair:
     old: RecordedCall | None
     new: RecordedCall | None
     changes: tuple[Change, ...]
+    volatile: tuple[Change, ...]
+    """The texts in which only ids and timestamps differ. They do not count as changes."""
 
     @property
     def state(self) -> str:
@@ -68,10 +84,25 @@ class Comparison:
             self.old.totals.usage != self.new.totals.usage
         )
 
+    @property
+    def is_left_unfinished(self) -> bool:
+        """Whether the new side comes from a run that did not pass, and is not just the old one."""
+        old, new = self.old, self.new
+        is_same_file = not old.cassette.finished and old.totals == new.totals and not self.differs
+        return bool(new.totals.size) and not (new.cassette.finished or is_same_file)
+
 
 def compare(old: ReviewedCassette, new: ReviewedCassette) -> Comparison:
     pairs = _aligned(old.calls, new.calls, [_question, _endpoint])
-    return Comparison(old, new, tuple(Pair(a, b, tuple(_changes(a, b))) for a, b in pairs))
+    return Comparison(old, new, tuple(_pair(a, b) for a, b in pairs))
+
+
+def _pair(old: RecordedCall | None, new: RecordedCall | None) -> Pair:
+    changes: list[Change] = []
+    volatile: list[Change] = []
+    for change in _changes(old, new):
+        (volatile if change.is_volatile else changes).append(change)
+    return Pair(old, new, tuple(changes), tuple(volatile))
 
 
 def _aligned(
@@ -127,20 +158,19 @@ def _changes(old: RecordedCall | None, new: RecordedCall | None) -> Iterator[Cha
         for change in _differing(_turn(one), _turn(other))
     ]
     yield from said
-    if old and new and not said:
+    if old and new and all(change.is_volatile for change in said):
         # Images and files have no words, so only the request itself shows that they changed.
         for change in _between(_last_turn(old), _last_turn(new)):
-            if not re.search(r"(?i)(?:^|[._]|use)id$|signature$", change.where):
+            is_id = re.search(r"(?i)(?:^|[._]|use)id$|signature$", change.where)
+            if not (is_id or (said and change.is_volatile)):
                 yield change
-    yield from _differing(_answer(old), _answer(new), _ISSUED)
+    for change in _differing(_answer(old), _answer(new)):
+        yield replace(change, in_answer=True)
 
 
-def _differing(
-    old: dict[str, str], new: dict[str, str], noise: re.Pattern[str] = _NOISE
-) -> Iterator[Change]:
+def _differing(old: dict[str, str], new: dict[str, str]) -> Iterator[Change]:
     for where in old | new:
-        before, after = old.get(where, ""), new.get(where, "")
-        if before != after and noise.sub("", before) != noise.sub("", after):
+        if (before := old.get(where, "")) != (after := new.get(where, "")):
             yield Change(where, before, after)
 
 
@@ -173,7 +203,8 @@ def _answer(call: RecordedCall | None) -> dict[str, str]:
         return {}
     status = display.outcome(call)
     found = {"status": "" if status == "200" else status, "marks": ", ".join(call.marks)}
-    if call.has_answer:
-        tools = display.turn_text("", call.tool_calls)
-        return found | {"answer": call.text, "tool calls": tools}
-    return found | display.labelled_answer(call)
+    for number, choice in enumerate(call.choices, 1):
+        which = f" of choice {number}" if number > 1 else ""
+        found[f"answer{which}"] = choice.text
+        found[f"tool calls{which}"] = display.turn_text("", choice.tool_calls)
+    return found if call.has_answer else found | display.labelled_answer(call)

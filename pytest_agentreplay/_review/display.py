@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -17,6 +18,8 @@ from .._wire.canonical import encode
 from . import sockets
 from .recorded import RecordedCall, Totals
 
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+
 
 def as_json(value: Any) -> str:
     """On one line. Numbers keep their digits."""
@@ -24,6 +27,29 @@ def as_json(value: Any) -> str:
         return msgspec.json.format(encode(value), indent=0).decode()
     except (TypeError, ValueError, msgspec.MsgspecError):
         return json.dumps(value, ensure_ascii=False, default=repr)
+
+
+def unescaped(text: str) -> str:
+    """JSON with its strings as a person would write them. Any other text stays as it is."""
+    if "\\" not in text or not text.lstrip().startswith(("{", "[", '"')):
+        return text
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    return _STRING.sub(lambda string: f'"{unescaped(json.loads(string[0]))}"', text)
+
+
+def both_unescaped(old: str, new: str) -> tuple[str, str]:
+    """As they are, if the escapes are all that differs."""
+    plain = unescaped(old), unescaped(new)
+    return plain if plain[0] != plain[1] else (old, new)
+
+
+def spelt_out(changed: str) -> str:
+    """Changed words, with an escape for each character that the eye would miss."""
+    text = changed.replace(" ", "·") if changed.isspace() else changed
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def tool_text(tool: ToolCall) -> str:
@@ -90,6 +116,15 @@ def cost_of(totals: Totals) -> str:
     if totals.cost is None:
         return "unknown" if totals.unpriced else "-"
     return dollars(totals.cost) + ("+" if totals.unpriced else "")
+
+
+def figures(totals: Totals) -> dict[str, str]:
+    return {
+        "calls": f"{totals.calls:,}",
+        "tokens in": f"{totals.usage.input_tokens:,}",
+        "tokens out": f"{totals.usage.output_tokens:,}",
+        "cost": cost_of(totals),
+    }
 
 
 def summary(totals: Totals) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 from .._cassette.lines import Line
 from .._cassette.requests import request_of
 from .._providers.dialects import interpret
+from .._providers.dialects import pytest_agent_replay_dialect as built_in_dialects
 from .._providers.meaning import Meaning, Message
 from .._support.model import Content, Response
 
@@ -33,7 +34,7 @@ class History:
     def __init__(self, dialects: Any) -> None:
         self._dialects = dialects
         # Ours read a history item by item. A user's dialect need not.
-        self._may_skip = len(dialects.get_hookimpls()) == 1
+        self._may_skip = dialects is built_in_dialects or len(dialects.get_hookimpls()) == 1
         self._recent: deque[tuple[_Sent, Meaning]] = deque(maxlen=32)
         self._seen: set[tuple[Hashable, Hashable]] = set()
 

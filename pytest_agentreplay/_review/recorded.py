@@ -69,9 +69,16 @@ class RecordedCall(Call):
         return replace(content, body={k: v for k, v in content.body.items() if k not in skipped})
 
     @property
+    def choices(self) -> list[Message]:
+        """The model's answer, or each of them where the request asked for several."""
+        others = self.meaning.other_choices if self.meaning else ()
+        first = Message("assistant", self.text, tuple(self.tool_calls))
+        return [first, *others] if others or first.text or first.tool_calls else []
+
+    @property
     def has_answer(self) -> bool:
         """Whether a dialect has read the answer."""
-        return bool(self.text or self.tool_calls or self.usage)
+        return bool(self.choices or self.usage)
 
     @property
     def repeated(self) -> int:

@@ -10,7 +10,7 @@ import requests
 import vcr
 
 from pytest_agentreplay import recorded, use_cassette
-from pytest_agentreplay._cli import show
+from pytest_agentreplay._cli import textconv
 from tests.support.provider import Raw
 from tests.support.stand_ins import stand_in
 
@@ -98,11 +98,37 @@ def test_the_textconv_of_the_help_gets_past_a_version_that_cannot_be_read(chat, 
     git("add", ".")
     path.write_text('{\n  "v": 1\n}\n')
     program = f"'{sys.executable}' -m pytest_agentreplay"
-    textconv = show.EXAMPLE.split("'")[-2].replace("agent-replay", program)
+    converter = textconv.EXAMPLE.split("'")[-2].replace("agent-replay", program)
     (tmp_path / ".gitattributes").write_text("*.jsonl diff=cassette\n")
-    shown = git("-c", f"diff.cassette.textconv={textconv}", "diff")
+    shown = git("-c", f"diff.cassette.textconv={converter}", "diff")
     assert b"-  user      Hello" in shown
     assert b'+  "v": 1' in shown
+
+
+def test_textconv_shows_the_conversation_and_loads_nothing_slow(chat):
+    script = "import sys; from pytest_agentreplay._cli import main; main(); print(*sys.modules)"
+    command = [sys.executable, "-c", script, "textconv", chat(NAME, "Hello")]
+    *shown, modules = subprocess.check_output(command, text=True).splitlines()
+    assert shown[-3:] == [
+        "  user      Hello",
+        "  assistant answer 1 to: Hello",
+        "  usage     10 tokens in, 5 out",
+    ]
+    slow = {
+        "genai_prices",
+        "rich",
+        "argparse",
+        "importlib.metadata",
+        "pytest_agentreplay._secrets",
+    }
+    assert slow.isdisjoint(modules.split())
+
+
+def test_textconv_hides_no_damaged_line(command, chat):
+    path = chat(NAME, "Hello")
+    path.write_bytes(path.read_bytes() + b"<<<<<<< HEAD\n")
+    printed = command("textconv", path)
+    assert (printed.status, printed.out) == (0, path.read_text("utf-8"))
 
 
 def test_report_says_what_it_wrote_in_json(command, chat, tmp_path):

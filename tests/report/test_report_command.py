@@ -68,6 +68,8 @@ def test_a_bad_file_is_named_and_the_rest_go_on(project, capsys):
         ("shop -o odd/errors.jsonl", "a cassette's name"),
         ("shop notes.txt -o notes.txt", "a cassette's name"),
         ("shop -o notes.txt/report.html", "notes.txt"),
+        ("shop -o notes.txt", "is not a report"),
+        ("shop -o - --json", "Choose one"),
         ("shop", "required"),
     ],
 )
@@ -81,6 +83,22 @@ def test_a_wrong_call_says_why_and_changes_no_file(project, capsys, arguments, c
     assert main(["report", *arguments.split()]) == 2
     assert cause in capsys.readouterr().err
     assert files() == before
+
+
+def test_a_report_or_an_empty_file_is_replaced_but_no_other_page(project, report):
+    for before, status in (b"", 0), (report.read_bytes(), 0), (b"<!doctype html><p>Mine", 2):
+        (project / "page.html").write_bytes(before)
+        assert main(["report", "shop", "-o", "page.html"]) == status
+        assert ((project / "page.html").read_bytes() == before) is bool(status)
+
+
+def test_a_dash_is_standard_output_and_a_slash_makes_a_folder(project, report, capsysbinary):
+    assert main(["report", "-o", "-"]) == 0
+    assert capsysbinary.readouterr().out == report.read_bytes()
+    assert not (project / "-").exists()
+    for folder in "out/", "out/", "shop/", ".":
+        assert main(["report", "-o", folder]) == 0
+        assert (project / folder / "report.html").read_bytes() == report.read_bytes()
 
 
 def test_a_secret_that_a_cassette_still_holds_is_left_out(project, provider, monkeypatch):
@@ -123,6 +141,19 @@ def test_marked_pieces_make_up_both_texts_and_share_what_is_kept():
         before, after = marked(old, new)
         assert ("".join(before), "".join(after)) == (old, new)
         assert before[::2] == after[::2]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "marks"),
+    [
+        ("我们明天上午在北京见面讨论这个问题", "我们明天上午在上海见面讨论这个问题", ["上海"]),
+        ("我们明天上午在北京见面", "我们后天下午在北京见面", ["后", "下"]),
+        ("あしたは東京でミーティングがあります", "あしたは大阪でミーティングがあります", ["大阪"]),
+        ("请用Python写代码", "请用Prolog写代码", ["Prolog"]),
+    ],
+)
+def test_a_script_without_spaces_is_marked_by_character(old, new, marks):
+    assert marked(old, new)[1][1::2] == marks
 
 
 def test_small_changes_in_a_long_text_are_all_that_is_marked():

@@ -6,6 +6,7 @@ import pytest
 
 from pytest_agentreplay import recorded, use_cassette
 from pytest_agentreplay._cli import main
+from tests.report.browsing import click, press, rows, said, texts
 from tests.report.recordings import HOSTILE, SYSTEM, ask
 
 LONG = "odd/long & 100% #é"
@@ -19,37 +20,6 @@ VIEWS = [
     "cassette=shop/stream",
     "cassette=shop/timed",
 ]
-
-
-def texts(page, selector):
-    return page.locator(selector).all_text_contents()
-
-
-def rows(page, table):
-    cells = "rows => rows.map(row => [row.querySelector('a'), ...row.querySelectorAll('td')]"
-    found = page.locator(f"#{table} tbody tr").evaluate_all(cells + ".map(c => c.textContent))")
-    return {name: rest for name, *rest in found}
-
-
-def said(page, selector):
-    return list(
-        zip(texts(page, f"{selector} .role"), texts(page, f"{selector} .text"), strict=True)
-    )
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-        settle(page)
-
-
-def click(page, selector):
-    page.click(selector)
-    settle(page)
-
-
-def settle(page):
-    page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
 
 
 def test_the_overview_sums_tokens_and_cost_by_test_and_by_model(visit):
@@ -78,7 +48,7 @@ def test_a_column_sorts_both_ways_and_keeps_the_focus(visit):
         ("#only-new", ["odd/hostile", "shop/refund"]),
         ("#only-drifted", ["shop/stream"]),
         ("#only-failed", ["odd/errors"]),
-        ("#only-unfinished", [LONG]),
+        ("#only-unfinished", ["odd/hostile", LONG, "shop/refund"]),
         ("#only-damaged", [LONG]),
         ("#models >> text=gpt-4o-mini", ["shop/timed"]),
     ],

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import sys
 from itertools import takewhile
 from pathlib import Path
 
@@ -20,24 +21,31 @@ from ..paths import ALL_CASSETTES, Batch, add_paths_argument, cassettes, some
 from ..secrets import secrets_by_file
 from ..terminal import print_json, say
 from .contents import Contents
-from .document import page
+from .document import is_report, page
 
 EXAMPLE = """
     agent-replay report tests -o report.html
     agent-replay report tests/cassettes/test_agent/test_refund.jsonl -o refund.html
+    agent-replay report tests -o out/        # writes out/report.html
 """
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_paths_argument(parser)
     parser.add_argument(
-        "-o", "--output", metavar="FILE", type=Path, required=True, help="the page to write"
+        "-o",
+        "--output",
+        metavar="FILE",
+        required=True,
+        help="the page to write, a folder with a / at its end, or - for standard output",
     )
 
 
 def main(args: argparse.Namespace) -> int:
     found = some(cassettes(args.paths, ALL_CASSETTES), args.paths)
-    _check_output(args.output, found)
+    if args.output == "-" and args.json:
+        raise AgentReplayError("-o - and --json would both write to standard output. Choose one")
+    output = None if args.output == "-" else _file_for(args.output, found)
     names = _names(list(dict.fromkeys(map(_old_of, found))))
     contents, secrets_of = Contents(), secrets_by_file()
 
@@ -62,25 +70,34 @@ def main(args: argparse.Namespace) -> int:
     batch = Batch(list(names), "Reading", add)
     list(batch)
     if not contents.cassettes:
-        raise AgentReplayError(f"no cassette could be read, so {args.output} was not written")
+        raise AgentReplayError("no cassette could be read, so no report was written")
     html = page(contents)
-    args.output.parent.mkdir(parents=True, exist_ok=True)
-    args.output.write_bytes(html)
+    if output is None:
+        sys.stdout.buffer.write(html)
+        return batch.status
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_bytes(html)
     count = len(contents.cassettes)
     if args.json:
-        print_json({"path": args.output, "cassettes": count, "size": len(html)})
+        print_json({"path": output, "cassettes": count, "size": len(html)})
     else:
-        say(f"Wrote {args.output}: {counted(count, 'cassette')}, {display.size(len(html))}")
+        say(f"Wrote {output}: {counted(count, 'cassette')}, {display.size(len(html))}")
     return batch.status
 
 
-def _check_output(output: Path, found: list[Path]) -> None:
+def _file_for(given: str, found: list[Path]) -> Path:
+    """The file to write, where nothing is lost by that."""
+    names_folder = os.path.basename(given) in ("", ".", "..")
+    output = Path(given, "report.html") if names_folder else Path(given)
     if output.is_dir():
-        raise AgentReplayError(f"{output} is a folder. Name a file, such as report.html")
+        raise AgentReplayError(f"{output} is a folder. Name a file, or use -o {output}{os.sep}")
     if output.name.endswith(ALL_CASSETTES) or (
         output.exists() and any(map(output.samefile, found))
     ):
         raise AgentReplayError(f"{output} is a cassette's name. Use one such as report.html")
+    if output.is_file() and output.stat().st_size and not is_report(output):
+        raise AgentReplayError(f"{output} exists and is not a report. Choose another name")
+    return output
 
 
 def _old_of(path: Path) -> Path:

@@ -28,7 +28,7 @@ def of_message(message: Message, tool_names: Mapping[str, str]) -> Iterator[Bloc
     if message.role == "tool":
         yield _data("tool result", message.text, tool_names.get(message.tool_call_id, ""))
     elif message.text or not message.tool_calls:
-        yield Block(message.role, message.text)
+        yield Block(message.role, display.unescaped(message.text))
     for tool in message.tool_calls:
         yield _data("tool call", display.as_json(tool.arguments), tool.name)
 
@@ -54,8 +54,11 @@ def of_answer(call: RecordedCall) -> Iterator[Block]:
                 yield Block("error", str(value.get("message", "")), str(value.get("class", "")))
             else:
                 yield _data(name, value if isinstance(value, str) else display.as_json(value))
-    elif call.text or call.tool_calls:
-        yield from of_message(Message("assistant", call.text, tuple(call.tool_calls)), {})
+    elif choices := call.choices:
+        for number, choice in enumerate(choices, 1):
+            for block in of_message(choice, {}):
+                label = f"choice {number} {block.label}".rstrip()
+                yield block._replace(label=label) if len(choices) > 1 else block
     elif not call.has_answer and (text := display.answer_text(call)):
         yield _data("error" if failure(call) else "response", text)
     if error := call.line.error:
@@ -83,10 +86,9 @@ def _outcome(call: RecordedCall) -> dict[str, Any]:
 
 def _data(role: str, text: str, label: str = "") -> Block:
     """JSON is set as code, and indented if it is long."""
-    if not text.startswith(("{", "[")):
-        return Block(role, text, label)
     try:
-        indented = msgspec.json.format(text)
+        indented = msgspec.json.format(text) if text.startswith(("{", "[")) else None
     except (msgspec.MsgspecError, ValueError, RecursionError):
-        return Block(role, text, label)
-    return Block(role, indented if len(text) > _ONE_LINE else text, label, code=True)
+        indented = None
+    laid_out = indented if indented and len(text) > _ONE_LINE else text
+    return Block(role, display.unescaped(laid_out), label, code=indented is not None)

@@ -9,8 +9,9 @@ from typing import Any
 
 from ..._explain.words import marked
 from ..._providers.meaning import Message
+from ..._review import display
 from ..._review.call import is_unpriced
-from ..._review.comparison import Pair, compare
+from ..._review.comparison import Change, Pair, compare
 from ..._review.recorded import RecordedCall, ReviewedCassette
 from ..._secrets.secrets import Secrets
 from ..._support.printable import printable
@@ -37,10 +38,12 @@ class Contents:
         self, name: str, old: ReviewedCassette, new: ReviewedCassette | None, secrets: Secrets
     ) -> None:
         # Once more, since either recording may give away a secret that stands in the other.
-        show = cache(lambda text: printable(secrets.redact(text).replace("\r\n", "\n")))
+        show = cache(lambda text: _fit(secrets.redact(text)))
         cassette = {"name": printable(name), **self._recording(old, show)}
+        if old.path.suffix == ".new":
+            cassette["waiting"] = True
         if new:
-            pairs = [_pair(pair, show) for pair in compare(old, new).pairs]
+            pairs = [_pair(pair, secrets) for pair in compare(old, new).pairs]
             cassette["new"] = {**self._recording(new, show), "pairs": pairs}
         self.cassettes.append(cassette)
 
@@ -88,13 +91,37 @@ def _facts(call: RecordedCall, show: Show) -> Json:
     return facts
 
 
-def _pair(pair: Pair, show: Show) -> Json:
+def _fit(text: str) -> str:
+    return printable(text.replace("\r\n", "\n"))
+
+
+def _pair(pair: Pair, secrets: Secrets) -> Json:
     return {
-        "state": pair.state,
+        "state": "volatile" if pair.state == "same" and pair.volatile else pair.state,
         "old": pair.old and pair.old.number - 1,
         "new": pair.new and pair.new.number - 1,
-        "changes": [[show(c.where), *marked(show(c.old), show(c.new))] for c in pair.changes],
+        "changes": [_change(each, secrets) for each in (*pair.changes, *pair.volatile)],
     }
+
+
+def _change(change: Change, secrets: Secrets) -> Json:
+    """Each side in pieces that take turns: kept, changed, kept..."""
+    old, new = marked(*map(secrets.redact, display.both_unescaped(change.old, change.new)))
+    for index, pieces in enumerate(zip(old, new, strict=True)):
+        is_unseen = index % 2 and _looks_the_same(*pieces)
+        old[index], new[index] = map(_spelt_out if is_unseen else _fit, pieces)
+    where = _fit(secrets.redact(change.where))
+    return {"where": where, "old": old, "new": new, "volatile": change.is_volatile}
+
+
+def _looks_the_same(old: str, new: str) -> bool:
+    """Whether the difference, or that of the line ends, would not show in plain text."""
+    one, other = ("".join(filter(str.isprintable, text)).replace(" ", "") for text in (old, new))
+    return one == other or ("\r" in old) != ("\r" in new)
+
+
+def _spelt_out(text: str) -> str:
+    return "\\n\n".join(map(display.spelt_out, text.split("\n")))
 
 
 class _Conversation:

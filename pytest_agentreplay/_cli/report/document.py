@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 from importlib.resources import files
+from pathlib import Path
 from string import Template
 
 import msgspec
@@ -13,7 +14,7 @@ from .contents import Contents
 
 _STYLES = "frame.css calls.css".split()
 _SCRIPTS = """elements.js overview.js search.js conversation.js timeline.js comparison.js
-    navigation.js""".split()
+    position.js navigation.js""".split()
 
 
 def page(contents: Contents) -> bytes:
@@ -29,6 +30,14 @@ def page(contents: Contents) -> bytes:
         policy=policy, style=style, script=script, data=data.replace("<", "\\u003c")
     )
     return html.encode()
+
+
+def is_report(path: Path) -> bool:
+    """Whether this version or an earlier one wrote it."""
+    with path.open("rb") as file:
+        head = file.read(1024)
+    marks = b"<!doctype html>", b"require-trusted-types-for", b"<title>Cassette report</title>"
+    return head.startswith(marks[0]) and all(mark in head for mark in marks)
 
 
 def _asset(name: str) -> str:

@@ -42,11 +42,11 @@ def _dialect(call: kit.ParsedCall) -> kit.Meaning | None:
     chunks = [chunk["response"] or chunk for chunk in call.events]
     answered_by = kit.last(chunk["modelVersion"] for chunk in chunks)
     model = answered_by.text or call.body["model"].text or path[1]
-    firsts = (each for chunk in chunks for each in chunk["candidates"] if not each["index"].count)
-    answer = (_part(part) for candidate in firsts for part in candidate["content"]["parts"])
+    choices = kit.by_choice(each for chunk in chunks for each in chunk["candidates"])
+    answer, *others = ([_part(p) for each in c for p in each["content"]["parts"]] for c in choices)
     usage = _usage(kit.last(chunk["usageMetadata"] for chunk in chunks))
     messages = _messages(call.body["request"] or call.body)
-    return kit.meaning("google", model.removeprefix("models/"), messages, answer, usage)
+    return kit.meaning("google", model.removeprefix("models/"), messages, answer, usage, others)
 
 
 def _messages(body: kit.Node) -> Iterator[kit.Message]:

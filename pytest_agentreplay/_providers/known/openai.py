@@ -26,7 +26,8 @@ def _chat(call: kit.ParsedCall) -> kit.Meaning | None:
 def read(provider: str, model: str, body: kit.Node, replies: list[kit.Node]) -> kit.Meaning:
     counts = kit.last(reply["usage"] or reply["x_groq"]["usage"] for reply in replies)
     conversation = [*messages(body["messages"]), *kit.prompts(body["prompt"])]
-    return kit.meaning(provider, model, conversation, _answer(replies), _usage(counts))
+    first, *others = map(_answer, kit.by_choice(c for reply in replies for c in reply["choices"]))
+    return kit.meaning(provider, model, conversation, first, _usage(counts), others)
 
 
 def messages(items: kit.Node) -> Iterator[kit.Message]:
@@ -61,11 +62,9 @@ def _whole_call(call: kit.Node) -> kit.ToolCall:
     return kit.tool_call(function["name"].text, function["arguments"], call["id"].text)
 
 
-def _answer(replies: list[kit.Node]) -> Iterator[kit.Part]:
+def _answer(parts_of_choice: list[kit.Node]) -> Iterator[kit.Part]:
     pieces: list[kit.Node] = []
-    for choice in (choice for reply in replies for choice in reply["choices"]):
-        if choice["index"].count:
-            continue
+    for choice in parts_of_choice:
         # Some streams repeat all that came so far as `message`, beside each delta.
         if delta := choice["delta"]:
             yield from _words(delta)

@@ -4,12 +4,17 @@ const KEPT_AROUND_A_CHANGE = 200;
 
 function comparison(cassette, at) {
   const { pairs, calls } = cassette.new;
-  const changed = pairs.filter((pair) => pair.state !== "same").length;
-  const summary = changed
-    ? `${whole(changed)} of ${counted(pairs.length, "call")} changed`
-    : "no call changed";
+  const count = (...states) => pairs.filter((pair) => states.includes(pair.state)).length;
+  const [changed, volatile] = [count("changed", "added", "removed"), count("volatile")];
+  const { finished } = cassette.new;
+  const summary = [
+    !finished && "unfinished",
+    changed && `${whole(changed)} of ${counted(pairs.length, "call")} changed`,
+    volatile && `only volatile values differ in ${counted(volatile, "call")}`,
+  ].filter(Boolean);
+  const title = `New: ${summary.join(", ") || "no call changed"}`;
   return [
-    el("div.sides.titles", {}, el("div", {}, "Old"), el("div", {}, `New: ${summary}`)),
+    el("div.sides.titles", {}, el("div", {}, "Old"), el("div", {}, title)),
     pairs.map((pair, index) =>
       pairCard(pair, cassette.calls[pair.old], calls[pair.new], index + 1, at),
     ),
@@ -26,21 +31,21 @@ function pairCard(pair, before, after, number, at) {
     "article.call.card.stop",
     { id: `call-${number}`, tabindex: -1 },
     el("header", {}, el("h2", {}, title), badge(pair.state), el("span.topic.quiet", {}, topic)),
-    pair.changes.map(([role, old, renewed]) =>
-      el("div.sides", {}, changes(role, old, "del"), changes(role, renewed, "ins")),
+    pair.changes.map((change) =>
+      el("div.sides", {}, changes(change, change.old, "del"), changes(change, change.new, "ins")),
     ),
     el("div.sides", {}, side(before), side(after)),
   );
 }
 
 // The pieces take turns: kept, changed, kept...
-function changes(role, pieces, tag) {
+function changes({ where, volatile }, pieces, tag) {
   if (!pieces.some(Boolean)) return el("div.absent");
   const text = pieces.map((piece, index) =>
     index % 2 ? piece && el(tag, {}, piece) : kept(piece),
   );
   const keepsSome = pieces.some((piece, index) => piece && index % 2 === 0);
-  return framed({ role }, keepsSome ? "" : "all", "", text);
+  return framed({ role: where }, keepsSome ? "" : "all", volatile && badge("volatile"), text);
 }
 
 function kept(text) {

@@ -64,14 +64,13 @@ function facts(call) {
 // Drawn when it is opened, or a long conversation would take quadratic time.
 function folded(summary, draw, isOpen) {
   const inside = el("div", {}, isOpen && draw());
-  const toggle = () => fill(inside, details.open ? [draw()] : []);
-  const details = el(
+  const toggle = () => inside.hasChildNodes() || fill(inside, [draw()]);
+  return el(
     "details",
-    { toggle, open: isOpen ? "" : null },
-    el("summary", {}, summary),
+    { open: isOpen ? "" : null },
+    el("summary", { click: toggle }, summary),
     inside,
   );
-  return details;
 }
 
 function foldedHistory(call, pattern) {

@@ -1,17 +1,32 @@
 // Draws the view that the fragment names, and moves between views by keyboard.
 
-const main = document.querySelector("main");
 const search = document.getElementById("search");
 const keys = document.getElementById("keys");
 const cassettes = new Map(report.cassettes.map((cassette) => [cassette.name, cassette]));
 
-let drawn = null;
-// The last overview or list of hits, kept whole so that going back finds it as it was left.
-let list = { view: "#" };
+const WAITING = "This .new recording has no old cassette. `agent-replay accept` makes it one.";
+const UNFINISHED = "The run that made this .new recording did not pass, so calls may be missing.";
 
-function neighbour(at, step) {
-  const next = report.cassettes[report.cassettes.indexOf(cassettes.get(at.cassette)) + step];
-  return next && link({ cassette: next.name, q: at.q });
+// The fragment that is on screen, and its view.
+let drawn = {};
+// The position in the last overview or list of hits, so that the way back finds it as it was left.
+let list = history.state?.list;
+
+// A cassette's link holds the list that it was opened from.
+const listOf = ({ cassette, view, call, ...rest }) => rest;
+
+function namesIn(at) {
+  const pattern = phrase(at.q);
+  const rows = pattern ? cassettesWith(pattern) : sorted(testRows(at), at, "tests");
+  return rows.map((row) => row.name);
+}
+
+function neighbours(at) {
+  const listed = namesIn(at);
+  const names = listed.includes(at.cassette) ? listed : namesIn({});
+  const index = names.indexOf(at.cassette);
+  const to = (name) => name && link({ cassette: name, ...listOf(at) });
+  return [to(names[index - 1]), to(names[index + 1])];
 }
 
 function cassetteView(cassette, at) {
@@ -27,13 +42,14 @@ function cassetteView(cassette, at) {
     );
   };
   const when = recording.recorded && `, recorded ${recording.recorded}`;
+  const [previous, next] = neighbours(at);
   return [
     el(
       "div.bar",
       {},
-      el("div", {}, el("a", { href: list.view }, list.isSearch ? "← Hits" : "← Overview")),
-      step("Previous", neighbour(at, -1)),
-      step("Next", neighbour(at, 1)),
+      el("div", {}, el("a", { href: link(listOf(at)) }, phrase(at.q) ? "← Hits" : "← Overview")),
+      step("Previous", previous),
+      step("Next", next),
     ),
     el("h1", {}, cassette.name),
     el(
@@ -49,6 +65,8 @@ function cassetteView(cassette, at) {
       ),
       cassette.new && [tab("", "Old"), tab("new", "New"), tab("compare", "Old beside new")],
     ),
+    cassette.waiting && notice(WAITING),
+    (view || cassette.waiting) && !recording.finished && notice(UNFINISHED),
     recording.warnings.map(notice),
     el("dl.figures.card", {}, figures(totals(recording.calls), view && totals(cassette.calls))),
     view === "compare" ? comparison(cassette, at) : conversation(recording, at),
@@ -62,36 +80,42 @@ function content(at) {
   return phrase(at.q) ? results(at.q) : overview(at);
 }
 
-function draw() {
+function draw(saved = history.state?.position) {
   const at = place();
   const view = link({ ...at, call: "" });
+  const before = drawn;
+  drawn = {};
   if (document.activeElement !== search) search.value = at.q ?? "";
-  if (view !== drawn) replaceView(at, view);
+  if (before.isCassette && list?.view === view) saved ??= list;
+  if (view !== before.view) replaceView(at, before, saved);
   const card = document.getElementById(`call-${at.call}`);
-  if (card) {
+  if (saved) returnTo(saved);
+  else if (card) {
     visit(card);
     card.querySelector("mark")?.scrollIntoView({ block: "nearest" });
   }
+  drawn = { hash: location.hash, view, isCassette: Boolean(at.cassette) };
+  remember();
 }
 
-function replaceView(at, view) {
+function replaceView(at, before, saved) {
   const [focused, top] = [document.activeElement, scrollY];
-  if (drawn === list.view) list = { ...list, nodes: [...main.childNodes], focused, top };
-  const isReturn = view === list.view && list.nodes;
-  fill(main, isReturn ? list.nodes : content(at));
+  showAfresh(content(at), saved?.clicked);
 
-  // Sorting or filtering leaves the focus on the control that did it.
-  const again = focused.id && document.getElementById(focused.id);
-  if (again) again.focus({ preventScroll: true });
-  else if (drawn)
-    (isReturn && list.focused.isConnected ? list.focused : main).focus({ preventScroll: true });
-  scrollTo(0, again && main.contains(again) ? top : isReturn ? list.top : 0);
+  // Sorting or filtering leaves the focus on the control that did it, and the list where it was.
+  const again = focused.id && !focused.matches(".call") && document.getElementById(focused.id);
+  if (before.view) (again || main).focus({ preventScroll: true });
+  scrollTo(0, !at.cassette && again && main.contains(again) ? top : 0);
 
-  if (!at.cassette && !isReturn) list = { view, isSearch: Boolean(phrase(at.q)) };
-  drawn = view;
   const title = main.querySelector("h1").textContent;
   document.title = `${title} · agent-replay`;
   document.getElementById("status").textContent = title;
+}
+
+function remember() {
+  if (location.hash !== drawn.hash) return;
+  if (!drawn.isCassette) list = { view: drawn.view, ...position() };
+  history.replaceState({ position: position(), list }, "");
 }
 
 function visit(stop) {
@@ -100,7 +124,7 @@ function visit(stop) {
 }
 
 function move(step) {
-  const stops = [...main.querySelectorAll(".stop, .more:not([hidden])")];
+  const stops = all(".stop, .more:not([hidden])");
   const here = document.activeElement.closest(".stop, .more");
   const inSight = () => stops.find((stop) => stop.getBoundingClientRect().bottom > 60);
   const next = here ? stops[stops.indexOf(here) + step] : inSight();
@@ -125,13 +149,13 @@ const SHORTCUTS = new Map(
     "?": () => keys.showModal(),
     j: () => move(1),
     k: () => move(-1),
-    n: (at) => at.cassette && go(neighbour(at, 1)),
-    p: (at) => at.cassette && go(neighbour(at, -1)),
+    n: () => go(document.getElementById("Next")?.hash),
+    p: () => go(document.getElementById("Previous")?.hash),
     c: (at) =>
       cassettes.get(at.cassette)?.new &&
       go(link({ ...at, call: "", view: at.view === "compare" ? "" : "compare" })),
     t: switchTheme,
-    Escape: (at) => go(at.cassette ? list.view : "#"),
+    Escape: (at) => go(at.cassette ? link(listOf(at)) : "#"),
   }),
 );
 
@@ -158,6 +182,7 @@ addEventListener("keydown", (event) => {
   if (event.target === search) return searchKey(event);
   if (!SHORTCUTS.has(event.key)) return;
   event.preventDefault();
+  remember();
   SHORTCUTS.get(event.key)(place());
 });
 search.addEventListener("input", () => {
@@ -171,10 +196,18 @@ main.addEventListener(
 // A link to the place that the fragment already names causes no `hashchange`.
 main.addEventListener(
   "click",
-  ({ target }) => target.closest("a")?.hash === location.hash && draw(),
+  ({ target }) => target.closest("a")?.hash === location.hash && draw(null),
 );
 document.getElementById("theme").addEventListener("click", switchTheme);
 document.getElementById("show-keys").addEventListener("click", () => keys.showModal());
-addEventListener("hashchange", draw);
+addEventListener("hashchange", () => location.hash === drawn.hash || draw());
+addEventListener("click", ({ isTrusted }) => isTrusted && remember(), { capture: true });
+addEventListener("beforeunload", remember);
+// Browsers limit how often a page may write to the history.
+let scrolling;
+addEventListener("scroll", () => {
+  clearTimeout(scrolling);
+  scrolling = setTimeout(remember, 100);
+});
 history.scrollRestoration = "manual";
 draw();

@@ -1,15 +1,21 @@
 // Tokens and cost by model and by test.
 
 const MARKS = {
-  new: (cassette) => cassette.new,
+  new: (cassette) => cassette.new || cassette.waiting,
   drifted: (cassette) => cassette.calls.some(isDrifted),
   failed: (cassette) => cassette.calls.some((call) => call.failure),
-  unfinished: (cassette) => !cassette.finished,
-  damaged: (cassette) => cassette.warnings.length,
+  unfinished: (cassette) => !cassette.finished || cassette.new?.finished === false,
+  damaged: (cassette) => cassette.warnings.length || cassette.new?.warnings.length,
 };
 const MARK_NAMES = { new: "has .new", failed: "errors" };
 const marksOf = (cassette) => Object.keys(MARKS).filter((mark) => MARKS[mark](cassette));
-const badges = (cassette) => marksOf(cassette).map((mark) => badge(mark, MARK_NAMES[mark]));
+const badges = (cassette) => marksOf(cassette).map((mark) => badge(mark, markName(cassette, mark)));
+
+function markName(cassette, mark) {
+  if (mark === "new" && cassette.waiting) return "waiting to be accepted";
+  if (mark === "unfinished" && cassette.finished) return ".new unfinished";
+  return MARK_NAMES[mark];
+}
 
 const TABLES = {
   models: { title: "Model", order: "-cost", rows: 6 },
@@ -24,7 +30,9 @@ const COLUMNS = [
 ];
 
 function overview(at) {
-  const calls = report.cassettes.flatMap((cassette) => cassette.calls);
+  const accepted = report.cassettes.filter((cassette) => !cassette.waiting);
+  const waiting = report.cassettes.length - accepted.length;
+  const calls = accepted.flatMap((cassette) => cassette.calls);
   const models = Map.groupBy(
     calls.filter((call) => call.model),
     (call) => call.model,
@@ -34,28 +42,32 @@ function overview(at) {
     href: link({ ...at, model: name }),
     ...totals(itsCalls),
   }));
-  const testRows = report.cassettes
-    .filter((cassette) => !at.only || marksOf(cassette).includes(at.only))
-    .map((cassette) => ({
-      name: cassette.name,
-      href: link({ cassette: cassette.name }),
-      cassette,
-      ...totals(cassette.calls.filter((call) => !at.model || call.model === at.model)),
-    }))
-    .filter((row) => row.calls || !at.model);
   return [
     el("h1", {}, "Overview"),
     report.unreadable.map(notice),
     el(
       "dl.figures.card",
       {},
-      figure("Cassettes", whole(report.cassettes.length)),
+      figure("Cassettes", whole(accepted.length), waiting && `and ${whole(waiting)} waiting`),
       figures(totals(calls)),
     ),
     models.size && [el("div.bar", {}, el("h2", {}, "By model")), table(modelRows, at, "models")],
     el("div.bar", {}, el("h2", {}, "By test"), filters(at)),
-    table(testRows, at, "tests"),
+    table(testRows(at), at, "tests"),
   ];
+}
+
+// A link to a cassette keeps the order and the filters of the list that it is in.
+function testRows(at) {
+  return report.cassettes
+    .filter((cassette) => !at.only || marksOf(cassette).includes(at.only))
+    .map((cassette) => ({
+      name: cassette.name,
+      href: link({ cassette: cassette.name, ...at }),
+      cassette,
+      ...totals(cassette.calls.filter((call) => !at.model || call.model === at.model)),
+    }))
+    .filter((row) => row.calls || !at.model);
 }
 
 function filters(at) {
@@ -77,14 +89,21 @@ function filters(at) {
 }
 
 // `at[id]` is the column to sort by, with a minus for the largest first.
-function table(rows, at, id) {
+function orderOf(at, id) {
   const order = at[id] ?? TABLES[id].order;
-  const [key, sign] = order.startsWith("-") ? [order.slice(1), -1] : [order, 1];
+  return order.startsWith("-") ? [order.slice(1), -1] : [order, 1];
+}
+
+function sorted(rows, at, id) {
+  const [key, sign] = orderOf(at, id);
   const byName = new Intl.Collator("en", { numeric: true }).compare;
-  rows.sort(
+  return rows.toSorted(
     (a, b) => sign * (key === "name" ? byName(a.name, b.name) : (a[key] ?? -1) - (b[key] ?? -1)),
   );
+}
 
+function table(rows, at, id) {
+  const [key, sign] = orderOf(at, id);
   const heading = (column) => {
     const isSorted = column.key === key;
     const descends = isSorted ? sign > 0 : column.key !== "name";
@@ -126,7 +145,7 @@ function table(rows, at, id) {
   );
   return [
     el("div.card", {}, el("table", { id }, head, body)),
-    inBatches(body, rows, draw, TABLES[id].rows),
+    inBatches(body, sorted(rows, at, id), draw, TABLES[id].rows),
   ];
 }
 

@@ -3,11 +3,18 @@
 const CONTEXT = 90;
 
 function phrase(query = "") {
-  const words = query
-    .trim()
-    .replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")
-    .split(/\s+/);
-  return words[0] ? new RegExp(`(${words.join("\\s+")})`, "iu") : null;
+  const words = query.trim().split(/\s+/);
+  const spellings = words.map((word) => [...word].map(anySpelling).join(""));
+  return words[0] ? new RegExp(`(${spellings.join("(?:\\s|\\\\[nrt])+")})`, "iu") : null;
+}
+
+// JSON in the middle of a prompt keeps its escapes, and is found all the same.
+function anySpelling(character) {
+  if (character === '"') return '\\\\?"';
+  if (character <= "~") return character.replace(/[\\^$.*+?()[\]{}|]/, "\\$&");
+  const unit = (each) => "\\\\u" + each.charCodeAt(0).toString(16).padStart(4, "0");
+  const cases = [character.toLowerCase(), character.toUpperCase()];
+  return `(?:${character}|${cases.map((each) => each.split("").map(unit).join("")).join("|")})`;
 }
 
 function highlighted(text, pattern) {
@@ -59,16 +66,20 @@ function hitsIn(cassette, pattern, matching) {
   return hits;
 }
 
-function results(query) {
-  const pattern = phrase(query);
+function cassettesWith(pattern) {
   const matching = new Map();
   report.blocks.forEach((block, id) => {
     const text = labelled(block);
     if (pattern.test(text)) matching.set(id, text);
   });
-  const found = report.cassettes
+  return report.cassettes
     .map((cassette) => ({ name: cassette.name, hits: hitsIn(cassette, pattern, matching) }))
     .filter(({ hits }) => hits.length);
+}
+
+function results(query) {
+  const pattern = phrase(query);
+  const found = cassettesWith(pattern);
   const count = found.reduce((sum, { hits }) => sum + hits.length, 0);
 
   const draw = ({ name, hits }) => {

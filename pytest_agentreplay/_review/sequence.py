@@ -1,0 +1,53 @@
+"""The calls of a cassette in the order that people read them, each with its meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from .._cassette.lines import Line
+from .._cassette.reading import Cassette
+from .._cassette.requests import request_of
+from .._support.model import Content, Request
+from .history import History
+from .recorded import RecordedCall
+
+
+def calls_in(
+    cassette: Cassette, path: Path, dialects: Callable[..., object]
+) -> tuple[list[RecordedCall], list[str]]:
+    """The calls, and a warning for each that is damaged."""
+    history, calls, warnings = History(dialects), [], []
+    for number, (line, depth) in enumerate(_nested(cassette), 1):
+        content, response = cassette.content(line), None
+        try:
+            response = line.response.restore() if line.response else None
+        except ValueError as error:
+            warnings.append(f"{path}: the response of call {number} is malformed: {error}")
+        if content is None:
+            warnings.append(f"{path}: the request of call {number} is damaged or has lost a part")
+        meaning, new = history.read(line, content, response)
+        provisional = not cassette.stands(line)
+        as_replayed = _without_body(content), response, True, line.phase, dialects
+        calls.append(
+            RecordedCall(*as_replayed, number, depth, line, content, meaning, new, provisional)
+        )
+    return calls, warnings
+
+
+def _without_body(content: Content | None) -> Request:
+    return request_of(replace(content, kind="none", body=None)) if content else Request("", "", {})
+
+
+def _nested(cassette: Cassette) -> Iterator[tuple[Line, int]]:
+    """Each line with its depth. The calls of a function that never returned are at the top."""
+    names = {key.name for key in cassette.answers}
+    children: dict[str, list[Line]] = {}
+    for key, line in sorted(cassette.answers.items(), key=lambda item: item[1].seq):
+        children.setdefault(key.parent if key.parent in names else "", []).append(line)
+    pending = [(line, 0) for line in reversed(children.pop("", []))]
+    while pending:
+        line, depth = pending.pop()
+        yield line, depth
+        pending += [(child, depth + 1) for child in reversed(children.pop(line.name, []))]
