@@ -64,6 +64,7 @@ nav:
       - ci.md
       - maintenance.md
       - faults.md
+      - scripts.md
       - tools.md
       - journal.md
       - websockets.md

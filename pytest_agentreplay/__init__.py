@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ._journal.journal import Journal as Journal
     from ._providers.meaning import Meaning as Meaning
     from ._providers.meaning import Message as Message
+    from ._providers.meaning import Reply as Reply
     from ._providers.meaning import ToolCall as ToolCall
     from ._providers.meaning import Usage as Usage
     from ._review.call import Call as Call
@@ -46,7 +47,7 @@ _MODULES = {
     "_functions.windows": "Window",
     "_journal.folder": "derive_run_id",
     "_journal.journal": "Journal",
-    "_providers.meaning": "Meaning Message ToolCall Usage",
+    "_providers.meaning": "Meaning Message Reply ToolCall Usage",
     "_review.call": "Call",
     "_support.errors": "AgentReplayError AgentReplayWarning CassetteMiss",
     "_support.model": "Content Request Response",

@@ -113,7 +113,9 @@ class Block:
         advice = (advice or Advice())._replace(settings_file=_settings_file(root))
         setup = Setup(file_for(self._path, mode), mode, self._settings, self._hooks, advice=advice)
         setup.observers += self._budgets()
-        session, events, _ = opened = open_cassette(setup, self._events(mode, root), self._root)
+        session, events, _, script = opened = open_cassette(
+            setup, self._events(mode, root), self._root
+        )
         session.cassette()  # A file that cannot be read is an error here, and not in a call.
         has_keys = self._settings.placeholders and mode is not Mode.OFF
         keys = placeholders(may_record=mode.may_record, root=Path(root)) if has_keys else {}
@@ -131,6 +133,8 @@ class Block:
                 failure = error
             if runtime.outside is None:  # Or else the pytest run answers them.
                 flush_exporters()
+            if failure is None:
+                script.check_all_used()
             if failure is None and session.settings.all_used:
                 session.check_all_used()
             session.close(passed=failure is None)

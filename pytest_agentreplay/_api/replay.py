@@ -14,6 +14,7 @@ from .._engine.session import Session
 from .._support.errors import AgentReplayError
 from .._support.settings import parse_volatile
 from .routes import Routes
+from .script import Script
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
@@ -35,10 +36,11 @@ Result = TypeVar("Result")
 class Replay:
     """An open cassette."""
 
-    def __init__(self, session: Session, events: EventLog, routes: Routes) -> None:
+    def __init__(self, session: Session, events: EventLog, routes: Routes, script: Script) -> None:
         self._session = session
         self._events = events
         self._routes = routes
+        self._script = script
 
     def __repr__(self) -> str:
         return f"<Replay {self.mode} {self.path}>"
@@ -105,6 +107,16 @@ class Replay:
     def routes(self) -> respx.Router:
         """Asked before the cassette, whichever client calls. What it answers is not recorded."""
         return self._routes.router
+
+    def script(self, *replies: Any, when: str | Callable[[Call], object] | None = None) -> None:
+        """Queue one reply for each coming model call. One that is never used fails the test.
+
+        A reply is a `str`, a `ToolCall` or a list of them, a dict or a pydantic model, a `Reply`,
+        or a function of the `Call` that returns one of these. `when` is a text that the call's
+        last message must hold, or a function of the call.
+        """
+        __tracebackhide__ = True
+        self._script.add(replies, when)
 
     def window(
         self,

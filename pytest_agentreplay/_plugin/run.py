@@ -75,6 +75,8 @@ class Run:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
         def check_all_used(failed: bool) -> None:
+            if test.cassette and not failed:
+                test.cassette.script.check_all_used()
             if test.session and test.session.settings.all_used and not failed:
                 test.session.check_all_used(teardown_too=False)
 
@@ -87,6 +89,8 @@ class Run:
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None]:
         def end(failed: bool) -> None:
             passed = test.passed and test.called and not failed
+            if test.cassette and passed:
+                test.cassette.script.check_all_used()
             if test.session and test.session.settings.all_used and passed:
                 test.session.check_all_used()
             self._end(passed=passed)

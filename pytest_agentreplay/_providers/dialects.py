@@ -19,10 +19,22 @@ _DIALECTS = [dialect for provider in reversed(PROVIDERS) for dialect in provider
 @pluggy.HookimplMarker("pytest")(trylast=True)
 def pytest_agent_replay_dialect(request: Request, response: Response | None) -> kit.Meaning | None:
     """The built-in dialects, as one implementation of the hook. A user's are asked first."""
+    call = _parsed(request, response)
+    return next(filter(None, (dialect(call) for dialect in _DIALECTS)), None)
+
+
+def chat_of(request: Request) -> kit.Chat | None:
+    """How a built-in dialect writes a reply to this request, if it asks a model for one."""
+    call = _parsed(request, None)
+    chats = (chat(call) for provider in reversed(PROVIDERS) for chat in provider.chats)
+    return next(filter(None, chats), None)
+
+
+def _parsed(request: Request, response: Response | None) -> kit.ParsedCall:
     call = kit.ParsedCall(request, response)
     served = (each.name for each in reversed(PROVIDERS) if each.serves and each.serves(call))
     call.provider = next(served, None) or _BY_DOMAIN.get(".".join(call.host.split(".")[-2:]), "")
-    return next(filter(None, (dialect(call) for dialect in _DIALECTS)), None)
+    return call
 
 
 def interpret(

@@ -2,8 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
-from typing import Any
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass, field, fields, replace
+from typing import Any, Literal, get_args
+
+from .._support.errors import AgentReplayError
+from .._support.model import Response
+
+Finish = Literal["stop", "tool_calls", "length", "refusal"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +59,66 @@ class Usage:
 
 
 @dataclass(frozen=True, slots=True)
+class Reply:
+    """A scripted answer of a model, for `Replay.script`."""
+
+    text: str = ""
+    tool_calls: Sequence[ToolCall] = ()
+    """Arguments that are a `str` are sent as they are, so they need not be valid JSON."""
+    reasoning: str | None = None
+    finish: Finish | None = None
+    """By default it is `"tool_calls"` if there are any, and else `"stop"`."""
+    usage: Usage | None = None
+    """By default no tokens are counted."""
+    check: bool = True
+    """Whether the test fails if the reply calls a tool that the request did not offer."""
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.text, str) and isinstance(self.reasoning, str | None)):
+            raise AgentReplayError("The text and the reasoning of a Reply are each a str.")
+        if self.finish not in (None, *get_args(Finish)):
+            choices = ", ".join(map(repr, get_args(Finish)))
+            raise AgentReplayError(f"`finish` is one of {choices}, not {self.finish!r}.")
+        if not (self.usage is None or _adds_up(self.usage)):
+            raise AgentReplayError(
+                "`usage` is a Usage of whole numbers, in which the input includes cached tokens, "
+                f"the output includes reasoning, and the total is their sum. This is {self.usage}."
+            )
+        calls = self.tool_calls if isinstance(self.tool_calls, list | tuple) else [self.tool_calls]
+        object.__setattr__(self, "tool_calls", tuple(map(_checked, calls)))
+
+
+def _adds_up(usage: object) -> bool:
+    return (
+        isinstance(usage, Usage)
+        and all(type(count) is int and count >= 0 for count in astuple(usage))
+        and usage.cache_read_tokens + usage.cache_write_tokens <= usage.input_tokens
+        and usage.reasoning_tokens <= usage.output_tokens
+        and usage.total_tokens == usage.input_tokens + usage.output_tokens
+    )
+
+
+def _checked(call: object) -> ToolCall:
+    if not (isinstance(call, ToolCall) and isinstance(call.name, str) and isinstance(call.id, str)):
+        raise AgentReplayError("A tool call is a ToolCall, whose name and id are each a str.")
+    return replace(call, arguments=as_json_value(call.arguments, f"The call of {call.name}"))
+
+
+def as_json_value(value: object, what: str) -> Any:
+    """A copy that holds only what JSON has. A pydantic model is written as it is parsed."""
+
+    def dumped(model: Any) -> Any:
+        if not hasattr(type(model), "model_dump"):
+            raise TypeError(f"it holds a {type(model).__name__}")
+        return model.model_dump(mode="json", by_alias=True)
+
+    try:
+        return json.loads(json.dumps(value, default=dumped, allow_nan=False))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise AgentReplayError(f"{what} cannot be written as JSON: {error}.") from None
+
+
+@dataclass(frozen=True, slots=True)
 class Meaning:
     """The conversation that was sent, and as much of the answer as arrived."""
 
@@ -68,3 +135,5 @@ class Meaning:
     """`None` where the response reports none."""
     other_choices: tuple[Message, ...] = ()
     """The answers after the first, where the request asked for several."""
+    write: Callable[[Reply], Response] | None = field(default=None, repr=False, compare=False)
+    """A dialect from a hook gives this so that a script can answer the call."""

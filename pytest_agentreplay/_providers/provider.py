@@ -44,6 +44,8 @@ class Provider(NamedTuple):
     """Ends of paths that a user's own service may have too, so the body must name a model."""
     dialects: tuple[Callable[[kit.ParsedCall], kit.Meaning | None], ...] = ()
     """Each reads a call, or returns `None` for one that is not its own."""
+    chats: tuple[Callable[[kit.ParsedCall], kit.Chat | None], ...] = ()
+    """Each says how to write a reply to a call that a dialect has read, if it is its own."""
 
     keys: tuple[str, ...] = ()
     """Variables that get placeholders, unless one of them or of `other_keys` is set."""

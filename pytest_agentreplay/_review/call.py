@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from http import HTTPStatus
 
@@ -32,12 +32,14 @@ class Call:
     phase: str
     """The id of the step that it was made in, if any."""
     _dialects: Callable[..., object]
+    scripted: bool = field(default=False, kw_only=True)
+    """Whether the test's script answered it."""
 
     def __repr__(self) -> str:
         # Failed assertions print this, and a query or a body may hold a secret.
         host = self.request.url.partition("?")[0].partition("//")[2].partition("/")[0]
         status = self.response.status if self.response else "no response"
-        how = "replayed" if self.replayed else "live"
+        how = "scripted" if self.scripted else "replayed" if self.replayed else "live"
         return f"<Call {self.request.method} {host.rpartition('@')[2]}: {status}, {how}>"
 
     @cached_property
@@ -71,6 +73,8 @@ class Call:
     @cached_property
     def cost(self) -> float | None:
         """Dollars, as stated or at today's list price. `None` if they cannot be worked out."""
+        if self.scripted:
+            return 0.0
         meaning = self._meaning
         return prices.cost(meaning, self.request.url, self.response) if meaning else None
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from .._cassette.requests import stored_request
 from .._engine.answer import restore
+from .._engine.calls import Origin, SentCall
 from .._support.errors import AgentReplayError
 from .._support.model import Request
 from .call import Call
 
 if TYPE_CHECKING:
-    from .._engine.calls import SentCall
     from .._engine.session import Session
 
 
@@ -27,9 +27,7 @@ def calls_of(session: Session, only: Callable[[SentCall], bool] = bool) -> list[
 def _call(session: Session, call: SentCall) -> Call:
     line, request, response = call.line, call.request, call.response
     if request:
-        with session.secrets() as secrets:
-            headers = {k: secrets.redact_header(k, value) for k, value in request.headers.items()}
-        request = replace(request, headers=headers)
+        request = without_credentials(request, session)
     else:
         request = stored_request(session.cassette(), line) or Request("", "", {})
         try:
@@ -37,4 +35,11 @@ def _call(session: Session, call: SentCall) -> Call:
         except AgentReplayError:
             response = None
     dialects = session.hooks.pytest_agent_replay_dialect
-    return Call(request, response, call.replayed, call.phase, dialects)
+    scripted = call.origin is Origin.GIVEN
+    return Call(request, response, call.replayed, call.phase, dialects, scripted=scripted)
+
+
+def without_credentials(request: Request, session: Session) -> Request:
+    with session.secrets() as secrets:
+        headers = {k: secrets.redact_header(k, value) for k, value in request.headers.items()}
+    return replace(request, headers=headers)

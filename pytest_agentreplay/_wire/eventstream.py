@@ -41,6 +41,16 @@ class Frame:
         return ""
 
 
+def event(kind: str, payload: bytes) -> Frame:
+    """The frame of an event whose payload is JSON."""
+    fields = {":event-type": kind, ":content-type": "application/json", ":message-type": "event"}
+    headers = (
+        bytes([len(name)]) + name.encode() + struct.pack(">BH", _STRING, len(text)) + text.encode()
+        for name, text in fields.items()
+    )
+    return Frame(b"".join(headers), payload)
+
+
 def is_stream(body: bytes) -> bool:
     """Whether the body starts as a frame does."""
     return _lengths(body, 0) is not None

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import pytest
 
+import pytest_agentreplay
 from pytest_agentreplay import CassetteMiss, use_cassette
 from tests.support.provider import ToolCall
 from tests.support.provider.exchange import event_stream
@@ -305,3 +306,21 @@ def test_a_projects_own_base_url_does_not_lead_round_the_proxy(programs, name, p
         args = [*CASES[name].options.split(), "Hello"]
         run = replay.run_agent(name, args, cwd=tmp_path / "app", home=tmp_path / "home")
     assert (run.exit_status, len(run.calls)) == (0, 1)
+
+
+def test_a_script_drives_a_turn_of_claude_code(programs, tmp_path):
+    folder, tool_call = tmp_path / "work", pytest_agentreplay.ToolCall
+    file = {"file_path": str(folder / "note.txt")}
+    with use_cassette(tmp_path / "c.jsonl", "replay") as replay:
+        replay.script(
+            pytest_agentreplay.Reply(
+                "I will look.", [tool_call("Read", file)], reasoning="Read it."
+            ),
+            tool_call("Edit", file | {"old_string": "helo", "new_string": "hello"}),
+            "It is fixed.",
+        )
+        run = CASES["claude"].run(replay, folder)
+    assert (folder / "note.txt").read_text() == "hello world\n"
+    assert (run.exit_status, run.output.strip()) == (0, "It is fixed.")
+    assert [call.scripted for call in run.calls] == [True] * 3
+    assert not (tmp_path / "c.jsonl").exists()

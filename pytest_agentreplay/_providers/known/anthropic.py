@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 
+from ..._support.model import Response
 from .. import kit
 from ..provider import IsSet, Login, Provider, configuration_folder
 
@@ -89,6 +90,77 @@ def _bills(events: list[kit.Node]) -> Iterator[kit.Bill]:
         yield kit.Bill(usage, "anthropic", body={"usage": counts.value}, model=model, terms=terms)
 
 
+def _chat(call: kit.ParsedCall) -> kit.Chat | None:
+    def write(output: kit.Output) -> Response:
+        if call.body["stream"].value or call.path.endswith(":streamRawPredict"):
+            return kit.as_events(stream(output), named=True)
+        return kit.as_json(whole(output))
+
+    tools = (tool["name"].text for tool in call.body["tools"])
+    return kit.Chat("Anthropic's API", list(tools), write) if _dialect(call) else None
+
+
+def whole(output: kit.Output) -> kit.Json:
+    content: list[kit.Json] = []
+    if output.reasoning:
+        content += [{"type": "thinking", "thinking": output.reasoning, "signature": kit.SIGNATURE}]
+    if output.text:
+        content += [{"type": "text", "text": output.text}]
+    content += [_tool_use(call, kit.arguments_object(call)) for call in output.tool_calls]
+    return _begun(output) | _stop(output) | {"content": content, "usage": _counts(output)}
+
+
+def stream(output: kit.Output) -> Iterator[kit.Json]:
+    def deltas(kind: str, field: str, text: str) -> list[kit.Json]:
+        return [{"type": f"{kind}_delta", field: piece} for piece in kit.pieces(text)]
+
+    blocks: list[tuple[kit.Json, list[kit.Json]]] = []
+    if output.reasoning:
+        signed = {"type": "signature_delta", "signature": kit.SIGNATURE}
+        thoughts = [*deltas("thinking", "thinking", output.reasoning), signed]
+        blocks.append(({"type": "thinking", "thinking": "", "signature": ""}, thoughts))
+    if output.text:
+        blocks.append(({"type": "text", "text": ""}, deltas("text", "text", output.text)))
+    for call in output.tool_calls:
+        arguments = deltas("input_json", "partial_json", kit.arguments_text(call))
+        blocks.append((_tool_use(call, {}), arguments))
+    yield {"type": "message_start", "message": _begun(output)}
+    for index, (empty, pieces) in enumerate(blocks):
+        yield {"type": "content_block_start", "index": index, "content_block": empty}
+        yield from ({"type": "content_block_delta", "index": index, "delta": d} for d in pieces)
+        yield {"type": "content_block_stop", "index": index}
+    yield {"type": "message_delta", "delta": _stop(output), "usage": _counts(output)}
+    yield {"type": "message_stop"}
+
+
+def _begun(output: kit.Output) -> kit.Json:
+    message = {"id": f"msg_{output.id}", "type": "message", "role": "assistant", "content": []}
+    counts = _counts(output) | {"output_tokens": 0}
+    counts.pop("output_tokens_details", None)
+    unfinished = dict.fromkeys(["stop_reason", "stop_sequence"])
+    return message | unfinished | {"model": output.model, "usage": counts}
+
+
+def _tool_use(call: kit.ToolCall, arguments: kit.Json) -> kit.Json:
+    return {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments}
+
+
+def _stop(output: kit.Output) -> kit.Json:
+    reason = output.ending("end_turn", "tool_use", "max_tokens", "refusal")
+    return {"stop_reason": reason, "stop_sequence": None}
+
+
+def _counts(output: kit.Output) -> kit.Json:
+    usage = output.usage
+    return {
+        "input_tokens": output.uncached_tokens,
+        "cache_creation_input_tokens": usage.cache_write_tokens,
+        "cache_read_input_tokens": usage.cache_read_tokens,
+        "output_tokens": usage.output_tokens,
+        **kit.filled(output_tokens_details=kit.filled(thinking_tokens=usage.reasoning_tokens)),
+    }
+
+
 def _set_up_elsewhere(is_set: IsSet, may_record: bool) -> Iterator[str]:
     folder = os.environ.get("ANTHROPIC_CONFIG_DIR") or configuration_folder("anthropic")
     has_login = os.path.isdir(os.path.join(folder, "configs"))
@@ -107,6 +179,7 @@ PROVIDER = Provider(
     model_paths=(r"/v\d\w*/messages/(?:count_tokens|batches)",),
     common_paths=("/messages",),
     dialects=(_dialect,),
+    chats=(_chat,),
     keys=("ANTHROPIC_API_KEY",),
     other_keys=("ANTHROPIC_AUTH_TOKEN",),
     base_urls=dict.fromkeys(_URL_VARIABLES, "https://api.anthropic.com"),

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import binascii
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from ..._support.model import Response
 from .. import kit
 from ..provider import IsSet, Login, Provider
 from . import anthropic, cohere, openai
@@ -137,6 +140,96 @@ def _metered(call: kit.ParsedCall) -> kit.Usage | None:
     return kit.Usage(int(given[0]), int(made[0]) if made else 0) if given else None
 
 
+def _chat(call: kit.ParsedCall) -> kit.Chat | None:
+    if not (path := re.search(_PATH, call.path)):
+        return None
+    body = call.body
+    specs = (tool["toolSpec"]["name"].text for tool in body["toolConfig"]["tools"])
+    tools = [*specs, *openai.tools(body)]
+    if path[2] == "converse":
+        return kit.Chat("Bedrock's Converse API", tools, lambda out: kit.as_json(_whole(out)))
+    if path[2] == "converse-stream":
+        return kit.Chat("Bedrock's Converse API", tools, lambda out: kit.as_frames(_stream(out)))
+    if any(body[name] for name in ("messages", "message", "prompt", "textGenerationConfig")):
+        return kit.Chat("this model on Bedrock", tools, partial(_write_invoked, call))
+    return None
+
+
+def _write_invoked(call: kit.ParsedCall, output: kit.Output) -> Response:
+    body, usage = call.body, output.usage
+    if body["anthropic_version"] and body["messages"]:
+        whole, stream = anthropic.whole, anthropic.stream
+    elif body["message"]:
+        whole, stream = cohere.v1_whole, cohere.v1_stream
+    elif not body["messages"]:
+        raise kit.CannotWrite("a scripted reply to a bare prompt. Call it through Converse")
+    elif "nova" in output.model or body["schemaVersion"] or body["inferenceConfig"]:
+        whole, stream = _whole, _stream
+    else:
+        whole, stream = partial(openai.completion, call), partial(openai.chunks, call)
+    if call.path.endswith("/invoke"):
+        counts = {"input": output.uncached_tokens, "output": usage.output_tokens}
+        headers = ((f"x-amzn-bedrock-{side}-token-count", str(n)) for side, n in counts.items())
+        return kit.as_json(whole(output), *headers)
+    *events, end = stream(output)
+    metrics = {"inputTokenCount": output.uncached_tokens, "outputTokenCount": usage.output_tokens}
+    metrics |= {"invocationLatency": 0, "firstByteLatency": 0}
+    events.append(end | {"amazon-bedrock-invocationMetrics": metrics})
+    texts = (binascii.b2a_base64(kit.as_json(each).body, newline=False) for each in events)
+    return kit.as_frames({"chunk": {"bytes": text.decode()}} for text in texts)
+
+
+def _whole(output: kit.Output) -> kit.Json:
+    content: list[kit.Json] = []
+    if output.reasoning:
+        signed = {"text": output.reasoning, "signature": kit.SIGNATURE}
+        content.append({"reasoningContent": {"reasoningText": signed}})
+    if output.text:
+        content.append({"text": output.text})
+    for call in output.tool_calls:
+        arguments = kit.arguments_object(call)
+        content.append({"toolUse": {"toolUseId": call.id, "name": call.name, "input": arguments}})
+    message = {"role": "assistant", "content": content}
+    return {"output": {"message": message}, **_stop(output), **_metadata(output)}
+
+
+def _stream(output: kit.Output) -> Iterator[kit.Json]:
+    """Only the block of a tool call is announced."""
+    blocks: list[tuple[kit.Json | None, list[kit.Json]]] = []
+    if output.reasoning:
+        texts = [*({"text": p} for p in kit.pieces(output.reasoning)), {"signature": kit.SIGNATURE}]
+        blocks.append((None, [{"reasoningContent": each} for each in texts]))
+    if output.text:
+        blocks.append((None, [{"text": piece} for piece in kit.pieces(output.text)]))
+    for call in output.tool_calls:
+        arguments = [{"toolUse": {"input": p}} for p in kit.pieces(kit.arguments_text(call))]
+        blocks.append(({"toolUse": {"toolUseId": call.id, "name": call.name}}, arguments))
+    yield {"messageStart": {"role": "assistant"}}
+    for index, (start, deltas) in enumerate(blocks):
+        place = {"contentBlockIndex": index}
+        if start:
+            yield {"contentBlockStart": {"start": start, **place}}
+        yield from ({"contentBlockDelta": {"delta": delta, **place}} for delta in deltas)
+        yield {"contentBlockStop": place}
+    yield {"messageStop": _stop(output)}
+    yield {"metadata": _metadata(output)}
+
+
+def _stop(output: kit.Output) -> kit.Json:
+    return {"stopReason": output.ending("end_turn", "tool_use", "max_tokens", "content_filtered")}
+
+
+def _metadata(output: kit.Output) -> kit.Json:
+    output.reject("reasoning_tokens")
+    usage = output.usage
+    counts = {"inputTokens": output.uncached_tokens, "outputTokens": usage.output_tokens}
+    cache = kit.filled(
+        cacheReadInputTokens=usage.cache_read_tokens, cacheWriteInputTokens=usage.cache_write_tokens
+    )
+    counts |= {"totalTokens": usage.total_tokens, **cache}
+    return {"usage": counts, "metrics": {"latencyMs": 0}}
+
+
 def aws_profile() -> dict[str, str]:
     """The settings of the profile in force, from both of AWS's files."""
     name = os.environ.get("AWS_PROFILE") or os.environ.get("AWS_DEFAULT_PROFILE") or "default"
@@ -185,6 +278,7 @@ PROVIDER = Provider(
     serves=lambda call: call.host.startswith("bedrock-"),
     model_paths=(_PATH,),
     dialects=(_dialect,),
+    chats=(_chat,),
     keys=_KEYS,
     other_keys=("AWS_BEARER_TOKEN_BEDROCK",),
     base_urls={

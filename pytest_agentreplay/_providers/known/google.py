@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 
+from ..._support.model import Response
 from .. import kit
 from ..provider import OAUTH_TOKEN, IsSet, Login, Provider, configuration_folder
 
@@ -92,6 +93,51 @@ def _usage(counts: kit.Node) -> kit.Usage | None:
     )
 
 
+def _chat(call: kit.ParsedCall) -> kit.Chat | None:
+    if not call.path.endswith((":generateContent", ":streamGenerateContent")):
+        return None
+    groups = (call.body["request"] or call.body)["tools"]
+    tools = [each["name"].text for tool in groups for each in _field(tool, "functionDeclarations")]
+    return kit.Chat("Gemini's API", tools, partial(_write, call))
+
+
+def _write(call: kit.ParsedCall, output: kit.Output) -> Response:
+    def chunk(parts: list[kit.Json], *, is_last: bool = False) -> kit.Json:
+        candidate = {"content": {"role": "model", "parts": parts}, "index": 0}
+        document: kit.Json = {"candidates": [candidate], "modelVersion": output.model}
+        document["responseId"] = output.id
+        if is_last:
+            candidate["finishReason"] = output.ending("STOP", "STOP", "MAX_TOKENS", "SAFETY")
+            document["usageMetadata"] = _counts(output)
+        return {"response": document} if call.body["request"] else document
+
+    is_stream = call.path.endswith(":streamGenerateContent")
+    split = kit.pieces if is_stream else lambda text: [text] if text else []
+    parts: list[kit.Json] = [{"text": each, "thought": True} for each in split(output.reasoning)]
+    parts += [{"text": each} for each in split(output.text)]
+    calls = [
+        {"functionCall": {"id": each.id, "name": each.name, "args": kit.arguments_object(each)}}
+        for each in output.tool_calls
+    ]
+    if not is_stream:
+        return kit.as_json(chunk(parts + calls or [{"text": ""}], is_last=True))
+    # Tool calls come whole, and together.
+    *first, end = [[part] for part in parts] + [calls] * bool(calls) or [[{"text": ""}]]
+    chunks = [*map(chunk, first), chunk(end, is_last=True)]
+    return kit.as_events(chunks) if "alt=sse" in call.request.url else kit.as_json(chunks)
+
+
+def _counts(output: kit.Output) -> kit.Json:
+    output.reject("cache_write_tokens")
+    usage, thoughts = output.usage, output.usage.reasoning_tokens
+    return {
+        "promptTokenCount": usage.input_tokens,
+        "candidatesTokenCount": usage.output_tokens - thoughts,
+        "totalTokenCount": usage.total_tokens,
+        **kit.filled(cachedContentTokenCount=usage.cache_read_tokens, thoughtsTokenCount=thoughts),
+    }
+
+
 def _field(node: kit.Node, name: str) -> kit.Node:
     """Requests may spell a name either way."""
     return node[name] or node[_snake_case(name)]
@@ -119,6 +165,7 @@ PROVIDER = Provider(
     domains=("googleapis.com",),
     model_paths=(f":(?:{_ACTIONS}|countTokens|(?:streamR|r)awPredict)$", "BidiGenerateContent"),
     dialects=(_dialect,),
+    chats=(_chat,),
     keys=("GEMINI_API_KEY",),
     other_keys=("GOOGLE_API_KEY",),
     base_urls={"GOOGLE_GEMINI_BASE_URL": "https://generativelanguage.googleapis.com"},

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
+from ..._support.model import Response
 from .. import kit
 from ..provider import Provider
 from . import openai
@@ -45,6 +47,34 @@ def _answer(chunks: list[kit.Node]) -> Iterator[kit.Part]:
         yield from openai.parts(chunk["message"])
 
 
+def _chat(call: kit.ParsedCall) -> kit.Chat | None:
+    if not (call.path.endswith(("/api/chat", "/api/generate")) and _dialect(call)):
+        return None
+    return kit.Chat("Ollama's API", openai.tools(call.body), partial(_write, call))
+
+
+def _write(call: kit.ParsedCall, output: kit.Output) -> Response:
+    def chunk(text: str = "", **more: object) -> kit.Json:
+        head = {"model": output.model, "created_at": kit.CREATED_AT, "done": False}
+        if is_chat:
+            return head | {"message": {"role": "assistant", "content": text, **kit.filled(**more)}}
+        return head | {"response": text, **kit.filled(**more)}
+
+    is_chat, usage = call.path.endswith("/chat"), output.usage
+    output.reject("cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
+    if not is_chat:
+        output.reject("tool_calls")
+    calls = [openai.function_call(each, kit.arguments_object(each)) for each in output.tool_calls]
+    end = {"done": True, "done_reason": output.ending("stop", "stop", "length")}
+    end |= {"prompt_eval_count": usage.input_tokens, "eval_count": usage.output_tokens}
+    if call.body["stream"].value is False:  # It streams unless it is told not to.
+        return kit.as_json(chunk(output.text, thinking=output.reasoning, tool_calls=calls) | end)
+    chunks = [chunk(thinking=piece) for piece in kit.pieces(output.reasoning)]
+    chunks += map(chunk, kit.pieces(output.text))
+    chunks += [chunk(tool_calls=calls)] if calls else []
+    return kit.as_lines([*chunks, chunk() | end])
+
+
 def _complete_url(url: str) -> str:
     """Without a scheme, Ollama's clients fill in its own host and port."""
     if "://" in url and url != f"http://{_HOST}":
@@ -59,6 +89,7 @@ PROVIDER = Provider(
     serves=lambda call: bool(re.match(f"[^/]*//[^/]*:{_PORT}/", call.request.url)),
     common_paths=("/chat", "/generate", "/embed", "/embeddings", "/api/show"),
     dialects=(_dialect,),
+    chats=(_chat,),
     base_urls={"OLLAMA_HOST": f"http://{_HOST}"},
     proxy_folder="ollama",
     complete_url=_complete_url,

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
 
+from ..._support.model import Response
 from .. import kit
 from ..provider import Provider
 
@@ -214,6 +217,253 @@ def _usage(counts: kit.Node) -> kit.Usage | None:
     )
 
 
+# Writing a chat completion
+
+
+class Variant(NamedTuple):
+    """The way in which another provider speaks the chat dialect."""
+
+    api: str = "OpenAI's chat API"
+    lacks: tuple[str, ...] = ()
+    respell: Callable[[kit.Json], kit.Json] = dict
+    """It is given each message and each delta."""
+
+
+def chat_to_answer(call: kit.ParsedCall, variant: Variant | None = None) -> kit.Chat | None:
+    if not call.path.endswith("/completions"):
+        return None
+    if call.body["messages"]:
+        api = (variant or Variant()).api
+        return kit.Chat(api, tools(call.body), partial(_write_chat, call, variant))
+    is_for_a_model = call.body["prompt"] and _model(call, [])
+    write = partial(_write_text, call.body)
+    return kit.Chat("OpenAI's completions API", (), write) if is_for_a_model else None
+
+
+def tools(body: kit.Node) -> list[str]:
+    offered = (*body["tools"], *body["functions"])
+    return [(tool["function"] or tool["custom"] or tool)["name"].text for tool in offered]
+
+
+def _write_chat(call: kit.ParsedCall, variant: Variant | None, output: kit.Output) -> Response:
+    # The others send each tool call whole, and their usage without being asked.
+    is_openai = variant is None and call.provider in ("", "azure")
+    is_stream, variant = call.body["stream"].value, variant or Variant()
+    output.reject(*variant.lacks)
+    *events, end = chunks(call, output, is_openai) if is_stream else [completion(call, output)]
+    for event in *events, end:
+        choice, field = event["choices"][0], "delta" if is_stream else "message"
+        choice[field] = variant.respell(choice[field])
+    if not is_stream:
+        return kit.as_json(end)
+    if call.body["stream_options"]["include_usage"].value:
+        events += [end | {"usage": None}, end | {"choices": []}]
+    else:
+        events.append(end | {"usage": None} if is_openai else end)
+    return kit.as_events(events, done=True)
+
+
+def completion(call: kit.ParsedCall, output: kit.Output) -> kit.Json:
+    message, reason = _chat_message(call, output)
+    choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": reason}
+    return _head(output, "chat.completion") | {"choices": [choice], "usage": _chat_counts(output)}
+
+
+def chunks(
+    call: kit.ParsedCall, output: kit.Output, splits_calls: bool = False
+) -> Iterator[kit.Json]:
+    """The last one has the usage."""
+
+    def chunk(delta: kit.Json, reason: str | None = None) -> kit.Json:
+        choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": reason}
+        return _head(output, "chat.completion.chunk") | {"choices": [choice]}
+
+    message, reason = _chat_message(call, output)
+    is_text = message["content"] is not None
+    yield chunk({"role": "assistant", "content": "" if is_text else None, "refusal": None})
+    yield from (chunk(_reasoning(piece)) for piece in kit.pieces(output.reasoning))
+    for piece in kit.pieces(output.text):
+        yield chunk({"content" if is_text else "refusal": piece})
+    for index, whole in enumerate(message.get("tool_calls", ())):
+        kind, field = whole["type"], "input" if whole["type"] == "custom" else "arguments"
+        first = whole | {kind: whole[kind] | {field: ""}} if splits_calls else whole
+        yield chunk({"tool_calls": [{"index": index, **first}]})
+        for piece in kit.pieces(whole[kind][field]) if splits_calls else ():
+            yield chunk({"tool_calls": [{"index": index, kind: {field: piece}}]})
+    if older_form := message.get("function_call"):
+        yield chunk({"function_call": older_form})
+    yield chunk({}, reason) | {"usage": _chat_counts(output)}
+
+
+def _chat_message(call: kit.ParsedCall, output: kit.Output) -> tuple[kit.Json, str]:
+    """With its reason to finish. A refusal without words is that of a filter."""
+    refusal = output.text if output.finish == "refusal" else ""
+    content = None if refusal or (output.tool_calls and not output.text) else output.text
+    message: kit.Json = {"role": "assistant", "content": content, "refusal": refusal or None}
+    message |= _reasoning(output.reasoning)
+    customs = {tool["custom"]["name"].text for tool in call.body["tools"]}
+    calls = [
+        {"id": each.id, "type": "custom", "custom": {"name": each.name, "input": text}}
+        if each.name in customs
+        else function_call(each, text)
+        for each in output.tool_calls
+        for text in [kit.arguments_text(each)]
+    ]
+    field = "function_call" if calls and call.body["functions"] else "tool_calls"
+    if field == "function_call" and calls[1:]:
+        raise kit.CannotWrite("several tool calls, where the request has `functions`")
+    if calls:
+        message[field] = calls if field == "tool_calls" else calls[0]["function"]
+    return message, output.ending("stop", field, "length", "stop" if refusal else "content_filter")
+
+
+def function_call(call: kit.ToolCall, arguments: object) -> kit.Json:
+    function = {"name": call.name, "arguments": arguments}
+    return {"id": call.id, "type": "function", "function": function}
+
+
+def _reasoning(text: str) -> kit.Json:
+    """OpenAI itself shows none in this API, and the others have two names for it."""
+    return kit.filled(reasoning_content=text, reasoning=text)
+
+
+def _write_text(body: kit.Node, output: kit.Output) -> Response:
+    def part(text: str, reason: str | None = None) -> kit.Json:
+        choice = {"index": 0, "text": text, "logprobs": None, "finish_reason": reason}
+        return _head(output, "text_completion") | {"choices": [choice]}
+
+    output.reject("tool_calls", "reasoning")
+    reason = output.ending("stop", "", "length", "content_filter")
+    counts = {"usage": _chat_counts(output)}
+    if not body["stream"].value:
+        return kit.as_json(part(output.text, reason) | counts)
+    events = [*map(part, kit.pieces(output.text)), part("", reason)]
+    if body["stream_options"]["include_usage"].value:
+        events.append(part("") | counts | {"choices": []})
+    return kit.as_events(events, done=True)
+
+
+def _head(output: kit.Output, kind: str) -> kit.Json:
+    name = f"chatcmpl-{output.id}"
+    return {"id": name, "object": kind, "created": kit.CREATED, "model": output.model}
+
+
+def _chat_counts(output: kit.Output) -> kit.Json:
+    return _counts(output.usage, "prompt", "completion")
+
+
+def _counts(usage: kit.Usage, given: str, made: str) -> kit.Json:
+    cache = {"cached_tokens": usage.cache_read_tokens}
+    return {
+        f"{given}_tokens": usage.input_tokens,
+        f"{given}_tokens_details": cache | {"cache_write_tokens": usage.cache_write_tokens},
+        f"{made}_tokens": usage.output_tokens,
+        f"{made}_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+        "total_tokens": usage.total_tokens,
+    }
+
+
+# Writing a response
+
+
+def _responses_to_answer(call: kit.ParsedCall) -> kit.Chat | None:
+    if not call.path.endswith("/responses"):
+        return None
+    # Tools that were loaded during the conversation stand among its items.
+    offered = {
+        tool["name"].text: (tool["type"].text, group["name"].text if group["tools"] else "")
+        for holder in (call.body, *call.body["input"])
+        for group in holder["tools"]
+        for tool in group["tools"] or group
+    }
+    return kit.Chat("OpenAI's Responses API", offered, partial(_write_response, call.body, offered))
+
+
+def _write_response(
+    body: kit.Node, offered: dict[str, tuple[str, str]], output: kit.Output
+) -> Response:
+    cut = {"length": "max_output_tokens", "refusal": "" if output.text else "content_filter"}
+    cause = cut.get(output.finish)
+    status, items = "incomplete" if cause else "completed", list(_items(output, offered))
+    if cause and items:
+        items[-1]["status"] = status
+    asked: kit.Json = {
+        "instructions": None,
+        "parallel_tool_calls": True,
+        "tool_choice": "auto",
+        "tools": [],
+    }
+    begun = {
+        "id": f"resp_{output.id}",
+        "object": "response",
+        "created_at": kit.CREATED,
+        "model": output.model,
+        "status": "in_progress",
+        **dict.fromkeys(["error", "incomplete_details", "usage"]),
+        **asked,
+        **{name: body[name].value for name in asked if body[name]},
+        "output": [],
+    }
+    whole = begun | {"status": status, "incomplete_details": {"reason": cause} if cause else None}
+    whole |= {"output": items, "usage": _counts(output.usage, "input", "output")}
+    if not body["stream"].value:
+        return kit.as_json(whole)
+    events = [
+        *({"type": f"response.{kind}", "response": begun} for kind in ("created", "in_progress")),
+        *(event for index, item in enumerate(items) for event in _item_events(index, item)),
+        {"type": f"response.{status}", "response": whole},
+    ]
+    numbered = (event | {"sequence_number": number} for number, event in enumerate(events))
+    return kit.as_events(numbered, named=True)
+
+
+def _items(output: kit.Output, offered: dict[str, tuple[str, str]]) -> Iterator[kit.Json]:
+    if output.reasoning:
+        summary = [{"type": "summary_text", "text": output.reasoning}]
+        yield {"id": f"rs_{output.id}", "type": "reasoning", "summary": summary}
+    if output.text or (output.finish == "stop" and not output.tool_calls):
+        part = {"type": "output_text", "text": output.text, "annotations": [], "logprobs": []}
+        if output.finish == "refusal":
+            part = {"type": "refusal", "refusal": output.text}
+        message = {"id": f"msg_{output.id}", "type": "message", "status": "completed"}
+        yield message | {"role": "assistant", "content": [part]}
+    for call in output.tool_calls:
+        kind, namespace = offered.get(call.name, ("function", ""))
+        text = kit.arguments_text(call)
+        if kind == "custom":
+            item = {"id": f"ctc_{call.id}", "type": "custom_tool_call", "input": text}
+        else:
+            item = {"id": f"fc_{call.id}", "type": "function_call", "arguments": text}
+        item |= {"status": "completed", "call_id": call.id, "name": call.name}
+        yield item | kit.filled(namespace=namespace)
+
+
+def _item_events(index: int, item: kit.Json) -> Iterator[kit.Json]:
+    """An item is announced empty, filled piece by piece, and then repeated whole."""
+
+    def event(kind: str, **fields: object) -> kit.Json:
+        return {"type": f"response.{kind}", "output_index": index, **fields}
+
+    def filling(kind: str, field: str, text: str, **place: object) -> Iterator[kit.Json]:
+        place |= {"item_id": item["id"]} | ({"logprobs": []} if kind == "output_text" else {})
+        yield from (event(f"{kind}.delta", delta=piece, **place) for piece in kit.pieces(text))
+        yield event(f"{kind}.done", **{field: text}, **place)
+
+    field = next(name for name in ("summary", "content", "arguments", "input") if name in item)
+    content = item[field]
+    yield event("output_item.added", item=item | {field: content[:0], "status": "in_progress"})
+    if isinstance(content, str):
+        yield from filling(f"{item['type']}_{field}", field, content, name=item["name"])
+    else:
+        part, place = content[0], {f"{field}_index": 0, "item_id": item["id"]}
+        family = "reasoning_" if field == "summary" else ""
+        words = "refusal" if "refusal" in part else "text"
+        yield event(f"{family}{field}_part.added", part=part | {words: ""}, **place)
+        yield from filling(family + part["type"], words, part[words], **place)
+        yield event(f"{family}{field}_part.done", part=part, **place)
+    yield event("output_item.done", item=item)
+
+
 PROVIDER = Provider(
     "openai",
     model_paths=(
@@ -223,6 +473,7 @@ PROVIDER = Provider(
     ),
     common_paths=("/completion", "/completions", "/embeddings", "/responses"),
     dialects=(_chat, _responses, _embeddings),
+    chats=(chat_to_answer, _responses_to_answer),
     keys=("OPENAI_API_KEY",),
     base_urls=dict.fromkeys(["OPENAI_BASE_URL", "OPENAI_API_BASE"], "https://api.openai.com/v1"),
     proxy_folder="openai",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .. import kit
 from ..provider import Provider
+from . import openai
 
 
 def _counts(call: kit.ParsedCall) -> kit.Node:
@@ -28,12 +29,35 @@ def _xai_cost(call: kit.ParsedCall) -> float | None:
     return None if ticks is None else ticks / 1e10
 
 
+def _mistral_chat(call: kit.ParsedCall) -> kit.Chat | None:
+    """The clouds serve its SDK too."""
+    by_its_sdk = call.request.headers.get("user-agent", "").startswith("mistral-client")
+    variant = openai.Variant("Mistral's API", ("refusal",), _thinking_as_a_block)
+    return (
+        openai.chat_to_answer(call, variant) if by_its_sdk or call.provider == "mistral" else None
+    )
+
+
+def _thinking_as_a_block(message: kit.Json) -> kit.Json:
+    if "reasoning" not in message:
+        return message
+    content = [{"type": "thinking", "thinking": [{"type": "text", "text": message["reasoning"]}]}]
+    content += [{"type": "text", "text": message["content"]}] if message.get("content") else []
+    return {k: v for k, v in message.items() if "reasoning" not in k} | {"content": content}
+
+
 PROVIDERS = (
     Provider("cerebras", ("cerebras.ai",), keys=("CEREBRAS_API_KEY",)),
     Provider("deepseek", ("deepseek.com",), keys=("DEEPSEEK_API_KEY",)),
     Provider("fireworks", ("fireworks.ai",), keys=("FIREWORKS_API_KEY",)),
     Provider("huggingface", ("huggingface.co",)),
-    Provider("mistral", ("mistral.ai",), keys=("MISTRAL_API_KEY",), litellm_host="api.mistral.ai"),
+    Provider(
+        "mistral",
+        ("mistral.ai",),
+        keys=("MISTRAL_API_KEY",),
+        litellm_host="api.mistral.ai",
+        chats=(_mistral_chat,),
+    ),
     Provider("moonshot", ("moonshot.ai",)),
     Provider(
         "openrouter", ("openrouter.ai",), keys=("OPENROUTER_API_KEY",), stated_cost=_openrouter_cost
