@@ -32,7 +32,7 @@ def open_cassette(setup: Setup, events: EventLog | None = None, root: str = "") 
     routes, events, own = Routes(), events or EventLog(None, ""), Folders(root)
     script: Script = Script(lambda: session)
     sources: list[Source] = [routes, script, *setup.sources]
-    setup = replace(setup, sources=sources, observers=[*setup.observers, events])
+    setup = replace(setup, sources=sources, observers=[*setup.observers, script, events])
     fixed = partial(is_fixed, bound=runtime.bound_ports)
     folders = (lambda: own) if root else (lambda: runtime.folders)
     session = Session(setup, Machine(folders, runtime.generated, fixed, runtime.stand_ins))

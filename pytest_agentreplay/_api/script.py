@@ -11,7 +11,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from .._engine.answer import Answer
-from .._engine.session import Session
+from .._engine.session import Observer, Session
+from .._support.errors import Refusal
 from .._support.locks import native_lock
 from .._support.model import Request
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from .replies import Queued
 
 
-class Script:
+class Script(Observer):
     """The source of answers behind `Replay.script`. Replies load only if a test has any."""
 
     is_listed = True
@@ -30,6 +31,7 @@ class Script:
         self._lock = native_lock()
         self._waiting: tuple[Queued, ...] = ()
         self._count = 0
+        self._has_run_out = False
 
     def add(self, replies: Sequence[object], when: object) -> None:
         from .replies import queued
@@ -37,6 +39,7 @@ class Script:
         with self._lock:
             self._waiting += queued(replies, when, self._count + 1)
             self._count += len(replies)
+            self._has_run_out = False
 
     def is_in_use(self) -> bool:
         return bool(self._waiting)
@@ -59,6 +62,14 @@ class Script:
             from .replies import unused_report
 
             session.refuse(unused_report(self._waiting, self._count, session))
+
+    def unanswered(self, session: Session, unmatched: object, matcher: object) -> None:
+        self._has_run_out = bool(self._count) and not self._waiting
+
+    def refused(self, session: Session, refusal: Refusal) -> None:
+        """The refusal says to record the call, which may not be what the test is after."""
+        if self._has_run_out:
+            session.notice("the script was used up, and a later call may need a reply too")
 
     def _take(self, reply: Queued) -> bool:
         """False if another thread was quicker."""

@@ -75,6 +75,8 @@ class Run:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
         def check_all_used(failed: bool) -> None:
+            # A `TestCase` raises nothing here. pytest keeps its failure or skip for the report.
+            failed = failed or bool(getattr(item, "_excinfo", None))
             if test.cassette and not failed:
                 test.cassette.script.check_all_used()
             if test.session and test.session.settings.all_used and not failed:

@@ -226,7 +226,7 @@ def test_bad_input_is_an_error_at_once_and_queues_nothing(opened, give, words):
 
 
 SUITE = """
-import contextlib, httpx, pytest
+import contextlib, httpx, os, pytest, unittest
 from pytest_agentreplay import ToolCall
 
 def ask(url="https://api.openai.com/v1/chat/completions"):
@@ -260,6 +260,20 @@ def test_stale_but_failing(agent_replay):
 def test_skipped(agent_replay):
     agent_replay.script("Hidden")
     pytest.skip()
+
+def test_too_short(agent_replay):
+    agent_replay.script("Scripted")
+    ask()
+    key = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+    httpx.post("https://api.openai.com/v1/responses", json={"model": "m"}, headers=key)
+
+class Case(unittest.TestCase):
+    @pytest.fixture(autouse=True)
+    def scripted(self, agent_replay):
+        agent_replay.script("Hidden")
+
+    def test_stale_but_failing(self):
+        self.fail("its own failure")
 """
 DIALECT = """
 from pytest_agentreplay import Meaning
@@ -272,11 +286,12 @@ def pytest_agent_replay_dialect(request):
 def test_under_pytest_a_stale_script_fails_the_test_itself(suite, provider):
     suite.write("test_x.py", SUITE)
     suite.write("conftest.py", DIALECT)
-    run = suite.run("--record", "--tb=line")
-    run.assert_outcomes(passed=2, failed=4, skipped=1)
+    run = suite.run("--record", "--tb=line", env={"OPENAI_API_KEY": None})
+    run.assert_outcomes(passed=2, failed=6, skipped=1)
     assert "reply 1: 'Left over'" in run.output
     assert "calls gone, which the request did not offer" in run.output
     assert "its dialect gives no `write`" in run.output
+    assert re.search("the script was used up.*\n.*test_too_short", run.output)
     assert "'Hidden'" not in run.output
     assert len(provider.requests) == 1
 
