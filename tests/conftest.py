@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import blocking
 from tests.support.network import TRUST_VARIABLES, Network
 from tests.support.provider import Authority, Provider
 from tests.support.suite import Suite
@@ -30,6 +31,14 @@ def _clean_environment(monkeypatch):
     for name in list(os.environ):
         if OUTSIDE_INFLUENCE.fullmatch(name):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def blocked(monkeypatch):
+    with blocking.watching() as calls:
+        yield calls
+        monkeypatch.undo()  # Or it would put blockbuster's own patches back afterwards.
+    assert not calls, calls[0]
 
 
 @pytest.fixture(scope="session")

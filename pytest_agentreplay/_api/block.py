@@ -7,7 +7,8 @@ import logging
 import os
 import warnings
 from collections.abc import Iterator
-from functools import lru_cache
+from contextvars import Context
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 from .._children.following import followed, rest
 from .._clients.adapters import intercepting
 from .._engine import context
+from .._engine.backlog import Backlog
 from .._engine.events import CACHE_FOLDER, MAX_BYTES, EventLog
 from .._engine.file import file_for
 from .._engine.hooks import installed_hooks
@@ -28,6 +30,7 @@ from .._providers.variables import Placeholders, placeholders
 from .._support.errors import AgentReplayError, AgentReplayWarning, Refusal
 from .._support.model import Mode
 from .._support.settings import cache_folder, find_project, project_settings
+from .._support.tasks import is_on_a_loop
 from .opening import OpenCassette, open_cassette
 from .replay import Replay
 
@@ -49,11 +52,14 @@ class use_cassette:
         run_id: str | None = None,
         **settings: Any,
     ) -> None:
-        self._block = Block(path, mode, journal, run_id, settings)
+        self._block = cache(partial(Block, path, mode, journal, run_id, settings))
+        if not is_on_a_loop():  # To check the arguments reads files.
+            self._block()
+        self._contexts: list[tuple[Context, Session | None]] = []
         self._entered: list[contextlib.AbstractContextManager[OpenCassette]] = []
 
     def __enter__(self) -> Replay:
-        block = self._block.open()
+        block = self._block().open()
         replay = block.__enter__().replay
         self._entered.append(block)
         return replay
@@ -67,7 +73,16 @@ class use_cassette:
         self._entered.pop().__exit__(kind, error, tb)
 
     async def __aenter__(self) -> Replay:
-        return self.__enter__()
+        outer, job = runtime.own.get(), Backlog().add(self.__enter__)
+        try:
+            replay = await job.outcome()
+        except BaseException as error:
+            if job.value:  # The task was cancelled meanwhile.
+                await self._leave(job.context, error)
+            raise
+        self._contexts.append((job.context, outer))
+        runtime.own.set(job.context[runtime.own])
+        return replay
 
     async def __aexit__(
         self,
@@ -75,7 +90,22 @@ class use_cassette:
         error: BaseException | None,
         tb: TracebackType | None,
     ) -> None:
-        self.__exit__(kind, error, tb)
+        entered, outer = self._contexts.pop()
+        try:
+            await self._leave(entered, error)
+        finally:
+            runtime.own.set(outer)
+
+    async def _leave(self, entered: Context, error: BaseException | None) -> None:
+        kind, tb = (type(error), error.__traceback__) if error else (None, None)
+
+        def leave() -> None:
+            entered.run(self.__exit__, kind, error, tb)
+
+        if isinstance(error, GeneratorExit):  # The coroutine is being thrown away, and cannot wait.
+            leave()
+        else:
+            await Backlog().add(leave).outcome()
 
 
 class Block:
@@ -128,6 +158,7 @@ class Block:
             runtime.in_force(session),
         ):
             try:
+                session.prepare()
                 yield opened
             except BaseException as error:
                 failure = error
@@ -178,8 +209,8 @@ def _journal_folder(root: str) -> Path:
 
 
 def _prepare(folder: Path) -> None:
-    cache = folder.parents[1]
-    if not cache.exists():  # pytest hides it from git only if it makes it itself.
-        cache.mkdir(parents=True, exist_ok=True)
-        (cache / ".gitignore").write_text("*\n")
+    top = folder.parents[1]
+    if not top.exists():  # pytest hides it from git only if it makes it itself.
+        top.mkdir(parents=True, exist_ok=True)
+        (top / ".gitignore").write_text("*\n")
     trim(folder, MAX_BYTES)

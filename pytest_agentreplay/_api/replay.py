@@ -59,6 +59,7 @@ class Replay:
         """This run's HTTP calls so far, in the order sent."""
         from .._review.session_calls import calls_of
 
+        self._session.run(_wait_for_writes)
         return calls_of(self._session)
 
     @property
@@ -195,6 +196,11 @@ class Replay:
         from .._agents.running import run_agent
 
         return run_agent(self._session, name, args, cwd, tags, home, self._events)
+
+
+def _wait_for_writes(session: Session) -> None:
+    """aiohttp gives no way to await the line of a stream that its caller has dropped."""
+    session.backlog.wait()
 
 
 def _declared(value: Any, what: str) -> str | re.Pattern[str]:

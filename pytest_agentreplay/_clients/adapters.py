@@ -28,6 +28,8 @@ ADAPTERS = {
     "http.client": ".plain_http",
     "httplib2": ".plain_http",
     "aiohttp": ".aiohttp",
+    "lm15.transports": ".lm15",
+    "dspy._vendor.lm15.transports": ".lm15",
     "websockets.client": ".websockets",
     "websockets.asyncio.client": ".websockets",
     "websockets.sync.client": ".websockets",

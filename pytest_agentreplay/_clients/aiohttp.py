@@ -39,7 +39,7 @@ def patch(module: Any, patches: Patches) -> None:
         if receiver is None or "upgrade" in req.headers:
             return await real_connect(connector, req, traces, timeout)
         request = await _request(req, url)
-        outcome = receiver.send(request)
+        outcome = await receiver.asend(request)
         if outcome is None:
             with runtime.live():
                 return await real_connect(connector, req, traces, timeout)
@@ -49,9 +49,10 @@ def patch(module: Any, patches: Patches) -> None:
                 await _replay(outcome, request, peer, errors)
             else:
                 outcome.correct(req.headers)
-                with outcome.sending(errors.failure_of, errors.for_head):
+                async with outcome.asending(errors.failure_of, errors.for_head):
                     real = await _send(functools.partial(real_connect, connector), req, timeout)
                 _relay(outcome, request, real, peer, errors)
+                await outcome.writes.done()  # A response without a body has ended here.
         except SocketTimeoutError as error:
             peer.protocol.set_exception(error)  # From here it would pass for a connect timeout.
         if req._continue is not None and not req._continue.done():

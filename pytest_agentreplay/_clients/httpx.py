@@ -17,6 +17,7 @@ from .encoding import aencoded, encoded, encoded_head, encoder_of
 
 if TYPE_CHECKING:
     from .._engine.recording import Recording
+    from .._engine.writes import Writes
 
 # The first name of each kind is the one raised for an error that another client recorded.
 ERRORS: dict[str, FailureKind] = {
@@ -70,7 +71,7 @@ def patch(httpx: Any, patches: Patches) -> None:
         if users_respx.is_active(httpx) and (mocked := await users_respx.aanswer(request)):
             return mocked
         sent = _request(request, url, await request.aread())
-        outcome = receiver.send(sent)
+        outcome = await receiver.asend(sent)
         if isinstance(outcome, Playback):
             head = await outcome.ahead(client.error_for)
             return client.replayed(outcome, sent, head, outcome.achunks)
@@ -78,10 +79,11 @@ def patch(httpx: Any, patches: Patches) -> None:
             with runtime.live():
                 return await asend(transport, request)
         outcome.correct(request.headers)
-        with outcome.sending(client.failure_of):
+        async with outcome.asending(client.failure_of):
             real = await asend(transport, request)
         chunks = outcome.arelay(real.stream, client.failure_of, client.error_for)
-        return client.relayed(outcome, sent, real, chunks)
+        async with outcome.writes.awaited():  # A response without a body has ended here.
+            return client.relayed(outcome, sent, real, chunks)
 
     patches.set(httpx.HTTPTransport, "handle_request", handle_request)
     patches.set(httpx.AsyncHTTPTransport, "handle_async_request", handle_async_request)
@@ -136,7 +138,7 @@ class _Client:
     def relayed(self, recording: Recording, request: Request, real: Any, chunks: Any) -> Any:
         head = _start(recording, real)
         encoder = encoder_of(recording.encoding, request)
-        stream = self.Stream(chunks, encoder, recording.stop, real.stream)
+        stream = self.Stream(chunks, encoder, recording.stop, real.stream, recording.writes)
         return self._response(encoded_head(head, encoder), stream)
 
     def _response(self, head: Response, stream: Any) -> Any:
@@ -161,12 +163,18 @@ class _Stream:
     """A response's body, for a sync or an async client."""
 
     def __init__(
-        self, chunks: Any, encoder: Encoder | None, stop: Callable[[], None], real: Any = None
+        self,
+        chunks: Any,
+        encoder: Encoder | None,
+        stop: Callable[[], None],
+        real: Any = None,
+        writes: Writes | None = None,
     ) -> None:
         self._encoder = encoder
         self._chunks = chunks
         self._stop = stop
         self._real = real
+        self._writes = writes
 
     def __iter__(self) -> Iterator[bytes]:
         return encoded(self._chunks, self._encoder) if self._encoder else self._chunks
@@ -184,6 +192,8 @@ class _Stream:
     async def aclose(self) -> None:
         try:
             self._stop()
+            if self._writes:
+                await self._writes.done()
         finally:
             if self._real:
                 await self._real.aclose()

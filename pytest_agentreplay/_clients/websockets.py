@@ -9,7 +9,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Generator, Iterator
 from contextvars import ContextVar
-from types import FunctionType
+from types import FunctionType, coroutine
 from typing import Any
 
 from websockets.client import ClientProtocol
@@ -27,7 +27,7 @@ from .._engine.runtime import runtime
 from .._support.model import Failure, Request, Response
 from .._support.patching import Patches
 from .._wire.messages import DROPPED, Close
-from .websockets_peer import Assembler, Peer
+from .websockets_peer import Assembler, Peer, await_after_each
 
 _KEPT_ON_REPLAY = frozenset(
     """origin subprotocols additional_headers user_agent_header open_timeout close_timeout
@@ -52,17 +52,31 @@ def _patch_asyncio(connect: Any, patches: Patches) -> None:
     wait = connect.__await__
 
     def __await__(self: Any) -> Generator[Any, None, Any]:
+        return opened(self).__await__()
+
+    @coroutine
+    def waited(self: Any) -> Generator[Any, None, Any]:
+        return (yield from wait(self))
+
+    async def opened(self: Any) -> Any:
         attempt = _Attempt(*vars(self).get("_agent_replay", ("", {})))
+        await attempt.adecide()
         if isinstance(attempt.outcome, Playback):
-            head = yield from attempt.outcome.ahead(_error_for).__await__()
+            head = await attempt.outcome.ahead(_error_for)
             with attempt.replaying(head) as (peer, uri, options):
                 local = connect(uri, **options)
-                connection = peer.serve((yield from wait(local)))
+                connection = peer.serve(await waited(local), is_async=True)
             if hasattr(local, "connection"):  # Before version 17, `async with` looks for it there.
                 self.connection = connection
             return connection
-        with attempt.going_live():
-            return (yield from wait(self))
+        if attempt.outcome is None:
+            with attempt.going_live():
+                return await waited(self)
+        async with attempt.outcome.writes.awaited():
+            with attempt.going_live():
+                connection = await waited(self)
+        await_after_each(connection, attempt.outcome.writes)
+        return connection
 
     patches.set(connect, "__init__", _remembering(connect.__init__))
     patches.set(connect, "__await__", __await__)
@@ -118,9 +132,14 @@ class _Attempt:
         if self._receiver:
             headers = Headers(options.get("additional_headers") or ()).raw_items()
             self._request = Request("GET", uri, {name.lower(): value for name, value in headers})
-            self.outcome = self._receiver.send(self._request)
+
+    async def adecide(self) -> None:
+        if self._receiver:
+            self.outcome = await self._receiver.asend(self._request)
 
     def run(self, live: Callable[[], Any], connect: Callable[..., Any]) -> Any:
+        if self._receiver:
+            self.outcome = self._receiver.send(self._request)
         if isinstance(self.outcome, Playback):
             with self.replaying(self.outcome.head(_error_for)) as (peer, uri, options):
                 return peer.serve(connect(uri, **options))

@@ -15,6 +15,7 @@ from websockets.protocol import State
 from websockets.server import ServerProtocol
 
 from .._engine.conversation import Replayed
+from .._engine.writes import Writes
 from .._support.model import Response
 from .._wire.messages import DROPPED, Close, Message
 
@@ -38,6 +39,32 @@ class Assembler:
         return data.decode(errors="replace") if frames[0].opcode is Opcode.TEXT else data
 
 
+def await_after_each(connection: Any, writes: Writes) -> None:
+    """Has an asyncio connection wait for what its protocol has left to a thread."""
+
+    def waiting(method: Callable[..., Any]) -> Callable[..., Any]:
+        async def waits(*args: Any, **options: Any) -> Any:
+            async with writes.awaited():
+                return await method(*args, **options)
+
+        return waits
+
+    async def get(*args: Any, **options: Any) -> Any:
+        """A caller that is cancelled meanwhile does not lose the frame."""
+
+        frame = await take(*args, **options)
+        try:
+            await writes.done()
+        except BaseException:
+            frames.queue.appendleft(frame)
+            raise
+        return frame
+
+    frames = connection.recv_messages.frames
+    take, frames.get = frames.get, get
+    connection.send, connection.close = waiting(connection.send), waiting(connection.close)
+
+
 class Peer:
     """The server of one replayed connection."""
 
@@ -49,15 +76,18 @@ class Peer:
         self._is_waiting: Callable[[], bool] = lambda: False
         threading.Thread(target=self._run, name="agent-replay-websocket", daemon=True).start()
 
-    def serve(self, connection: Any) -> Any:
+    def serve(self, connection: Any, *, is_async: bool = False) -> Any:
         """Has the connection match each message in the caller's thread, where a miss is raised."""
         send_frame, outgoing = connection.protocol.send_frame, Assembler()
+        send = self._conversation.send_on_a_loop if is_async else self._conversation.send
+        if is_async:
+            await_after_each(connection, self._conversation.writes)
 
         def sending(frame: Frame) -> None:
             if frame.opcode not in DATA_OPCODES:
                 send_frame(frame)
             elif (message := outgoing.add(frame)) is not None:
-                self._conversation.send(message)
+                send(message)
                 send_frame(Frame(Opcode.PONG, b""))  # Means nothing, but wakes the thread.
 
         connection.protocol.send_frame = sending

@@ -18,6 +18,7 @@ from .._matching.content import Parsed
 from .._matching.matcher import Matcher
 from .._support.errors import CassetteMiss
 from .._support.hosts import Target
+from .._support.ports import is_of_a_child, may_be_own
 from .._support.printable import shown
 from .calls import Hit, Reservation
 from .context import serving
@@ -74,8 +75,6 @@ class Apps:
         ports = {port for note in notes if endpoint in note.endpoints for port in note.ports}
         if not ports:
             return False
-        from .._support.ports import is_of_a_child, may_be_own
-
         if not (may_be_own(target.port) or is_of_a_child(target.port)):
             return False
         lines = [line for line in cassette.calls if line.depth == server.depth and _port(line)]

@@ -13,6 +13,7 @@ import threading
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from .._cassette.lines import Line
 from .._support.clock import clock
@@ -26,7 +27,9 @@ from .answer import Answer
 from .handler import Handler
 from .playback import Playback
 from .recording import Recording
+from .runtime import runtime
 from .session import Session
+from .writes import Writes
 
 SWITCHING = 101
 _EVENTS = Response(200, (("content-type", "text/event-stream"),))
@@ -46,14 +49,17 @@ class _Conversation:
         self._url = handshake.url.partition("?")[0]
         self._line = line
         self._sent = 0
+        self.writes = Writes(session, is_on_a_loop=False)
 
-    def _send(self, message: Message) -> Playback | Recording | None:
+    def _request(self, message: Message) -> Request:
         self._sent += 1
         url = f"{self._url}?message={self._sent}"
         url, body = (
             (url, message.encode()) if isinstance(message, str) else (f"{url}&binary=true", message)
         )
-        request = Request(CallKind.MESSAGE.method, url, {}, body)
+        return Request(CallKind.MESSAGE.method, url, {}, body)
+
+    def _send(self, request: Request) -> Playback | Recording | None:
         return Handler(self._session).send(request, self._line.name)
 
 
@@ -65,6 +71,7 @@ class Recorded(_Conversation):
         super().__init__(session, handshake, self._opening.reservation.call.line)
         self._lock = threading.RLock()
         self._recording = recording
+        self.writes = recording.writes
         self._over = True
 
     def opened(self, headers: Iterable[tuple[str, str]]) -> None:
@@ -79,7 +86,7 @@ class Recorded(_Conversation):
             if self._over:
                 return
             self._save(self._turn)
-            outcome = self._send(message)
+            outcome = self._send(self._request(message))
             if not isinstance(outcome, Recording):
                 raise self._session.refuse(
                     Refusal(
@@ -113,7 +120,7 @@ class Recorded(_Conversation):
 
     def close(self) -> None:
         with self._lock, contextlib.suppress(Refusal):
-            self._session.forget(self)
+            self.writes.add(partial(self._session.forget, self))
             self.save_as_it_stands()
             self._over = True
 
@@ -131,7 +138,7 @@ class Recorded(_Conversation):
             turn.saved = len(turn.body)
             response = replace(turn.head, body=bytes(turn.body))
             answer = Answer(response, ending=Ending.OPEN, seconds=clock() - turn.began)
-            self._session.complete(turn.reservation, answer)
+            self.writes.add(partial(self._session.complete, turn.reservation, answer))
 
 
 class _Turn:
@@ -157,10 +164,21 @@ class Replayed(_Conversation):
         self._release(head.body)
 
     def send(self, message: Message) -> None:
+        self._answer(self._request(message))
+
+    def send_on_a_loop(self, message: Message) -> None:
+        """A miss is raised by `writes.done()`."""
+        answer = partial(self._answer, self._request(message))
+        if runtime.link:
+            answer()
+        elif job := self._session.without_blocking(answer):
+            self.writes.follow(job)
+
+    def _answer(self, request: Request) -> None:
         if self._over:
             return  # The server has closed, and the client is about to learn that.
         try:
-            outcome = self._send(message)
+            outcome = self._send(request)
             if isinstance(outcome, Recording) and outcome.reservation:
                 self._session.forget(outcome)
                 raise self._session.give_up(outcome.reservation)

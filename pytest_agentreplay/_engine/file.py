@@ -51,12 +51,26 @@ class CassetteFile:
         self._rescue: Appender | None = None
         self._waiting: deque[tuple[Line, Content | None, bool]] = deque()
         self._is_held = False
+        self.seemed_writable = False
+        """It stands in for `check_writable` where an event loop cannot wait for that."""
 
     @cached_property
     def cassette(self) -> Cassette:
         if self._ignores_old and not self.path.is_dir():
             return Cassette(self.path)
         return load(self.path if self._ignores_old else self.target)
+
+    def read_ahead(self, *, may_record: bool) -> None:
+        """Trouble is left for the first call to report."""
+        with contextlib.suppress(AgentReplayError, OSError):
+            self.cassette  # noqa: B018
+            if may_record:
+                nearest = next(filter(os.path.exists, (self.target, *self.target.parents)))
+                is_usable = nearest.is_file() if nearest == self.target else nearest.is_dir()
+                self.seemed_writable = is_usable and os.access(nearest, os.W_OK)
+
+    def forget_what_was_read(self) -> None:
+        vars(self).pop("cassette", None)
 
     def reread(self) -> Cassette:
         return load(self.target)
@@ -69,7 +83,7 @@ class CassetteFile:
         if self._ignores_old and not self.written:
             self._ignores_old = False
             self.target = new_path(self.path) if new_path(self.path).exists() else self.path
-            vars(self).pop("cassette", None)
+            self.forget_what_was_read()
 
     @property
     def awaits_acceptance(self) -> bool:
@@ -141,6 +155,7 @@ class CassetteFile:
             self._open().append(line, content, sync=sync)
             self.written = True
         except OSError as error:
+            self.seemed_writable = False
             message = f"{self.target}: cannot write the cassette: {cause_of(error, self.target)}."
             raise AgentReplayError(message + self._rescued(line, content)) from None
 

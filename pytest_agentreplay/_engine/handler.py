@@ -5,19 +5,22 @@ It sorts out the calls that belong in no cassette, and leaves all others to the 
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from .._providers import endpoints
+from .._support.blocking import about_to_block
 from .._support.errors import AgentReplayError, Refusal
 from .._support.hosts import Target, closest_rule, target_of
 from .._support.model import CallKind, Request
 from . import offline
 from .answer import local_answer
+from .backlog import Job
 from .calls import Hit, Reservation
 from .context import serving
 from .outside import Outside, names_a_model
 from .pinning import unpinned
-from .playback import Playback
+from .playback import Playback, retry_is_next
 from .runtime import runtime
 from .scope import Scope, scope_of
 from .session import Session
@@ -60,6 +63,30 @@ class Handler:
             self.session.model_called()
         if answer := self.session.ask_sources(request):
             return Playback(answer, self.session)
+        return self._decided(request, parent)
+
+    async def asend(self, request: Request) -> Playback | Recording | None:
+        """As `send`, on an event loop. A hit is given at once, and all else comes from a thread."""
+        session, request = self.session, unpinned(request)
+        if runtime.link:  # The session may be a parent's, and so is asked over a pipe.
+            return self.send(request)
+        if serving.get() and self._is_for_a_model(request):
+            await session.backlog.add(session.model_called).outcome()
+        if answer := session.ask_sources(request):
+            return Playback(answer, session)
+        outcome = session.without_blocking(partial(self._decided, request, None))
+        if isinstance(outcome, Job):
+            job = outcome
+            try:
+                outcome = await job.outcome()
+            except BaseException:
+                if job.value:  # Its caller was cancelled meanwhile.
+                    job.value.cancel()
+                raise
+            retry_is_next.set(job.context.run(retry_is_next.get))
+        return outcome
+
+    def _decided(self, request: Request, parent: str | None) -> Playback | Recording | None:
         try:
             return self._send(request, parent)
         except (AgentReplayError, Refusal) as error:
@@ -84,6 +111,9 @@ class Handler:
                 return None
             answer = offline.answer_login(target, content.body, may_record=session.mode.may_record)
             return Playback(answer) if answer else None
+        is_renewed = endpoints.is_token_exchange(target, content.body) and session.may_go_live()
+        if is_renewed:
+            about_to_block()
         may_be_an_app = target.loopback and parsed.kind is CallKind.HTTP
         decision: Hit | Reservation | None
         if may_be_an_app and not closest_rule(session.settings.record_hosts, target):
@@ -94,7 +124,7 @@ class Handler:
             return None
         if not isinstance(decision, Hit):
             return self._recording(decision, request)
-        if endpoints.is_token_exchange(target, content.body) and session.may_go_live():
+        if is_renewed:
             # A recorded token is redacted, and the calls that follow may need a real one.
             return self._recording(None, request)
         return Playback(decision.answer, session, f"{content.method} {content.url}", decision.line)

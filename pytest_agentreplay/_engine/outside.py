@@ -79,6 +79,9 @@ class Outside:
         self.hosts.add(target.host)
         return None
 
+    async def asend(self, request: Request) -> Playback | None:
+        return self.send(request)
+
     def _watches(self) -> bool:
         return bool(self._covers_all or self.on_probe) and not self._is_in_a_test()
 

@@ -140,6 +140,12 @@ class Playback:
         if self._turn:
             self._turn.is_over = True
 
+    def cancel(self) -> None:
+        """Its caller has gone before the head, so no other call need wait for it."""
+        if self._session and self.line:
+            self._turn = self._session.order.turn(self.line)
+        self.close()
+
     async def _let_others_run(self, is_proxied: bool) -> None:
         """A live call does, and code depends on that."""
         if self._session is None or self.line is None:
@@ -150,8 +156,7 @@ class Playback:
         try:
             await _pause(0)
         except BaseException:
-            self._turn = order.turn(line)
-            self.close()
+            self.cancel()
             raise
         finally:
             order.go_on(line)

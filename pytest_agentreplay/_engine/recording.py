@@ -16,6 +16,7 @@ from collections.abc import (
     Iterator,
     MutableMapping,
 )
+from functools import partial
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
@@ -25,12 +26,14 @@ from .._support.errors import LimitError, Refusal
 from .._support.limits import MAX_BODY
 from .._support.model import Ending, Failure, Response
 from .._support.printable import shown
+from .._support.tasks import acting_for
 from .._wire.compression import Decoder, decoder_for
 from .answer import Answer
 from .calls import Reservation
 from .playback import ErrorFor, is_last_event, retry_is_next
 from .runtime import runtime
 from .session import Session
+from .writes import Writes
 
 if TYPE_CHECKING:
     from .turns import Turn
@@ -90,6 +93,7 @@ class Recording:
         self.caller_waits: Callable[[], bool] = lambda: self.waiting
         """A client that reads ahead of its caller must say it in another way."""
         self._sent = reservation.call.line.seq + 1 if reservation else 0
+        self.writes = Writes(session, is_on_a_loop=acting_for.get() is not None)
         retry_is_next.set(False)
         session.follow(self)
 
@@ -112,6 +116,14 @@ class Recording:
             if error_for and failure and isinstance(error, Exception):
                 raise error_for(failure) from error
             raise
+
+    @contextlib.asynccontextmanager
+    async def asending(
+        self, failure_of: FailureOf, error_for: ErrorFor | None = None
+    ) -> AsyncIterator[None]:
+        async with self.writes.awaited():
+            with self.sending(failure_of, error_for):
+                yield
 
     def start(
         self, status: int, headers: Iterable[tuple[str, str]], reason: str = "", version: str = ""
@@ -166,23 +178,22 @@ class Recording:
     async def arelay(
         self, chunks: AsyncIterable[bytes], failure_of: FailureOf, error_for: ErrorFor
     ) -> AsyncIterator[bytes]:
-        try:
-            self.waiting = True
-            async for raw in chunks:
-                if chunk := self.feed(raw):
-                    if turn := self._turn():
-                        await turn.atake()
-                    self.waiting = False
-                    yield chunk
-                    self.waiting = True
-            self.finish()
-            if turn := self._turn():
-                await turn.atake()
-        except CorruptBody as corrupt:
-            raise error_for(corrupt.failure) from None
-        except BaseException as error:
-            self._broke(error, failure_of)
-            raise
+        async with self.writes.awaited():
+            try:
+                self.waiting = True
+                async for raw in chunks:
+                    if chunk := self.feed(raw):
+                        await self._atake_turn()
+                        self.waiting = False
+                        yield chunk
+                        self.waiting = True
+                self.finish()
+                await self._atake_turn()
+            except CorruptBody as corrupt:
+                raise error_for(corrupt.failure) from None
+            except BaseException as error:
+                self._broke(error, failure_of)
+                raise
 
     def feed(self, raw: bytes) -> bytes:
         """Takes bytes as they came, and gives them decompressed. May raise `CorruptBody`."""
@@ -221,7 +232,10 @@ class Recording:
                 ):
                     self._save(ending, error)
             finally:
-                self._session.forget(self)
+                self.writes.add(partial(self._session.forget, self))
+
+    def cancel(self) -> None:
+        self.stop(Ending.CANCELLED)
 
     def save_as_it_stands(self) -> None:
         """Its test is ending. If more comes, the line is written again."""
@@ -261,6 +275,11 @@ class Recording:
             return self._session.order.turn(self.reservation.call.line)
         return None
 
+    async def _atake_turn(self) -> None:
+        await self.writes.done()
+        if turn := self._turn():
+            await turn.atake()
+
     def _save(self, ending: Ending, error: Failure | None = None) -> None:
         with self._lock:
             self._saved = ending, len(self._body)
@@ -274,7 +293,10 @@ class Recording:
                 answer = Answer(
                     response, error, ending, chunks, self._gates, seconds, self.encoding
                 )
-                self._session.complete(self.reservation, answer)
+                self.writes.add(partial(self._session.complete, self.reservation, answer))
             elif response:
-                with self._session.secrets() as secrets:
-                    secrets.learn_response(response)
+                self.writes.add(partial(self._learn, response))
+
+    def _learn(self, response: Response) -> None:
+        with self._session.secrets() as secrets:
+            secrets.learn_response(response)

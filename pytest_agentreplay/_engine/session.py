@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,7 +20,9 @@ from .._matching.content import Parsed, parse_request
 from .._matching.matcher import Matcher, Unmatched
 from .._matching.versions import Versions
 from .._matching.volatile.machine import Machine
+from .._matching.volatile.places import resolve
 from .._secrets.secrets import Secrets
+from .._support.blocking import WouldBlock, is_an_attempt
 from .._support.errors import AgentReplayError, Refusal
 from .._support.folders import Folders
 from .._support.hosts import Target, target_of
@@ -29,14 +30,17 @@ from .._support.locks import native_lock
 from .._support.model import CallKind, Editor, Mode, Request, Response
 from .._support.printable import printable, shown
 from .._support.settings import Settings
+from .._support.tasks import this_caller
 from . import context
 from .answer import Answer, Result, restore
 from .apps import Apps, mistaken_for_an_app
+from .backlog import Backlog, Job
 from .calls import Hit, Origin, Reservation, SentCall
 from .file import CassetteFile
 from .hooks import normalize
 from .offline import carries_a_stand_in, check_credentials
 from .order import EndingOrder
+from .preparing import import_ahead
 from .sources import Fallback, Source
 
 if TYPE_CHECKING:
@@ -127,6 +131,7 @@ class Session:
         self.advice: Final = setup.advice
         self.parse: Final = setup.parse
         self.order: Final = EndingOrder(self.cassette, self.notice)
+        self.backlog: Final = Backlog()
         self._file: Final = setup.file
         self._sources: Final = tuple(setup.sources)
         self._fallback: Final = setup.fallback
@@ -143,6 +148,7 @@ class Session:
         self._folders: tuple[tuple[str, str], ...] = ()
         self._names: dict[str, object] = {}
         self._apps = Apps()
+        self._prepared_for: Folders | None = None
         self._sent = 0
         self._calls: list[SentCall] = []
         self._unfinished: set[Unfinished] = set()
@@ -150,6 +156,39 @@ class Session:
         self._warnings: tuple[str, ...] = ()
         self._notices: set[str] = set()
         self._tearing_down = self._passed = self._closed = False
+
+    # On an event loop
+
+    def prepare(self) -> None:
+        """Read all that a hit needs, so that an event loop can be given one at once."""
+        with self._lock:
+            if self._prepared_for is None:
+                import_ahead(may_record=self.mode.may_record)
+                self._file.read_ahead(may_record=self.mode.may_record)
+            self._prepared_for = self._today()
+            resolve(self._prepared_for)
+
+    @property
+    def is_prepared(self) -> bool:
+        return self._prepared_for == self._today()
+
+    def without_blocking(self, decide: Callable[[], T]) -> T | Job[T]:
+        """What `decide` gives. If that takes a file or a wait, the job that will give it."""
+        if not self.backlog and self.is_prepared and self._lock.acquire(blocking=False):
+            sent, token = self._sent, is_an_attempt.set(True)
+            try:
+                return decide()
+            except WouldBlock:
+                self._sent = sent
+            finally:
+                is_an_attempt.reset(token)
+                self._lock.release()
+
+        def in_a_thread() -> T:
+            self.prepare()
+            return decide()
+
+        return self.backlog.add(in_a_thread)
 
     # Deciding
 
@@ -301,7 +340,7 @@ class Session:
             refusal = self._raised_as(type(error))(*texts)
             refusal.phase = context.phase.get()
             refusal.within = [each.name for each in context.parents_in(self)]
-            refusal.thread = threading.get_ident()
+            refusal.thread = this_caller()[0]
             self._refusals += (refusal,)
             for observer in self._observers:
                 observer.refused(self, refusal)
@@ -418,6 +457,8 @@ class Session:
             self._file.resume()
             if "_matcher" in vars(self):
                 self._matcher.extend(self._file.reread(), self._writer.run)
+            else:
+                self._file.forget_what_was_read()
 
     def hold_back(self) -> None:
         """Record beside the cassette even if there is none, so that this must be accepted."""
@@ -446,11 +487,13 @@ class Session:
 
     def close(self, *, passed: bool, accept: bool = True) -> None:
         """`passed` finishes the cassette. A fresh one then replaces the old, if `accept`."""
+        self.backlog.wait()
         self.order.close()
         try:
             for call in list(self._unfinished):  # Each takes its own lock before ours.
                 with contextlib.suppress(Refusal):
                     call.save_as_it_stands()
+            self.backlog.wait()
             with contextlib.suppress(Refusal):
                 self._finish(passed, accept)
         finally:
@@ -518,6 +561,8 @@ class Session:
         return self._calls[start:]
 
     def cassette(self, *, with_own_lines: bool = False) -> Cassette:
+        if "_matcher" in vars(self) and not with_own_lines:
+            return self._matcher.cassette  # An event loop must not wait for a line to be written.
         with self._lock:
             is_outdated = with_own_lines and self._file.written
             return self._file.reread() if is_outdated else self._matcher.cassette
@@ -558,11 +603,7 @@ class Session:
 
     @functools.cached_property
     def _matcher(self) -> Matcher:
-        def folders() -> Folders:
-            known = self._machine.folders()
-            return known._replace(others=self._folders) if self._folders else known
-
-        cassette, machine = self._file.cassette, self._machine._replace(folders=folders)
+        cassette, machine = self._file.cassette, self._machine._replace(folders=self._today)
         self._warnings += tuple(cassette.warnings)
         rules = functools.partial(normalize, self.hooks)
         return Matcher(cassette, self._settings, Versions(self._secrets, machine), rules)
@@ -572,6 +613,10 @@ class Session:
         from .writer import LineWriter
 
         return LineWriter(self._file, self._matcher, self._known_secrets)
+
+    def _today(self) -> Folders:
+        known = self._machine.folders()
+        return known._replace(others=self._folders) if self._folders else known
 
     def _known_secrets(self) -> Secrets:
         secrets = self._secrets

@@ -17,6 +17,8 @@ from .._matching.volatile.ids import mentions
 from .._matching.volatile.locations import locations_in
 from .._matching.volatile.places import named_in
 from .._secrets.secrets import Secrets
+from .._support.model import CallKind
+from .._support.tasks import is_on_a_loop
 from .._wire.canonical import encode
 from .._wire.results import texts_of
 from . import context
@@ -50,7 +52,9 @@ class LineWriter:
 
     def begin(self, unmatched: Unmatched, parsed: Parsed, seq: int, *, teardown: bool) -> Line:
         """A line with what is known when the call is sent."""
-        self._file.check_writable()
+        # An HTTP call is decided in a thread. A function or a message cannot wait for one.
+        if parsed.kind is CallKind.HTTP or not (self._file.seemed_writable and is_on_a_loop()):
+            self._file.check_writable()
         secrets = self._secrets()
         if self._secrets_at_first_call is None:
             self._secrets_at_first_call = secrets.version

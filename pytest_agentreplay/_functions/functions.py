@@ -9,12 +9,14 @@ import inspect
 from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator
 from typing import Any, TypeVar, overload
 
+from .._engine.backlog import Job
 from .._engine.calls import Hit
 from .._engine.runtime import runtime
 from .._engine.session import Session
 from .._matching.content import Parsed
 from .._support.errors import AgentReplayError, Refusal
 from .._support.model import CallKind, Ending, Mode
+from .._support.tasks import is_on_a_loop
 from . import changes, neighbours, receivers
 from .bound import BoundEncoder, bound_values, identity, is_decorated, is_receiver
 from .classes import Classes, signature
@@ -109,6 +111,21 @@ class _Keyed:
         bound.apply_defaults()
         classes = Classes(self._function, bound.arguments.values())
         return begin(session, self._name, decision, classes, [*objects.values()], subjects)
+
+    async def abegin(
+        self, args: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Replayed | Live | None:
+        """A live run begins at once, or other tasks might change its arguments meanwhile."""
+        __tracebackhide__ = True
+        session = runtime.current()
+        if session is None or runtime.link or not is_on_a_loop():
+            return self.begin(args, keywords)
+        if not session.is_prepared:
+            await session.backlog.add(session.prepare).outcome()
+        if session.may_go_live():
+            return self.begin(args, keywords)
+        run = session.without_blocking(lambda: self.begin(args, keywords))
+        return await run.outcome() if isinstance(run, Job) else run
 
     def _ignored_on(self, name: str) -> set[str]:
         """Attributes, or `self` for the whole object."""
@@ -224,7 +241,7 @@ def _coroutine(function: Any, keyed: _Keyed) -> Callable[..., Any]:
     async def wrapper(*args: Any, **keywords: Any) -> Any:
         __tracebackhide__ = True
         try:
-            run = keyed.begin(args, keywords)
+            run = await keyed.abegin(args, keywords)
         except Refusal:
             await neighbours.let_them_end()
             raise
@@ -239,6 +256,7 @@ def _coroutine(function: Any, keyed: _Keyed) -> Callable[..., Any]:
 
 async def _awaited(live: Live, call: Callable[[], Any]) -> Any:
     __tracebackhide__ = True
+    live.awaited()
     live.keep_if_unfinished()
     try:
         with neighbours.among_them(live.key_name), _watched(live), live.running():
@@ -285,7 +303,7 @@ def _generator(function: Any, keyed: _Keyed) -> Callable[..., Any]:
 def _async_generator(function: Any, keyed: _Keyed) -> Callable[..., Any]:
     async def wrapper(*args: Any, **keywords: Any) -> AsyncIterator[Any]:
         __tracebackhide__ = True
-        run = keyed.begin(args, keywords)
+        run = await keyed.abegin(args, keywords)
         if isinstance(run, Replayed):
             for item in run.items():
                 _refuse_sent((yield item), function)
@@ -305,6 +323,7 @@ def _async_generator(function: Any, keyed: _Keyed) -> Callable[..., Any]:
                         step = items.asend((yield item))
                     except Exception as error:
                         step = items.athrow(error)
+        run.awaited()
         run.keep_if_unfinished()
         try:
             while True:

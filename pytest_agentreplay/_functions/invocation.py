@@ -9,6 +9,7 @@ import contextlib
 import json
 import threading
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import msgspec
@@ -18,12 +19,14 @@ from .._engine.answer import Answer, Result
 from .._engine.calls import Hit, Reservation
 from .._engine.playback import Playback
 from .._engine.session import Session
+from .._engine.writes import Writes
 from .._matching.content import Parsed, content_hash
 from .._secrets.stand_ins import REDACTED
 from .._support.clock import clock
 from .._support.errors import AgentReplayError, CassetteMiss, Refusal
 from .._support.model import CallKind, Content, Ending, Response
 from .._support.printable import shown
+from .._support.tasks import is_on_a_loop, this_caller
 from .._wire.canonical import parse
 from .._wire.results import rewrite_result
 from . import threads
@@ -162,7 +165,8 @@ class Live:
         self._reservation = reservation
         self._receivers = receivers
         self._subjects = subjects
-        self._thread = threading.get_ident()
+        self._thread = this_caller()[0]
+        self._writes = Writes(session, is_on_a_loop=False)
         self._began = clock()
         self._refusals = len(session.refusals)
         self._parent = context.Parent(session, reservation.call.line.name, context.parent.get())
@@ -187,6 +191,10 @@ class Live:
         finally:
             self._is_running = False
 
+    def awaited(self) -> None:
+        """Its caller is a task, so its line is written in a thread, which it must await."""
+        self._writes = Writes(self._session, is_on_a_loop=is_on_a_loop())
+
     def keep_if_unfinished(self) -> None:
         """The cassette may close while a generator is half read, or a task is waiting."""
         self._session.follow(self)
@@ -207,7 +215,11 @@ class Live:
         if call.recorded and (turn := self._session.order.turn(call.line)):
             turn.take()
 
+    async def written(self) -> None:
+        await self._writes.done()
+
     async def atake_turn(self) -> None:
+        await self.written()
         call = self._reservation.call
         if call.recorded and (turn := self._session.order.turn(call.line)):
             await turn.atake()
@@ -227,7 +239,7 @@ class Live:
         if self._parent.has_ended:
             return
         self._parent.has_ended = True
-        self._session.forget(self)
+        self._writes.add(partial(self._session.forget, self))
         self._note_changes()
         if ending and not (self._session.closed and ending is not Ending.COMPLETE):
             self._save(ending)
@@ -262,7 +274,7 @@ class Live:
             document["declared"] = self._parent.declared
         has = "raised" in document, "yielded" in document
         result = Result(dumps(document), ending, clock() - self._began, *has, is_in_doubt)
-        self._session.complete(self._reservation, result)
+        self._writes.add(partial(self._session.complete, self._reservation, result))
 
     def _copied(self, value: Any, what: str) -> tuple[Any, Any]:
         """The value as replay will give it, and as it is stored."""

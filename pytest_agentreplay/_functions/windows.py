@@ -119,9 +119,13 @@ class Windows:
     async def _awaited(self, live: Live, key: object, awaitable: Any) -> Any:
         __tracebackhide__ = True
         live.document["awaited"] = True
-        with _attempt(live):
-            value = await awaitable
-        return self._done(live, key, value)
+        live.awaited()
+        try:
+            with _attempt(live):
+                value = await awaitable
+            return self._done(live, key, value)
+        finally:
+            await live.written()
 
     def _done(self, live: Live, key: object, value: Any) -> Any:
         copy = live.returned(value)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from .._providers.endpoints import is_model_path
 from .._secrets import names
 from .._secrets.looks import looks_generated
 from .._secrets.stand_ins import has_stand_in
+from .._support.blocking import about_to_block
 from .._support.errors import LimitError
 from .._support.hosts import DEFAULT_PORTS, Target, target_of
 from .._support.limits import MAX_BODY
@@ -189,10 +191,14 @@ def _grouped(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _parts(data: bytes, content_type: str) -> dict[str, Any] | None:
+    if not getattr(sys.modules.get("mimetypes"), "inited", False):
+        about_to_block()  # It reads the system's tables.
     import mimetypes
 
     from .._wire import multipart
 
+    if not mimetypes.inited:
+        mimetypes.init()
     parts = multipart.parse(data, content_type)
     if parts is None:
         return None

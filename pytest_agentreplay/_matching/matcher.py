@@ -16,6 +16,7 @@ from .._cassette.lines import VERSION, Key, Line
 from .._cassette.reading import Cassette
 from .._secrets.looks import is_a_dummy
 from .._secrets.secrets import is_in_a_secrets_variable
+from .._support.blocking import about_to_block
 from .._support.generated import Ids
 from .._support.model import CallKind, Content, Editor
 from .._support.settings import Settings
@@ -100,6 +101,7 @@ class Matcher:
                 break
         if isinstance(found, Line):
             return found
+        about_to_block()  # A miss report and a live call both read files.
         stored = self.versions.of(parsed.content, VERSION)
         group = content_hash(stored.content), parent
         occurrence = max(self._reserved.get(group, 0), self._first_free(*group))

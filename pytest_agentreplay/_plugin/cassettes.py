@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -86,9 +85,10 @@ class Cassettes:
 
     def _advice(self, item: pytest.Item, node: Any, path: Path) -> Advice:
         def command(flag: str, target: Any) -> str:
-            name = names.name_in_module(target) if target.path.is_file() else ""
-            place = os.path.relpath(target.path, self.config.invocation_params.dir)
-            selection = commands.quoted(f"{place}::{name}" if name else place)
+            is_folder = isinstance(target, pytest.Session | pytest.Directory)
+            name = "" if is_folder else names.name_in_module(target)
+            place = _relative(target.path, self.config.invocation_params.dir)
+            selection = commands.quoted(f"{place}::{name}" if name else str(place))
             return f"pytest {flag} {selection}"
 
         def other_names() -> list[Path]:
@@ -105,3 +105,11 @@ class Cassettes:
             settings_file=inipath or Path("pyproject.toml"),
             other_names=other_names,
         )
+
+
+def _relative(path: Path, start: Path) -> Path:
+    """`relpath` may look at the working folder, and a miss may arise on an event loop."""
+    for ups, top in enumerate((start, *start.parents)):
+        if path.is_relative_to(top):
+            return Path(*[".."] * ups, path.relative_to(top))
+    return path

@@ -9,12 +9,16 @@ from .._engine.session import Observer, Session, Setup
 from .._support.errors import AgentReplayError
 
 
+def are_real() -> bool:
+    name: object = os  # pyfakefs puts an object of its own in this name, in every module.
+    return isinstance(name, ModuleType)
+
+
 class _RealFiles(Observer):
     """The check, before each call, that files are real."""
 
     def before_call(self, session: Session) -> None:
-        name: object = os  # pyfakefs puts an object of its own in this name, in every module.
-        if not isinstance(name, ModuleType):
+        if not are_real():
             raise AgentReplayError(
                 "pyfakefs hides the real file system, so the cassette cannot be used.\n  The call "
                 "was not made. Put it between fs.pause() and fs.resume(), or use tmp_path."

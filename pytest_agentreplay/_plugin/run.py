@@ -9,7 +9,7 @@ import pytest
 
 from .._api.replay import Replay
 from .._support.errors import AgentReplayError, AgentReplayWarning
-from . import names
+from . import fake_files, names
 from .cassettes import Cassettes, RunningTest
 from .coverage import Plan
 from .fixtures.fresh import FreshFixtures
@@ -85,6 +85,8 @@ class Run:
         test = self._running(item)
         test.called = True
         self.cover(item)
+        if test.session and fake_files.are_real():
+            test.session.prepare()
         yield from self._checked(test, check_all_used)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -9,6 +9,8 @@ import stat
 import sys
 from collections.abc import Container
 
+from .blocking import about_to_block
+
 _DESCRIPTORS = "/dev/fd"
 _FIRST_HANDED_OUT = 32768
 """No system hands out a lower one by default."""
@@ -17,6 +19,7 @@ _GRPC = range(50051, 50054)
 
 def may_be_own(port: int) -> bool:
     """Whether a socket of this process has the port. True where the system does not tell."""
+    about_to_block()
     if not os.path.isdir(_DESCRIPTORS):
         return True
     for descriptor in map(int, os.listdir(_DESCRIPTORS)):
@@ -57,4 +60,5 @@ def is_fixed(port: int, bound: Container[int]) -> bool:
     """False for one that the system may have handed out, or that this process has bound."""
     if port in bound or (port >= _FIRST_HANDED_OUT and port not in _GRPC):
         return False
+    about_to_block()
     return not (os.path.isdir(_DESCRIPTORS) and may_be_own(port))  # Bound before we were watching.

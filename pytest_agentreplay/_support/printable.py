@@ -6,6 +6,8 @@ import os
 import re
 from pathlib import Path
 
+from .tasks import is_on_a_loop
+
 # Control codes but for tab and newline, halves of surrogate pairs, and marks that reorder text.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
 
@@ -16,6 +18,8 @@ def printable(text: str) -> str:
 
 def shown(path: os.PathLike[str]) -> str:
     """A path, as short as it can be typed from here."""
+    if is_on_a_loop():  # Suites that check for blocking calls count `getcwd` as one.
+        return str(path)
     try:
         return str(Path(path).relative_to(os.getcwd()))
     except (ValueError, OSError):

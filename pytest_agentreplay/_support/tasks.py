@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import sys
 import threading
+from contextvars import ContextVar
 from typing import Any
+
+acting_for: ContextVar[tuple[int, int] | None] = ContextVar("agent_replay_acting_for", default=None)
+"""The caller whose work this thread is doing."""
 
 
 def asyncio_task() -> Any:
@@ -30,4 +34,4 @@ def _task_of(module: str) -> Any:
 
 def this_caller() -> tuple[int, int]:
     """The running thread and task."""
-    return threading.get_ident(), id(trio_task() or asyncio_task())
+    return acting_for.get() or (threading.get_ident(), id(trio_task() or asyncio_task()))

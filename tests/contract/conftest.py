@@ -9,11 +9,16 @@ from pytest_agentreplay import use_cassette
 from tests.contract.drivers import DRIVERS
 
 
+@pytest.fixture(autouse=True)
+def _under_blockbuster(blocked):
+    """Whichever client calls, in recording and in replay."""
+
+
 @pytest.fixture(params=DRIVERS)
 def client(request, network, monkeypatch):
-    if request.param.startswith("litellm"):
-        if not importlib.util.find_spec("litellm"):
-            pytest.skip("litellm is not installed")
+    if package := DRIVERS[request.param].framework:
+        if not importlib.util.find_spec(package):
+            pytest.skip(f"{package} is not installed")
         monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "true")
     return DRIVERS[request.param]
 

@@ -84,6 +84,9 @@ class Driver:
     follows_redirects = True
     streams = True
     tries_a_dropped_call = 1
+    encodings = ("gzip", "deflate", "br", "zstd")
+    corrupt_body = "corrupt"
+    framework = ""  # The package that brings it, if only the frameworks group has that.
 
     def __call__(self, url, **details):
         seen = Seen()
@@ -174,6 +177,8 @@ class HttpxOnAiohttp(AsyncHttpx):
 
 
 class Litellm(AsyncHttpx):
+    framework = "litellm"
+
     def __init__(self):
         super().__init__(httpx)
         self.errors |= {"dropped": httpx.ReadError, "cut": httpx.ReadError}
@@ -381,6 +386,55 @@ class Aiobotocore(AsyncDriver, Botocore):
                         break
 
 
+class Lm15(Driver):
+    framework = "dspy"
+    follows_redirects = False
+    encodings = ("gzip", "deflate")
+    corrupt_body = "gzip"  # In its own words, since it decompresses below our adapter.
+
+    @cached_property
+    def lm15(self):
+        return importlib.import_module("dspy._vendor.lm15.transports")
+
+    @cached_property
+    def errors(self):
+        return {
+            "refused": self.lm15.ConnectError,
+            "dropped": self.lm15.ReadError,
+            "silent": self.lm15.ReadTimeout,
+            "cut": self.lm15.ProtocolError,
+            "stalled": self.lm15.ReadTimeout,
+        }
+
+    def transport(self, kind, call):
+        trusted = os.environ["SSL_CERT_FILE"]
+        return kind(ca_bundle=trusted, proxy=call.proxy, read_timeout=call.timeout)
+
+    def request(self, call):
+        body = call.body if isinstance(call.body, bytes) else b"".join(call.body or ())
+        return self.lm15.TransportRequest(call.method, call.url, [*call.headers.items()], body)
+
+    def run(self, call, seen):
+        with (
+            self.transport(self.lm15.StdlibTransport, call) as transport,
+            transport.stream(self.request(call)) as response,
+        ):
+            seen.head(response.status, dict(response.headers))
+            any(seen.take(chunk, call) for chunk in response)
+
+
+class AsyncLm15(AsyncDriver, Lm15):
+    async def arun(self, call, seen):
+        async with (
+            self.transport(self.lm15.StdlibAsyncTransport, call) as transport,
+            transport.stream(self.request(call)) as response,
+        ):
+            seen.head(response.status, dict(response.headers))
+            async for chunk in response:
+                if seen.take(chunk, call):
+                    break
+
+
 DRIVERS = {
     "httpx": Httpx(httpx),
     "httpx-asyncio": AsyncHttpx(httpx),
@@ -397,6 +451,8 @@ DRIVERS = {
     "openai-aiohttp": HttpxOnAiohttp("openai", httpx2.ConnectTimeout),
     "anthropic-aiohttp": HttpxOnAiohttp("anthropic", httpx2.ConnectError),
     "litellm-aiohttp": Litellm(),
+    "dspy": Lm15(),
+    "dspy-asyncio": AsyncLm15(),
     "botocore": Botocore(),
     "aiobotocore": Aiobotocore(),
 }

@@ -114,7 +114,7 @@ def test_an_abandoned_stream_replays_as_far_as_it_was_read(client, tape, provide
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in DRIVERS if DRIVERS[name].is_async and "litellm" not in name]
+    "name", [name for name in DRIVERS if DRIVERS[name].is_async and not DRIVERS[name].framework]
 )
 @pytest.mark.parametrize("reply", [NEVER, Raw(chunks=[b"first", NEVER])], ids=["head", "body"])
 def test_a_cancelled_call_waits_to_be_cancelled_again(name, tape, provider, reply):
@@ -126,7 +126,7 @@ def test_a_cancelled_call_waits_to_be_cancelled_again(name, tape, provider, repl
 
 
 def test_compressed_bodies_are_decoded_once_and_stored_as_text(client, tape, provider):
-    encodings = ["gzip", "deflate", "br", "zstd"]
+    encodings = client.encodings
     provider.queue(*(Raw(body=f"plain {name}", encoding=name) for name in encodings))
     seen = tape.both(lambda: [client(URL).body.decode() for _ in encodings])
     assert seen == [f"plain {name}" for name in encodings]
@@ -135,7 +135,7 @@ def test_compressed_bodies_are_decoded_once_and_stored_as_text(client, tape, pro
 
 def test_a_corrupt_compressed_body_fails_alike(client, tape, provider):
     provider.queue(Raw(body=b"not gzip at all", headers={"content-encoding": "gzip"}))
-    assert "corrupt" in tape.both(lambda: client(URL)).message
+    assert client.corrupt_body in tape.both(lambda: client(URL)).message
 
 
 def test_each_hop_of_a_redirect_is_a_call(client, tape, provider):
@@ -249,7 +249,7 @@ def test_a_transport_error_replays_through_every_other_client(tape, provider, re
     with tape.recording():
         DRIVERS[recorder](**call)
     for other, driver in DRIVERS.items():
-        if "litellm" not in other and (name != "dropped" or driver.tries_a_dropped_call == 1):
+        if not driver.framework and (name != "dropped" or driver.tries_a_dropped_call == 1):
             with tape.replaying():
                 assert driver(**call).error is driver.errors[name], other
 

@@ -125,6 +125,9 @@ def test_an_untrusted_certificate_is_the_same_error(tape):
     async def act(session):
         with pytest.raises(aiohttp.ClientConnectorCertificateError):
             await session.get(URL, ssl=distrust)
+        return await asyncio.to_thread(with_blocking_clients)
+
+    def with_blocking_clients():
         with pytest.raises(urllib3.exceptions.SSLError, match="CERTIFICATE_VERIFY_FAILED"):
             urllib3.PoolManager(
                 ssl_context=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ca_certs=requests.certs.where()

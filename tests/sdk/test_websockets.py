@@ -20,6 +20,8 @@ from tests.support.network import PORT_VARIABLE, Network
 KEY = "sk-proj-dummyRea1time7Qm2Vb9Zt5Lw8Rc3"
 URL = "wss://live.example.test/talk"
 
+pytestmark = pytest.mark.usefixtures("blocked")
+
 
 def realtime(connection):
     """Enough of OpenAI's Realtime API. It answers in pieces of five characters."""

@@ -90,7 +90,7 @@ class Relay:
 
     async def _answer(self, incoming: Incoming, request: Request) -> None:
         self._traffic.requests.append(request)
-        outcome = Handler(self._session).send(request)
+        outcome = await Handler(self._session).asend(request)
         if isinstance(outcome, Playback):
             await _play(incoming, outcome)
         elif outcome is None:
@@ -102,12 +102,14 @@ class Relay:
         with recording.sending(lambda _: None):  # If there can be none, no call is on its way.
             forwarder = self._forwarder
         recording.correct(headers := dict(request.headers))
-        with _as_broken(), recording.sending(forwarder.failure_of):
-            real = await forwarder.send(replace(request, headers=headers))
+        with _as_broken():
+            async with recording.asending(forwarder.failure_of):
+                real = await forwarder.send(replace(request, headers=headers))
         try:
             head = recording.start(
                 real.status_code, forwarder.headers(real), real.reason_phrase, real.http_version
             )
+            await recording.writes.done()
             chunks = recording.arelay(real.aiter_raw(), forwarder.failure_of, _error_for)
             await self._stream_live(incoming, head, chunks)
         finally:

@@ -117,6 +117,12 @@ def fixed_places(folders: Folders) -> dict[str, list[str]]:
     return {ROOT: _forms(folders.root), BASETEMP: bases, TMP_PATH: own}
 
 
+def resolve(folders: Folders) -> None:
+    """Look up their real paths now, so that matching need not."""
+    for folder in folders.root, folders.basetemp, *(folder for _, folder in folders.others):
+        _forms(folder)
+
+
 def named_in(text: str, places: Mapping[str, list[str]]) -> dict[str, list[str]]:
     return {
         marker: forms

@@ -3,9 +3,9 @@ from importlib import metadata
 
 import pytest
 
-NEEDED = """azure-identity cohere google-genai groq grpcio langchain langchain-anthropic
-langchain-openai langgraph litellm mistralai ollama openai-agents pydantic-ai-slim
-pytest-randomly""".split()
+NEEDED = """azure-identity claude-agent-sdk cohere dspy google-genai groq grpcio langchain
+langchain-anthropic langchain-openai langgraph litellm mistralai ollama openai-agents
+pydantic-ai-slim pytest-randomly""".split()
 
 
 def _is_installed(name):

@@ -1,0 +1,127 @@
+"""The backlog, which is the work that an event loop has handed to a thread, so as not to block.
+
+Jobs run one at a time in the order given, so calls are decided and written in the order in which
+the loop saw them. The thread lasts only while there are jobs.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from .._support.locks import native_lock
+from .._support.tasks import acting_for, this_caller, trio_task
+
+T = TypeVar("T")
+
+
+class Job(Generic[T]):
+    """One piece of work. It runs in a copy of its caller's context, and counts as that caller."""
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self._work = work
+        self.context = contextvars.copy_context()
+        self.context.run(acting_for.set, this_caller())
+        self._lock = native_lock()
+        self._wakers: list[Callable[[], object]] = []
+        self._error: BaseException | None = None
+        self.value: T | None = None
+        self.is_done = False
+
+    def run(self) -> None:
+        try:
+            self.value = self.context.run(self._work)
+        except BaseException as error:
+            self._error = error
+
+    def end(self) -> None:
+        with self._lock:
+            self.is_done = True
+        for wake in self._wakers:
+            with contextlib.suppress(RuntimeError):  # Its event loop has ended.
+                wake()
+
+    def wait(self) -> None:
+        ended = threading.Event()
+        if self._tell(ended.set):
+            ended.wait()
+
+    async def outcome(self) -> T:
+        """A thread cannot be cancelled, so a cancellation takes effect once the job is done."""
+        __tracebackhide__ = True
+        await (self._under_trio() if trio_task() else self._under_asyncio())
+        if self._error:
+            raise self._error
+        return self.value  # type: ignore[return-value]
+
+    async def _under_trio(self) -> None:
+        trio = sys.modules["trio"]
+        ended, token = trio.Event(), trio.lowlevel.current_trio_token()
+        if self._tell(lambda: token.run_sync_soon(ended.set)):
+            with trio.CancelScope(shield=True):
+                await ended.wait()
+
+    async def _under_asyncio(self) -> None:
+        import asyncio
+
+        ended, loop, cancelled = asyncio.Event(), asyncio.get_running_loop(), None
+        if not self._tell(lambda: loop.call_soon_threadsafe(ended.set)):
+            return
+        while not ended.is_set():
+            try:
+                await ended.wait()
+            except asyncio.CancelledError as error:
+                cancelled = error
+        if cancelled:
+            raise cancelled
+
+    def _tell(self, wake: Callable[[], object]) -> bool:
+        """Whether there is an end to wait for."""
+        with self._lock:
+            if not self.is_done:
+                self._wakers.append(wake)
+            return not self.is_done
+
+
+class Backlog:
+    """The jobs of one session that have not ended."""
+
+    def __init__(self) -> None:
+        self._lock = native_lock()
+        self._jobs: deque[Job[Any]] = deque()
+
+    def __bool__(self) -> bool:
+        return bool(self._jobs)
+
+    def add(self, work: Callable[[], T]) -> Job[T]:
+        job = Job(work)
+        with self._lock:
+            self._jobs.append(job)
+            is_served = self._jobs[0] is not job
+        if not is_served:
+            thread = threading.Thread(target=self._serve, name="agent-replay-backlog")
+            with contextlib.suppress(RuntimeError):
+                thread.start()
+            if not isinstance(getattr(thread, "ident", None), int):  # None is to be had, or a mock.
+                self._serve()
+        return job
+
+    def wait(self) -> None:
+        with self._lock:
+            last = self._jobs[-1] if self._jobs else None
+        if last:
+            last.wait()
+
+    def _serve(self) -> None:
+        is_last = False
+        while not is_last:
+            (job := self._jobs[0]).run()
+            with self._lock:
+                self._jobs.popleft()
+                is_last = not self._jobs
+            job.end()
