@@ -59,6 +59,7 @@ nav:
       - misses.md
       - updating.md
       - matching.md
+      - frameworks.md
       - concurrency.md
       - secrets.md
       - ci.md

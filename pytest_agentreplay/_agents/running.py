@@ -99,12 +99,7 @@ class Launch:
         from .process import Child
 
         agent = self.agent
-        with self._context() as context:
-            if self.session.mode is not Mode.OFF and (detour := agent._detour(context)):
-                raise AgentReplayError(
-                    f"{agent.name} was not started, since its calls would go round the proxy "
-                    f"and be live: {detour}"
-                )
+        with self.context() as context:
             plan = agent.plan(context)
             env = environment(agent, context, plan)
             program = program_path(agent, plan.program, context.cwd, env)
@@ -141,7 +136,8 @@ class Launch:
         return status, report
 
     @contextlib.contextmanager
-    def _context(self) -> Iterator[AgentContext]:
+    def context(self) -> Iterator[AgentContext]:
+        """Within, the agent has its proxy, its home and its rules."""
         session, agent = self.session, self.agent
         cwd = Path(os.path.realpath(self.cwd or os.getcwd()))
         if not cwd.is_dir():
@@ -160,7 +156,13 @@ class Launch:
             conversations = Conversations(self._note, self.traffic, cwd, started, tags)
             args = tuple(map(os.fspath, self.args))
             journal = self.events.journal.folder if self.events and self.events.journal else None
-            yield AgentContext(cwd, args, tags, journal, started, home, proxy, conversations)
+            context = AgentContext(cwd, args, tags, journal, started, home, proxy, conversations)
+            if session.mode is not Mode.OFF and (detour := agent._detour(context)):
+                raise AgentReplayError(
+                    f"{agent.name} was not started, since its calls would go round the proxy "
+                    f"and be live: {detour}"
+                )
+            yield context
 
     def _note(self, event: dict[str, Any]) -> None:
         if self.events:

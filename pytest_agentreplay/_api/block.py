@@ -21,7 +21,7 @@ from .._engine.events import CACHE_FOLDER, MAX_BYTES, EventLog
 from .._engine.file import file_for
 from .._engine.hooks import installed_hooks
 from .._engine.runtime import runtime
-from .._engine.session import Observer, Setup
+from .._engine.session import Observer, Session, Setup
 from .._explain.advice import Advice
 from .._isolation.telemetry import flush_exporters
 from .._journal.folder import derive_run_id, trim

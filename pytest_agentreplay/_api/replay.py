@@ -197,6 +197,15 @@ class Replay:
 
         return run_agent(self._session, name, args, cwd, tags, home, self._events)
 
+    def claude_env(self, cwd: str | os.PathLike[str] | None = None) -> dict[str, str]:
+        """The `env` for the Claude Agent SDK's options, with the proxy and rules of `run_agent`.
+
+        It holds until the cassette is closed. `cwd` is that of the options.
+        """
+        from .._agents.claude_sdk import claude_env
+
+        return claude_env(self._session, cwd)
+
 
 def _wait_for_writes(session: Session) -> None:
     """aiohttp gives no way to await the line of a stream that its caller has dropped."""

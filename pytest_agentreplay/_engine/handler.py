@@ -13,7 +13,7 @@ from .._support.blocking import about_to_block
 from .._support.errors import AgentReplayError, Refusal
 from .._support.hosts import Target, closest_rule, target_of
 from .._support.model import CallKind, Request
-from . import offline
+from . import offline, tokens
 from .answer import local_answer
 from .backlog import Job
 from .calls import Hit, Reservation
@@ -111,7 +111,9 @@ class Handler:
                 return None
             answer = offline.answer_login(target, content.body, may_record=session.mode.may_record)
             return Playback(answer) if answer else None
-        is_renewed = endpoints.is_token_exchange(target, content.body) and session.may_go_live()
+        is_exchange = endpoints.is_token_exchange(target, content.body)
+        is_renewed = is_exchange and session.may_go_live()
+        again = tokens.earlier(parsed) if is_exchange and not is_renewed else None
         if is_renewed:
             about_to_block()
         may_be_an_app = target.loopback and parsed.kind is CallKind.HTTP
@@ -119,11 +121,15 @@ class Handler:
         if may_be_an_app and not closest_rule(session.settings.record_hosts, target):
             decision = session.decide_on_loopback(parsed, request, target)
         else:
-            decision = session.decide(parsed, request, parent)
+            decision = session.decide(parsed, request, parent, again)
         if decision is None:
             return None
         if not isinstance(decision, Hit):
             return self._recording(decision, request)
+        if decision is again:
+            return Playback(decision.answer)
+        if is_exchange and not is_renewed:
+            tokens.note(session, parsed, decision)
         if is_renewed:
             # A recorded token is redacted, and the calls that follow may need a real one.
             return self._recording(None, request)

@@ -16,7 +16,7 @@ from .._support.clock import clock
 from .._support.errors import CassetteMiss
 from .._support.model import Ending, Failure, Response
 from .._support.printable import shown
-from .._support.tasks import trio_task
+from .._support.tasks import this_caller, trio_task
 from .._wire import sse
 from .answer import Answer
 from .session import Session
@@ -26,9 +26,13 @@ if TYPE_CHECKING:
 
 ErrorFor = Callable[[Failure], BaseException]
 """Turns a transport error into the client's own exception."""
+Replayed = tuple[Session, Line, object]
+"""A line, with the session that gave it and its caller."""
 
 retry_is_next: ContextVar[bool] = ContextVar("agent_replay_retry_is_next", default=False)
 """The last call here was a replayed error, so an SDK's next sleep would wait for nothing."""
+last_replayed: ContextVar[Replayed | None] = ContextVar("agent_replay_last_replayed", default=None)
+"""The last call here, if it was replayed and its caller has not slept since."""
 
 _EVENT_ENDS = {
     "text/event-stream": re.compile(rb"\n\r?\n"),
@@ -85,6 +89,7 @@ class Playback:
         return _event_end_of(response.header("content-type"))
 
     def head(self, error_for: ErrorFor) -> Response:
+        self._note_as_last()
         if self._session and self.line:
             self._turn = self._session.order.turn(self.line)
         if self._turn and self._ends_with_its_head(reads_ahead=False):
@@ -99,6 +104,7 @@ class Playback:
         self, error_for: ErrorFor, *, reads_ahead: bool = False, is_proxied: bool = False
     ) -> Response:
         """A client that `reads_ahead` has a plain body as soon as its caller has the head."""
+        self._note_as_last()
         await self._let_others_run(is_proxied)
         if self._turn and self._ends_with_its_head(reads_ahead or is_proxied):
             await self._turn.atake()
@@ -145,6 +151,10 @@ class Playback:
         if self._session and self.line:
             self._turn = self._session.order.turn(self.line)
         self.close()
+
+    def _note_as_last(self) -> None:
+        session, line = self._session, self.line
+        last_replayed.set((session, line, this_caller()) if session and line else None)
 
     async def _let_others_run(self, is_proxied: bool) -> None:
         """A live call does, and code depends on that."""

@@ -30,7 +30,7 @@ from .._support.tasks import acting_for
 from .._wire.compression import Decoder, decoder_for
 from .answer import Answer
 from .calls import Reservation
-from .playback import ErrorFor, is_last_event, retry_is_next
+from .playback import ErrorFor, is_last_event, last_replayed, retry_is_next
 from .runtime import runtime
 from .session import Session
 from .writes import Writes
@@ -108,6 +108,7 @@ class Recording:
     @contextlib.contextmanager
     def sending(self, failure_of: FailureOf, error_for: ErrorFor | None = None) -> Iterator[None]:
         """With `error_for`, a transport error is raised in the very form that replay will give."""
+        last_replayed.set(None)
         try:
             with runtime.live():
                 yield

@@ -60,6 +60,8 @@ class Runtime:
         """By the port of each of our proxies: what is behind each of its base URLs."""
         self.changed_objects: dict[int, Any] = {}
         """By their ids: the objects that a recorded method is running on, or has changed."""
+        self.token_exchanges: list[Any] = []
+        """Those that the open cassettes have replayed."""
         self.host: Any = None
         """It answers the children of this process, while there are any."""
         self.link: Any = None

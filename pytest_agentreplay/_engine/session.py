@@ -213,15 +213,22 @@ class Session:
 
     @_refusing
     def decide(
-        self, parsed: Parsed, request: Request | None = None, parent: str | None = None
+        self,
+        parsed: Parsed,
+        request: Request | None = None,
+        parent: str | None = None,
+        again: Hit | None = None,
     ) -> Hit | Reservation:
-        """A hit, or the reservation to record a live call in. A miss is raised."""
+        """A hit, or the reservation to record a live call in. A miss is raised.
+
+        A call that may repeat gets `again` in place of a miss, and is not counted.
+        """
         for observer in self._observers:
             observer.before_call(self)
-        return self._decide(parsed, request, parent)
+        return self._decide(parsed, request, parent, again)
 
     def _decide(
-        self, parsed: Parsed, request: Request | None, parent: str | None
+        self, parsed: Parsed, request: Request | None, parent: str | None, again: Hit | None = None
     ) -> Hit | Reservation:
         matcher, seq = self._matcher, self._sent
         parent = context.parent_name(self) if parent is None else parent
@@ -237,6 +244,9 @@ class Session:
         if found is None:
             self._known_secrets()  # A plain hit does not pay for this.
             found = matcher.find(parsed, parent)
+        if isinstance(found, Unmatched) and again and not self._fallback:
+            self._sent = seq
+            return again
         if isinstance(found, Unmatched):
             for observer in self._observers:
                 observer.unanswered(self, found, matcher)

@@ -116,6 +116,13 @@ def _compared(path: JsonPath, old: Any, new: Any) -> Iterator[tuple[JsonPath, Ki
         if sorted(ours) == sorted(theirs):
             yield path, Kind.REORDERED, old, new
             return
+        before, after = list(map(_in_any_order, old)), list(map(_in_any_order, new))
+        if before != after and sorted(before) == sorted(after):  # And so are lists within.
+            yield path, Kind.REORDERED, old, new
+            places = (sorted(range(len(old)), key=each.__getitem__) for each in (before, after))
+            for was, now in zip(*places, strict=True):
+                yield from _compared((*path, now), old[was], new[now])
+            return
         for gone, come in unequal_runs(ours, theirs, _ALIGNED):
             for i, j in _pairs(old, new, gone, come):
                 if j is None:
@@ -127,6 +134,16 @@ def _compared(path: JsonPath, old: Any, new: Any) -> Iterator[tuple[JsonPath, Ki
                     yield from _compared((*path, j), old[i], new[j])
     else:
         yield path, Kind.CHANGED, old, new
+
+
+def _in_any_order(value: Any) -> bytes:
+    """Equal for values that differ only in the order of their lists."""
+    if isinstance(value, dict):
+        fields = (canonical(key) + _in_any_order(item) for key, item in value.items())
+        return b"{%b}" % b",".join(sorted(fields))
+    if isinstance(value, list):
+        return b"[%b]" % b",".join(sorted(map(_in_any_order, value)))
+    return canonical(value)
 
 
 def _pairs(

@@ -22,7 +22,7 @@ from .._support.printable import shown
 from . import remedies, what_if
 from .advice import Advice
 from .diagnosis import Diagnosis, Reason, diagnose
-from .differences import Difference, brief, describe, is_long_text
+from .differences import Difference, Kind, brief, describe, is_long_text
 from .settings_lines import lines_to_paste
 from .words import excerpt, one_line, shortened
 
@@ -143,6 +143,8 @@ def _explained(at: Circumstances, unmatched: Unmatched, diagnosis: Diagnosis) ->
         what = re.sub(r" changed(?=(?:,| and) .* changed$)", "", what)
         details = [f"  {what[0].upper()}{what[1:]}. The nearest is {recorded}:"]
         details += _differences(diagnosis.differences)
+        if all(map(_is_of_order, diagnosis.differences)):
+            details.append("  Only the order differs. If it comes from a set, sort that.")
         cause = f"only {_noise(mending)} changed" if mending else describe(diagnosis.differences[0])
         steps = [*renew, *_pasted(at, mending)]
         if unmatched.kind is CallKind.FUNCTION and not mending:
@@ -254,6 +256,13 @@ def _differences(differences: Sequence[Difference]) -> list[str]:
         else:
             lines.append(f"    {describe(difference)}")
     return _cut(lines, len(differences))
+
+
+def _is_of_order(difference: Difference) -> bool:
+    if not difference.is_of_text:
+        return difference.kind is Kind.REORDERED
+    old, new = (re.findall(r"\w+|[^\w\s]", text) for text in (difference.old, difference.new))
+    return old != new and sorted(old) == sorted(new)
 
 
 def _pasted(at: Circumstances, mending: Sequence[remedies.Remedy]) -> Iterator[str]:

@@ -8,8 +8,8 @@ from itertools import combinations, islice
 from typing import Literal, NamedTuple
 
 from .._support.jsonpath import Wildcard, format_path
-from .._support.settings import NAMED_PATTERNS
-from .differences import Difference
+from .._support.settings import NAMED_PATTERNS, ORDER_OF
+from .differences import Difference, Kind
 from .words import changes, unequal_parts
 
 _TRIALS = 16
@@ -47,6 +47,8 @@ _NOISY_FIELD = re.compile(
     r"|(?:request|trace|span|session|run|correlation)_?id)(?:$|[_.-])",
     re.IGNORECASE,
 )
+_CONVERSATIONS = ("messages", "input", "contents", "chat_history", "texts", "documents", "requests")
+"""Their order has a meaning, or an answer refers to their items by position."""
 _RANDOM = re.compile(r"([A-Za-z]+[_-])?((?=\w*\d)(?=\w*[A-Za-z])[0-9A-Za-z]{8,})")
 
 
@@ -89,8 +91,10 @@ def _candidates(difference: Difference) -> Iterator[Remedy]:
         for change in changes(old, new):
             yield from _random_id(change.old, change.new)
     names = ".".join(step for step in difference.path if isinstance(step, str))
-    if _NOISY_FIELD.search(names):
-        path = tuple(Wildcard.ONE if isinstance(step, int) else step for step in difference.path)
+    path = tuple(Wildcard.ONE if isinstance(step, int) else step for step in difference.path)
+    if difference.kind is Kind.REORDERED and path and names not in _CONVERSATIONS:
+        yield Remedy("the order of a list", "ignore", ORDER_OF + format_path(path))
+    elif _NOISY_FIELD.search(names):
         yield Remedy(format_path(path), "ignore", format_path(path))
 
 

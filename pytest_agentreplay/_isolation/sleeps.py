@@ -1,6 +1,6 @@
-"""The skipping of an SDK's wait before a retry, when the error that it waits out was replayed.
+"""The skipping of sleeps that wait for nothing on replay: before a retry, and between two polls.
 
-Only the sleeps of known libraries are skipped. The test's own stay as they are.
+Before a retry, only the sleeps of known libraries are skipped.
 """
 
 from __future__ import annotations
@@ -12,12 +12,17 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from .._engine.playback import retry_is_next
+from .._cassette.lines import Line
+from .._engine.playback import last_replayed, retry_is_next
+from .._engine.polling import is_waited_out
+from .._engine.session import Session
 from .._support.patching import Patches
+from .._support.tasks import this_caller
 
 _RETRYING = frozenset(
     """openai anthropic groq cohere mistralai google botocore aiobotocore litellm azure
-    huggingface_hub agents urllib3 tenacity backoff stamina httpx_retries aiohttp_retry""".split()
+    huggingface_hub agents urllib3 tenacity backoff stamina httpx_retries aiohttp_retry
+    dspy""".split()
 )
 
 
@@ -48,7 +53,16 @@ class _Sleep:
 
 
 def _needed(delay: float) -> float:
+    if (last := last_replayed.get()) and delay and last[2] == this_caller():
+        last_replayed.set(None)
+        session, line, _ = last
+        if not session.closed and session.run(_is_between_polls, line):
+            return 0
     if not retry_is_next.get():
         return delay
     caller = sys._getframe(2).f_globals.get("__name__", "")
     return 0 if caller.partition(".")[0] in _RETRYING else delay
+
+
+def _is_between_polls(session: Session, line: Line) -> bool:
+    return is_waited_out(line, session.cassette())

@@ -29,6 +29,9 @@ def _flushes() -> Iterator[Callable[[], object]]:
         provider = getattr(sys.modules.get(module), name, None)
         if flush := getattr(provider, "force_flush", None):
             yield flush
+    agno = getattr(sys.modules.get("agno.api.api"), "_telemetry_dispatcher", None)
+    if getattr(queue := getattr(agno, "_queue", None), "unfinished_tasks", 0):
+        yield queue.join  # type: ignore[union-attr]
     if client_type := getattr(sys.modules.get("langsmith.client"), "Client", None):
         # langsmith keeps no list of its clients, but each has a thread that refers to it.
         for thread in threading.enumerate():

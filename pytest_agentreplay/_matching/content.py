@@ -24,6 +24,7 @@ from .._wire.canonical import canonical, parse
 from .headers import is_hashed
 
 _SIGNED_TIMES = ("Expires", "se", "st", "skt", "ske")
+_OAUTH_TIME = "oauth_timestamp"
 _FORM = "application/x-www-form-urlencoded"
 _USUAL_ACCEPT = frozenset(
     ["*/*", "application/json", "text/event-stream", "application/vnd.amazon.eventstream"]
@@ -68,6 +69,9 @@ def parse_request(request: Request) -> Parsed:
     kind, body, text = _body(request, headers)
     if isinstance(body, dict) and not _CREDENTIALS.isdisjoint(body):
         fields = names.CREDENTIAL_FIELDS | (names.GRANT_FIELDS if "grant_type" in body else set())
+        if kind == "form" and "oauth_signature" in body:
+            fields |= names.OAUTH_1
+            body.pop(_OAUTH_TIME, None)
         for name in [
             name for name in body if name in fields and isinstance(body[name], str | None)
         ]:
@@ -81,7 +85,7 @@ def parse_request(request: Request) -> Parsed:
     )
 
 
-_CREDENTIALS = names.CREDENTIAL_FIELDS | {"grant_type"}
+_CREDENTIALS = names.CREDENTIAL_FIELDS | {"grant_type", "oauth_signature"}
 
 
 @lru_cache(maxsize=512)
@@ -95,6 +99,7 @@ def parse_url(url: str) -> tuple[str, dict[str, Any], tuple[str, ...], int]:
     address = f"{target.scheme}://{host}{'/'.join(segments)}"
     credentials = [unquote(target.userinfo.rpartition(":")[2])]
     pairs, kept = _pairs(target.query), []
+    pairs = [pair for pair in pairs if pair[0] != _OAUTH_TIME]
     if any(name in ("Signature", "sig") for name, _ in pairs):
         pairs = [pair for pair in pairs if pair[0] not in _SIGNED_TIMES]
     for name, value in pairs:

@@ -30,6 +30,8 @@ class RunningTest:
     cassette: OpenCassette | None = None
     passed: bool = True
     called: bool = False
+    is_served: bool = False
+    """Whether a wide fixture that it uses has made calls."""
     reported: int = 0
     """How many of its refusals have failed a phase."""
     bad_marker: str = ""

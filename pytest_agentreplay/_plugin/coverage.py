@@ -32,6 +32,11 @@ def is_for_vcr(item: pytest.Item) -> bool:
     return asks or item.get_closest_marker("vcr") is not None
 
 
+def is_marked(item: pytest.Item) -> bool:
+    asks = NAME in getattr(item, "fixturenames", ())
+    return asks or item.get_closest_marker(NAME) is not None or is_for_vcr(item)
+
+
 @dataclass(frozen=True, slots=True)
 class Plan:
     """The mode and settings of one cassette."""

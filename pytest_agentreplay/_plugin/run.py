@@ -8,15 +8,22 @@ from collections.abc import Callable, Generator
 import pytest
 
 from .._api.replay import Replay
+from .._engine.session import Session
 from .._support.errors import AgentReplayError, AgentReplayWarning
+from .._support.model import Mode
 from . import fake_files, names
 from .cassettes import Cassettes, RunningTest
-from .coverage import Plan
+from .coverage import Plan, is_marked
 from .fixtures.fresh import FreshFixtures
 from .fixtures.wide import WideFixtures
 from .outcomes import Failed, Outcomes
 from .report import Report
 from .watchdog import Watchdog
+
+_NOTHING = (
+    "marked, but captured nothing. "
+    "If it calls a model, look for a cache, a child process or a native client"
+)
 
 
 class Run:
@@ -88,6 +95,7 @@ class Run:
         if test.session and fake_files.are_real():
             test.session.prepare()
         yield from self._checked(test, check_all_used)
+        test.is_served = self._fixtures.have_called_for(test.item)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None]:
@@ -147,6 +155,8 @@ class Run:
             return
         test.exit.close()
         if test.cassette:
+            if passed and _captured_nothing(test, test.cassette.session):
+                test.cassette.session.notice(_NOTHING)
             accept = not self._fresh.waits_for(test.item)
             self._cassettes.close(test.cassette, test.item, passed=passed, accept=accept)
         self._fresh.note_test(test.item, test.session, passed)
@@ -173,3 +183,9 @@ class Run:
             # What follows a failure that was already reported is only its echo.
             refusals += own if len(own) == test.reported else []
         self._outcomes.fail_for(refusals)
+
+
+def _captured_nothing(test: RunningTest, session: Session) -> bool:
+    """A flag covers every test, so only one that asks for a cassette is expected to call."""
+    is_silent = not (session.sent or session.has_a_source() or test.is_served)
+    return is_silent and session.mode is not Mode.OFF and is_marked(test.item)

@@ -12,6 +12,7 @@ TELEMETRY = """
     logfire-*.pydantic.dev/v1/traces logfire-*.pydantic.dev/v1/metrics
     logfire-*.pydantic.dev/v1/logs statsig.anthropic.com api.segment.io
     *.ingest.sentry.io *.ingest.*.sentry.io telemetry.crewai.com api.agentops.ai otlp.agentops.ai
+    os-api.agno.com/telemetry api.agno.com/v1/telemetry
 """
 """What is sent there is telemetry. What is read from there is not."""
 PINGS = "logfire-*.pydantic.dev/v1/info huggingface.co/api/telemetry"
@@ -21,6 +22,7 @@ LANGSMITH_INTAKE = (
     r"|(?:PATCH)? {0}/runs/(?:batch|[0-9a-f-]{{36}})|\w* {0}/info"
 )
 POSTHOG_INTAKE = r"/(?:batch|capture|track|engage|e|i|s)(?:/|$)"
+CREWAI_TRACES = "/crewai_plus/api/v1/tracing/"
 INTAKE_PATHS = ("/runs/multipart", "/api/public/ingestion", "/otel/v1/traces")
 """Those of self-hosted LangSmith and Langfuse."""
 _LANGSMITH_VARIABLES = ("LANGSMITH_ENDPOINT", "LANGCHAIN_ENDPOINT")
@@ -47,7 +49,7 @@ def is_telemetry(target: Target, method: str = "") -> bool:
         return _is_langsmith_intake(target, method)
     if target.host.endswith((".i.posthog.com", "app.posthog.com")):
         return bool(re.match(POSTHOG_INTAKE, target.path))  # A feature flag may pick a prompt.
-    if is_listed(PINGS, target):
+    if is_listed(PINGS, target) or (CREWAI_TRACES in target.path and method != "GET"):
         return True
     if method not in ("", "POST", "PUT"):
         return False

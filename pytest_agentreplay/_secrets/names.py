@@ -26,12 +26,18 @@ OPAQUE_FIELDS = frozenset(
     thoughtSignature thought_signature redactedContent data""".split()
 )
 """Providers want these back as they were. `data` is one only in a block of hidden reasoning."""
+OAUTH_1 = frozenset(
+    """oauth_token oauth_signature oauth_nonce oauth_timestamp oauth_consumer_key
+    oauth_verifier""".split()
+)
+"""They stand in the query or in a form. The time is no secret, so an answer may hold it."""
 AMBIGUOUS_PARAMETERS = frozenset(["key", "token", "sig", "signature", "secret", "auth", "appid"])
 """These may as well name what is asked for."""
 
 _CREDENTIAL_PARAMETERS = frozenset(
     """api_key apikey api-key access_token auth_token client_secret subscription-key
-    password awsaccesskeyid""".split()
+    password awsaccesskeyid oauth_token oauth_token_secret oauth_signature oauth_nonce
+    oauth_consumer_key oauth_verifier""".split()
 )
 _SIGNING_PARAMETER = re.compile(
     r"x-(?:amz|goog)-(?:signature|credential|security-token|date|expires|algorithm|signedheaders)"

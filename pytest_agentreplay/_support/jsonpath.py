@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import json
 import re
+from collections.abc import Callable
 from typing import Any
 
 
@@ -84,3 +85,25 @@ def without(value: Any, path: JsonPath) -> Any:
         else item
         for index, item in enumerate(value)
     ]
+
+
+def changed(value: Any, path: JsonPath, change: Callable[[Any], Any]) -> Any:
+    """A copy of `value`, with `change` applied to what `path` names."""
+    if not path:
+        return change(value)
+    step, rest = path[0], path[1:]
+    if step is Wildcard.ANY_DEPTH:
+        return changed(changed(value, (Wildcard.ONE, *path), change), rest, change)
+    if isinstance(value, dict):
+        return {
+            key: changed(item, rest, change) if step in (key, Wildcard.ONE) else item
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [
+            changed(item, rest, change)
+            if step in (index, index - len(value), Wildcard.ONE)
+            else item
+            for index, item in enumerate(value)
+        ]
+    return value

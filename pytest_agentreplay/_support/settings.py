@@ -15,6 +15,7 @@ from .jsonpath import JsonPath, parse_path
 from .model import Mode
 
 PREFIX = "agent_replay_"
+ORDER_OF = "order of "
 ONLY_A_KEYWORD = "all_used is no setting, but a keyword of the marker and of use_cassette."
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
@@ -34,6 +35,13 @@ NAMED_PATTERNS = {
 
 
 @dataclass(frozen=True, slots=True)
+class OrderOf:
+    """An entry of `ignore` for a list whose items count, but not their order."""
+
+    path: JsonPath
+
+
+@dataclass(frozen=True, slots=True)
 class Settings:
     """The settings in force for one cassette, from the project's file and then from the test."""
 
@@ -42,7 +50,7 @@ class Settings:
     live_hosts: tuple[HostRule, ...] = ()
     record_hosts: tuple[HostRule, ...] = ()
     telemetry_hosts: tuple[HostRule, ...] = ()
-    ignore: tuple[JsonPath | re.Pattern[str], ...] = ()
+    ignore: tuple[JsonPath | OrderOf | re.Pattern[str], ...] = ()
     volatile: tuple[re.Pattern[str], ...] = ()
     secrets: tuple[str, ...] = ()
     placeholders: bool = True
@@ -144,11 +152,13 @@ def parse_volatile(entry: str | re.Pattern[str]) -> re.Pattern[str]:
     return _pattern(NAMED_PATTERNS.get(entry, entry) if isinstance(entry, str) else entry)
 
 
-def _ignored(entry: str | re.Pattern[str]) -> JsonPath | re.Pattern[str]:
+def _ignored(entry: str | re.Pattern[str]) -> JsonPath | OrderOf | re.Pattern[str]:
     if isinstance(entry, re.Pattern):
         return _pattern(entry)
     if len(entry) > 2 and entry[0] == entry[-1] == "/":
         return _pattern(entry[1:-1])
+    if entry.startswith(ORDER_OF):
+        return OrderOf(parse_path(entry.removeprefix(ORDER_OF)))
     return parse_path(entry)
 
 
