@@ -1,5 +1,6 @@
 """The fixtures that all tests share. `tests.support` has the guide to them."""
 
+import importlib.util
 import os
 import re
 import sys
@@ -8,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import blocking
 from tests.support.network import TRUST_VARIABLES, Network
 from tests.support.provider import Authority, Provider
 from tests.support.suite import Suite
@@ -35,6 +35,12 @@ def _clean_environment(monkeypatch):
 
 @pytest.fixture
 def blocked(monkeypatch):
+    """Without blockbuster other tests still run, and `contract/test_event_loop.py` fails."""
+    if not importlib.util.find_spec("blockbuster"):
+        yield []
+        return
+    from tests.support import blocking
+
     with blocking.watching() as calls:
         yield calls
         monkeypatch.undo()  # Or it would put blockbuster's own patches back afterwards.
