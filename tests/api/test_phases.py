@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pytest_agentreplay import AgentReplayError, CassetteMiss, Journal, recorded, use_cassette
+from tests.support.stand_ins import stand_in
 
 
 def outline(events):
@@ -119,4 +120,5 @@ def test_a_secret_in_a_phases_name_or_a_url_is_in_no_file(opened, ask, tmp_path,
     assert [secret in text for text in files] == [False, False]
     events = replay.journal.read_from(replay.run_id)
     assert [event["offset"] for event in events] == [0, 1, 2, 3]
-    assert (events[2]["url"], replay.left_executing) == ("fetch/__REDACTED__", [])
+    word = stand_in(secret) if known == "before" else "__REDACTED__"
+    assert (events[2]["url"], replay.left_executing) == (f"fetch/{word}", [])

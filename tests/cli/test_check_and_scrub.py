@@ -81,6 +81,9 @@ def test_check_knows_the_secrets_of_the_settings_and_the_environment(command, ch
     assert command("check").status == 1
     Path("pytest.ini").unlink()
     monkeypatch.setenv("SHOP_PASSWORD", NAME)
+    assert command("check").status == 0  # Words are no secret, whatever holds them.
+    chat("b.jsonl", "quux-4711!")
+    monkeypatch.setenv("SHOP_PASSWORD", "quux-4711!")
     assert command("check").status == 1
 
 
@@ -163,7 +166,7 @@ def test_bytes_that_a_function_returned_are_scrubbed_and_still_decode(scrub):
         assert export() == b"\xff" + b"X" * len(NAME) + b"\0"
 
 
-def test_requests_that_become_equal_keep_their_answers(command, network, monkeypatch):
+def test_requests_that_differ_only_in_a_secret_stay_apart(command, network, monkeypatch):
     def ask():
         names = NAME, "Bartholomew-the-Third", NAME
         return [httpx.post("https://shop.example/", json=[n]).json()["answer"] for n in names]
@@ -172,8 +175,9 @@ def test_requests_that_become_equal_keep_their_answers(command, network, monkeyp
         assert ask() == [1, 2, 3]
     monkeypatch.setenv("A_TOKEN", NAME)
     monkeypatch.setenv("B_TOKEN", "Bartholomew-the-Third")
-    assert command("scrub").out.startswith("Scrubbed 3 lines of a.jsonl")
-    assert len({key.content_hash for key in load(Path("a.jsonl")).answers}) == 1
+    scrubbed = command("scrub", "--env", "A_TOKEN", "--env", "B_TOKEN")
+    assert scrubbed.out.startswith("Scrubbed 3 lines of a.jsonl")
+    assert len({key.content_hash for key in load(Path("a.jsonl")).answers}) == 2
     network.unplug()
     with use_cassette("a.jsonl", "replay"):
         assert ask() == [1, 2, 3]

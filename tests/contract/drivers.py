@@ -37,6 +37,9 @@ class Call:
     on_chunk: object = None  # Gets the body so far. If it returns true, the rest is abandoned.
 
 
+_REPLACED = ("set-cookie", "openai-organization", "anthropic-organization-id")
+
+
 @dataclass
 class Seen:
     status: int = 0
@@ -45,10 +48,13 @@ class Seen:
     error: type | None = None
     message: str = ""
     chunks: list = field(default_factory=list, compare=False)
+    credentials: dict = field(default_factory=dict, compare=False)
+    """The headers that replay gives with stand-ins."""
 
     def head(self, status, headers):
         self.status = status
         self.headers = {name.lower(): value for name, value in headers.items()}
+        self.credentials = {name: self.headers.pop(name, None) for name in _REPLACED}
 
     def take(self, chunk, call):
         self.body += chunk

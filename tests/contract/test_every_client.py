@@ -279,7 +279,7 @@ def test_credentials_and_cookies_reach_both_ends_but_not_the_disk(client, tape, 
     with tape.recording():
         seen = client(URL, headers={"Authorization": f"Bearer {key}"})
     assert key in provider.requests[0].headers["authorization"]
-    assert cookie in seen.headers["set-cookie"]
+    assert cookie in seen.credentials["set-cookie"]
     assert key not in tape.path.read_text()
     assert cookie not in tape.path.read_text()
 
