@@ -71,6 +71,7 @@ nav:
       - websockets.md
       - multiprocessing.md
       - proxy.md
+      - shared-server.md
       - coding-agents.md
       - report.md
       - vcrpy.md

@@ -21,7 +21,7 @@ from .._support.hosts import Target
 from .._support.ports import is_of_a_child, may_be_own
 from .._support.printable import shown
 from .calls import Hit, Reservation
-from .context import serving
+from .context import is_from_an_app, serving
 
 
 @dataclass(slots=True)
@@ -61,9 +61,19 @@ class Apps:
     def depth(self) -> int:
         """How many apps the call that is made from here is within."""
         app = self._apps.get(serving.get())
-        return app.depth + 1 if app else 0
+        return app.depth + 1 if app else int(is_from_an_app.get())
 
-    def owns(self, target: Target, parsed: Parsed, parent: str, matcher: Matcher) -> bool:
+    def ports(self) -> list[int]:
+        """Those that the test itself has called, and that are apps or have yet to answer."""
+        return [
+            port
+            for (port, depth), server in self._servers.items()
+            if not depth and (server.is_app or any(not it.call.recorded for it in server.under_way))
+        ]
+
+    def owns(
+        self, target: Target, parsed: Parsed, parent: str, matcher: Matcher, may_be_shared: bool
+    ) -> bool:
         """Whether a call to this address on loopback is one to an app."""
         if not (self._apps or matcher.cassette.apps):
             return False
@@ -75,7 +85,7 @@ class Apps:
         ports = {port for note in notes if endpoint in note.endpoints for port in note.ports}
         if not ports:
             return False
-        if not (may_be_own(target.port) or is_of_a_child(target.port)):
+        if not (may_be_shared or may_be_own(target.port) or is_of_a_child(target.port)):
             return False
         lines = [line for line in cassette.calls if line.depth == server.depth and _port(line)]
         rivals = [

@@ -13,11 +13,12 @@ from .._support.blocking import about_to_block
 from .._support.errors import AgentReplayError, Refusal
 from .._support.hosts import Target, closest_rule, target_of
 from .._support.model import CallKind, Request
+from .._support.tasks import is_on_a_loop
 from . import offline, tokens
 from .answer import local_answer
 from .backlog import Job
 from .calls import Hit, Reservation
-from .context import serving
+from .context import is_from_an_app, serving
 from .outside import Outside, names_a_model
 from .pinning import unpinned
 from .playback import Playback, retry_is_next
@@ -40,8 +41,26 @@ def claim(url: str) -> Handler | Outside | None:
     except ValueError:
         return None  # The client has its own words for a bad URL.
     if target.loopback and target.port in runtime.proxies:
+        if session and serving.get():
+            _tell_of_model_call(session)
         return None  # It is decided there.
     return receiver if receiver.claims(target) else None
+
+
+def _tell_of_model_call(session: Session) -> None:
+    """A server of this process that calls one of our proxies is an app too."""
+    if is_on_a_loop() and not runtime.link:
+        session.backlog.add(session.model_called)
+    else:
+        session.model_called()
+
+
+def _is_shared_app(session: Session, port: int) -> bool:
+    return runtime.shared_apps is not None and runtime.shared_apps.is_app(port)
+
+
+def _may_be_shared_app(session: Session, port: int) -> bool:
+    return runtime.shared_apps is not None and runtime.shared_apps.may_be_app(port)
 
 
 class Handler:
@@ -59,6 +78,8 @@ class Handler:
     def send(self, request: Request, parent: str | None = None) -> Playback | Recording | None:
         """`None` lets the call out unrecorded. Make it, like a recording, in `runtime.live()`."""
         request = unpinned(request)
+        if (port := self._port_to_ask_about(request)) and self.session.run(_is_shared_app, port):
+            return None
         if serving.get() and self._is_for_a_model(request):
             self.session.model_called()
         if answer := self.session.ask_sources(request):
@@ -70,6 +91,9 @@ class Handler:
         session, request = self.session, unpinned(request)
         if runtime.link:  # The session may be a parent's, and so is asked over a pipe.
             return self.send(request)
+        port = self._port_to_ask_about(request)
+        if port and await session.backlog.add(partial(_is_shared_app, session, port)).outcome():
+            return None
         if serving.get() and self._is_for_a_model(request):
             await session.backlog.add(session.model_called).outcome()
         if answer := session.ask_sources(request):
@@ -119,7 +143,8 @@ class Handler:
         may_be_an_app = target.loopback and parsed.kind is CallKind.HTTP
         decision: Hit | Reservation | None
         if may_be_an_app and not closest_rule(session.settings.record_hosts, target):
-            decision = session.decide_on_loopback(parsed, request, target)
+            may_be_shared = session.run(_may_be_shared_app, target.port)
+            decision = session.decide_on_loopback(parsed, request, target, may_be_shared)
         else:
             decision = session.decide(parsed, request, parent, again)
         if decision is None:
@@ -134,6 +159,15 @@ class Handler:
             # A recorded token is redacted, and the calls that follow may need a real one.
             return self._recording(None, request)
         return Playback(decision.answer, session, f"{content.method} {content.url}", decision.line)
+
+    def _port_to_ask_about(self, request: Request) -> int:
+        """That of a server which looks like a model's, and may be an app of the shared proxy."""
+        if not (runtime.shared_apps or runtime.link) or is_from_an_app.get():
+            return 0
+        target = target_of(request.url)
+        if not target.loopback or closest_rule(self.session.settings.record_hosts, target):
+            return 0
+        return target.port if self._is_for_a_model(request) else 0
 
     def _is_for_a_model(self, request: Request) -> bool:
         """A provider that we have never heard of is known only by what is sent to it."""

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from .._support.settings import Settings
     from .outside import Outside
     from .session import Observer, Session
+    from .shared_apps import SharedApps
 
 
 class Project(NamedTuple):
@@ -58,6 +59,8 @@ class Runtime:
         """How many cassettes vcrpy has opened."""
         self.proxies: dict[int, dict[str, Any]] = {}
         """By the port of each of our proxies: what is behind each of its base URLs."""
+        self.shared_apps: SharedApps | None = None
+        """There while the shared proxy runs."""
         self.changed_objects: dict[int, Any] = {}
         """By their ids: the objects that a recorded method is running on, or has changed."""
         self.token_exchanges: list[Any] = []

@@ -277,12 +277,12 @@ class Session:
 
     @_refusing
     def decide_on_loopback(
-        self, parsed: Parsed, request: Request, target: Target
+        self, parsed: Parsed, request: Request, target: Target, may_be_shared: bool = False
     ) -> Hit | Reservation | None:
         """As `decide`, for a server that may be an app. `None` lets the call reach it."""
         for observer in self._observers:
             observer.before_call(self)
-        if self._apps.owns(target, parsed, context.parent_name(self), self._matcher):
+        if self._apps.owns(target, parsed, context.parent_name(self), self._matcher, may_be_shared):
             if self._file.written and (note := self._apps.further_note(target)):
                 self._writer.note_app(note, self._apps.depth())
             return None
@@ -299,6 +299,11 @@ class Session:
             self._withdraw(reservation)
         if shown.note:
             self._writer.note_app(shown.note, shown.depth)
+
+    def loopback_ports(self) -> list[int]:
+        """Those of the servers that may be answering the test now."""
+        with self._lock:
+            return self._apps.ports()
 
     def _withdraw(self, reservation: Reservation) -> None:
         line, reservation.is_withdrawn = reservation.call.line, True

@@ -5,7 +5,7 @@ The rest is imported by `activate`, once something asks for recording or replay.
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -20,6 +20,7 @@ from .options import COLLECTED, NAME
 
 if TYPE_CHECKING:
     from .._api.replay import Replay
+    from .._clients.proxy.serving import Proxy
     from .run import Run
 
 _RUN = pytest.StashKey["Run"]()
@@ -100,8 +101,17 @@ def agent_replay(request: pytest.FixtureRequest) -> Replay:
     return activate(request.config).replay_for(request.node)
 
 
+@pytest.fixture(scope="session")
+def agent_replay_proxy(request: pytest.FixtureRequest) -> Iterator[Proxy]:
+    """A proxy for an app that many tests share. Each call goes to the test that is running."""
+    with activate(request.config).shared_proxy() as proxy:
+        yield proxy
+
+
 def asks_for_us(item: pytest.Item) -> bool:
-    return NAME in getattr(item, "fixturenames", ()) or item.get_closest_marker(NAME) is not None
+    fixtures = getattr(item, "fixturenames", ())
+    has_a_fixture = NAME in fixtures or f"{NAME}_proxy" in fixtures
+    return has_a_fixture or item.get_closest_marker(NAME) is not None
 
 
 def activate(config: pytest.Config) -> Run:

@@ -82,7 +82,9 @@ class Cassettes:
                 own = Placeholders(placeholders(may_record=may_record, root=root))
                 own.set()
                 stack.callback(own.unset)
+            self.config.hook.pytest_agentreplay_switching()
             stack.enter_context(runtime.in_force(session))
+            stack.callback(self.config.hook.pytest_agentreplay_switching)
             yield
 
     def _advice(self, item: pytest.Item, node: Any, path: Path) -> Advice:

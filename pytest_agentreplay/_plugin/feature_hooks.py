@@ -15,6 +15,11 @@ def pytest_agentreplay_opening(setup: Setup, node: Any) -> None:
 
 
 @pytest.hookspec
+def pytest_agentreplay_switching() -> None:
+    """Another cassette, or none, is about to be in force."""
+
+
+@pytest.hookspec
 def pytest_agentreplay_closed(session: Session, node: Any, passed: bool) -> None:
     """That session has ended. It has passed only if it refused nothing."""
 

@@ -37,6 +37,8 @@ class Tally(Struct):
     saved: Amount = field(default_factory=Amount)
     hosts: dict[str, int] = {}
     unrecorded_hosts: set[str] = set()
+    refused_by_proxy: dict[str, int] = {}
+    """The calls to the shared proxy that came while nothing covered was running."""
     causes: dict[str, list[str]] = {}
     notices: dict[str, list[str]] = {}
     """The tests that each is about."""

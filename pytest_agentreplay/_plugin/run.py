@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -19,6 +21,9 @@ from .fixtures.wide import WideFixtures
 from .outcomes import Failed, Outcomes
 from .report import Report
 from .watchdog import Watchdog
+
+if TYPE_CHECKING:
+    from .._clients.proxy.serving import Proxy
 
 _NOTHING = (
     "marked, but captured nothing. "
@@ -53,6 +58,11 @@ class Run:
             self._begin(test, self._coverage.plan(item, asked=True))
         assert test.cassette
         return test.cassette.replay
+
+    def shared_proxy(self) -> AbstractContextManager[Proxy]:
+        from .shared_proxy import ProxyForTests
+
+        return ProxyForTests(self._cassettes, self.report.tally).running()
 
     def cover(self, item: pytest.Item) -> None:
         """A fixture may have marked the test since its set-up began."""

@@ -91,6 +91,9 @@ class Summary:
         if tally.unrecorded_hosts:
             hosts = ", ".join(sorted(tally.unrecorded_hosts))
             yield f"not recorded, as no test or fixture was running: calls to {hosts}"
+        if refused := sorted(tally.refused_by_proxy.items()):
+            yield "refused by agent_replay_proxy, as no covered test or fixture was running:"
+            yield from self._cut([f"  {call} ({counted(n, 'call')})" for call, n in refused], 3)
         yield from self._files("wrote", tally.written)
         yield from self._files(
             "kept beside the old cassette, for `agent-replay diff` and `agent-replay accept`:",

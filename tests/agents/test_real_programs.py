@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
@@ -278,6 +280,23 @@ def test_the_node_sdk_replays_and_cannot_swallow_a_miss(programs, provider, plug
     assert results[-1].returncode == 0
     assert str(miss.value).splitlines()[0] in results[-1].stderr
     assert not provider.requests
+
+
+def test_the_node_example_serves_many_tests_and_cannot_swallow_a_miss(programs, suite, provider):
+    examples = Path(__file__).parents[2] / "examples"
+    for name in "chat_server.js", "test_chat_server.py":
+        suite.write(name, (examples / name).read_text())
+    options = {"env": {"NODE_PATH": programs / "node_modules"}, "plugins": ["xdist"]}
+    provider.respond = lambda chat: "45 days, and 6 euros."
+    suite.run("--record", "-knode", **options).assert_outcomes(passed=2)
+    assert len(provider.requests) == len(suite.cassettes()) == 2
+    suite.run_unplugged("-knode", "-n2", **options).assert_outcomes(passed=2)
+
+    shutil.copytree(examples / "cassettes", suite.root / "cassettes", dirs_exist_ok=True)
+    suite.edit("test_chat_server.py", '"6 euros" in ask(app_url, "How', 'ask(app_url, "So, how')
+    suite.edit("test_chat_server.py", "assert len(agent_replay.calls) == 1", "")
+    result = suite.run_unplugged("-knode", **options).assert_outcomes(passed=1, failed=1)
+    assert "No recorded answer for POST" in result.output
 
 
 ELSEWHERE = "http://127.0.0.1:9/v1"

@@ -45,6 +45,11 @@ def python_api():
     yield from (f"setting {name}" for name in NAMES)
 
 
+def fixtures(suite):
+    listed = suite.run("--fixtures").output
+    return sorted(f"fixture {it}" for it in re.findall(r"(?m)^(agent_replay.*?) -- ", listed))
+
+
 def spellings(actions):
     """Read from the parser, as the layout of its help changes with Python's version."""
     return sorted("/".join(each.option_strings) for each in actions if each.option_strings)
@@ -65,5 +70,5 @@ def command_flags():
 
 
 def test_the_public_api_is_as_listed(suite):
-    found = [*python_api(), *pytest_flags(suite), *command_flags()]
+    found = [*python_api(), *fixtures(suite), *pytest_flags(suite), *command_flags()]
     assert found == LISTING.read_text().splitlines()

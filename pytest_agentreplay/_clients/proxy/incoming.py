@@ -24,12 +24,15 @@ class Incoming:
         self.method: str = scope["method"]
         self.path: str = scope["raw_path"].decode()
         self.query: str = scope["query_string"].decode()
+        self.client_port: int = scope["client"][1] if scope["client"] else 0
         self.headers: dict[str, str] = {}
         for raw_name, raw_value in scope["headers"]:
             name, value = raw_name.decode(), raw_value.decode(errors="surrogateescape")
             self.headers[name] = f"{self.headers[name]}, {value}" if name in self.headers else value
         self.is_answered = False
         """Whether the head of a response is out. To return before `end` drops the connection."""
+        self.is_late: Callable[[], bool] = lambda: False
+        """Whether its cassette has closed, so that a retry would land in another."""
         self._receive, self._send = receive, send
         self._watch: asyncio.Task[None] | None = None
 
@@ -52,6 +55,9 @@ class Incoming:
         self.is_answered = True
         if not 200 <= status <= 599:
             status = 502  # uvicorn cannot send it, and HTTP says to take it for a server's error.
+        if status >= 400 and self.is_late():
+            others = (header for header in headers if header[0] != "x-should-retry")
+            headers = (*others, ("x-should-retry", "false"))
         fields = [
             (name.encode(), _one_line(value).encode("latin-1", "replace"))
             for name, value in headers

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import hmac
 import json
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -35,6 +35,9 @@ _OF_THE_CONNECTION = frozenset(
 _NOT_FORWARDED = _OF_THE_CONNECTION | {"host", "content-length", "expect", "accept-encoding"}
 _SECONDS_TO_HANG_UP = 5.0
 
+SessionFor = Callable[[Incoming, str], Awaitable["Session"]]
+"""Gives the session of a request to a path below the proxy's URL, or raises a refusal."""
+
 
 class _Broken(Exception):
     """The connection to the provider failed, now or when the call was recorded."""
@@ -44,9 +47,13 @@ class Relay:
     """The handler of all requests to one proxy."""
 
     def __init__(
-        self, session: Session, path: str, upstreams: Mapping[str, Upstream], traffic: Traffic
+        self,
+        session_for: SessionFor,
+        path: str,
+        upstreams: Mapping[str, Upstream],
+        traffic: Traffic | None,
     ) -> None:
-        self._session = session
+        self._session_for = session_for
         self._path = path
         self._upstreams = upstreams
         self._traffic = traffic
@@ -71,26 +78,30 @@ class Relay:
 
     async def _call(self, incoming: Incoming, upstream: Upstream, path: str) -> None:
         try:
-            with self._refusing():
+            session = await self._session_for(incoming, f"/{upstream.name}{path}")
+            incoming.is_late = lambda: session.closed
+            with _refusing(session):
                 body = await incoming.body(MAX_BODY)
                 if body is None:
                     limit = f"the limit of {MAX_BODY >> 20} MiB"
                     raise AgentReplayError(f"a request body is larger than {limit}")
                 headers = {k: v for k, v in incoming.headers.items() if k not in _NOT_FORWARDED}
                 request = upstream.request(incoming.method, path, incoming.query, headers, body)
-                await self._answer(incoming, request)
+                await self._answer(incoming, request, session)
         except _Broken as error:
-            cause = self._session.redact(str(error))
+            cause = session.redact(str(error))
             await _refuse(incoming, 502, f"The call to {upstream.name} failed: {cause}")
         except Refusal as refusal:
-            self._traffic.refusals.append(refusal)
+            if self._traffic:
+                self._traffic.refusals.append(refusal)
             # Claude Code takes a 400 for a feature that is missing, and tries again without it.
             is_claude_code = incoming.headers.get("user-agent", "").startswith("claude-cli")
             await _refuse(incoming, 500 if is_claude_code else 400, str(refusal))
 
-    async def _answer(self, incoming: Incoming, request: Request) -> None:
-        self._traffic.requests.append(request)
-        outcome = await Handler(self._session).asend(request)
+    async def _answer(self, incoming: Incoming, request: Request, session: Session) -> None:
+        if self._traffic:
+            self._traffic.requests.append(request)
+        outcome = await Handler(session).asend(request)
         if isinstance(outcome, Playback):
             await _play(incoming, outcome)
         elif outcome is None:
@@ -136,24 +147,25 @@ class Relay:
         with _as_broken():
             await _stream(incoming, head.status, headers, body_without(self._keys, chunks))
 
-    @contextlib.contextmanager
-    def _refusing(self) -> Iterator[None]:
-        """What would fail the test in its own thread must here, a route's `pytest.fail` too."""
-        try:
-            yield
-        except (Refusal, _Broken, asyncio.CancelledError):
-            raise
-        except AgentReplayError as error:
-            raise self._session.refuse(error) from None
-        except BaseException as error:
-            message = f"Cannot answer a call through the proxy: {type(error).__name__}: {error}"
-            raise self._session.refuse(Refusal(message)) from None
-
     @cached_property
     def _forwarder(self) -> Forwarder:
         from .forwarding import Forwarder
 
         return Forwarder()
+
+
+@contextlib.contextmanager
+def _refusing(session: Session) -> Iterator[None]:
+    """What would fail the test in its own thread must here, a route's `pytest.fail` too."""
+    try:
+        yield
+    except (Refusal, _Broken, asyncio.CancelledError):
+        raise
+    except AgentReplayError as error:
+        raise session.refuse(error) from None
+    except BaseException as error:
+        message = f"Cannot answer a call through the proxy: {type(error).__name__}: {error}"
+        raise session.refuse(Refusal(message)) from None
 
 
 @contextlib.contextmanager

@@ -13,8 +13,8 @@ import logging
 import socket
 import threading
 from collections.abc import Iterator
-from concurrent.futures import Future
-from typing import Any
+from concurrent.futures import Future, wait
+from typing import Any, NamedTuple
 
 import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
@@ -27,6 +27,7 @@ _LONGEST_HEAD = 2**18
 _BACKLOG = 512
 _IDLE_SECONDS = 24 * 3600  # To close an idle connection is to race with the child's next call.
 _TURNS_TO_CATCH_UP = 32  # It takes the loop about six to get from a new connection to its request.
+_SECONDS_TO_CATCH_UP = 5.0  # A route of the test's may be holding the loop up.
 
 
 class _Config(uvicorn.Config):
@@ -46,23 +47,37 @@ class _Connection(H11Protocol):
         self.access_log = False
 
 
+class Server(NamedTuple):
+    """A server that is listening."""
+
+    port: int
+    loop: asyncio.AbstractEventLoop
+
+    def catch_up(self) -> None:
+        """Wait until the requests that have been sent to it are in the relay's hands."""
+        if not self.loop.is_closed():
+            done = asyncio.run_coroutine_threadsafe(_catch_up(), self.loop)
+            wait([done], _SECONDS_TO_CATCH_UP)
+
+
 @contextlib.contextmanager
-def listening(relay: Relay, host: str) -> Iterator[int]:
-    """Gives the port. Calls that are under way at the end are cut off, and saved as they stand."""
+def listening(relay: Relay, host: str) -> Iterator[Server]:
+    """Calls that are under way at the end are cut off, and saved as they stand."""
     stop: Future[None] = Future()
     config = _config(relay)
     with socket.create_server((host, 0), backlog=_BACKLOG) as listener:
-        port = listener.getsockname()[1]
+        # `asyncio.run` would take its loop from the test's policy, and tell the policy of it.
+        server = Server(listener.getsockname()[1], asyncio.SelectorEventLoop())
         # The copy carries the phase, and the recorded function, that the proxy was started in.
         thread = threading.Thread(
             target=contextvars.copy_context().run,
-            args=(_run, relay, config, listener, stop),
+            args=(_run, server.loop, relay, config, listener, stop),
             name="agent-replay-proxy",
             daemon=True,
         )
         thread.start()
         try:
-            yield port
+            yield server
         finally:
             stop.set_result(None)
             thread.join()
@@ -87,9 +102,14 @@ def _config(relay: Relay) -> _Config:
     return config
 
 
-def _run(relay: Relay, config: _Config, listener: socket.socket, stop: Future[None]) -> None:
-    """`asyncio.run` would take its loop from the test's policy, and tell the policy of it."""
-    with contextlib.closing(asyncio.SelectorEventLoop()) as loop:
+def _run(
+    loop: asyncio.AbstractEventLoop,
+    relay: Relay,
+    config: _Config,
+    listener: socket.socket,
+    stop: Future[None],
+) -> None:
+    with contextlib.closing(loop):
         loop.run_until_complete(_serve(config, listener, stop))
         loop.run_until_complete(relay.close())
         loop.run_until_complete(loop.shutdown_asyncgens())

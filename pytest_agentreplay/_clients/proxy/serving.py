@@ -20,10 +20,12 @@ from .upstreams import configured_upstreams, copies_of_keys
 
 if TYPE_CHECKING:
     from ..._engine.session import Session
+    from .relay import SessionFor
+    from .server import Server
 
 
 _HOST = "127.0.0.1"
-_ANY_PATH = "agent-replay-[0-9a-f]{32}"
+ANY_PATH = "agent-replay-[0-9a-f]{32}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +54,20 @@ def serve(session: Session) -> Iterator[Proxy]:
 
 @contextlib.contextmanager
 def watched_proxy(session: Session, traffic: Traffic) -> Iterator[Proxy]:
+    async def session_for(incoming: object, path: str) -> Session:
+        return session
+
+    with (
+        applying(session, volatile=[ANY_PATH]),  # A child may quote its own base URL to the model.
+        running_proxy(session_for, traffic) as (proxy, _),
+    ):
+        yield proxy
+
+
+@contextlib.contextmanager
+def running_proxy(
+    session_for: SessionFor, traffic: Traffic | None = None
+) -> Iterator[tuple[Proxy, Server]]:
     from .relay import Relay
     from .server import listening
 
@@ -59,16 +75,15 @@ def watched_proxy(session: Session, traffic: Traffic) -> Iterator[Proxy]:
     behind = {url: it for each in list(runtime.proxies.values()) for url, it in each.items()}
     upstreams = {name: behind.get(it.url, it) for name, it in configured_upstreams().items()}
     path = f"/agent-replay-{secrets.token_hex(16)}"
-    relay = Relay(session, path, upstreams, traffic)
-    # A child may quote its own base URL to the model.
-    with applying(session, volatile=[_ANY_PATH]), listening(relay, _HOST) as port:
+    with listening(Relay(session_for, path, upstreams, traffic), _HOST) as server:
+        port = server.port
         url = f"http://{_HOST}:{port}{path}"
         env = copies_of_keys(upstreams) | _past_other_proxies()
         for upstream in upstreams.values():
             env |= upstream.child_env(url)
         runtime.proxies[port] = {f"{url}/{name}": upstream for name, upstream in upstreams.items()}
         try:
-            yield Proxy(url, env)
+            yield Proxy(url, env), server
         finally:
             del runtime.proxies[port]
 

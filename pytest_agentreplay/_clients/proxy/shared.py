@@ -1,0 +1,66 @@
+"""The shared proxy, which outlasts many cassettes.
+
+A call belongs to the one that is in force when the call arrives, and stays with it to its end.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from ..._engine import context
+from ..._engine.runtime import runtime
+from ..._engine.session import Session
+from ..._engine.shared_apps import SharedApps
+from ..._support.hosts import target_of
+from ..._support.settings import Settings, parse_volatile
+from .incoming import Incoming
+from .serving import ANY_PATH, Proxy, running_proxy
+
+
+class SharedProxy:
+    """A proxy for a whole run. `outside` gives the session while none is in force, or refuses."""
+
+    def __init__(self, outside: Callable[[str], Session]) -> None:
+        self._outside = outside
+        self.catch_up: Callable[[], None] = lambda: None
+        """Call it before the cassette in force changes. It takes in what has been sent so far."""
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[Proxy]:
+        with contextlib.ExitStack() as stack:
+            # The proxy's thread keeps the context that it is started in.
+            with context.holding(context.is_from_an_app, True), context.holding(context.phase, ""):
+                proxy, server = stack.enter_context(running_proxy(self._session_for))
+            targets = (target_of(each.url) for each in runtime.proxies[server.port].values())
+            model_ports = {target.port for target in targets if target.loopback}
+            stack.callback(setattr, runtime, "shared_apps", runtime.shared_apps)
+            runtime.shared_apps, self.catch_up = SharedApps(proxy.url, model_ports), server.catch_up
+            yield proxy
+
+    async def _session_for(self, incoming: Incoming, path: str) -> Session:
+        session = runtime.innermost or self._outside(f"{incoming.method} {path}")
+        session.change_settings(_with_any_path)
+        if ports := session.loopback_ports():
+            work = partial(_find_apps, session, ports, incoming.client_port)
+            await session.backlog.add(work).outcome()
+        return session
+
+
+def _find_apps(session: Session, ports: list[int], caller_port: int) -> None:
+    """A call that no known app has made is taken for that of a server which the test waits for."""
+    apps = runtime.shared_apps
+    if apps and not apps.is_known_caller(caller_port):
+        for port in filter(apps.may_be_app, ports):
+            with context.holding(context.serving, port):
+                session.model_called()
+
+
+def _with_any_path(settings: Settings) -> Settings:
+    """An app may quote its own base URL to the model."""
+    rule = parse_volatile(ANY_PATH)
+    if rule in settings.volatile:
+        return settings
+    return replace(settings, volatile=(*settings.volatile, rule))
