@@ -21,7 +21,8 @@ def observer(**methods):
 def open_with(path, mode, settings=None, **parts):
     settings = Settings().updated(settings or {}, "the test")
     setup = Setup(file_for(path, Mode(mode)), Mode(mode), settings, installed_hooks(), **parts)
-    session, _, replay = open_cassette(setup)
+    opened = open_cassette(setup)
+    session, replay = opened.session, opened.replay
     passed = False
     with intercepting(), runtime.in_force(session):
         try:
