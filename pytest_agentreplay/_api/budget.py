@@ -16,7 +16,7 @@ from .._matching.content import Parsed
 from .._review.call import Call
 from .._support.errors import AgentReplayError, Refusal
 from .._support.figures import dollars
-from .._support.hosts import target_of
+from .._support.hosts import receiver_of
 from .._support.model import Mode
 from .._support.printable import shown
 
@@ -63,7 +63,7 @@ class Budget(Observer):
         is_an_error = view.response.status >= 400 if view.response else bool(call.line.error)
         name = f"{call.line.run}.{call.line.seq}"
         self._prices[name] = price = 0.0 if is_an_error else view.cost
-        self._names[name] = session.redact(view.model or target_of(call.request.url).host)
+        self._names[name] = session.redact(view.model or receiver_of(call.request.url))
         if self.folder:
             try:
                 self.folder.mkdir(parents=True, exist_ok=True)

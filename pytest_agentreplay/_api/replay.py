@@ -56,7 +56,7 @@ class Replay:
 
     @property
     def calls(self) -> list[Call]:
-        """This run's HTTP calls so far, in the order sent."""
+        """This run's HTTP and MCP calls so far, in the order sent."""
         from .._review.session_calls import calls_of
 
         self._session.run(_wait_for_writes)
@@ -179,6 +179,15 @@ class Replay:
         from .._clients.proxy.serving import serve
 
         return serve(self._session)
+
+    def mcp(self, command: Sequence[str | os.PathLike[str]]) -> list[str]:
+        """The command to start in place of an MCP server that speaks over standard input.
+
+        It runs the real server only for what must be recorded, and serves until the test ends.
+        """
+        from .._clients.mcp.serving import command_for
+
+        return command_for(self._session, command)
 
     def run_agent(
         self,

@@ -76,6 +76,8 @@ def _call(call: RecordedCall, full: bool) -> dict[str, Any]:
         }
         if meaning.other_choices:
             record["other_choices"] = list(map(asdict, meaning.other_choices))
+    if call.mcp and call.mcp.tool:
+        record["tool"] = {"name": call.mcp.tool.name, "arguments": call.mcp.tool.arguments}
     if full or not meaning:
         record["request"] = display.request_text(call)
     if call.kind.is_code:

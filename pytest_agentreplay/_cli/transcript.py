@@ -12,7 +12,14 @@ from .._support.figures import counted, dollars
 from .terminal import labelled, say
 
 _BODY = 600
-_STYLES = {"system": "magenta", "user": "cyan", "assistant": "green", "tool": "yellow"}
+_STYLES = {
+    "system": "magenta",
+    "user": "cyan",
+    "assistant": "green",
+    "tool": "yellow",
+    "tool call": "yellow",
+    "error": "red",
+}
 
 
 def print_calls(calls: Iterable[RecordedCall], *, full: bool, priced: bool) -> None:
@@ -67,7 +74,7 @@ def _names(tools: object) -> Iterator[str]:
 def _lines(call: RecordedCall, full: bool, priced: bool) -> Iterator[tuple[str, str]]:
     def bodies(texts: dict[str, str]) -> Iterator[tuple[str, str]]:
         for label, text in texts.items():
-            pieces = text.split("\n") if call.is_socket else [text]
+            pieces = text.split("\n") if call.is_socket or label == "server" else [text]
             if text:
                 yield label, text if full else "\n".join(shortened(p, _BODY) for p in pieces)
 

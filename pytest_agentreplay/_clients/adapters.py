@@ -33,6 +33,7 @@ ADAPTERS = {
     "websockets.client": ".websockets",
     "websockets.asyncio.client": ".websockets",
     "websockets.sync.client": ".websockets",
+    "mcp.client.stdio": ".mcp.adapter",
     # These record nothing.
     "google.auth": ".._isolation.cloud",
     "azure.identity": ".._isolation.cloud",

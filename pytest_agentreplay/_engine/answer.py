@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 
 from .._cassette.lines import Line
 from .._support.errors import AgentReplayError
-from .._support.model import Editor, Ending, Failure, Headers, Response, apply_edits
+from .._support.model import Content, Editor, Ending, Failure, Headers, Response, apply_edits
+from .._wire import mcp
 
 _PASSING_TROUBLE = (401, 402, 403, 407, 408, 409, 425, 429)
 # Google and xAI answer a bad key so, Anthropic an empty account, and AWS both that and throttling.
@@ -60,6 +61,17 @@ class Result:
 def local_answer(body: bytes = b"{}") -> Answer:
     headers = ("content-length", str(len(body))), ("content-type", "application/json")
     return Answer(Response(200, headers, body))
+
+
+def with_todays_ids(answer: Answer, request: Content) -> Answer:
+    """For MCP over HTTP. Any other answer comes back as it is."""
+    response = answer.response
+    if not (response and mcp.is_from_a_client(request.body)):
+        return answer
+    if (body := mcp.renumbered_answer(response.body, request.body)) == response.body:
+        return answer
+    headers = _with(response.headers, "content-length", str(len(body)))
+    return replace(answer, response=replace(response, headers=headers, body=body))
 
 
 def restore(line: Line, editor: Editor | None, method: str = "") -> Answer:

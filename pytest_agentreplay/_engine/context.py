@@ -37,6 +37,8 @@ class Child:
 
 
 child: ContextVar[Child | None] = ContextVar("agent_replay_child", default=None)
+caller: ContextVar[object] = ContextVar("agent_replay_caller", default=None)
+"""Who makes a call, where one thread decides for many who do not wait for each other."""
 parent: ContextVar[Parent | None] = ContextVar("agent_replay_parent", default=None)
 phase: ContextVar[str] = ContextVar("agent_replay_phase", default="")
 serving: ContextVar[int] = ContextVar("agent_replay_serving", default=0)

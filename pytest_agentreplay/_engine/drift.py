@@ -12,6 +12,7 @@ from .._explain.differences import Difference, between, describe
 from .._explain.nearest import nearest
 from .._matching.content import parse_url
 from .._matching.matcher import Matcher, Unmatched
+from .._matching.mcp import subject_of
 from .._matching.shapes import Shape
 from .._matching.volatile.renaming import Value
 from .._support.errors import CassetteMiss
@@ -106,7 +107,8 @@ def changes(recorded: Shape, today: Shape) -> list[str]:
 
 def _endpoint(content: Content) -> tuple[Any, ...]:
     body = content.body if isinstance(content.body, dict) else {}
-    return content.method, content.url, body.get("model"), content.headers.get("x-amz-target")
+    operation = content.headers.get("x-amz-target") or subject_of(content)
+    return content.method, content.url, body.get("model"), operation
 
 
 def _size(differences: list[Difference], less: list[Difference]) -> int:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _LEAST_PATIENCE_SECONDS, _MOST_PATIENCE_SECONDS = 0.5, 2.0
 _LEAST_LEAD_SECONDS, _MOST_LEAD_SECONDS = 0.005, 0.1
-_GAVE_UP = (
+GAVE_UP = (
     "waited for a recorded call that did not end in its turn. "
     "If it is no longer made, --agent-replay-prune removes it"
 )
@@ -52,6 +52,7 @@ class EndingOrder:
         if not (is_live or self._callers or line.overlaps is not None):
             return
         caller = child.caller if (child := context.child.get()) else this_caller()
+        caller = context.caller.get() or caller
         others = [each for each in self._last_sent if each[1] != caller]
         self._last_sent = [(seq, caller), *others[:1]]
         if is_live and any(each != caller for each in self._callers_under_way()):
@@ -141,7 +142,7 @@ class EndingOrder:
     def _queue(self) -> TurnQueue:
         from .turns import TurnQueue
 
-        return TurnQueue(partial(self._notice, _GAVE_UP))
+        return TurnQueue(partial(self._notice, GAVE_UP))
 
     @cached_property
     def _in_order(self) -> list[Line]:

@@ -25,14 +25,14 @@ from .._secrets.secrets import Secrets
 from .._support.blocking import WouldBlock, is_an_attempt
 from .._support.errors import AgentReplayError, Refusal
 from .._support.folders import Folders
-from .._support.hosts import Target, target_of
+from .._support.hosts import Target, receiver_of
 from .._support.locks import native_lock
 from .._support.model import CallKind, Editor, Mode, Request, Response
 from .._support.printable import printable, shown
 from .._support.settings import Settings
 from .._support.tasks import this_caller
 from . import context
-from .answer import Answer, Result, restore
+from .answer import Answer, Result, restore, with_todays_ids
 from .apps import Apps, mistaken_for_an_app
 from .backlog import Backlog, Job
 from .calls import Hit, Origin, Reservation, SentCall
@@ -375,15 +375,17 @@ class Session:
             phase = call.phase if inner.phase in ("", line.phase) else inner.phase
             self._calls.append(SentCall(inner.kind, Origin.REPLAYED, inner, None, phase))
         editor = matcher.editor(line, parsed.port)
-        answer = restore(line, editor, parsed.content.method)
-        call.is_as_stored, call.kept = editor is None, answer.response if editor else None
+        stored = restore(line, editor, parsed.content.method)
+        answer = with_todays_ids(stored, parsed.content)
+        call.is_as_stored = editor is None and answer is stored
+        call.kept = None if call.is_as_stored else answer.response
         return Hit(line, editor, answer)
 
     def _check_stand_ins(self, request: Request) -> None:
         replayed = (call.line for call in self._calls if call.replayed)
         if carries_a_stand_in(request, self._machine.replayed, self._secrets, replayed):
             raise Refusal(
-                f"A live call to {target_of(request.url).host} would carry a replayed secret, "
+                f"A live call to {receiver_of(request.url)} would carry a replayed secret, "
                 "which is only a stand-in.\n  The call was not made.\n"
                 f"  To record the whole test anew: {self.advice.fresh()}",
                 "a live call would carry a stand-in",
@@ -421,6 +423,11 @@ class Session:
     def redact(self, text: str) -> str:
         with self._lock:
             return self._known_secrets().redact(text)
+
+    @_refusing
+    def with_markers(self, text: str) -> str:
+        """From now on, answers that name its folders and ports are replayed with today's."""
+        return self._matcher.versions.current.with_markers(text)
 
     def change_settings(self, change: Callable[[Settings], Settings]) -> None:
         with self._lock:

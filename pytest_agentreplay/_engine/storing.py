@@ -20,7 +20,7 @@ from .._secrets.spellings import cookies
 from .._secrets.stand_ins import has_stand_in
 from .._support.generated import Ids
 from .._support.model import Edit, Editor, Ending, Response, apply_edits
-from .._wire import eventstream, sse
+from .._wire import eventstream, mcp, sse
 from .._wire.results import rewrite_result
 from .._wire.rewrite import is_plainly_untouched, rewrite
 from .answer import Answer, Result
@@ -151,4 +151,4 @@ def _is_provisional(answer: Answer) -> bool:
     if eventstream.is_stream(body):
         frames = eventstream.decode(body)[0]
         return bool(frames) and frames[-1].header(":message-type") in ("exception", "error")
-    return sse.is_stream(body) and sse.ends_in_error(body)
+    return mcp.tells_of_a_failure(body) or (sse.is_stream(body) and sse.ends_in_error(body))

@@ -12,6 +12,7 @@ from .._cassette.lines import Line
 from .._cassette.reading import Cassette
 from .._matching.marks import marks_in, unmarked
 from .._matching.matcher import Matcher, Unmatched
+from .._matching.mcp import is_mcp, subject_of
 from .._matching.shapes import Shape
 from .._matching.volatile.renaming import ID, SECRET
 from .._support.model import CallKind, Content
@@ -65,6 +66,9 @@ def diagnose(matcher: Matcher, unmatched: Unmatched) -> Diagnosis:
                 return Diagnosis(Reason.UNCONFIRMED, line)
     lines = [line for line in cassette.calls if line.type == kind.line_type]
     shapes = {line: shape for line in lines if (shape := shape_of(line))}
+    # Another method or tool of an MCP server is another call, however alike the rest is.
+    subject = subject_of(today.content)
+    shapes = {line: shape for line, shape in shapes.items() if subject_of(shape.content) == subject}
     beside = [line for line in shapes if line.key and line.key.parent == key.parent]
     twins = [line for line in beside if shapes[line].hash == today.hash]
     waiting = [line for line in beside if kind is CallKind.WINDOW or line not in matcher.used]
@@ -154,6 +158,12 @@ def _meaning(difference: Difference, kind: CallKind, today: Content) -> str:
     if kind is CallKind.MESSAGE:
         moved = not difference.in_body and path == ("query", "message")
         return "a message was added or dropped" if moved else "the message changed"
+    if difference.in_body and is_mcp(today):
+        if path[:2] == ("params", "arguments"):
+            return "an argument changed"
+        return "a parameter changed" if field == "params" else "the reply changed"
+    if kind is CallKind.MCP:
+        return "the server changed"
     if not difference.in_body:
         names = {"query": "a query parameter", "headers": "a header", "url": "the endpoint"}
         return f"{names.get(str(field), f'the {field}')} changed"

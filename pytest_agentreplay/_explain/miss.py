@@ -16,9 +16,11 @@ from .._cassette.lines import Line
 from .._cassette.reading import Fault
 from .._matching.marks import marks_in
 from .._matching.matcher import Matcher, Unmatched
+from .._matching.mcp import is_mcp, subject_of
 from .._support.errors import CassetteMiss, Refusal
 from .._support.model import CallKind, Content, Ending
 from .._support.printable import shown
+from .._wire import mcp
 from . import remedies, what_if
 from .advice import Advice
 from .diagnosis import Diagnosis, Reason, diagnose
@@ -129,7 +131,8 @@ def _explained(at: Circumstances, unmatched: Unmatched, diagnosis: Diagnosis) ->
     is_message = unmatched.kind is CallKind.MESSAGE
     # Nor can a method, whose object lacks the changes that were replayed.
     is_marked = unmatched.kind is CallKind.FUNCTION and marks_in(unmatched.stored.content.body)
-    must_restart = is_message or is_marked
+    # Nor can an MCP server, which has not sent the request that the client replies to.
+    must_restart = is_message or is_marked or subject_of(unmatched.stored.content) == "reply"
     add = _fresh(at) if must_restart else _record(at)
     update = [_TO_UPDATE + at.advice.update()] if at.advice.update and not must_restart else []
     renew = [*update, _fresh(at)]
@@ -299,6 +302,9 @@ def _fresh(at: Circumstances) -> str:
 
 
 def _call(kind: CallKind, content: Content) -> str:
+    if subject := subject_of(content):
+        server = content.url.removeprefix("mcp:")
+        return shortened(one_line(f"{subject} to the MCP server {server}"), 160)
     name = shortened(one_line(content.url), 120)
     return f"{_CALLED.get(kind, content.method)} {name}"
 
@@ -307,6 +313,9 @@ def _gist(kind: CallKind, content: Content | None) -> str:
     if content is None:
         return "its request is lost"
     body = content.body if isinstance(content.body, dict) else {}
+    if is_mcp(content):
+        arguments = mcp.at(body, "params", "arguments")
+        return _call(kind, content) + (f", {brief(arguments, 40)}" if arguments else "")
     history = body.get("messages") or body.get("input") or body.get("contents") or content.body
     last = history[-1] if isinstance(history, list) and history else history
     return _call(kind, content) + (f", {brief(last, 40)}" if last else "")

@@ -91,6 +91,8 @@ _CREDENTIALS = names.CREDENTIAL_FIELDS | {"grant_type", "oauth_signature"}
 @lru_cache(maxsize=512)
 def parse_url(url: str) -> tuple[str, dict[str, Any], tuple[str, ...], int]:
     """The URL as every client would spell it, its query, its credentials and its loopback port."""
+    if CallKind.of_request("", url) is CallKind.MCP:
+        return url, {}, (), 0  # It holds the name of a server, which is no host.
     target = target_of(url)
     host = f"[{target.host}]" if ":" in target.host else target.host
     if not target.loopback and target.port != DEFAULT_PORTS.get(target.scheme):

@@ -40,6 +40,8 @@ _NOISE = re.compile(
     | idempoten|digest|telemetry|(?:request|correlation|invocation|session|client|thread)[-_]?id$
     """
 )
+MCP_ARGUMENTS, MCP_ENVIRONMENT = "mcp-arguments", "mcp-environment"
+"""They stand for how an MCP server was started."""
 STRONG = 8
 """The length of the fingerprint of a credential that a generator made."""
 

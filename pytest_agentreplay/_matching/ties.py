@@ -20,7 +20,15 @@ from .._support.jsonpath import Wildcard
 from .._support.settings import Settings
 from .._wire.canonical import encode
 from .content import Parsed
-from .headers import STRONG, fingerprint_of, has_a_fingerprint, is_hashed, of_credential
+from .headers import (
+    MCP_ARGUMENTS,
+    MCP_ENVIRONMENT,
+    STRONG,
+    fingerprint_of,
+    has_a_fingerprint,
+    is_hashed,
+    of_credential,
+)
 
 PORT, PROPERTIES, CREDENTIAL = ":port", ":properties", ":credential"
 _WITH_SCHEMAS = frozenset(
@@ -104,6 +112,12 @@ class Ties:
                 self.notices.add(
                     "the properties of a schema are in another order than when they were recorded. "
                     "Models follow that order, so consider recording again"
+                )
+            elif name in (MCP_ARGUMENTS, MCP_ENVIRONMENT):
+                what = "other arguments" if name == MCP_ARGUMENTS else "another environment"
+                self.notices.add(
+                    f"an MCP server was started with {what} than in the recording. If that can "
+                    f"change its answers, add {name} to agent_replay_match_headers"
                 )
             elif name[0] != ":" and not is_secret_header(name):
                 self.notices.add(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from .._cassette.lines import VERSION
 from .._secrets.secrets import Secrets
 from .._support.model import Content
+from .mcp import matched_part
 from .stored import StoredForms, StoredRequest
 from .volatile.machine import Machine
 
@@ -34,7 +35,7 @@ class Versions:
     def of(self, content: Content, version: int) -> StoredRequest:
         """Today's request, as that version would store it."""
         if version == VERSION:
-            return self.current.of(content)
+            return self.current.of(matched_part(content))
         from .v1 import as_version_1
 
         return self._first.of(as_version_1(content, self.one_word))

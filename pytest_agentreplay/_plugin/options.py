@@ -42,6 +42,7 @@ _SETTINGS = {
     "volatile": ("linelist", "Renamed for matching: patterns, date, datetime or uuid"),
     "match_headers": ("linelist", "More request headers that must be as they were recorded"),
     "secrets": ("linelist", "Environment variables whose values are never written"),
+    "mcp": ("linelist", "MCP servers to record when the mcp package starts them, by program"),
     "placeholders": ("bool", "Set a placeholder for each unset key (default: true)"),
     "vcr": ("bool", "Honour @pytest.mark.vcr and the vcr_config fixture"),
     "budget": (_NUMBER, "No live call starts once a run has spent this many dollars"),

@@ -12,7 +12,7 @@ import pytest
 from .._engine.session import Session
 from .._support.errors import CassetteMiss, Refusal
 from .._support.figures import counted, dollars
-from .._support.hosts import target_of
+from .._support.hosts import receiver_of
 from .._support.model import Mode
 from .._support.printable import printable, shown
 from . import commands
@@ -37,7 +37,7 @@ class Summary:
             tally.replayed += call.replayed
             tally.recorded += call.recorded
             if call.recorded and call.request:
-                host = session.redact(target_of(call.request.url).host)
+                host = session.redact(receiver_of(call.request.url))
                 tally.hosts[host] = tally.hosts.get(host, 0) + 1
         who = node.nodeid if isinstance(node, pytest.Item) else session.owner.replace("@", " ", 1)
         for notice in session.notices:

@@ -87,7 +87,8 @@ def _edits(pair: Pair) -> Iterator[tuple[Topic, str, list[words.Change]]]:
     if pair.state in ("added", "removed"):
         call = pair.old or pair.new
         assert call
-        said = call.new_messages[-1].text if call.new_messages else display.request_text(call)
+        messages = call.new_messages
+        said = messages[-1].text if messages else " ".join(display.labelled_request(call).values())
         texts = ("", said or call.address) if pair.new else (said or call.address, "")
         yield Topic.CALLS, call.model or call.title, _in_texts(Change("", *texts), 1)
     for change in pair.changes:

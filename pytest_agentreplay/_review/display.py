@@ -84,12 +84,20 @@ def answer_text(call: RecordedCall) -> str:
 
 def labelled_request(call: RecordedCall) -> dict[str, str]:
     """For a call that no dialect has read."""
+    if mcp := call.mcp:
+        tool = {"tool call": tool_text(mcp.tool)} if mcp.tool else {}
+        return tool | ({"sent": as_json(mcp.sent)} if mcp.sent else {})
     label = "sent" if call.is_socket else "arguments" if call.kind.is_code else "request"
     return {label: request_text(call)}
 
 
 def labelled_answer(call: RecordedCall) -> dict[str, str]:
     """`answer_text`, with what a function yielded, returned and raised kept apart."""
+    if call.mcp:
+        texts: dict[str, list[str]] = {}
+        for label, value in call.mcp.received:
+            texts.setdefault(label, []).append(value if isinstance(value, str) else as_json(value))
+        return {label: "\n".join(each) for label, each in texts.items()}
     if not call.kind.is_code:
         return {"received" if call.is_socket else "response": answer_text(call)}
     try:
@@ -106,6 +114,7 @@ def labelled_answer(call: RecordedCall) -> dict[str, str]:
 def outcome(call: RecordedCall) -> str:
     """The status or the transport error, if there is one."""
     status = str(call.response.status) if call.response and not call.is_socket else ""
+    status = "" if call.mcp and status == "202" else status  # That of any notification.
     if error := call.line.error:
         return f"{status} {error.name or error.kind}: {one_line(error.message)}".lstrip()
     return status

@@ -11,10 +11,12 @@ from typing import Any
 
 from .._cassette.lines import Line
 from .._cassette.reading import Cassette
+from .._matching.mcp import is_mcp
 from .._providers.meaning import Meaning, Message, Usage
 from .._support.model import CallKind, Content, Ending
 from .call import Call, costs_of, tool_calls_of, usage_of
 from .history import HISTORY_FIELDS
+from .mcp import Exchange, exchange_of
 
 _CONVERSATION = (*HISTORY_FIELDS, "system", "systemInstruction", "instructions", "prompt")
 
@@ -49,15 +51,24 @@ class RecordedCall(Call):
         """A handshake that was refused counts as plain HTTP."""
         return self._opened_socket or self.kind is CallKind.MESSAGE
 
+    @cached_property
+    def mcp(self) -> Exchange | None:
+        """For a call to an MCP server."""
+        content = self.content
+        return exchange_of(content.body, self.response) if content and is_mcp(content) else None
+
     @property
     def title(self) -> str:
-        """`POST https://host/path`, or `CALL name` for a function, or `WINDOW name`."""
+        """`POST https://host/path`, `CALL function`, `WINDOW name` or `MCP server method`."""
+        if self.content and self.mcp:
+            return f"MCP {self.content.url.removeprefix('mcp:')} {self.mcp.subject}"
         return f"{self.content.method} {self.content.url}" if self.content else "(request lost)"
 
     @property
     def address(self) -> str:
         """The title with the query."""
-        return f"{self.request.method} {self.request.url}" if self.content else self.title
+        is_plain = self.content and not self.mcp
+        return f"{self.request.method} {self.request.url}" if is_plain else self.title
 
     @property
     def settings(self) -> Content | None:

@@ -36,6 +36,11 @@ def target_of(url: str) -> Target:
     return Target(parts.scheme, host, port, path, parts.query, userinfo, is_loopback(host))
 
 
+def receiver_of(url: str) -> str:
+    """For a message: the host, or the whole address where it has none, as that of an MCP server."""
+    return target_of(url).host or url
+
+
 @lru_cache(maxsize=512)
 def is_loopback(host: str) -> bool:
     host = host.lower().rstrip(".")

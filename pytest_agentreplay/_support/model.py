@@ -89,6 +89,8 @@ class CallKind(enum.Enum):
     """It opens a WebSocket connection."""
     MESSAGE = "call", "SEND"
     """It is sent over one."""
+    MCP = "call", "MCP"
+    """A message to an MCP server on standard input. Over HTTP, one is an HTTP call."""
     FUNCTION = "step", "CALL"
     WINDOW = "window", "WINDOW"
 
@@ -97,7 +99,9 @@ class CallKind(enum.Enum):
 
     @staticmethod
     def of_request(method: str, url: str) -> CallKind:
-        """The kind of a call that goes over the network."""
+        """The kind of a call that leaves the process."""
+        if url.startswith("mcp:"):
+            return CallKind.MCP
         if not url.startswith("ws"):
             return CallKind.HTTP
         return CallKind.MESSAGE if method == CallKind.MESSAGE.method else CallKind.HANDSHAKE

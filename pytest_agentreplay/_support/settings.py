@@ -55,6 +55,7 @@ class Settings:
     secrets: tuple[str, ...] = ()
     placeholders: bool = True
     match_headers: tuple[str, ...] = ()
+    mcp: tuple[str, ...] = ()
     vcr: bool = False
     budget: float | None = None
     max_age: float | None = None
@@ -183,6 +184,7 @@ _ENTRY_PARSERS: dict[str, Any] = {
     "volatile": parse_volatile,
     "secrets": _variable_name,
     "match_headers": _header_name,
+    "mcp": str,
 }
 
 

@@ -12,7 +12,7 @@ from .._cassette.lines import Line
 from .._cassette.reading import Cassette
 from .._cassette.requests import request_of
 from .._matching.walk import Walker
-from .._support.model import Content, Ending
+from .._support.model import CallKind, Content, Ending
 from .interaction import Interaction
 
 _BEDROCK_MODEL = re.compile(r"(?<=/model/)[^/?]+(?=/(?:converse|invoke))")
@@ -30,6 +30,8 @@ def interactions_of(cassette: Cassette) -> tuple[list[Interaction], list[str]]:
             notes["left out calls whose request is damaged"] += 1
         elif content.method == "SEND" or (line.response and line.response.status == 101):
             notes["left out WebSocket traffic"] += 1
+        elif line.kind is CallKind.MCP:
+            notes["left out calls to MCP servers on standard input, which will run for real"] += 1
         elif line.response is None:
             notes["left out calls that got no response"] += 1
         else:

@@ -36,6 +36,8 @@ def has_tests(page):
     ids=lambda page: page.name,
 )
 def test_a_pages_examples_record_and_then_replay_elsewhere(suite, page):
+    if page.name == "mcp.md":
+        pytest.importorskip("mcp")
     for name, source in files_in(page).items():
         suite.write(name, source)
     recording = suite.run("--record")

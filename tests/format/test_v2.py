@@ -1,7 +1,8 @@
 """Format version 2 is frozen: these files must open, and these calls must hit, in every release.
 
 They were recorded from the scripted provider of `tests/support`, by the functions below. The first
-lines of `mixed.jsonl` are a copy of a sample of version 1. Never record them again or edit them.
+lines of `mixed.jsonl` are a copy of a sample of version 1. `mcp_server.jsonl` comes from the plain
+server of `tests/mcp`. Never record them again or edit them.
 """
 
 import base64
@@ -15,6 +16,7 @@ import pytest
 from pytest_agentreplay import CassetteMiss, use_cassette
 from pytest_agentreplay._cli import main
 from tests.format.test_v1 import API, ask, conversation
+from tests.mcp.plain_client import PlainClient
 
 SAMPLES = Path(__file__).parent / "v2"
 pytestmark = pytest.mark.filterwarnings("error::pytest_agentreplay.AgentReplayWarning")
@@ -45,7 +47,17 @@ def mixed(replay):
     return [*conversation(replay)[2:4], ask("Again")]
 
 
+def mcp_server(replay):
+    with PlainClient(replay.mcp(["python", "plain_server.py"]), first_id=7) as client:
+        client.begin("work", token="today")
+        said = [client.said() for _ in range(3)]
+        client.begin("ask")
+        client.send(id=client.read()["id"], result={"content": {"name": "Ada"}})
+        return [*said, client.read()["id"], client.call("count")]
+
+
 EXPECTED = {
+    mcp_server: ["starting", "today", "work", 9, "1"],
     secrets: [
         1767225600,
         "arn:aws:iam::889333143683:role/a",

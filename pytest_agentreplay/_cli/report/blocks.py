@@ -43,7 +43,12 @@ def of_request(call: RecordedCall) -> Iterator[Block]:
     """For a call that has no conversation."""
     if call.content and call.content.query:
         yield _data("query", display.as_json(call.content.query))
-    if text := display.request_text(call):
+    if mcp := call.mcp:
+        if mcp.tool:
+            yield _data("tool call", display.as_json(mcp.tool.arguments), mcp.tool.name)
+        if mcp.sent:
+            yield _data("sent", display.as_json(mcp.sent))
+    elif text := display.request_text(call):
         yield _data("arguments" if call.kind.is_code else "request", text)
 
 
@@ -59,6 +64,11 @@ def of_answer(call: RecordedCall) -> Iterator[Block]:
             for block in of_message(choice, {}):
                 label = f"choice {number} {block.label}".rstrip()
                 yield block._replace(label=label) if len(choices) > 1 else block
+    elif call.mcp:
+        tool = call.mcp.tool.name if call.mcp.tool else ""
+        for role, text in display.labelled_answer(call).items():
+            role = "tool result" if tool and role == "result" else role
+            yield _data(role, text, "" if role == "server" else tool)
     elif not call.has_answer and (text := display.answer_text(call)):
         yield _data("error" if failure(call) else "response", text)
     if error := call.line.error:
@@ -71,6 +81,8 @@ def failure(call: RecordedCall) -> str:
         return error.name or error.kind
     if "raised" in _outcome(call):
         return "raised"
+    if call.mcp and call.mcp.has_failed:
+        return "error"
     return f"HTTP {call.response.status}" if call.response and call.response.status >= 400 else ""
 
 

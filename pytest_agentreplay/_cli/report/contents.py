@@ -77,7 +77,7 @@ def _facts(call: RecordedCall, show: Show) -> Json:
         "title": call.content.url if call.content and kind else model or call.title,
         "model": model,
         "endpoint": model and call.title,
-        "kind": kind,
+        "kind": kind or (call.mcp and call.mcp.tool and "tool"),
         "phase": call.phase,
         "failure": blocks.failure(call),
     }
