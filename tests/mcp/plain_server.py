@@ -67,7 +67,7 @@ def answer(request):
         about = {"name": "plain", "version": "1"}
         result = {"protocolVersion": "2025-11-25", "capabilities": {}, "serverInfo": about}
     elif method == "tools/list":
-        result = {"tools": []}
+        result = {"tools": [{"name": "echo", "inputSchema": {"type": "object"}}]}
     elif method == "tools/call" and state["is_initialized"]:
         token = params.get("_meta", {}).get("progressToken")
         text = str(run(params["name"], params.get("arguments") or {}, token))

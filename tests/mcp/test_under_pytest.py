@@ -22,15 +22,19 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 @pytest.fixture(scope="module")
-def echo():
+def shop():
     server = StdioServerParameters(command=sys.executable, args=["plain_server.py"])
     with anyio.from_thread.start_blocking_portal() as portal:
-        with portal.wrap_async_context_manager(Client(server, validate_tool_results=False)) as c:
-            yield lambda text: portal.call(c.call_tool, "echo", {"text": text}).content[0].text
+        with portal.wrap_async_context_manager(Client(server)) as client:
+            yield portal, client
 
 @pytest.mark.parametrize("text", ["one", "two"])
-def test_echo(echo, text):
-    assert echo(text) == text
+def test_echo(shop, text):
+    portal, client = shop
+    if text == "one":
+        assert portal.call(client.list_tools).tools[0].name == "echo"
+    # A client that has not listed the tools does so now, by itself.
+    assert portal.call(client.call_tool, "echo", {"text": text}).content[0].text == text
 """
 
 
@@ -69,6 +73,7 @@ def test_the_calls_to_a_wide_fixtures_server_belong_to_each_test(suite):
     assert [line["type"] for line in suite.lines("test_x/test_echo[two]")] == ["call", "finished"]
     elsewhere = suite.copy_to("elsewhere")
     (elsewhere.root / "plain_server.py").unlink()
-    replay = elsewhere.run_unplugged("--replay", "-k", "two", "-W", "error")
-    replay.assert_outcomes(passed=1)
+    backwards = [f"test_x.py::test_echo[{text}]" for text in ("two", "one")]
+    replay = elsewhere.run_unplugged("--replay", "-W", "error", *backwards)
+    replay.assert_outcomes(passed=2)
     assert "MCP server was started" not in replay.output

@@ -30,6 +30,8 @@ class Client:
         self._link = link
         self.asked: dict[str, Asker] = {}
         """By the id of the server's request."""
+        self.new_tools_in: Session | None = None
+        """The session in which the server has last said that its tools have changed."""
         self.has_ended = False
         """Whether it has closed its end. It may still be reading."""
 
@@ -38,6 +40,8 @@ class Client:
             self.asked[str(message["id"])] = asker
         elif message.get("method") == mcp.CANCELLED:
             self.asked.pop(str(mcp.at(message, "params", "requestId")), None)
+        elif message.get("method") == "notifications/tools/list_changed":
+            self.new_tools_in = asker.session
         self._link.send(stub.CLIENT, data)
 
     def refuse(self, request: mcp.Message, refusal: Refusal) -> None:

@@ -14,7 +14,6 @@ from queue import Empty, SimpleQueue
 from ..._cassette.lines import Line
 from ..._engine import context
 from ..._engine.calls import Hit, Reservation
-from ..._engine.runtime import runtime
 from ..._engine.session import Session
 from ..._explain.words import shortened
 from ..._support.errors import AgentReplayError, Refusal
@@ -26,6 +25,7 @@ from .commands import Identity, Start
 from .events import on_one_line
 from .live import LiveCall, LiveServer
 from .player import Player
+from .sharing import Sharing
 
 _POLL_SECONDS = 0.05
 _LONGEST_TROUBLE = 400
@@ -44,6 +44,7 @@ class Connection:
         self._client = Client(link)
         self._player = Player(self._client, lambda: self._inbox.put(b""))
         self._server = LiveServer(link, self._client, self._refusal)
+        self._sharing = Sharing(session, self._client)
         self._process: int | None = None
 
     def serve(self, lines: Iterator[bytes]) -> None:
@@ -123,12 +124,14 @@ class Connection:
                 self._client.refuse(message, refusal)
 
     def _call(self, data: bytes, message: mcp.Message) -> None:
-        # Nobody waits for the end of the handshake, so a fixture's may come during a test.
-        is_late = message["method"] == mcp.INITIALIZED and self._known_to is self._opener
-        session = self._opener if is_late else self._session()
+        session = self._sharing.session_for(message)
+        if session and (spare := self._sharing.spare_list(session, message)):
+            self._player.play(self._opener, spare, message)
+            return
         decision = self._decide(session, data, None) if session else None
         if session and isinstance(decision, Hit):
             self._player.play(session, decision, message)
+            self._sharing.hit(session, message, decision)
             self._server.replayed(data, message)
         else:
             assert not isinstance(decision, Hit)
@@ -175,19 +178,13 @@ class Connection:
         with context.holding(context.caller, object()):
             return session.decide(parsed, request, within.name if within else None)
 
-    def _session(self) -> Session | None:
-        """A wide fixture's server serves the test that is running, covered or not."""
-        if self._opener.is_wide and runtime.sessions:
-            return runtime.innermost
-        return self._opener
-
     def _identity_in(self, session: Session) -> Identity:
         if session is not self._known_to:
             self._known_to, self._identity = session, self._start.introduce(session)
         return self._identity
 
     def _refusal(self, trouble: str) -> Refusal:
-        session = self._session() or self._opener
+        session = self._sharing.current() or self._opener
         name = self._identity_in(session).name
         trouble = shortened(session.redact(trouble), _LONGEST_TROUBLE)
         return session.refuse(Refusal(f"The MCP server {name} {trouble}"))
