@@ -120,7 +120,7 @@ class Recorded(_Conversation):
 
     def close(self) -> None:
         with self._lock, contextlib.suppress(Refusal):
-            self.writes.add(partial(self._session.forget, self))
+            self._session.forget(self)
             self.save_as_it_stands()
             self._over = True
 

@@ -95,7 +95,9 @@ class Handler:
         if port and await session.backlog.add(partial(_is_shared_app, session, port)).outcome():
             return None
         if serving.get() and self._is_for_a_model(request):
-            await session.backlog.add(session.model_called).outcome()
+            telling = session.without_blocking(session.model_called)
+            if telling:
+                await telling.outcome()
         if answer := session.ask_sources(request):
             return Playback(answer, session)
         outcome = session.without_blocking(partial(self._decided, request, None))

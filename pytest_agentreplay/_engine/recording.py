@@ -233,7 +233,7 @@ class Recording:
                 ):
                     self._save(ending, error)
             finally:
-                self.writes.add(partial(self._session.forget, self))
+                self._session.forget(self)
 
     def cancel(self) -> None:
         self.stop(Ending.CANCELLED)

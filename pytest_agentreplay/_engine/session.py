@@ -22,7 +22,7 @@ from .._matching.versions import Versions
 from .._matching.volatile.machine import Machine
 from .._matching.volatile.places import resolve
 from .._secrets.secrets import Secrets
-from .._support.blocking import WouldBlock, is_an_attempt
+from .._support.blocking import WouldBlock, about_to_block, is_an_attempt
 from .._support.errors import AgentReplayError, Refusal
 from .._support.folders import Folders
 from .._support.hosts import Target, receiver_of
@@ -293,6 +293,8 @@ class Session:
     @_refusing
     def model_called(self) -> None:
         """Tell it before deciding. A server that is answering here is thereby an app."""
+        if self._may_record:
+            about_to_block()
         if (shown := self._apps.model_called()) is None:
             return
         for reservation in reversed(shown.calls):
@@ -461,15 +463,13 @@ class Session:
             self._notices.add(self.redact(text))
 
     def follow(self, call: Unfinished) -> None:
-        with self._lock:
-            self._unfinished.add(call)
+        self._unfinished.add(call)  # One step needs no lock, and an event loop must not wait.
 
     def arrived(self, call: Unfinished, part: Response | bytes) -> None:
         """The head or a chunk of a live call. A child passes it on, since it may be killed."""
 
     def forget(self, call: Unfinished) -> None:
-        with self._lock:
-            self._unfinished.discard(call)
+        self._unfinished.discard(call)
 
     # Its file, and its end
 

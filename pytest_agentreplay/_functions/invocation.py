@@ -239,7 +239,7 @@ class Live:
         if self._parent.has_ended:
             return
         self._parent.has_ended = True
-        self._writes.add(partial(self._session.forget, self))
+        self._session.forget(self)
         self._note_changes()
         if ending and not (self._session.closed and ending is not Ending.COMPLETE):
             self._save(ending)

@@ -15,6 +15,7 @@ from typing import Any
 from .._cassette.lines import Line
 from .._engine.playback import last_replayed, retry_is_next
 from .._engine.polling import is_waited_out
+from .._engine.runtime import runtime
 from .._engine.session import Session
 from .._support.patching import Patches
 from .._support.tasks import this_caller
@@ -34,11 +35,23 @@ def patch(patches: Patches) -> None:
         async def shortened(delay: float, *args: Any, **keywords: Any) -> Any:
             return await sleep(_needed(delay), *args, **keywords)
 
-        patches.set(module, "sleep", shortened)
+        _replace(module, shortened, patches)
 
-    patches.set(time, "sleep", _Sleep(time.sleep))
+    _replace(time, _Sleep(time.sleep), patches)
     for name in "asyncio", "anyio":
         patches.on_import(name, patch_async)
+
+
+def _replace(module: ModuleType, ours: object, patches: Patches) -> None:
+    """Also in the project's modules, which may have imported it by name as they were collected."""
+    sleep, root = module.sleep, runtime.folders.root
+    patches.set(module, "sleep", ours)
+    for each in list(sys.modules.values()) if root else ():
+        names = vars(each) if type(each) is ModuleType else {}  # A lazy one would load.
+        if names.get("sleep") is sleep:
+            file = names.get("__file__") or ""
+            if file.startswith(root) and "site-packages" not in file:
+                patches.set(each, "sleep", ours)
 
 
 class _Sleep:

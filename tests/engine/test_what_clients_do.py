@@ -159,3 +159,21 @@ def test_the_telemetry_of_frameworks_is_sent_but_not_recorded(bench, method, url
 
     assert bench.record(script) == bench.replay(script)
     assert (len(bench.provider.requests), len(bench.lines())) == (2, 1)
+
+
+BATCH = """
+from time import sleep
+import httpx, pytest
+
+@pytest.mark.agent_replay
+def test_batch(agent_replay):
+    while httpx.get("https://api.example.com/jobs/7").json()["state"] != "done":
+        sleep(3600 if agent_replay.mode == "replay" else 0)
+"""
+
+
+def test_a_sleep_that_was_imported_by_name_is_skipped_too(suite, provider):
+    provider.queue(Raw(body={"state": "RUNNING"}), Raw(body={"state": "done"}))
+    suite.write("test_x.py", BATCH)
+    suite.run("--record").assert_outcomes(passed=1)
+    suite.run_unplugged().assert_outcomes(passed=1)
