@@ -29,6 +29,12 @@ def _flushes() -> Iterator[Callable[[], object]]:
         provider = getattr(sys.modules.get(module), name, None)
         if flush := getattr(provider, "force_flush", None):
             yield flush
+    # A library's own provider is not the global one, but each batching processor has a thread.
+    for thread in threading.enumerate() if "opentelemetry.sdk" in sys.modules else ():
+        owner = getattr(getattr(thread, "_target", None), "__self__", None)
+        is_batching = type(owner).__module__.startswith("opentelemetry.sdk.")
+        if is_batching and (flush := getattr(owner, "force_flush", None)):
+            yield flush
     agno = getattr(sys.modules.get("agno.api.api"), "_telemetry_dispatcher", None)
     if getattr(queue := getattr(agno, "_queue", None), "unfinished_tasks", 0):
         yield queue.join  # type: ignore[union-attr]

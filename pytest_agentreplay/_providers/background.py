@@ -12,7 +12,7 @@ TELEMETRY = """
     logfire-*.pydantic.dev/v1/traces logfire-*.pydantic.dev/v1/metrics
     logfire-*.pydantic.dev/v1/logs statsig.anthropic.com api.segment.io
     *.ingest.sentry.io *.ingest.*.sentry.io telemetry.crewai.com api.agentops.ai otlp.agentops.ai
-    os-api.agno.com/telemetry api.agno.com/v1/telemetry
+    *.crewai.com/v1/traces os-api.agno.com/telemetry api.agno.com/v1/telemetry
 """
 """What is sent there is telemetry. What is read from there is not."""
 PINGS = "logfire-*.pydantic.dev/v1/info huggingface.co/api/telemetry"

@@ -5,7 +5,7 @@ import pytest
 
 NEEDED = """azure-identity claude-agent-sdk cohere dspy google-genai groq grpcio langchain
 langchain-anthropic langchain-openai langgraph litellm mistralai ollama openai-agents
-pydantic-ai-slim pytest-randomly""".split()
+opentelemetry-exporter-otlp-proto-http pydantic-ai-slim pytest-randomly""".split()
 
 
 def _is_installed(name):
