@@ -118,7 +118,8 @@ class Journey:
         for name, report in self.reworded.of(library).items():
             assert re.search(r"(?s)No recorded answer.*careful.*cheerful", report), (name, report)
             assert re.search("(?i)prompt|input", report.splitlines()[3]), (name, report)
-            assert report.count(" changed") == 1, (name, report)
+            findings = report.partition("  To pay only")[0]
+            assert findings.count(" changed") == 1, (name, report)
 
     def secrets_on_disk(self, secrets):
         assert self.recorded
