@@ -4,25 +4,25 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Sequence
 
-from ..._secrets.stand_ins import REDACTED
+from ..._secrets.stand_ins import stand_in_for
 from ..._support.model import Headers
 
 
 def head_without(keys: Sequence[str], headers: Headers) -> Headers:
     for key in keys:
-        headers = tuple((name, value.replace(key, REDACTED)) for name, value in headers)
+        headers = tuple((name, value.replace(key, stand_in_for(key))) for name, value in headers)
     return headers
 
 
 async def body_without(keys: Sequence[str], chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     """Only an end of a chunk that may be the start of a key waits for the next."""
-    secrets = [key.encode(errors="replace") for key in keys]
+    secrets = {key.encode(errors="replace"): stand_in_for(key).encode() for key in keys}
     starts = [secret[:length] for secret in secrets for length in range(1, len(secret))]
     held = b""
     async for chunk in chunks:
         data = held + chunk
-        for secret in secrets:
-            data = data.replace(secret, REDACTED.encode())
+        for secret, stand_in in secrets.items():
+            data = data.replace(secret, stand_in)
         held = max(filter(data.endswith, starts), key=len, default=b"")
         yield data.removesuffix(held)
     yield held
