@@ -5,6 +5,7 @@ lines of `mixed.jsonl` are a copy of a sample of version 1. `mcp_server.jsonl` c
 server of `tests/mcp`. Never record them again or edit them.
 """
 
+import asyncio
 import base64
 import json
 import shutil
@@ -13,8 +14,9 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from pytest_agentreplay import CassetteMiss, use_cassette
+from pytest_agentreplay import CassetteMiss, recorded, use_cassette
 from pytest_agentreplay._cli import main
+from tests.engine.test_apps import chat, in_http_server
 from tests.format.test_v1 import API, ask, conversation
 from tests.mcp.plain_client import PlainClient
 
@@ -56,7 +58,42 @@ def mcp_server(replay):
         return [*said, client.read()["id"], client.call("count")]
 
 
+class Notebook:
+    def __init__(self):
+        self.history = []
+
+    @recorded
+    def ask(self, question):
+        self.history.append(question)
+        return ask(" ".join(self.history))
+
+
+def app_and_order(replay, version="old", questions=("One", "Two")):
+    """When this was recorded, the provider held "Slow" back until "Fast" had been answered."""
+
+    async def race():
+        async def one(prompt):
+            await client.post(f"{API}/v1/chat/completions", json=chat(prompt))
+            ended.append(prompt)
+
+        async with httpx2.AsyncClient() as client:
+            await asyncio.gather(one("Slow"), one("Fast"))
+
+    with in_http_server(lambda body: f"{version} {ask('Inner')}") as port:
+        served = httpx2.post(f"http://127.0.0.1:{port}/api/chat", json=chat("Outer")).text
+    ended = []
+    asyncio.run(race())
+    return [served, *ended, *map(Notebook().ask, questions)]
+
+
 EXPECTED = {
+    app_and_order: [
+        "old answer 1 to: Inner",
+        "Fast",
+        "Slow",
+        "answer 4 to: One",
+        "answer 5 to: One Two",
+    ],
     mcp_server: ["starting", "today", "work", 9, "1"],
     secrets: [
         1767225600,
@@ -80,6 +117,14 @@ def test_a_released_cassette_still_replays(script, tmp_path, network):
 def test_a_released_cassette_still_tells_tenants_apart(network):
     with pytest.raises(CassetteMiss), use_cassette(SAMPLES / "headers.jsonl", "replay") as replay:
         headers(replay, tenant="globex")
+
+
+def test_a_released_cassette_still_runs_the_app_and_knows_what_a_method_changed(network):
+    path = SAMPLES / "app_and_order.jsonl"
+    with use_cassette(path, "replay") as replay:
+        assert app_and_order(replay, "new")[0] == "new answer 1 to: Inner"
+    with pytest.raises(CassetteMiss), use_cassette(path, "replay") as replay:
+        app_and_order(replay, questions=["Two"])
 
 
 def test_the_samples_are_sound_and_one_file_holds_both_versions(capsys):
