@@ -98,6 +98,8 @@ class Volatile(Struct, omit_defaults=True):
     """The stand-ins in the request whose secrets may differ. In version 1, their fingerprints."""
     parameters: dict[str, str] = {}
     """The stand-ins of the query that are keys of the recording machine, by parameter."""
+    unveiled: dict[str, str] = {}
+    """The texts in the request that an earlier answer has only as stand-ins, by those."""
     temporary: dict[str, str] = {}
     """The names from `tempfile` in the request, each with the system's folder for them."""
     # These four are written once a run, on the first line that needs them.

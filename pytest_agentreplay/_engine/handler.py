@@ -157,7 +157,7 @@ class Handler:
             return Playback(decision.answer)
         if is_exchange and not is_renewed:
             tokens.note(session, parsed, decision)
-        if is_renewed:
+        if is_renewed and not session.carries_a_stand_in(request):
             # A recorded token is redacted, and the calls that follow may need a real one.
             return self._recording(None, request)
         return Playback(decision.answer, session, f"{content.method} {content.url}", decision.line)

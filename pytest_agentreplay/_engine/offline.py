@@ -56,14 +56,15 @@ def carries_a_stand_in(
     request: Request, known: Collection[str], secrets: Secrets, replayed: Iterable[Line]
 ) -> bool:
     """Whether a replayed answer gave it. A prompt may also quote one, from a cassette on disk."""
-    for name, value in request.headers.items():
-        if name == "cookie":
-            value = "" if without_needless_cookies(request) is not None else value
+    headers = dict(request.headers)
+    # A WebSocket's handshake goes out as it is.
+    if not request.url.startswith("ws") and (kept := without_needless_cookies(request)) is not None:
+        headers["cookie"] = kept
+    for name, value in headers.items():
         parts = credentials_in(name, value) if value[:6].lower() == "basic " else [value]
         if is_secret_header(name) and any(map(has_stand_in, parts)):
             return True
-    headers = (value for name, value in request.headers.items() if name != "cookie")
-    text = " ".join([request.url, *headers, request.body.decode(errors="replace")])
+    text = " ".join([request.url, *headers.values(), request.body.decode(errors="replace")])
     if any(match[0] in known for match in stand_ins_in(text)):
         return True
     numbers = (each for each in secrets.numbers if each in known and not secrets.secret_of(each))

@@ -157,6 +157,10 @@ def _clean_row(row: Row, secrets: Secrets) -> bytes:
                 index: apply_edits(value, editor(value))
                 for index, value in volatile.declared.items()
             },
+            unveiled={
+                stand_in: apply_edits(value, editor(value))
+                for stand_in, value in volatile.unveiled.items()
+            },
             renamed=[pair for pair in volatile.renamed if not any(map(secrets.edits, pair))],
         )
     unchanged = structs.astuple(line) == structs.astuple(row.line)

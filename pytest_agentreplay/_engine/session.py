@@ -383,9 +383,13 @@ class Session:
         call.kept = None if call.is_as_stored else answer.response
         return Hit(line, editor, answer)
 
+    def carries_a_stand_in(self, request: Request) -> bool:
+        with self._lock:
+            replayed = (call.line for call in self._calls if call.replayed)
+            return carries_a_stand_in(request, self._machine.replayed, self._secrets, replayed)
+
     def _check_stand_ins(self, request: Request) -> None:
-        replayed = (call.line for call in self._calls if call.replayed)
-        if carries_a_stand_in(request, self._machine.replayed, self._secrets, replayed):
+        if self.carries_a_stand_in(request):
             raise Refusal(
                 f"A live call to {receiver_of(request.url)} would carry a replayed secret, "
                 "which is only a stand-in.\n  The call was not made.\n"

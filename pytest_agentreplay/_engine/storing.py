@@ -12,15 +12,17 @@ from msgspec import Raw
 from .._cassette.lines import Line, StoredResponse, Volatile, as_text
 from .._matching.stored import StoredRequest, ambiguous_parameters
 from .._matching.volatile.ids import mentions
+from .._matching.volatile.literals import spans
 from .._secrets.logprobs import has_logprobs, without_spelt_secrets
 from .._secrets.looks import could_be_credential
-from .._secrets.names import ACCOUNT_HEADERS
+from .._secrets.names import ACCOUNT_HEADERS, is_network_cookie
 from .._secrets.secrets import Certainty, Secrets
-from .._secrets.spellings import cookies
+from .._secrets.spellings import cookies, is_a_setting
 from .._secrets.stand_ins import has_stand_in
 from .._support.generated import Ids
 from .._support.model import Edit, Editor, Ending, Response, apply_edits
 from .._wire import eventstream, mcp, sse
+from .._wire.canonical import encode
 from .._wire.results import rewrite_result
 from .._wire.rewrite import is_plainly_untouched, rewrite
 from .answer import Answer, Result
@@ -30,7 +32,6 @@ _OUR_BASE64 = re.compile(
     rb'(?:(?<="base64":")|(?<=event: base64\ndata: ))'
     rb'(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?(?=["\n])'
 )
-_SESSION = re.compile(r"(?i)sess|sid|auth|token|key|secret|login")
 
 
 def store_answer(answer: Answer, line: Line, secrets: Secrets) -> list[str]:
@@ -44,9 +45,13 @@ def store_answer(answer: Answer, line: Line, secrets: Secrets) -> list[str]:
         if answer.ending is Ending.OPEN:  # As a WebSocket's messages are.
             response = replace(response, body=redacted_base64(response.body, secrets))
         line.response = StoredResponse.of(redacted(response, secrets, editor))
+        for name, value in response.headers:
+            key, secret = cookies(value)[0] if name == "set-cookie" else ("", "")
+            if secret and not (is_network_cookie(key) or is_a_setting(key, secret)):
+                editor.stand_ins[secrets.stand_in(secret)] = None
     if answer.error:
         line.error = replace(answer.error, message=secrets.redact(answer.error.message))
-    return [*editor.stand_ins, *secrets.numbers]
+    return _given(editor, secrets)
 
 
 def store_result(result: Result, line: Line, secrets: Secrets) -> list[str]:
@@ -57,7 +62,12 @@ def store_result(result: Result, line: Line, secrets: Secrets) -> list[str]:
     secrets.learn_response(Response(200, body=result.data))
     editor = Noting(secrets.edits)
     line.result = Raw(redacted_result(result.data, secrets, editor))
-    return [*editor.stand_ins, *secrets.numbers]
+    return _given(editor, secrets)
+
+
+def _given(editor: Noting, secrets: Secrets) -> list[str]:
+    secrets.note_given(editor.stand_ins)
+    return [*editor.stand_ins, *secrets.numbers, *secrets.veiled]
 
 
 class Noting:
@@ -86,6 +96,15 @@ def note_secrets(
     for name, value in ambiguous_parameters(stored.content):
         if secrets.certainty_of(value) is Certainty.OWN:
             volatile.parameters[name] = value
+
+
+def note_unveiled(volatile: Volatile, stored: StoredRequest, secrets: Secrets) -> None:
+    """Say which texts of a request will be stand-ins on replay. The request shows them anyway."""
+    content = stored.content
+    text = encode([content.url, content.query, content.headers, content.body]).decode()
+    for stand_in, value in secrets.veiled.items():
+        if value and any(spans(text, encode(value).decode()[1:-1])):
+            volatile.unveiled[stand_in] = value
 
 
 def redacted_result(data: bytes, secrets: Secrets, editor: Editor) -> bytes:
@@ -131,9 +150,8 @@ def redacted(response: Response, secrets: Secrets, editor: Editor) -> Response:
 def _header(name: str, value: str, secrets: Secrets, editor: Editor) -> str:
     if name == "set-cookie":
         (key, secret), (before, equals, rest) = cookies(value)[0], value.partition("=")
-        # A server chose it, so a short one is no dummy. But `theme=dark` is a setting.
-        is_plain = re.fullmatch(r"[A-Za-z_-]{0,15}|\d{1,5}", secret) and not _SESSION.search(key)
-        if not secret or has_stand_in(secret) or secret in secrets.numbers or is_plain:
+        is_done = not secret or has_stand_in(secret) or secret in secrets.numbers
+        if is_done or is_a_setting(key, secret):
             return value
         return before + equals + rest.replace(secret, secrets.stand_in(secret), 1)
     value = apply_edits(value, editor(value))

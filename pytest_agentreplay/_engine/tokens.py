@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .._matching.content import Parsed
+from .._secrets.stand_ins import is_jwt
 from .calls import Hit
 from .runtime import runtime
 from .session import Session
@@ -40,5 +41,13 @@ def earlier(parsed: Parsed) -> Hit | None:
         if not each.session.closed and each.parsed.content.url == parsed.content.url
         if each.parsed.hash == parsed.hash or grant == "refresh_token"
     ]
+    if grant in ("password", "client_credentials"):  # Another's login may well be refused.
+        exchanges = [each for each in exchanges if _who(each.parsed) == _who(parsed)]
     same_client = (each for each in exchanges if each.parsed.credentials == parsed.credentials)
     return next(same_client, exchanges[0]).hit if exchanges else None
+
+
+def _who(parsed: Parsed) -> list[str | None]:
+    """An assertion is signed anew each time."""
+    lasting = [each for each in parsed.credentials if not is_jwt(each)]
+    return [*lasting, parsed.headers.get("authorization")]

@@ -25,7 +25,7 @@ from . import context
 from .answer import Answer, Result
 from .calls import Reservation
 from .file import CassetteFile
-from .storing import note_secrets, store_answer, store_result
+from .storing import note_secrets, note_unveiled, store_answer, store_result
 
 
 class LineWriter:
@@ -119,6 +119,8 @@ class LineWriter:
         matcher = self._matcher
         ids = stored.ids
         note_secrets(volatile, stored, self._secrets(), self._generated.generations)
+        if self._secrets().veiled:
+            note_unveiled(volatile, stored, self._secrets())
         if names := self._generated.temporary.copy():
             content = stored.content
             text = encode([content.url, content.query, content.body])

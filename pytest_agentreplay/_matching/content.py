@@ -25,6 +25,8 @@ from .headers import is_hashed
 
 _SIGNED_TIMES = ("Expires", "se", "st", "skt", "ske")
 _OAUTH_TIME = "oauth_timestamp"
+_MIXED = re.compile(r"\d.*[A-Za-z]|[A-Za-z].*\d|[a-z][A-Z]")
+_SIGNED = re.compile(r"(?i)[?&](?:x-\w+-)?sig(?:nature)?=")
 _FORM = "application/x-www-form-urlencoded"
 _USUAL_ACCEPT = frozenset(
     ["*/*", "application/json", "text/event-stream", "application/vnd.amazon.eventstream"]
@@ -46,6 +48,8 @@ class Parsed(NamedTuple):
     """The canonical body, where it is at hand."""
     headers: Mapping[str, str] = {}
     """All that were sent."""
+    key: str = ""
+    """The one credential, unless it is a signature, which may differ each time."""
 
 
 def content_hash(content: Content, canonical_body: bytes | None = None) -> str:
@@ -80,9 +84,10 @@ def parse_request(request: Request) -> Parsed:
         headers = dict(sorted(headers.items()))
     content = Content(request.method, url, query, headers, kind, body)
     call_kind = CallKind.of_request(request.method, url)
-    return Parsed(
-        call_kind, content, content_hash(content, text), credentials, port, text, request.headers
-    )
+    given = list(filter(None, credentials))
+    key = given[0] if len(given) == 1 and not _SIGNED.search(request.url) else ""
+    digest = content_hash(content, text)
+    return Parsed(call_kind, content, digest, credentials, port, text, request.headers, key)
 
 
 _CREDENTIALS = names.CREDENTIAL_FIELDS | {"grant_type", "oauth_signature"}
@@ -105,7 +110,13 @@ def parse_url(url: str) -> tuple[str, dict[str, Any], tuple[str, ...], int]:
     if any(name in ("Signature", "sig") for name, _ in pairs):
         pairs = [pair for pair in pairs if pair[0] not in _SIGNED_TIMES]
     for name, value in pairs:
-        if isinstance(value, str) and _is_credential(name.lower(), value, target):
+        # With nothing beside it to sign, a signature names what is asked for.
+        is_the_subject = len(pairs) == 1 and name.lower() in ("sig", "signature")
+        if (
+            isinstance(value, str)
+            and (is_model_path(target.path) or not is_the_subject)
+            and _is_credential(name.lower(), value, target)
+        ):
             credentials.append(value)
         else:
             kept.append((name, value))
@@ -115,7 +126,8 @@ def parse_url(url: str) -> tuple[str, dict[str, Any], tuple[str, ...], int]:
 def _is_credential(name: str, value: str, target: Target) -> bool:
     if name not in names.AMBIGUOUS_PARAMETERS:
         return names.is_credential_parameter(name)
-    is_made = len(value) >= 16 and not value.isdecimal() and looks_generated(value)
+    # What is left out here is lost to a line of version 1 too, which kept a value of one case.
+    is_made = len(value) >= 16 and bool(_MIXED.search(value[:200])) and looks_generated(value)
     if name.startswith("sig") and (is_made or has_stand_in(value) or not value):
         return True
     return is_model_path(target.path) or (name == "key" and target.host.endswith(".googleapis.com"))

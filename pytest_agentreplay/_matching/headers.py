@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import base64
+import contextlib
 import re
 from functools import lru_cache
 
 from .._secrets.looks import is_a_dummy, looks_generated
 from .._secrets.names import is_network_cookie, is_secret_header
-from .._secrets.spellings import cookies, credentials_in
+from .._secrets.spellings import SESSION, cookies, credentials_in, is_a_setting
 from .._secrets.stand_ins import STAND_IN, digest, fingerprint
 
 MEANINGFUL_HEADERS = frozenset(
@@ -25,7 +27,7 @@ CHOOSING_HEADERS = frozenset(
     x-amzn-sagemaker-target-container-hostname x-amzn-sagemaker-custom-attributes
     x-amzn-bedrock-agentcore-runtime-user-id x-user-id x-customer-id x-on-behalf-of stripe-account
     x-respond-with x-target-selector x-remove-selector x-with-links-summary x-with-images-summary
-    x-retain-images x-locale extra-parameters""".split()
+    x-retain-images x-locale extra-parameters x-amz-copy-source""".split()
 )
 """They choose a tenant, a model or a form of answer, as do those that end in these words."""
 CHOOSING_ENDINGS = ("tenant", "model", "deployment", "format")
@@ -33,10 +35,13 @@ _CHOOSES = re.compile(rf"(?:^|[-_])(?:{'|'.join(CHOOSING_ENDINGS)})(?:[-_]?(?:id
 _NOISE = re.compile(
     r"""(?x)
       ^(?:host|connection|keep-alive|te|expect|upgrade|origin|referer|baggage|b3|dpop|cache-control
-         |pragma|accept-encoding|transfer-encoding|originator|x-app|x-b3-.*|x-amz-(?!meta-).*)$
+         |pragma|accept-encoding|transfer-encoding|originator|x-app|x-b3-.*)$
+    | ^x-amz-(?!meta-|acl|tagging|storage|copy)
     | ^(?:content|sec|proxy|x-forwarded|x-stainless|x-fern|x-datadog|x-codex|amz-sdk|langsmith
          |x-goog-(?:hash|api-client|request)|x-ms-(?:client|return)|x-litellm)\b
-    | agent$|version|retry|retries|attempt|trace|tracing|span|date$|time|nonce|signature|checksum
+    | (?:user|client|sdk)[-_]?agent$ | (?<!api-)(?<!model-)(?<!prompt-)(?<!schema-)version
+    | (?:^|[-_])(?:date$|span(?:id)?\b|time\b(?!-zone)|runtime$) | timestamp|timeout
+    | retry|retries|attempt|trace|tracing|nonce|signature|checksum
     | idempoten|digest|telemetry|(?:request|correlation|invocation|session|client|thread)[-_]?id$
     """
 )
@@ -69,6 +74,24 @@ def fingerprint_of(name: str, value: str) -> str:
     parts = credentials_in(name, value) or [value]
     is_signed = " " in parts[0] or "=" in parts[0].rstrip("=")  # So it differs in each call.
     return "" if is_signed else of_credential(parts[-1])
+
+
+def in_cookies(header: str) -> tuple[str, str]:
+    """The cookie that says who is logged in, and a fingerprint of those that are settings."""
+    pairs = sorted(pair for pair in cookies(header) if not is_network_cookie(pair[0]))
+    logins = (v for k, v in pairs if SESSION.search(k) and not re.search("(?i)[cx]srf", k))
+    settings = [pair for pair in pairs if is_a_setting(*pair)]
+    return next(logins, ""), digest(repr(settings))[:4] if settings else ""
+
+
+@lru_cache(maxsize=64)
+def user_in(authorization: str) -> str:
+    """A fingerprint of the name in Basic credentials, since users may share a password."""
+    with contextlib.suppress(ValueError):
+        if authorization[:6].lower() == "basic ":
+            user = base64.b64decode(authorization[6:]).decode().partition(":")[0]
+            return of_credential(user)[:4]
+    return ""
 
 
 def of_credential(value: str) -> str:

@@ -25,6 +25,7 @@ from .stored import StoredRequest
 from .ties import Obstacle, Sent, Ties
 from .versions import Versions
 from .volatile.renaming import PLACE
+from .walk import Walker
 
 if TYPE_CHECKING:
     from .loose import LooseMatcher
@@ -49,6 +50,17 @@ class _Form(NamedTuple):
     version: int
     stored: StoredRequest
     hash: str
+
+
+def _unveiled(content: Content, texts: dict[str, str]) -> Content:
+    """The request as it was sent when the code had the real claims and cookies."""
+
+    def change(text: str, found: list[None]) -> str:
+        for stand_in in filter(text.__contains__, texts):
+            text = text.replace(stand_in, texts[stand_in])
+        return text
+
+    return Walker(change).content(content)[0]
 
 
 class Matcher:
@@ -96,7 +108,7 @@ class Matcher:
         if parsed.kind is CallKind.WINDOW:
             return self._window(sent, parent)
         found = self._by_shortcut(sent, parent) or self._search(sent, parsed.content, parent)
-        for content in self._with_recorded_keys(parsed.content) if found is None else ():
+        for content in self._other_spellings(parsed.content) if found is None else ():
             if found := self._search(sent, content, parent):
                 break
         if isinstance(found, Line):
@@ -159,6 +171,14 @@ class Matcher:
         for digest in {form.hash for form in forms + current}:
             if not any(self._equal(digest, parent)):
                 self._next[digest, parent] = self._first_free(digest, parent) + 1
+
+    def _other_spellings(self, content: Content) -> Iterator[Content]:
+        yield from self._with_recorded_keys(content)
+        volatiles = filter(None, (line.volatile for line in self.unused()))
+        texts = {stand_in: text for each in volatiles for stand_in, text in each.unveiled.items()}
+        if texts and (unveiled := _unveiled(content, texts)) != content:
+            yield unveiled
+            yield from self._with_recorded_keys(unveiled)
 
     def _with_recorded_keys(self, content: Content) -> Iterator[Content]:
         """The request with the recording machine's key, where it has none or only a dummy."""

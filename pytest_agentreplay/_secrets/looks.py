@@ -26,7 +26,10 @@ def looks_generated(value: str) -> bool:
         return False
     runs = _RUN.findall(value[:400])
     mixed = [run for run in runs if len(run) > 3 and len(_PIECE.findall(run)) > 1]
-    has_groups = sum(not run.isalpha() for run in mixed) >= 3  # As in AB12-CD34-EF56.
+    groups = [run for run in mixed if not run.isalpha()]
+    # As in AB12-CD34-EF56. A slug has plain words among them.
+    has_words = any(run.isalpha() and run.islower() and _is_a_word(run) for run in runs[1:])
+    has_groups = len(groups) >= 3 and not has_words
     is_cut_up = len(re.findall(r"[a-z][A-Z]", value[:400])) > 1 and _is_random("".join(runs))
     return has_groups or is_cut_up or any(map(_is_random, runs)) or _HEX.search(value) is not None
 
@@ -43,6 +46,12 @@ def is_credential(value: str) -> bool:
     """For a value that was sent as one. There even words are a secret, if they are long enough."""
     is_long = len(value) >= 16 and " " not in value and _could_be_one(value)
     return could_be_credential(value) or (is_long and not is_a_dummy(value))
+
+
+def is_made_of_words(value: str) -> bool:
+    """As a name in code is, such as `AutoModelForSequenceClassification`."""
+    words = list(filter(_is_a_word, re.findall(r"[A-Z]?[a-z]+", value[:400])))
+    return len(words) > 2 and sum(map(len, words)) > 0.85 * len(value)
 
 
 def is_an_example(value: str) -> bool:

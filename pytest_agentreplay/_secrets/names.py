@@ -23,12 +23,12 @@ GRANT_FIELDS = frozenset(["assertion", "code", "code_verifier", "password", "cli
 
 OPAQUE_FIELDS = frozenset(
     """encrypted_content encrypted_index encrypted_stdout encryptedContent signature
-    thoughtSignature thought_signature redactedContent data""".split()
+    thoughtSignature thought_signature redactedContent""".split()
 )
-"""Providers want these back as they were. `data` is one only in a block of hidden reasoning."""
+"""Providers want these back as they were. So is the `data` of hidden reasoning."""
 OAUTH_1 = frozenset(
     """oauth_token oauth_signature oauth_nonce oauth_timestamp oauth_consumer_key
-    oauth_verifier""".split()
+    oauth_verifier oauth_token_secret""".split()
 )
 """They stand in the query or in a form. The time is no secret, so an answer may hold it."""
 AMBIGUOUS_PARAMETERS = frozenset(["key", "token", "sig", "signature", "secret", "auth", "appid"])
@@ -49,8 +49,10 @@ SECRET_VARIABLE = re.compile(
 _NOT_THE_SECRET = re.compile(r"_(?:FILE|PATH|DIR|SOCK|URL|URI|HOST|NAME|TYPE|MODE|ENDPOINT|MODEL)$")
 _MAY_HOLD_ONE = re.compile(
     r"(?:(?:api|access|secret|private|auth|license|master|signing|encryption|subscription|app"
-    r"|client|service|admin)_?key|token|secret|pass(?:word|wd|phrase)|pwd|_pass|credentials?"
-    r"|authorization)(?:_base|_value|_?\d\d?)?$"
+    r"|client|service|admin|account|openai|anthropic|claude|gemini|google|azure|aws|groq|mistral"
+    r"|cohere|openrouter|stripe)_?key|token|secret|pass(?:word|wd|phrase)|pwd|_pass|_pat"
+    r"|credentials?|authorization|(?:^|_)auth)"
+    r"(?:_(?:base|value|data|prod|production|staging|dev|test|live|old|new)|_?\d\d?)?$"
 )
 _NAMES_A_THING = re.compile(
     r"(?:page|next|prev|previous|continuation|pagination|cursor|sync|resume|progress|idempotency"
@@ -79,6 +81,13 @@ def is_secret_header(name: str) -> bool:
     return re.search(ending, name) is not None
 
 
+def is_spelt_as_a_header(field: str) -> bool:
+    """`stop-token` and `method-signature` are not."""
+    name = field.lower()
+    is_prefixed = name.startswith(("x-", "api-", "ocp-")) or name in ACCOUNT_HEADERS
+    return is_prefixed or name == "cookie" or name.endswith(("authorization", "-api-key", "-auth"))
+
+
 def is_credential_parameter(name: str) -> bool:
     name = name.lower()
     return name in _CREDENTIAL_PARAMETERS or _SIGNING_PARAMETER.fullmatch(name) is not None
@@ -90,6 +99,12 @@ def may_hold_a_secret(name: str) -> bool:
     plain = name.lower().replace("-", "_")
     is_variable = name.isupper() and name.endswith("KEY")
     return bool(is_variable or _MAY_HOLD_ONE.search(plain)) and not _NAMES_A_THING.search(plain)
+
+
+def names_a_thing(variable: str) -> bool:
+    """Whether its value says what is asked for, as that of `CACHE_KEY` does."""
+    things = r"(?:^|_)(?:cache|partition|sort|row|object|blob|idempotency|dedup)_key$"
+    return re.search(things, variable.lower()) is not None
 
 
 def is_password(name: str) -> bool:

@@ -20,10 +20,11 @@ from pluggy import HookCaller
 from .._providers.variables import PLACEHOLDER
 from .._support.model import Edit, Response, apply_edits
 from . import names
+from .assignments import is_guessed
 from .looks import could_be_credential, is_an_example, is_credential, looks_generated
-from .shapes import compiled, is_guessed, secrets_in
+from .shapes import compiled, secrets_in
 from .spellings import credentials_in, spellings
-from .stand_ins import REDACTED, has_stand_in, stand_in_for, stand_ins_in
+from .stand_ins import REDACTED, claims_of, has_stand_in, stand_in_for, stand_ins_in
 
 SHORTEST = 4
 _ISSUED = {
@@ -64,6 +65,8 @@ class Secrets:
         """The stand-ins of digits that are known to be such."""
         self.guessed: dict[str, str] = {}
         """By its stand-in, each that is only guessed. Code that has sent one gets it back."""
+        self.veiled: dict[str, str] = {}
+        """By its stand-in, each text that an answer hid and that is no secret anywhere else."""
         self._certainty: dict[str, Certainty] = {}
         self._stand_ins: dict[str, str] = {}
         self._secret_of: dict[str, str] = {}
@@ -105,11 +108,20 @@ class Secrets:
         self.told += [each for each in other.told if each not in self._seen]
         self._seen.update(other.told)
         self.know_stand_ins(other.numbers)
+        self.veiled |= other.veiled
 
     def know_stand_ins(self, stand_ins: Iterable[str]) -> None:
         if new := set(filter(str.isdecimal, stand_ins)) - self.numbers:
             self.numbers |= new
             self.version += 1
+
+    def note_given(self, stand_ins: Iterable[str]) -> None:
+        """An answer is stored with these. Code may send on a JWT's claim, or a short cookie."""
+        for stand_in in stand_ins:
+            if secret := self._secret_of.get(stand_in):
+                self.veiled |= claims_of(secret)
+                if secret not in self._certainty:
+                    self.veiled[stand_in] = secret
 
     def learn_environment(self) -> None:
         # Decoding the whole environment costs more than a replayed call, so compare it raw.
@@ -147,8 +159,10 @@ class Secrets:
                 self.learn(unquote(value))
         if '"' in text and any(map(text.lower().__contains__, _FIELD_HINTS)):
             for name, value in compiled(_FIELD).findall(text):
-                if name != "data" or "redacted_thinking" in text or "reasoning.encrypted" in text:
+                if name != "data":
                     self.field(name, value.replace("\\/", "/"))
+                elif "redacted_thinking" in text or "reasoning.encrypted" in text:
+                    self._note_opaque(value.replace("\\/", "/"))
 
     def field(self, name: str, value: str | int) -> str | int:
         """Learn from a field of some JSON. A number that is secret becomes text, to be edited."""
@@ -156,15 +170,16 @@ class Secrets:
             text = str(value) if value > 999 else ""
             return text if text in self._certainty or text in self.numbers else value
         if name in names.OPAQUE_FIELDS:
-            if name != "data" or len(value) > 200:
-                self._note_opaque(value)
+            self._note_opaque(value)
         elif names.is_credential_field(name):
             if looks_generated(value) and not is_an_example(value):
                 self.learn(value)
         elif name.lower() == "password":
-            if could_be_credential(value):
+            # A form's label, its error message and a masked value stand under this name too.
+            is_text = " " in value and not re.search(r"[A-Za-z]\d|\d[A-Za-z]", value)
+            if could_be_credential(value) and not is_text and len(set(value)) > 1:
                 self.learn(value)
-        elif "-" in name or name.lower() in ("authorization", "cookie"):
+        elif names.is_spelt_as_a_header(name):
             self.learn_headers([(name.lower(), value)])  # Headers for a tool or an MCP server.
         elif is_guessed(name, value):
             self._add(value, Certainty.GUESSED)
@@ -322,7 +337,7 @@ def _secrets_in_variable(raw_name: str | bytes, raw_value: str | bytes) -> tuple
     name, value = os.fsdecode(raw_name), os.fsdecode(raw_value).strip()
     passwords = re.findall(r"://[^\s/:@]*:([^\s/@]+)@", value) if "@" in value else []
     found = list(filter(could_be_credential, map(unquote, passwords)))
-    if not names.is_named_as_secret(name):
+    if not names.is_named_as_secret(name) or names.names_a_thing(name):
         return tuple(found)
     is_chosen = PLACEHOLDER in value or names.is_password(name)
     return (

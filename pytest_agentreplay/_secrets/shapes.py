@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 from urllib.parse import unquote
 
-from .looks import could_be_credential, is_an_example, looks_generated
-from .names import AMBIGUOUS_PARAMETERS, is_credential_parameter, is_password, may_hold_a_secret
+from .assignments import assigned_in
+from .looks import could_be_credential, is_an_example, is_made_of_words, looks_generated
+from .names import AMBIGUOUS_PARAMETERS, is_credential_parameter
+from .spellings import credentials_in
 from .stand_ins import has_stand_in
 
 # A piece that every such key holds, which is quick to look for, and the whole shape. Lines of
@@ -52,6 +54,7 @@ _MORE_KEYS = {
     "npm_": r"npm_[A-Za-z0-9]{36}",
     "pypi-AgE": r"pypi-AgE[\w-]{50,}",
     "GOCSPX-": r"GOCSPX-[\w-]{24,}",
+    "SG.": r"SG\.[\w-]{22}\.[\w-]{43}",
 }
 # The secret is the group: what is around it only shows that it is one.
 IN_CONTEXT = {
@@ -59,18 +62,23 @@ IN_CONTEXT = {
     "Bearer ": r"Bearer ((?=[\w.~+/-]*\d)[\w.~+/-]{20,}[\w=]=*)",
     "@": r"://[^\s/:@]{0,200}:((?=[^\s/@]*\d)[^\s/@]{8,200})@",
 }
+# Here the group counts only if it looks generated. The flag says whether it is sure then.
+_MORE_IN_CONTEXT = {
+    "hooks.slack.com/": (r"hooks\.slack\.com/services/\w+/\w+/(\w{20,})", True),
+    "/api/webhooks/": (r"/api/webhooks/\d+/([\w-]{40,})", True),
+    ":AA": (r"\d{8}:(AA[\w-]{33})\b", True),  # A Telegram bot's.
+    "@": (r"://(?:[^\s/:@]{0,200}:)?([^\s/:@\"',]{12,200})@", False),
+    "curl ": (r" (?:-u|--user) [\\\"']{0,4}[^\s:]{1,200}:([^\s\"'\\]{8,200})", False),
+}
+_COOKIES = r"[Cc]ookie: ((?:[\w.-]+=[^\s;\"'\\]*(?:; ?)?)+)"
 PARAMETER = r"(?:[?&]|&amp;|\\u0026)([\w-]{3,24})=([\w%.~+/=-]{8,})"
 
-# A key may follow an escape, a colour code, and the sign of a diff's line or of a shell default.
-_BEFORE = r"(?:^|[^\w+-]|\\[nrt]|%[0-9A-F]{2}|\[[\d;]*[mK])(?:\d{0,6}[+-]{1,2})?\Z"
+# A key may follow an escape, a colour code, the sign of a diff's line or of a shell default, and
+# the file name that grep puts before a line of context.
+_BEFORE = r"(?:^|[^\w+-]|\\[nrt]|%[0-9A-F]{2}|\[[\d;]*[mK]|\.\w{1,6}-)(?:\d{0,6}[+-]{1,2})?\Z"
 _PRIVATE_KEY = r"PRIVATE KEY(?: BLOCK)?-----"
 _ROW = r"[A-Za-z0-9+/]{20,}=*"
-_NAME_ENDS = b"key token secret pass pwd credential authorization".split()
-_ASSIGNED = (
-    rb"""[\w-]{0,12}(?P<name_end>)(?:\\*["'`]\]?)?(?:: ?str)?"""
-    rb" *(?P<sign>:-|=>|:=|[:=,>]| is | |\t)"
-    rb"""\s{0,4}(?:\\*["'`])?(?:basic |token )?(?P<value>[^\s"'`\\,;&<>(){}\[\]]{8,500})"""
-)
+_COLOUR = r"(?:\x1b|\\{1,8}(?:u001[bB]|x1[bB]|033))(?:\[[\d;]*[mK]|\(B)"
 _SHORTEST = 14
 
 
@@ -78,6 +86,21 @@ def secrets_in(text: str) -> Iterator[tuple[str, bool]]:
     """Each with whether it is sure."""
     if len(text) < _SHORTEST:
         return
+    yield from _secrets_in(text)
+    if "[" in text and (plain := _without_colours(text)) != text:
+        for value, is_sure in _secrets_in(plain):
+            yield value, is_sure
+            if value not in text and len(value) < 500:  # A part of it is highlighted.
+                coloured = re.findall(f"(?:{_COLOUR})*".join(map(re.escape, value)), text)
+                yield from ((each, is_sure) for each in coloured)
+
+
+def _without_colours(text: str) -> str:
+    has_some = any(piece in text for piece in ("\x1b", "1b[", "1B[", "033["))
+    return compiled(_COLOUR).sub("", text) if has_some else text
+
+
+def _secrets_in(text: str) -> Iterator[tuple[str, bool]]:
     for table in VENDOR_KEYS, _MORE_KEYS:
         for piece in table:
             if piece in text:
@@ -85,23 +108,20 @@ def secrets_in(text: str) -> Iterator[tuple[str, bool]]:
     for piece, shape in IN_CONTEXT.items():
         for value in compiled(shape).findall(text) if piece in text else ():
             is_plain = piece == "Bearer " and not looks_generated(value)
+            is_plain |= piece == "@" and f"{value}@sha256" in text  # The tag of an image.
             if not (is_plain or is_an_example(value) or has_stand_in(value) or value[0] in "<${%"):
                 yield value, True
+    for piece, (shape, is_sure) in _MORE_IN_CONTEXT.items():
+        for value in compiled(shape).findall(text) if piece in text else ():
+            if looks_generated(value) and not is_an_example(value):
+                yield value, is_sure
+    for header in compiled(_COOKIES).findall(text) if "ookie: " in text else ():
+        yield from ((value, False) for value in credentials_in("cookie", header))
     if "PRIVATE KEY" in text:
         yield from ((each, True) for each in _private_keys(text))
     if "=" in text and "?" in text:
         yield from _parameters(text)
-    yield from ((value, False) for value in _assigned(text))
-
-
-def is_guessed(name: str, value: str) -> bool:
-    """Whether a field or variable of this name seems to hold a secret."""
-    if not may_hold_a_secret(name) or is_an_example(value):
-        return False
-    is_code = "." in value or "/" in value
-    return looks_generated(value) or (
-        is_password(name) and not is_code and " " not in value and could_be_credential(value)
-    )
+    yield from ((value, False) for value in assigned_in(text))
 
 
 def _keys(text: str, piece: str, shape: str) -> Iterator[str]:
@@ -116,7 +136,8 @@ def _keys(text: str, piece: str, shape: str) -> Iterator[str]:
             piece.isalnum() and text[start - 1 : start] == "/"
         ):
             continue
-        is_slug = "-" in piece and not looks_generated(match[0].removeprefix(piece))
+        rest = match[0].removeprefix(piece)
+        is_slug = is_made_of_words(rest) or ("-" in piece and not looks_generated(rest))
         if not (is_slug or has_stand_in(match[0])):
             yield match[0]
 
@@ -136,36 +157,27 @@ def _private_keys(text: str) -> Iterator[str]:
                 end += len(re.sub(r"(?:\s|\\+[nr]){0,8}\Z", "", text[end:closing]))
             yield text[rows[0][0] : end]
             yield from (text[start:stop] for start, stop in rows)
+    # A hunk of a diff, or the tail of a file, shows a key without its first line.
+    for footer in compiled(rf"-----END [A-Z0-9 ]{{0,20}}{_PRIVATE_KEY}").finditer(text):
+        _, other_key, before = text[max(0, footer.start() - 8000) : footer.start()].rpartition(
+            "KEY-----"
+        )
+        if not other_key:
+            whole_rows = compiled(r"(?:\\[nrt]|\+)?([A-Za-z0-9+/]{63,76})").findall(before)
+            yield from filter(looks_generated, whole_rows)
 
 
 def _parameters(text: str) -> Iterator[tuple[str, bool]]:
     for name, value in compiled(PARAMETER).findall(text):
         name, value = name.lower(), unquote(value.rstrip("."))
-        if is_an_example(value) or name.endswith(("-date", "-algorithm", "-signedheaders")):
+        if is_an_example(value) or name.endswith(
+            ("-date", "-expires", "-algorithm", "-signedheaders")
+        ):
             continue
         if is_credential_parameter(name) and could_be_credential(value):
             yield value, True
         elif name in AMBIGUOUS_PARAMETERS and looks_generated(value):
             yield value, name.startswith("sig")  # A signature differs each time.
-
-
-def _assigned(text: str) -> Iterator[str]:
-    """The values in lines such as `api_key: ...`, `TOKEN="..."` and `--password ...`."""
-    lower = text.encode("ascii", "replace").lower()
-    for word in _NAME_ENDS:
-        for match in _assignment(word).finditer(lower) if word in lower else ():
-            before = text[max(0, match.start() - 40) : match.end("name_end")]
-            name = re.split(r"\\[nrt]|[^\w-]", before)[-1]
-            # In prose and in lists, a bare word may stand before anything.
-            is_loose = match["sign"].strip() in (b"", b",", b"is") and name.lower() == "token"
-            value = text[match.start("value") : match.end("value")].rstrip(".:")
-            if not is_loose and "://" not in value and is_guessed(name, value):
-                yield value
-
-
-@lru_cache
-def _assignment(word: bytes) -> re.Pattern[bytes]:
-    return re.compile(word + b"(?=" + _ASSIGNED + b")")
 
 
 @lru_cache(maxsize=256)

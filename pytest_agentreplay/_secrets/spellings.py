@@ -15,6 +15,9 @@ from .looks import looks_generated
 from .names import is_network_cookie
 from .stand_ins import has_stand_in
 
+SESSION = re.compile(r"(?i)sess|sid(?!e)|auth(?!or\b)|token|key|secret|login")
+"""In the name of a cookie that says who is logged in."""
+
 
 @lru_cache(maxsize=256)
 def spellings(secret: str) -> tuple[str, ...]:
@@ -47,6 +50,12 @@ def credentials_in(name: str, value: str) -> list[str]:
     if re.fullmatch(r"(?!.*(?:api|access|subscription|auth|secret)).*[-_]key", name):
         return [value] * (looks_generated(value) or has_stand_in(value))  # Such as x-routing-key.
     return [credentials.strip() or value]
+
+
+def is_a_setting(name: str, value: str) -> bool:
+    """Such as the cookie `theme=dark`. A server chose any other, so a short one is no dummy."""
+    words = r"[A-Za-z_-]{0,15}|\d{1,5}|[A-Z][a-z]+(?:/[A-Z][a-z_]+[A-Z]?[a-z]*)+"
+    return re.fullmatch(words, value) is not None and not SESSION.search(name)
 
 
 def cookies(header: str) -> list[tuple[str, str]]:

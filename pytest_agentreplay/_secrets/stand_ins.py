@@ -58,10 +58,17 @@ def stand_in_for(secret: str, attempt: int = 0) -> str:
         )
     if _UUID.fullmatch(secret):
         return _UUID_START + mark
-    return _unsigned(secret, mark) + REDACTED + mark
+    return _unsigned(secret, mark, {}) + REDACTED + mark
 
 
-def _unsigned(secret: str, mark: str) -> str:
+def claims_of(secret: str) -> dict[str, str]:
+    """The texts of a JWT's claims, by their stand-ins."""
+    texts: dict[str, str] = {}
+    _unsigned(secret, fingerprint(secret), texts)
+    return texts
+
+
+def _unsigned(secret: str, mark: str, texts: dict[str, str]) -> str:
     """A JWT up to its signature, with the names of its claims and their numbers."""
 
     def blanked(value: Any) -> Any:
@@ -69,8 +76,11 @@ def _unsigned(secret: str, mark: str) -> str:
             return {name: blanked(each) for name, each in value.items()}
         if isinstance(value, list):
             return list(map(blanked, value))
+        if not isinstance(value, str):
+            return value
         # With the whole token in it, nobody can try out names against it.
-        return REDACTED + digest(secret + value)[:8] if isinstance(value, str) else value
+        texts[stand_in := REDACTED + digest(secret + value)[:8]] = value
+        return stand_in
 
     if not (parts := _JWT.fullmatch(secret)):
         return ""

@@ -37,6 +37,7 @@ def claims_of(token):
     [
         lambda bench, value: bench.client.get(URL, params={"key": value}),
         lambda bench, value: bench.client.get(URL, params={"token": value}),
+        lambda bench, value: bench.client.get(URL, params={"signature": value}),
         lambda bench, value: bench.ask(f"Open {URL}/?key={value}"),
         lambda bench, value: bench.ask(f"api_key: {value}"),
         lambda bench, value: bench.ask("a", tool={"token": value}),
@@ -136,6 +137,31 @@ def test_words_paths_and_markup_stay_whatever_they_are_called(bench, provider, m
     assert "REDACTED" not in bench.text()
 
 
+def test_prose_and_code_about_passwords_and_keys_stay(bench, provider, monkeypatch):
+    monkeypatch.setenv("CACHE_KEY", "9f8e7d6c5b4a3928")
+    lines = [
+        "A password is required! Did you change your password yesterday?",
+        "Reset the password **immediately**. Password: **required**",
+        "The password shouldn't be a password 12-character rule. password 必须包含至少八个字符。",
+        "password = hash_sha256(raw); token = base64UrlEncodeV2(x); password = new_password1",
+        "sk-hynix-HBM3E-12hi-2026Q3-report, MODEL_KEY=llama3-70b-instruct-fp16-q4km",
+        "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 docker://nginx:1.25.3-alpine@sha256:0a",
+        "It is cached as 9f8e7d6c5b4a3928.",
+    ]
+    body = {"lines": lines, "user": {"password": "********"}, "form": {"password": "Too short!"}}
+    body |= {"stop-token": "end-of-the-document", "columns": ["password", "address1"]}
+    provider.queue(Raw(body=body, headers={"set-cookie": "zone=America/New_York"}))
+    bench.record(lambda _: bench.client.post(URL, json=body))
+    assert "REDACTED" not in bench.text()
+
+
+def test_a_known_key_is_found_in_a_file_that_is_sent_as_base64(bench, monkeypatch):
+    monkeypatch.setenv("ACME_API_KEY", ONE)
+    data = base64.b64encode(f"{'# settings' * 30}{ONE}".encode()).decode()
+    bench.record(lambda _: bench.ask("a", source={"type": "base64", "data": data}))
+    assert base64.b64encode(ONE.encode()).decode() not in bench.text()
+
+
 def test_a_replayed_jwt_still_decodes_and_may_be_sent_on(bench, provider):
     token = jwt(sub="ann@example.com", exp=1767225600, roles=["admin"], verified=True)
 
@@ -202,6 +228,24 @@ def test_an_opaque_block_is_stored_byte_for_byte(bench, provider, field):
         f"deploy --api-key {ONE} --now",
         f"${{ACME_SECRET:-{ONE}}}",
         f"<password>{ONE}</password>",
+        f".env-12-{KEY}",
+        f'{{"client_secret": {{"value": "{ONE}"}}}}',
+        "\n".join(f"+{row}" for row in [*ROWS[1:], PEM[-1]]),
+        f"\x1b[01;31m\x1b[K{KEY[:8]}\x1b[m\x1b[K{KEY[8:]}",
+        f'\x1b[34;1m"api_key"\x1b[0m: \x1b[0;32m"{ONE}"\x1b[0m',
+        f'const apiKey: string = "{ONE}";',
+        f'openai_key: Optional[str] = SecretStr("{ONE}")',
+        f"- name: DB_PASSWORD\n  value: {ONE}",
+        f"DB_PASSWORD_PROD='a&b({ONE};c'",
+        "SECRET_KEY = 'k#9(x2v&l8q$z4r!c2hvcnQ9Zg@w6m^p3s'",
+        f"AccountName=a;AccountKey={ONE}==;",
+        f"COSMOS_PRIMARY_KEY={ONE}{TWO}{THREE}",
+        f"**API key:** `{ONE}`",
+        f"authorization: bearer {ONE}",
+        f"Cookie: theme=dark; sessionid={ONE}",
+        f"curl -u ann:{ONE} https://a.example",
+        f"git clone https://{ONE}@git.example/a.git",
+        f"https://hooks.slack.com/services/T01/B02/{ONE}{TWO}",
         f"aws_secret_access_key = {ONE}/{TWO}",
         f'{{"name": "auth_tokens/{ONE}{TWO}"}}',
         "\n".join(f"{number:6}\t{row}" for number, row in enumerate(PEM, 1)),

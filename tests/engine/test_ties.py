@@ -24,7 +24,7 @@ def notices(bench, script, **settings):
     "name",
     """X-Tenant-Id X-Amzn-SageMaker-Target-Model X-Amzn-SageMaker-Inference-Component
     X-Amzn-SageMaker-Target-Variant X-Amzn-Bedrock-AgentCore-Runtime-User-Id X-Return-Format
-    X-Acme-Tenant X-Model-Name""".split(),
+    X-Acme-Tenant X-Model-Name X-Amz-Copy-Source X-Realtime-Model""".split(),
 )
 def test_a_header_that_chooses_the_answer_is_matched(bench, name):
     bench.record(asking(bench, name, "acme"))
@@ -46,6 +46,20 @@ def test_a_header_that_differs_is_named_and_the_setting_makes_it_a_miss(bench):
     assert ("x-region" in notice, "agent_replay_match_headers" in notice) == (True, True)
     assert not notices(bench, other, ignore=["headers.x-region"])
     assert "another value of the header x-region" in bench.misses(other, match_headers=["X-Region"])
+
+
+@pytest.mark.parametrize(
+    "name",
+    """x-timezone x-target-agent x-validate x-api-version x-model-version x-amz-acl x-routing-key
+    cookie""".split(),
+)
+def test_a_header_that_only_looks_like_noise_or_a_credential_is_named(bench, name):
+    def get(value):
+        return lambda _: bench.client.get(URL, headers={name: "side=" * (name == "cookie") + value})
+
+    bench.record(get("north"))
+    (notice,) = notices(bench, get("south"))
+    assert name in notice
 
 
 def test_a_line_that_a_header_ruled_out_still_answers_its_own_call(bench):
