@@ -129,6 +129,16 @@ class Runtime:
         finally:
             self._live.reset(token)
 
+    @contextlib.contextmanager
+    def if_bypassed(self, note: Callable[[], object]) -> Iterator[None]:
+        """Calls `note` at the end, if another recorder may have taken calls in the block."""
+        openings = self.other_openings
+        try:
+            yield
+        finally:
+            if self.other_openings != openings or self.is_live():
+                note()
+
     def is_live(self) -> bool:
         """Whether what leaves from here has been let out, by us or by another recorder."""
         others = self.other_recorders

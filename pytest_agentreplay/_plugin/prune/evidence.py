@@ -72,12 +72,8 @@ class EvidenceCollector:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
         """A test shows nothing about its cassette if another recorder took its calls."""
-        openings = runtime.other_openings
-        try:
+        with runtime.if_bypassed(lambda: self._evidence.failed.add(_test(item))):
             return (yield)
-        finally:
-            if runtime.other_openings != openings or runtime.is_live():
-                self._evidence.failed.add(_test(item))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(

@@ -34,12 +34,8 @@ class UpdateEvidence:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
-        openings = runtime.other_openings
-        try:
+        with runtime.if_bypassed(lambda: self._bypassed.add(item.nodeid)):
             return (yield)
-        finally:
-            if runtime.other_openings != openings or runtime.is_live():
-                self._bypassed.add(item.nodeid)
 
     def pytest_agentreplay_closed(self, session: Session, node: Any, passed: bool) -> None:
         if (updating := self._cassettes.open.get(session.path)) is None:

@@ -140,12 +140,8 @@ class Move:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
-        openings = runtime.other_openings
-        try:
+        with runtime.if_bypassed(lambda: self._findings.left_with_vcrpy.add(item.nodeid)):
             return (yield)
-        finally:
-            if runtime.other_openings != openings or runtime.is_live():
-                self._findings.left_with_vcrpy.add(item.nodeid)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.skipped:
