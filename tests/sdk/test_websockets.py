@@ -287,7 +287,8 @@ def test_keys_in_the_address_and_in_messages_are_not_written(server, path):
         exchange(f"It is {key}", b"\xff" + key.encode(), url=f"{URL}?key={key}")
     with use_cassette(path, "replay"):
         answers = exchange(f"It is {key}", b"\xff" + key.encode(), url=f"{URL}?key={key}")
-    assert key not in path.read_text() + repr(answers)
+    assert key not in path.read_text()
+    assert answers[0] == f"It is {key}"  # Code that sent a guessed secret gets it back.
 
 
 def test_on_loopback_only_a_model_api_is_recorded(server, path):
