@@ -82,3 +82,9 @@ def shared_cassettes():
     if not folder.is_dir():
         pytest.skip("the public cassettes are not in ../shared/cassettes")
     return folder
+
+
+@pytest.fixture
+def bare_answers(provider):
+    """No cookies, organisation id or compression, so that all in an answer is the test's own."""
+    provider.dress = lambda reply, request, number: reply

@@ -65,12 +65,6 @@ def bench(tmp_path, provider, network):
 
 
 @pytest.fixture
-def bare_answers(provider):
-    """No cookies or organisation id, so that each stand-in in the cassette is the test's own."""
-    provider.dress = lambda reply, request, number: reply
-
-
-@pytest.fixture
 def move(monkeypatch):
     """Sets the folders that a pytest run on some machine would have."""
 

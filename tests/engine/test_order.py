@@ -95,7 +95,7 @@ def getter(bench, race):
     return lambda number: (bench.client.get(f"{URL}?{number}"), race.see(number))
 
 
-@pytest.mark.parametrize("name", [name for name in DRIVERS if "litellm" not in name])
+@pytest.mark.parametrize("name", [name for name in DRIVERS if not DRIVERS[name].framework])
 def test_each_kind_of_answer_ends_in_order_through_every_client(bench, provider, name):
     driver, race = DRIVERS[name], Race(provider, ["plain", "events", "chunks", "empty"])
 
@@ -205,8 +205,10 @@ def test_coroutines_that_never_waited_end_in_order_however_they_start(bench):
         tasks = [asyncio.ensure_future(double(number)) for number in numbers]
         return [await each for each in asyncio.as_completed(tasks)]
 
-    assert bench.record(lambda _: asyncio.run(main([0, 1, 2]))) == [0, 2, 4]
-    assert bench.replay(lambda _: asyncio.run(main([2, 1, 0]))) == [0, 2, 4]
+    ended = bench.record(lambda _: asyncio.run(main([0, 1, 2])))  # Each waits for the disk.
+    assert sorted(ended) == [0, 2, 4]
+    assert bench.replay(lambda _: asyncio.run(main([0, 1, 2]))) == ended
+    assert bench.replay(lambda _: asyncio.run(main([2, 1, 0]))) == ended
 
 
 CHILD = """

@@ -105,6 +105,7 @@ def test_real_sdks_move_on_workers_and_need_no_setting_afterwards(suite):
     suite.run_unplugged("--replay").assert_outcomes(passed=2)
 
 
+@pytest.mark.usefixtures("bare_answers")  # vcrpy cannot write a compressed body as JSON.
 def test_the_suites_own_layout_and_matching_are_followed(chat_suite, provider):
     suite = chat_suite(f"""
         import os
