@@ -483,6 +483,7 @@ def test_missing_certificates_are_named_and_no_call_is_written(serving, cassette
         connect(proxy) as connection,
     ):
         connection.request("POST", urlsplit(proxy.url).path + CHAT, json.dumps(chat()))
+        connection.getresponse()  # Or the block may end before the proxy has read the request.
     assert not cassette.exists()
 
 
