@@ -62,16 +62,17 @@ class Job(Generic[T]):
     async def _under_trio(self) -> None:
         trio = sys.modules["trio"]
         ended, token = trio.Event(), trio.lowlevel.current_trio_token()
-        if self._tell(lambda: token.run_sync_soon(ended.set)):
-            with trio.CancelScope(shield=True):
-                await ended.wait()
+        if not self._tell(lambda: token.run_sync_soon(ended.set)):
+            token.run_sync_soon(ended.set)
+        with trio.CancelScope(shield=True):
+            await ended.wait()
 
     async def _under_asyncio(self) -> None:
         import asyncio
 
         ended, loop, cancelled = asyncio.Event(), asyncio.get_running_loop(), None
         if not self._tell(lambda: loop.call_soon_threadsafe(ended.set)):
-            return
+            loop.call_soon(ended.set)  # Or it would overtake the tasks of earlier jobs.
         while not ended.is_set():
             try:
                 await ended.wait()
@@ -94,6 +95,7 @@ class Backlog:
     def __init__(self) -> None:
         self._lock = native_lock()
         self._jobs: deque[Job[Any]] = deque()
+        self._in_line: list[None] = []
 
     def __bool__(self) -> bool:
         return bool(self._jobs)
@@ -111,6 +113,15 @@ class Backlog:
                 self._serve()
         return job
 
+    async def in_line(self, work: Callable[[], object], *, is_needed: bool) -> None:
+        """Await `work` if it is needed, and also while other tasks do, so as to overtake none."""
+        if is_needed or self._in_line:
+            self._in_line.append(None)
+            try:
+                await self.add(work).outcome()
+            finally:
+                self._in_line.pop()
+
     def wait(self) -> None:
         with self._lock:
             last = self._jobs[-1] if self._jobs else None
@@ -124,4 +135,4 @@ class Backlog:
             with self._lock:
                 self._jobs.popleft()
                 is_last = not self._jobs
-            job.end()
+                job.end()  # Before a new thread can end the next job.

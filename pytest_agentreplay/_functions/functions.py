@@ -120,8 +120,7 @@ class _Keyed:
         session = runtime.current()
         if session is None or runtime.link or not is_on_a_loop():
             return self.begin(args, keywords)
-        if not session.is_prepared:
-            await session.backlog.add(session.prepare).outcome()
+        await session.backlog.in_line(session.prepare, is_needed=not session.is_prepared)
         if session.may_go_live():
             return self.begin(args, keywords)
         run = session.without_blocking(lambda: self.begin(args, keywords))

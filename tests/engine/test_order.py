@@ -205,10 +205,10 @@ def test_coroutines_that_never_waited_end_in_order_however_they_start(bench):
         tasks = [asyncio.ensure_future(double(number)) for number in numbers]
         return [await each for each in asyncio.as_completed(tasks)]
 
-    ended = bench.record(lambda _: asyncio.run(main([0, 1, 2])))  # Each waits for the disk.
-    assert sorted(ended) == [0, 2, 4]
-    assert bench.replay(lambda _: asyncio.run(main([0, 1, 2]))) == ended
-    assert bench.replay(lambda _: asyncio.run(main([2, 1, 0]))) == ended
+    for _ in range(10):  # A task and the thread that writes for it are in a race.
+        bench.path.unlink(missing_ok=True)
+        assert bench.record(lambda _: asyncio.run(main([0, 1, 2]))) == [0, 2, 4]
+        assert bench.replay(lambda _: asyncio.run(main([2, 1, 0]))) == [0, 2, 4]
 
 
 CHILD = """
