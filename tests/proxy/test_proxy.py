@@ -477,13 +477,16 @@ def test_a_second_proxy_does_not_forward_to_the_first(cassette, network, provide
 
 
 def test_missing_certificates_are_named_and_no_call_is_written(serving, cassette, tmp_path):
+    def ask(proxy):
+        with connect(proxy) as connection:
+            connection.request("POST", urlsplit(proxy.url).path + CHAT, json.dumps(chat()))
+            connection.getresponse()  # Or the block may end before the proxy has read the request.
+
     with (
         pytest.raises(AgentReplayError, match="Check SSL_CERT_FILE"),
         serving("record", SSL_CERT_FILE=str(tmp_path / "absent.pem")) as proxy,
-        connect(proxy) as connection,
     ):
-        connection.request("POST", urlsplit(proxy.url).path + CHAT, json.dumps(chat()))
-        connection.getresponse()  # Or the block may end before the proxy has read the request.
+        ask(proxy)
     assert not cassette.exists()
 
 
