@@ -81,7 +81,7 @@ def _counters(bill: kit.Bill, seller: Any) -> Any:
                 for name, count in vars(
                     reader.extract_usage(bill.body, api_flavor=flavor)[1]
                 ).items():
-                    counters[name] = max(count, counters.get(name, 0))
+                    counters[name] = max(count or 0, counters.get(name, 0))
     return genai_prices.Usage(**counters)
 
 
