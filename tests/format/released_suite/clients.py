@@ -112,7 +112,8 @@ def test_openai(prompt, agent_replay):
 def test_anthropic(prompt):
     from anthropic import Anthropic
 
-    with Anthropic().messages.stream(**chat(prompt), max_tokens=9) as stream:
+    client = Anthropic(default_headers={"anthropic-version": "2026-10-21"})  # As it was recorded.
+    with client.messages.stream(**chat(prompt), max_tokens=9) as stream:
         assert stream.get_final_text().endswith(prompt)
 
 
