@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import httpx2
+import provider
 import workloads
 
 
@@ -20,8 +21,10 @@ def opener(recorder, mode):
     if recorder == "vcrpy":
         import vcr
 
-        options = {"match_on": ["method", "uri", "raw_body"], "serializer": "json"}
-        return lambda path: vcr.use_cassette(f"{path}.json", record_mode=peer_mode, **options)
+        options = {"match_on": ["method", "uri", "raw_body"], "decode_compressed_response": True}
+        return lambda path: vcr.use_cassette(
+            f"{path}.json", record_mode=peer_mode, serializer="json", **options
+        )
     if recorder.startswith("cassetter"):
         import cassetter
 
@@ -30,6 +33,22 @@ def opener(recorder, mode):
             f"{path}.{suffix}", record_mode=peer_mode, **options
         )
     return lambda path: contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def missing(recorder, work):
+    """The changed conversation must miss, and the report must show the word."""
+    if (recorder, work) != ("agent-replay", "changed"):
+        yield
+        return
+    from pytest_agentreplay import CassetteMiss
+
+    try:
+        yield
+    except CassetteMiss as miss:
+        assert "{+Now" in str(miss), miss
+    else:
+        raise AssertionError("no miss")
 
 
 def peak_mib():
@@ -41,10 +60,10 @@ def peak_mib():
 
 def main(recorder, mode, work, count, url, folder):
     for turn in range(int(count)):
-        workloads.answer(workloads.MODELS[work], turn)
-        workloads.prose(1000 + turn % 100, 500)
+        provider.answer(workloads.MODELS[work], turn)
+        provider.prose(1000 + turn, 500)
     offline = recorder == "floor" and mode == "replay"
-    client = httpx2.Client(transport=workloads.floor_transport(httpx2) if offline else None)
+    client = httpx2.Client(transport=provider.floor_transport(httpx2) if offline else None)
 
     began = time.perf_counter()
     cassette = opener(recorder, mode)
@@ -52,15 +71,14 @@ def main(recorder, mode, work, count, url, folder):
         getattr(workloads, work)(client, url, 1)
     first = time.perf_counter() - began
 
-    began = time.perf_counter()
-    with cassette(Path(folder, "work")):
+    began, cpu = time.perf_counter(), time.process_time()
+    with missing(recorder, work), cassette(Path(folder, "work")):
         getattr(workloads, work)(client, url, int(count))
-    seconds = time.perf_counter() - began
+    seconds, cpu = time.perf_counter() - began, time.process_time() - cpu
 
     size = sum(path.stat().st_size for path in Path(folder).glob("work.*"))
-    print(
-        json.dumps({"ms": seconds * 1e3, "first": first * 1e3, "kB": size / 1e3, "MiB": peak_mib()})
-    )
+    times = {"ms": seconds * 1e3, "cpu": cpu * 1e3, "first": first * 1e3}
+    print(json.dumps(times | {"kB": size / 1e3, "MiB": peak_mib()}))
 
 
 if __name__ == "__main__":

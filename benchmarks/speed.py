@@ -11,29 +11,27 @@ import random
 import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
-from importlib.metadata import version
 from pathlib import Path
 
-import workloads
+import contenders
+import provider
+from contenders import US
 
-HERE = Path(__file__).parent
-US = "agent-replay"
+HERE = Path(__file__).parent.absolute()
 PEERS = ("cassetter-yaml", "cassetter-toml", "vcrpy")
-PLUGINS = {US: "agent_replay", "cassetter": "cassetter", "vcrpy": "recording"}
-DEPENDENCIES = ("respx", "anyio")  # Installing us also installs their plugins.
-ENV = {**os.environ, "PYTHONPATH": str(HERE), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "CI": ""}
+RECORDERS = (US, "cassetter", "vcrpy")
+ENV = {**os.environ, "PYTHONPATH": str(HERE), "CI": ""}
 ENV.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each run would compile every recorder again.
 ORDER = random.Random(0)
 
 SUITE = """
-import os, httpx2, pytest, workloads
+import os, httpx2, provider, pytest, workloads
 
 is_mocked = os.environ["RECORDER"] == "floor" and "LIVE" not in os.environ
-client = httpx2.Client(transport=workloads.floor_transport(httpx2) if is_mocked else None)
-pytestmark = pytest.mark.vcr
+client = httpx2.Client(transport=provider.floor_transport(httpx2) if is_mocked else None)
+pytestmark = pytest.mark.agent_replay if os.environ["RECORDER"] == "agent-replay" else pytest.mark.vcr
 
 @pytest.fixture(scope="module")
 def vcr_config():
@@ -52,27 +50,27 @@ def shuffled(items):
 
 
 class Bench:
-    def __init__(self, folder, repeats):
-        self.folder, self.repeats, self.url = folder, repeats, workloads.serve()
+    def __init__(self, folder, pythons, repeats):
+        self.folder, self.pythons, self.repeats = folder, pythons, repeats
+        self.url = provider.serve()
 
-    def python(self, *arguments, cwd=None, under=(), **env):
+    def new_folder(self):
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
+    def python(self, name, *arguments, cwd=None, under=(), **env):
         """The output, and the milliseconds of the whole process."""
+        python = self.pythons.get(name) or self.pythons[name.partition("-")[0]]
+        command, cwd = [*under, python, *map(str, arguments)], cwd or self.new_folder()
         began = time.perf_counter()
-        done = subprocess.run(
-            [*under, sys.executable, *map(str, arguments)],
-            cwd=cwd or tempfile.mkdtemp(dir=self.folder),
-            env=ENV | env,
-            capture_output=True,
-            text=True,
-        )
+        done = subprocess.run(command, cwd=cwd, env=ENV | env, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout, (time.perf_counter() - began) * 1e3
 
-    def once(self, recorder, mode, work, count, folder):
-        arguments = HERE / "measure.py", recorder, mode, work, count, self.url, folder
-        return json.loads(self.python(*arguments)[0])
+    def once(self, name, mode, work, count, folder):
+        arguments = HERE / "measure.py", name, mode, work, count, self.url, folder
+        return json.loads(self.python(name, *arguments)[0])
 
-    def best(self, mode, *cases):
+    def best(self, mode, *cases, repeats=None):
         """The least of each figure, by recorder, for each case of (work, count, peers).
 
         All take turns, so that they share any noise.
@@ -82,13 +80,13 @@ class Bench:
             for work, count, peers in cases
             for name in ("floor", US, *peers)
         }
-        folders = {each: tempfile.mkdtemp(dir=self.folder) for each in runs}
-        for (name, *case), folder in folders.items() if mode == "replay" else ():
+        folders = {each: self.new_folder() for each in runs}
+        for (name, work, count), folder in folders.items() if mode == "replay" else ():
             if name != "floor":
-                self.once(name, "record", *case, folder)
-        for _ in range(self.repeats):
+                self.once(name, "record", work.replace("changed", "conversation"), count, folder)
+        for _ in range(min(self.repeats, repeats or self.repeats)):
             for (name, *case), folder in shuffled(folders.items()):
-                folder = folder if mode == "replay" else tempfile.mkdtemp(dir=self.folder)
+                folder = folder if mode == "replay" else self.new_folder()
                 runs[(name, *case)].append(self.once(name, mode, *case, folder))
         least = {case[:2]: {} for case in cases}
         for (name, work, count), each in runs.items():
@@ -96,9 +94,8 @@ class Bench:
         return list(least.values())
 
     def pytest(self, name, folder, *arguments, **options):
-        plugin = [] if name == "floor" else ["-p", PLUGINS.get(name, name)]
-        command = "-m", "pytest", "-q", "-W", "ignore", *plugin, *arguments
-        return self.python(*command, cwd=folder, RECORDER=name, URL=self.url, **options)[1]
+        command = "-m", "pytest", "-q", "-W", "ignore", *arguments
+        return self.python(name, *command, cwd=folder, RECORDER=name, URL=self.url, **options)[1]
 
     def instructions(self, name, folder):
         """Of a pytest run, in millions. Unlike its time, they are the same in every run."""
@@ -109,103 +106,123 @@ class Bench:
         return int(counts.read_text().rpartition("summary:")[2]) / 1e6
 
 
-def row(title, figures, floor=0.0, unit="ms"):
-    """Prints the figures over the floor, and how many times better ours is than the best peer's."""
-    over = {name: value - floor for name, value in figures.items() if name != "floor"}
-    cassetter = min((value for name, value in over.items() if "cassetter" in name), default=None)
-    peers = [value for value in (cassetter, over.get("vcrpy")) if value is not None]
-    cells = [floor or None, over[US], cassetter, over.get("vcrpy")]
-    shown = ["" if value is None else f"{value:,.{2 if abs(value) < 2 else 1}f}" for value in cells]
-    ratio = f"{min(peers) / over[US]:.1f}x" if peers and over[US] > 0 else ""
+def row(title, figures, unit="ms"):
+    """Prints the figures, and how many times less ours has above the floor than the best peer."""
+    floor = figures.get("floor", 0.0)
+    cassetter = min((each for name, each in figures.items() if "cassetter" in name), default=None)
+    peers = [each - floor for each in (cassetter, figures.get("vcrpy")) if each is not None]
+    cells = [floor or None, figures[US], cassetter, figures.get("vcrpy")]
+    shown = ["" if each is None else f"{each:,.{2 if each < 2 else 1}f}" for each in cells]
+    ours = figures[US] - floor
+    ratio = f"{min(peers) / ours:.1f}x" if peers and min(*peers, ours) > 0 else ""
     print(f"| {title}, {unit} | {' | '.join(shown)} | {ratio} |", flush=True)
 
 
-def times(title, results, figure="ms", per=1):
-    figures = {name: each[figure] / per for name, each in results.items()}
-    row(title, figures, figures["floor"])
+def show(title, results, figure="ms", per=1):
+    unit = figure if figure in ("kB", "MiB") else "ms"
+    row(title, {name: each[figure] / per for name, each in results.items()}, unit)
 
 
 def small(bench):
-    [results] = bench.best("replay", ("small", 200, PEERS))
-    times("200 small calls", results)
-    times("Importing the recorder, and its first call", results, "first")
+    results, bare = bench.best("replay", ("small", 200, PEERS), ("bare", 200, PEERS))
+    show("200 small calls", results)
+    show("The same without cookies", bare)
+    show("Importing the recorder, and its first call", results, "first")
 
 
 def many(bench):
-    # vcrpy needs about a minute for 2,000, and cassetter as long for 20,000.
-    some, more = bench.best("replay", ("small", 2000, PEERS[:2]), ("small", 20_000, ()))
-    times("2,000 small calls", some)
-    times("20,000 small calls", more)
+    # vcrpy needs about a minute for 2,000.
+    results, bare = bench.best("replay", ("small", 2000, PEERS[:2]), ("bare", 2000, PEERS[:2]))
+    show("2,000 small calls", results)
+    show("The same without cookies", bare)
 
 
 def conversation(bench):
     plain, volatile = bench.best("replay", ("conversation", 100, PEERS), ("volatile", 100, ()))
-    times("A conversation of 100 turns", plain)
-    row("Its cassette", {name: each["kB"] for name, each in plain.items()}, unit="kB")
-    memory = {name: each["MiB"] for name, each in plain.items()}
-    row("Its peak memory", memory, memory["floor"], "MiB")
-    times("The same with volatile values in every turn", volatile)
+    show("A conversation of 100 turns", plain)
+    show("Its cassette", plain, "kB")
+    show("Its peak memory", plain, "MiB")
+    show("The same with volatile values in every turn", volatile)
 
 
 def streams(bench):
-    times("20 streams of 2,000 events", *bench.best("replay", ("streams", 20, PEERS)))
+    show("20 streams of 2,000 events", *bench.best("replay", ("streams", 20, PEERS)))
 
 
 def recording(bench):
     [results] = bench.best("record", ("small", 200, PEERS))
-    times("Recording, for each of 200 small calls", results, per=200)
+    show("Recording, for each of 200 small calls", results, per=200)
 
 
 def suite(bench):
-    recorded, replayed = ({name: [] for name in ("floor", *PLUGINS)} for _ in range(2))
+    recorded, replayed = ({name: [] for name in ("floor", *RECORDERS)} for _ in range(2))
     for _ in range(bench.repeats):
         for name in shuffled(recorded):
-            folder = Path(tempfile.mkdtemp(dir=bench.folder))
+            folder = bench.new_folder()
             (folder / "test_suite.py").write_text(SUITE)
             flags = {"floor": [], US: ["--record"]}.get(name, ["--record-mode=once"])
             recorded[name].append(bench.pytest(name, folder, *flags, LIVE="1"))
             replayed[name].append(bench.pytest(name, folder, *["--replay"] * (name == US)))
-    for title, runs in (
-        ("A suite of 300 tests with 3 calls each", replayed),
-        ("Recording it", recorded),
-    ):
-        best = {name: min(each) for name, each in runs.items()}
-        row(f"{title}, whole process", best, best["floor"])
+    for title, runs in ("300 tests of 3 calls", replayed), ("Recording them", recorded):
+        row(f"{title}, whole process", {name: min(each) for name, each in runs.items()})
 
 
 def startup(bench):
-    folder = Path(tempfile.mkdtemp(dir=bench.folder))
+    folder = bench.new_folder()
     (folder / "test_idle.py").write_text("def test_nothing(): pass")
-    names = "floor", *PLUGINS, *DEPENDENCIES
     rounds = [
-        {name: bench.pytest(name, folder) for name in shuffled(names)}
-        for _ in range(bench.repeats * 5)
+        {name: bench.pytest(name, folder) for name in shuffled(bench.pythons)}
+        for _ in range(bench.repeats * 3)
     ]
-    floor = statistics.median(each["floor"] for each in rounds)
-    added = {
-        name: statistics.median(each[name] - each["floor"] for each in rounds) for name in names
-    }
-    row("pytest with the plugin unused", {name: floor + added[name] for name in PLUGINS}, floor)
+    medians = {name: statistics.median(each[name] for each in rounds) for name in bench.pythons}
+    row("pytest with one empty test", medians)
+    row("The same, with respx as the floor", {"floor": medians["respx"], US: medians[US]})
     if shutil.which("valgrind"):
-        counts = {name: bench.instructions(name, folder) for name in ("floor", *PLUGINS)}
-        row("The same", counts, counts["floor"], "million instructions")
-    for name in DEPENDENCIES:
-        row(f"The plugin of {name}, which comes with ours", {US: floor + added[name]}, floor)
+        counts = {name: bench.instructions(name, folder) for name in bench.pythons}
+        row("pytest with one empty test", counts, "million instructions")
+        over_respx = {"floor": counts["respx"], US: counts[US]}
+        row("The same, with respx as the floor", over_respx, "million instructions")
+
+
+def long(bench):
+    [live] = bench.best("record", ("conversation", 1000, ()), repeats=3)
+    cases = ("conversation", 1000, ()), ("changed", 1000, ())
+    replayed, missed = bench.best("replay", *cases, repeats=3)
+    for title, results in ("Recording", live), ("Replaying", replayed):
+        show(f"{title} 1,000 turns, peak memory", results, "MiB")
+        show(
+            "Its CPU time, with the live run as the floor",
+            results | {"floor": live["floor"]},
+            "cpu",
+        )
+    show("A miss at the last turn, CPU time", missed | {"floor": live["floor"]}, "cpu")
+    show("Its peak memory", missed, "MiB")
+    show("The cassette of those turns", live, "kB")
+
+
+def large(bench):
+    growing, image = bench.best("record", ("growing", 300, PEERS), ("image", 20, PEERS), repeats=1)
+    show("The cassette of a message that grows for 300 turns", growing, "kB")
+    show("The cassette of a request with an image of 20 MB", image, "kB")
+    show("Recording it, peak memory", image, "MiB")
+    show("Replaying it, peak memory", *bench.best("replay", ("image", 20, PEERS), repeats=1), "MiB")
 
 
 def main():
-    parts = {f.__name__: f for f in (small, many, conversation, streams, recording, suite, startup)}
+    every = small, many, conversation, streams, recording, suite, startup, long, large
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of: {', '.join(parts)}")
-    parser.add_argument("--repeats", type=int, default=12)
+    parser.add_argument("--repeats", type=int, default=9)
+    parser.add_argument("--environments", help="a folder in which to keep them for the next run")
     arguments = parser.parse_args()
-    packages = "pytest httpx2 cassetter vcrpy pytest-recording".split()
-    print(f"Python {platform.python_version()}, {platform.system()} {platform.machine()},", end=" ")
-    print(f"{os.cpu_count()} cores;", ", ".join(f"{name} {version(name)}" for name in packages))
-    print("\n| Over the floor | Floor | Ours | cassetter | vcrpy | Against the best peer |")
-    print("|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(folder, arguments.repeats)
+        pythons = contenders.install(arguments.environments or folder)
+        print(f"Python {platform.python_version()}, {platform.system()} {platform.machine()},")
+        print(f"{os.cpu_count()} cores;", ", ".join(contenders.versions(pythons)))
+        print("\n| Work | Floor | Ours | cassetter | vcrpy | Against the best peer |")
+        print("|---|--:|--:|--:|--:|--:|")
+        bench = Bench(folder, pythons, arguments.repeats)
         for name in arguments.parts or parts:
             parts[name](bench)
 

@@ -1,104 +1,98 @@
-"""The work that `speed.py` times, and a provider that answers it the same way every time."""
+"""The work that `speed.py` times. Each function makes its calls, and checks every answer."""
 
-import json
+import base64
 import random
-import threading
 import uuid
-from functools import cache
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-HEADERS = {"authorization": "Bearer sk-benchmark-0123456789abcdef", "x-stainless-lang": "python"}
-WORDS = "order refund ship parcel invoice customer the a is was please check status of".split()
+from provider import answer, prose
 
-
-@cache
-def prose(seed, size):
-    rng = random.Random(seed)
-    return " ".join(rng.choices(WORDS, k=size // 3))[:size]
-
-
-@cache
-def answer(model, turn):
-    """The content type and body. The model's name tells the workload."""
-    head = {"id": f"chatcmpl-{turn:029}", "created": 1_700_000_000 + turn, "model": model}
-    if model == "stream":
-        deltas = random.Random(turn).choices(WORDS, k=2000)
-        choices = ([{"index": 0, "delta": {"content": f" {word}"}}] for word in deltas)
-        events = (json.dumps({**head, "object": "chunk", "choices": each}) for each in choices)
-        return "text/event-stream", "".join(f"data: {e}\n\n" for e in [*events, "[DONE]"]).encode()
-    message = {"role": "assistant", "content": prose(turn, 40 if model == "small" else 500)}
-    usage = {"prompt_tokens": 10, "completion_tokens": 10, "total_tokens": 20}
-    body = {**head, "choices": [{"index": 0, "message": message}], "usage": usage}
-    return "application/json", json.dumps(body).encode()
+HEADERS = {
+    "accept": "application/json",
+    "authorization": "Bearer sk-benchmark-0123456789abcdef",
+    "x-stainless-arch": "x64",
+    "x-stainless-async": "false",
+    "x-stainless-lang": "python",
+    "x-stainless-os": "Linux",
+    "x-stainless-package-version": "2.0.0",
+    "x-stainless-read-timeout": "600",
+    "x-stainless-retry-count": "0",
+    "x-stainless-runtime": "CPython",
+    "x-stainless-runtime-version": "3.11.7",
+}
+"""Those of OpenAI's SDK."""
+MODELS = {
+    "small": "small",
+    "bare": "small-bare",
+    "streams": "stream",
+    "conversation": "long",
+    "volatile": "long",
+    "changed": "long",
+    "growing": "small",
+    "image": "small",
+}
 
 
 def call(client, url, model, turn, **fields):
-    body = {"model": model, "seed": turn, **fields}
-    reply = client.post(url, json=body, headers={**HEADERS, "x-turn": f"{model} {turn}"})
-    assert reply.content == answer(model, turn)[1], "a wrong answer"
-    return reply
+    headers = {**HEADERS, "user-agent": f"OpenAI/Python {model} {turn}"}
+    reply = client.post(url, json={"model": model, "seed": turn, **fields}, headers=headers)
+    # JSON is compared as an SDK reads it, since cassetter gives it back with other spaces.
+    found = reply.content if model == "stream" else reply.json()
+    assert found == answer(model, turn).content, "a wrong answer"
+    return found
 
 
-def small(client, url, count, first=0):
+def user(content):
+    return {"role": "user", "content": content}
+
+
+def small(client, url, count, first=0, model="small"):
     for turn in range(first, first + count):
-        call(client, url, "small", turn, messages=[{"role": "user", "content": f"Order {turn}?"}])
+        call(client, url, model, turn, messages=[user(f"Order {turn}?")])
+
+
+def bare(client, url, count):
+    """The answers set no cookie."""
+    small(client, url, count, model="small-bare")
 
 
 def streams(client, url, count):
     for turn in range(count):
-        call(client, url, "stream", turn, stream=True, messages=[{"role": "user", "content": "Go"}])
+        call(client, url, "stream", turn, stream=True, messages=[user("Go")])
 
 
-def conversation(client, url, count, note=lambda: ""):
+def conversation(client, url, count, note=lambda turn: ""):
     parameters = {"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]}
     functions = ({"name": f"tool_{n}", "description": prose(-n, 150)} for n in range(20))
     tools = [{"type": "function", "function": {**f, "parameters": parameters}} for f in functions]
     messages = [{"role": "system", "content": prose(-99, 4000)}]
     for turn in range(count):
-        messages.append({"role": "user", "content": (note() + prose(1000 + turn, 500))[:500]})
+        messages.append(user((note(turn) + prose(1000 + turn, 500))[:500]))
         reply = call(client, url, "long", turn, messages=messages, tools=tools)
-        messages.append(reply.json()["choices"][0]["message"])
+        messages.append(reply["choices"][0]["message"])
 
 
 def volatile(client, url, count):
     """Every turn names the root folder and a new id, and each run is in another folder."""
-    conversation(client, url, count, lambda: f"Task {uuid.uuid4()} in {Path.cwd()}/out.txt: ")
+    conversation(client, url, count, lambda turn: f"Task {uuid.uuid4()} in {Path.cwd()}/out.txt: ")
 
 
-MODELS = {"small": "small", "streams": "stream", "conversation": "long", "volatile": "long"}
+def changed(client, url, count):
+    """The conversation with another word in its last turn."""
+    conversation(client, url, count, lambda turn: "Now " * (turn == count - 1 > 0))
 
 
-def floor_transport(httpx):
-    def handle(request):
-        model, turn = request.headers["x-turn"].split()
-        content_type, body = answer(model, int(turn))
-        return httpx.Response(200, headers={"content-type": content_type}, content=body)
-
-    return httpx.MockTransport(handle)
-
-
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    wbufsize = -1
-
-    def do_POST(self):
-        self.rfile.read(int(self.headers["content-length"]))
-        model, turn = self.headers["x-turn"].split()
-        content_type, body = answer(model, int(turn))
-        self.send_response(200)
-        self.send_header("content-type", content_type)
-        self.send_header("content-length", len(body))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *args):
-        pass
+def growing(client, url, count):
+    """One message, to which each turn adds 500 bytes."""
+    text = ""
+    for turn in range(count):
+        text += prose(1000 + turn, 500)
+        call(client, url, "small", turn, messages=[user(text)])
 
 
-def serve():
-    """Starts the provider on loopback, and gives its URL."""
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    return f"http://127.0.0.1:{server.server_port}/v1/chat/completions"
+def image(client, url, count):
+    """One request with that many MB of base64. The call that warms up has a small one."""
+    data = base64.b64encode(random.Random(0).randbytes(count * 750_000 if count > 1 else 99))
+    part = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data.decode()}"}}
+    del data
+    call(client, url, "small", 0, messages=[user([{"type": "text", "text": "What is it?"}, part])])
