@@ -84,6 +84,10 @@ class Budget(Observer):
         known = [price for price in prices.values() if price is not None]
         return Spent(len(prices), round(sum(known), 12), len(prices) - len(known))
 
+    def forget_own_calls(self) -> None:
+        """In a forked child. The folder still has their prices."""
+        self._prices, self._names = {}, {}
+
     def unpriced(self) -> Counter[str]:
         """The calls of this process that have no price, by their model or host."""
         return Counter(name for call, name in self._names.items() if self._prices[call] is None)

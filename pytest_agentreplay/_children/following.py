@@ -46,6 +46,9 @@ def _patch_process(patches: Patches, module: Any) -> None:
     start, bootstrap = module.BaseProcess.start, module.BaseProcess._bootstrap
 
     def start_invited(process: Any) -> None:
+        if getattr(getattr(process, "_target", None), "__module__", "") == "pytest_forked":
+            start(process)  # It runs a whole test, with cassettes of its own.
+            return
         from .invitation import invite
 
         # It is also in the process's own state, for libraries that spawn in a way of their own.
@@ -149,7 +152,7 @@ def _fork_quietly(fork: Callable[[], int]) -> int:
 def _before_fork() -> None:
     _thread.forking = None
     starting: Invitation | None = getattr(_thread, "starting", None)
-    # A bare fork with no cassette in force, as by pytest-forked, is a run of its own.
+    # A bare fork with no cassette in force, as by an older pytest-forked, is a run of its own.
     is_invited = bool(starting or runtime.link or any(runtime.sessions))
     if is_invited or runtime.host:
         from .forking import around_fork

@@ -9,5 +9,9 @@ def pytest_runtest_logfinish() -> None:
     rest()
 
 
+def pytest_agentreplay_reporting() -> None:
+    rest()
+
+
 def pytest_unconfigure() -> None:
     rest()

@@ -25,5 +25,15 @@ def pytest_agentreplay_closed(session: Session, node: Any, passed: bool) -> None
 
 
 @pytest.hookspec
+def pytest_agentreplay_forked() -> None:
+    """This process is a child that runs one test. Forget what its parent will report."""
+
+
+@pytest.hookspec
+def pytest_agentreplay_reporting(session: pytest.Session) -> None:
+    """This process has run its last test. Add to the report what only this process knows."""
+
+
+@pytest.hookspec
 def pytest_agentreplay_finished(session: pytest.Session) -> None:
     """Every cassette is closed. A worker is about to send its report; the controller has all."""

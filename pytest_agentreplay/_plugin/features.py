@@ -12,7 +12,7 @@ from .._clients.adapters import intercepting
 from .._engine.hooks import register_built_ins
 from .._isolation.telemetry import flush_exporters
 from .._support.errors import AgentReplayError
-from . import children, colour, fake_files, feature_hooks
+from . import children, colour, fake_files, feature_hooks, options
 from .between_tests import BetweenTests
 from .cassettes import Cassettes
 from .coverage import Coverage
@@ -46,6 +46,10 @@ def start(config: pytest.Config) -> Run:
     updating = update_features(config, coverage, fresh, report)
     for plugin in *always, *reporting, *_asked_for(cassettes, report), *updating:
         config.pluginmanager.register(plugin)
+    if options.may_fork(config):
+        from .forked import ForkedTests
+
+        config.pluginmanager.register(ForkedTests(report))  # Last, so that it wraps the others.
     try:
         cleanup.enter_context(intercepting())
         cleanup.enter_context(followed())

@@ -13,6 +13,7 @@ from .._engine.events import CACHE_FOLDER, MAX_BYTES, EventLog
 from .._journal.folder import trim
 from .._journal.journal import Journal
 from .._support.model import Mode
+from . import options
 
 
 class RunJournal:
@@ -22,6 +23,8 @@ class RunJournal:
         self._config = config
         shared, now = getattr(config, "workerinput", {}).get("testrunuid"), time.gmtime()
         self._run_id = shared or f"{time.strftime('%Y%m%d-%H%M%S', now)}-{os.urandom(3).hex()}"
+        if options.may_fork(config):
+            self._journal  # noqa: B018  # Now, since a forked test would never trim it.
 
     def log_for(self, test: str, mode: Mode) -> EventLog:
         is_silent = mode is Mode.OFF or self._config.option.agent_replay_estimate

@@ -160,6 +160,11 @@ def has_a_job(config: pytest.Config) -> bool:
     return covers_all(config) or bool(config.getini(_PREFIX + "vcr"))
 
 
+def may_fork(config: pytest.Config) -> bool:
+    """Whether pytest-forked is there, whose marker needs no flag."""
+    return hasattr(config.option, "forked")
+
+
 def forced_mode(config: pytest.Config) -> Mode | None:
     """The mode from the command line or the environment, which goes before a marker's."""
     from .._support.settings import parse_mode

@@ -43,7 +43,10 @@ class Outcomes(Observer):
         self._tally.missed += isinstance(refusal, CassetteMiss)
         self._unreported.append(refusal)
 
-    def finish(self, session: pytest.Session) -> None:
+    def pytest_agentreplay_forked(self) -> None:
+        self._unreported.clear()
+
+    def pytest_agentreplay_reporting(self, session: pytest.Session) -> None:
         self._tally.unreported |= dict.fromkeys(map(str, self._unreported))
         if self._tally.unreported and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -1,4 +1,4 @@
-"""The report of a run, which every feature adds to. An xdist worker sends it to the controller."""
+"""The report of a run, which every feature adds to. A worker or a forked test sends it on."""
 
 from __future__ import annotations
 
@@ -93,6 +93,8 @@ class Evidence(Struct):
     passed: set[Test] = set()
     failed: set[Test] = set()
     """Also skipped, or passed only when it was run again."""
+    opened: set[Test] = set()
+    """Those that opened a cassette."""
     skipped: set[Test] = set()
     owned: set[str] = set()
     """The cassette of each test that exists, and of each fixture that ran."""
@@ -206,10 +208,19 @@ class Report(Struct):
     temporary: set[str] = set()
     """The folders that workers share, which go at the end of the run."""
 
+    def encoded(self) -> bytes:
+        return msgspec.json.encode(self)
+
+    def add(self, encoded: bytes) -> None:
+        _added(self, msgspec.json.decode(encoded, type=Report))
+
+    def clear(self) -> None:
+        _cleared(self)
+
     def finish(self, config: pytest.Config) -> None:
         """A worker sends it on. For any other process, the run is over."""
         if hasattr(config, "workeroutput"):
-            config.workeroutput[NAME] = str(config.rootpath), msgspec.json.encode(self)
+            config.workeroutput[NAME] = str(config.rootpath), self.encoded()
             return
         for folder in self.temporary:
             shutil.rmtree(folder, ignore_errors=True)
@@ -228,6 +239,19 @@ class Report(Struct):
             theirs.update.openings.clear()
             theirs.evidence = Evidence({"a worker has its own copy of the cassettes"})
         _added(self, theirs)
+
+
+def _cleared(ours: Any) -> Any:
+    """In place, as in `_added`."""
+    match ours:
+        case Struct():
+            for name in ours.__struct_fields__:
+                setattr(ours, name, _cleared(getattr(ours, name)))
+        case dict() | set() | list():
+            ours.clear()
+        case _:
+            return type(ours)()
+    return ours
 
 
 def _added(ours: Any, theirs: Any) -> Any:

@@ -140,7 +140,7 @@ class Run:
             self._end(passed=False)
             self._fixtures.finish()
             self._fresh.finish()
-            self._outcomes.finish(session)
+            session.config.hook.pytest_agentreplay_reporting(session=session)
             session.config.hook.pytest_agentreplay_finished(session=session)
             self.report.finish(session.config)
 

@@ -85,8 +85,14 @@ class EvidenceCollector:
             self._evidence.doubts.add("a test with the vcr marker failed")
         return report
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, Any]:
+        self._running = item
+        return (yield)
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if (item := self._running) is None or report.nodeid != item.nodeid:
+        item = self._running
+        if not (item and report.nodeid == item.nodeid and _test(item) in self._evidence.opened):
             return  # A test that is left alone, or a worker's report on the controller.
         if report.skipped:
             self._evidence.skipped.add(_test(item))
@@ -106,7 +112,7 @@ class EvidenceCollector:
         if setup.mode is Mode.OFF:
             return
         if isinstance(node, pytest.Item):
-            self._running = node
+            self._evidence.opened.add(_test(node))
         self._open[path] = use = Use(path, setup.owner, str(node.path))
         self._evidence.uses.append(use)
 

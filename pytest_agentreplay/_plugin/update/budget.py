@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import time
-from pathlib import Path
 from typing import Any
 
 import pytest
@@ -16,16 +15,19 @@ from ..._engine.updating import date
 from ..._support.figures import counted, dollars
 from ..._support.printable import printable
 from .. import options
-from ..fixtures.turns import folder_for
+from ..fixtures.turns import folder_for, shared_folder
 from ..report import COUNTS, Report
+
+_SPENT = "spent"
 
 
 class RunBudget:
     """The feature that gives every session the run's budget, and tells how it was spent."""
 
     def __init__(self, config: pytest.Config, report: Report) -> None:
-        worker = getattr(config, "workerinput", None)
-        self.budget = Budget(options.settings(config).budget, _folder(worker) if worker else None)
+        is_shared = hasattr(config, "workerinput") or options.may_fork(config)
+        folder = shared_folder(config) / _SPENT if is_shared else None
+        self.budget = Budget(options.settings(config).budget, folder)
         self._report = report.update
         self._spent = 0.0
         if runtime.project:
@@ -35,12 +37,16 @@ class RunBudget:
     def pytest_configure_node(self, node: Any) -> None:
         if self.budget.limit is not None and not node.gateway.spec.popen:
             raise pytest.UsageError("A budget cannot be shared with workers on other machines.")
-        node.workerinput[COUNTS], self.budget.folder = True, _folder(node.workerinput)
+        node.workerinput[COUNTS] = True
+        self.budget.folder = folder_for(node.workerinput["testrunuid"]) / _SPENT
 
     def pytest_agentreplay_opening(self, setup: Setup) -> None:
         setup.observers.append(self.budget)
 
-    def pytest_agentreplay_finished(self, session: pytest.Session) -> None:
+    def pytest_agentreplay_forked(self) -> None:
+        self.budget.forget_own_calls()
+
+    def pytest_agentreplay_reporting(self, session: pytest.Session) -> None:
         report, self._spent = self._report, self.budget.spent().dollars
         report.is_over_budget |= self.budget.has_refused
         for name, count in self.budget.unpriced().items():
@@ -99,7 +105,3 @@ class StoppedFresh:
         option = self._config.option
         selection = repr((self._config.args, option.keyword, option.markexpr)).encode()
         return f"agent-replay/stopped/{hashlib.sha256(selection).hexdigest()[:16]}"
-
-
-def _folder(worker_input: dict[str, Any]) -> Path:
-    return folder_for(worker_input["testrunuid"]) / "spent"

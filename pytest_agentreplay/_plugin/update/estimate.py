@@ -82,14 +82,20 @@ class Estimate:
                 found = forecast.add_up(session, passed=passed, after_a_fixture=after_a_fixture)
                 self._report.update.note_estimate(path, found)
 
-    def pytest_agentreplay_finished(self, session: pytest.Session) -> None:
+    def pytest_agentreplay_forked(self) -> None:
+        self._guesses = 0
+
+    def pytest_agentreplay_reporting(self) -> None:
         """The misses are what was asked for, and the guesses were not replays."""
-        tally, update = self._report.tally, self._report.update
+        tally = self._report.tally
         tally.replayed -= self._guesses
-        self._failed = session.testsfailed
         if self._affected:
             tally.causes.clear()
             tally.mendable.clear()
+
+    def pytest_agentreplay_finished(self, session: pytest.Session) -> None:
+        tally, update = self._report.tally, self._report.update
+        self._failed = session.testsfailed
         if not hasattr(self._config, "workerinput"):
             update.add_estimates()
             tally.missed, tally.saved = changes.total(update.changes.values()).calls, Amount()

@@ -4,6 +4,7 @@ import textwrap
 import pytest
 
 from pytest_agentreplay._cli import main
+from tests.support.provider import Answer
 
 
 class Project:
@@ -81,3 +82,11 @@ def project(chat_suite, provider):
     count = iter(range(10**6))
     provider.respond = lambda chat: f"It is reply-{next(count)} today."
     return write
+
+
+@pytest.fixture
+def at_a_dollar(provider):
+    def charge():
+        provider.respond = lambda chat: Answer("Fine.", input_tokens=0, output_tokens=100_000)
+
+    return charge

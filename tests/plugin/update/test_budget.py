@@ -10,7 +10,6 @@ import httpx
 import pytest
 
 from pytest_agentreplay import AgentReplayError, use_cassette
-from tests.support.provider import Answer
 
 THREE = """
 @pytest.fixture(scope="module")
@@ -21,14 +20,6 @@ def plan():
 def test_n(n, plan):
     chat(f"One {n}"), chat(f"Two {n}")
 """
-
-
-@pytest.fixture
-def at_a_dollar(provider):
-    def charge():
-        provider.respond = lambda chat: Answer("Fine.", input_tokens=0, output_tokens=100_000)
-
-    return charge
 
 
 @pytest.mark.parametrize("mode", ["--agent-replay", "--agent-replay-update", "--fresh"])
