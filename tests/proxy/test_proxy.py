@@ -12,6 +12,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from unittest.mock import ANY
 from urllib.parse import urlsplit
 
 import httpx2
@@ -315,6 +316,72 @@ def test_a_websocket_is_turned_down_so_that_the_client_falls_back(serving):
         assert httpx2.get(f"{proxy.url}/openai/responses", headers=headers).status_code == 426
 
 
+@pytest.fixture
+def raw(cassette):
+    """A socket to a proxy whose routes answer, and a maker of request heads for it."""
+    with use_cassette(cassette, "replay") as replay, replay.proxy() as proxy:
+        replay.routes.route(path="/v1/large").respond(content=b"x" * 2**23)
+        replay.routes.route(path="/v1/empty").respond(204)
+        replay.routes.route().respond(text="fine")
+        url = urlsplit(proxy.url)
+
+        def head(path="/openai/a", *headers, method="POST", version="1.1"):
+            lines = f"{method} {url.path}{path} HTTP/{version}", "host: proxy", *headers, "", ""
+            return "\r\n".join(lines).encode()
+
+        with socket.create_connection((url.hostname, url.port), timeout=60) as connection:
+            yield connection, head
+
+
+def answer_on(connection, method="POST"):
+    response = http.client.HTTPResponse(connection, method=method)
+    response.begin()
+    return response.status, response.read()
+
+
+def test_a_connection_is_kept_after_every_kind_of_answer(raw):
+    connection, head = raw
+    upload = f"content-length: {2**22}", b"x" * 2**22
+    for method, path, (header, body), expected in [
+        ("POST", "/openai/a", upload, (200, 4)),
+        ("HEAD", "/openai/a", ("a: b", b""), (200, 0)),
+        ("GET", "/openai/empty", ("a: b", b""), (204, 0)),
+        ("GET", "/openai/large", ("a: b", b""), (200, 2**23)),
+        ("POST", "/elsewhere", upload, (404, ANY)),  # Its body is never asked for.
+        ("GET", "/openai/a", ("upgrade: websocket", b""), (426, ANY)),
+        ("GET", "/openai/a", ("upgrade: h2c", b""), (200, 4)),
+        ("POST", "/openai/a", ("transfer-encoding: chunked", b"1\r\nx\r\n0\r\n\r\n"), (200, 4)),
+    ]:
+        connection.sendall(head(path, header, method=method) + body)
+        status, content = answer_on(connection, method)
+        assert (status, len(content)) == expected, (method, path)
+
+
+def test_a_child_that_waits_to_send_its_body_is_told_to_go_on(raw):
+    connection, head = raw
+    connection.sendall(head("/openai/a", "expect: 100-continue", "content-length: 2"))
+    assert connection.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+    connection.sendall(b"{}")
+    assert answer_on(connection) == (200, b"fine")
+
+
+@pytest.mark.parametrize(("header", "version"), [("connection: close", "1.1"), ("a: b", "1.0")])
+def test_requests_sent_at_once_are_answered_in_turn_up_to_the_last(raw, header, version):
+    connection, head = raw
+    connection.sendall(head() + head("/openai/large", header, version=version))
+    with connection.makefile("rb") as file:
+        _, first, second = file.read().split(b"HTTP/1.1 200 OK\r\n")
+    assert first.endswith(b"\r\n\r\nfine")
+    assert second.endswith(b"\r\n\r\n" + b"x" * 2**23)
+
+
+def test_a_body_that_is_not_http_gets_400_and_makes_no_call(raw):
+    connection, head = raw
+    connection.sendall(head("/openai/a", "transfer-encoding: chunked") + b"nonsense\r\n")
+    assert answer_on(connection) == (400, b"")
+    assert connection.recv(1) == b""
+
+
 def test_a_body_past_the_limit_is_refused_unread(serving):
     def announce():
         with serving("record") as proxy, connect(proxy) as connection:
@@ -501,7 +568,7 @@ class Policy(asyncio.DefaultEventLoopPolicy):
 
 def state():
     handlers = [signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)]
-    loggers = map(logging.getLogger, ["", "uvicorn", "uvicorn.error", "uvicorn.access"])
+    loggers = map(logging.getLogger, ["", "asyncio"])
     settings = [(each.level, each.propagate, list(each.handlers)) for each in loggers]
     return handlers, settings, logging.getLevelName(5), asyncio.get_event_loop_policy()
 

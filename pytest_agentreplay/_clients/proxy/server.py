@@ -1,50 +1,43 @@
-"""The proxy's server: uvicorn on a thread and a loop of its own, so that the test may block.
-
-The process is the test's, and may run a uvicorn of its own. So this takes uvicorn's HTTP protocol
-without its `Server`, which handles signals, logs, and stops only at its next tick.
-"""
+"""The proxy's server, on a thread and a loop of its own, so that the test may block."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 import contextvars
-import logging
 import socket
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import uvicorn
-from uvicorn.protocols.http.h11_impl import H11Protocol
-from uvicorn.server import ServerState
-
+from .connection import Connection
 from .incoming import Incoming
 from .relay import Relay
 
-_LONGEST_HEAD = 2**18
 _BACKLOG = 512
-_IDLE_SECONDS = 24 * 3600  # To close an idle connection is to race with the child's next call.
 _TURNS_TO_CATCH_UP = 32  # It takes the loop about six to get from a new connection to its request.
 _SECONDS_TO_CATCH_UP = 5.0  # A route of the test's may be holding the loop up.
 
 
-class _Config(uvicorn.Config):
-    """uvicorn's settings, without its logging."""
+class _Served(Connection):
+    """A connection whose requests go to the relay, one after the other."""
 
-    def configure_logging(self) -> None:
-        """Even without a `log_config`, uvicorn would name a level and change its loggers."""
+    def __init__(self, relay: Relay, tasks: dict[Connection, asyncio.Task[None]]) -> None:
+        super().__init__()
+        self._relay, self._tasks = relay, tasks
 
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self._tasks[self] = asyncio.create_task(self._serve())
 
-class _Connection(H11Protocol):
-    """A connection that logs nothing."""
-
-    def __init__(self, config: _Config, state: ServerState) -> None:
-        super().__init__(config, state, {})
-        # A connection that is dropped on purpose is no error for the test's `caplog`.
-        self.logger = logging.Logger(__name__, logging.CRITICAL + 1)
-        self.access_log = False
+    async def _serve(self) -> None:
+        with contextlib.closing(self.transport):
+            while request := await self.next_request():
+                call = asyncio.create_task(self._relay.handle(Incoming(request, self)))
+                await asyncio.gather(call, return_exceptions=True)  # A hang-up cancels it.
+        await asyncio.shield(self.lost)  # The end of an answer may still be on its way.
+        del self._tasks[self]
 
 
 class Server(NamedTuple):
@@ -64,14 +57,13 @@ class Server(NamedTuple):
 def listening(relay: Relay, host: str) -> Iterator[Server]:
     """Calls that are under way at the end are cut off, and saved as they stand."""
     stop: Future[None] = Future()
-    config = _config(relay)
     with socket.create_server((host, 0), backlog=_BACKLOG) as listener:
         # `asyncio.run` would take its loop from the test's policy, and tell the policy of it.
         server = Server(listener.getsockname()[1], asyncio.SelectorEventLoop())
         # The copy carries the phase, and the recorded function, that the proxy was started in.
         thread = threading.Thread(
             target=contextvars.copy_context().run,
-            args=(_run, server.loop, relay, config, listener, stop),
+            args=(_run, server.loop, relay, listener, stop),
             name="agent-replay-proxy",
             daemon=True,
         )
@@ -83,48 +75,25 @@ def listening(relay: Relay, host: str) -> Iterator[Server]:
             thread.join()
 
 
-def _config(relay: Relay) -> _Config:
-    async def app(scope: Any, receive: Any, send: Any) -> None:
-        await relay.handle(Incoming(scope, receive, send))
-
-    config = _Config(
-        app,
-        interface="asgi3",
-        http="h11",
-        ws="none",
-        lifespan="off",
-        workers=1,
-        proxy_headers=False,
-        timeout_keep_alive=_IDLE_SECONDS,
-        h11_max_incomplete_event_size=_LONGEST_HEAD,
-    )
-    config.load()
-    return config
-
-
 def _run(
-    loop: asyncio.AbstractEventLoop,
-    relay: Relay,
-    config: _Config,
-    listener: socket.socket,
-    stop: Future[None],
+    loop: asyncio.AbstractEventLoop, relay: Relay, listener: socket.socket, stop: Future[None]
 ) -> None:
     with contextlib.closing(loop):
-        loop.run_until_complete(_serve(config, listener, stop))
+        loop.run_until_complete(_serve(relay, listener, stop))
         loop.run_until_complete(relay.close())
         loop.run_until_complete(loop.shutdown_asyncgens())
 
 
-async def _serve(config: _Config, listener: socket.socket, stop: Future[None]) -> None:
-    state = ServerState()
+async def _serve(relay: Relay, listener: socket.socket, stop: Future[None]) -> None:
+    connections: dict[Connection, asyncio.Task[None]] = {}
     accepting = await asyncio.get_running_loop().create_server(
-        lambda: _Connection(config, state), sock=listener, backlog=_BACKLOG
+        lambda: _Served(relay, connections), sock=listener, backlog=_BACKLOG
     )
     await asyncio.wrap_future(stop)
     await _catch_up()  # A child may have sent a call and exited. If that is a miss, it counts.
     accepting.close()
     await _catch_up()
-    for connection in list(state.connections):
+    for connection in connections:
         connection.transport.abort()
     tasks = asyncio.all_tasks() - {asyncio.current_task()}
     for task in tasks:
