@@ -30,8 +30,7 @@ def install(folder):
 def versions(pythons):
     """Those of the packages that the figures depend on."""
     code = "import sys, importlib.metadata as m; print(m.version(sys.argv[1]), end='')"
-    places = dict.fromkeys(SHARED, "floor") | {"pytest-recording": "vcrpy"}
-    for package, name in (
-        places | {each: each for each in ("respx", "cassetter", "vcrpy")}
-    ).items():
-        yield f"{package} {subprocess.check_output([pythons[name], '-c', code, package], text=True)}"
+    homes = dict.fromkeys(SHARED, "floor") | {"pytest-recording": "vcrpy"}
+    for package in *homes, "vcrpy", "cassetter", "respx":
+        command = pythons[homes.get(package, package)], "-c", code, package
+        yield f"{package} {subprocess.check_output(command, text=True)}"

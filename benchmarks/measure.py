@@ -43,12 +43,12 @@ def missing(recorder, work):
         return
     from pytest_agentreplay import CassetteMiss
 
+    report = "no miss"
     try:
         yield
     except CassetteMiss as miss:
-        assert "{+Now" in str(miss), miss
-    else:
-        raise AssertionError("no miss")
+        report = str(miss)
+    assert "{+Now" in report, report
 
 
 def peak_mib():

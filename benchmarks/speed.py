@@ -31,7 +31,8 @@ import os, httpx2, provider, pytest, workloads
 
 is_mocked = os.environ["RECORDER"] == "floor" and "LIVE" not in os.environ
 client = httpx2.Client(transport=provider.floor_transport(httpx2) if is_mocked else None)
-pytestmark = pytest.mark.agent_replay if os.environ["RECORDER"] == "agent-replay" else pytest.mark.vcr
+is_ours = os.environ["RECORDER"] == "agent-replay"
+pytestmark = pytest.mark.agent_replay if is_ours else pytest.mark.vcr
 
 @pytest.fixture(scope="module")
 def vcr_config():
