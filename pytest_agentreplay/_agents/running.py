@@ -113,8 +113,11 @@ class Launch:
             finally:
                 child.end()
             report += agent.after_exit(context)
-        own = set(map(id, self.traffic.requests))  # An equal request may be another caller's.
-        calls = calls_of(self.session, lambda call: id(call.request) in own)
+        # An equal request may be another caller's.
+        own = {id(request.headers) for request in self.traffic.requests}
+        calls = calls_of(
+            self.session, lambda call: id(call.request and call.request.headers) in own
+        )
         return AgentRun(status, "", "", calls, context._conversations.ids, report)
 
     def _watch(

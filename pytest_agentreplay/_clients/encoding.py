@@ -6,8 +6,9 @@ A cassette holds the plain body. It is compressed again if it came so, and the r
 from __future__ import annotations
 
 import contextlib
+from bisect import insort
 from collections.abc import AsyncIterator, Iterator
-from dataclasses import replace
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
@@ -17,19 +18,22 @@ from .._wire.compression import Encoder, encoder_for
 
 def encoder_of(encoding: str, request: Request) -> Encoder | None:
     """For an answer that came with `encoding`."""
-    if not encoding:
-        return None
-    accepted = request.headers.get("accept-encoding", "").lower().split(",")
-    names = {each.partition(";")[0].strip() for each in accepted}
-    return encoder_for(encoding) if names & {encoding.removeprefix("x-"), "*"} else None
+    is_wanted = encoding and _accepts(request.headers.get("accept-encoding", ""), encoding)
+    return encoder_for(encoding) if is_wanted else None
+
+
+@lru_cache(maxsize=64)
+def _accepts(header: str, encoding: str) -> bool:
+    names = {each.partition(";")[0].strip() for each in header.lower().split(",")}
+    return not names.isdisjoint([encoding.removeprefix("x-"), "*"])
 
 
 def encoded_head(head: Response, encoder: Encoder | None) -> Response:
     if encoder is None:
         return head
-    others = [each for each in head.headers if each[0] != "content-length"]
-    headers = sorted([*others, ("content-encoding", encoder.name)], key=itemgetter(0))
-    return replace(head, headers=tuple(headers))
+    headers = [each for each in head.headers if each[0] != "content-length"]
+    insort(headers, ("content-encoding", encoder.name), key=itemgetter(0))
+    return Response(head.status, tuple(headers), head.body, head.reason, head.http_version)
 
 
 def encoded(chunks: Iterator[bytes], encoder: Encoder) -> Iterator[bytes]:

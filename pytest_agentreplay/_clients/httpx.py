@@ -104,11 +104,17 @@ def _is_left_alone(transport: Any, send: Any) -> bool:
 
 
 def _request(request: Any, url: str, body: bytes) -> Request:
-    raw = request.headers.raw
-    headers = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in raw}
-    if len(headers) < len(raw) or not "".join(headers.values()).isascii():
+    sent = dict(raw := request.headers.raw)
+    values = b"\n".join(sent.values()).decode("latin-1")
+    headers = dict(zip(_lower_case(*sent), values.split("\n"), strict=False))
+    if not (len(headers) == len(raw) == values.count("\n") + 1 and values.isascii()):
         headers = dict(request.headers.items())  # Slower, but it joins repeats and decodes.
     return Request(request.method, url, headers, body)
+
+
+@functools.lru_cache(maxsize=64)
+def _lower_case(*names: bytes) -> list[str]:
+    return [name.decode("latin-1").lower() for name in names]
 
 
 def _start(recording: Recording, real: Any) -> Response:
@@ -145,10 +151,9 @@ class _Client:
         extensions = {"http_version": head.http_version.encode()}
         if head.reason:
             extensions["reason_phrase"] = head.reason.encode()
-        headers = [
-            (name.encode("latin-1", "replace"), value.encode("latin-1", "replace"))
-            for name, value in head.headers
-        ]
+        headers: Any = head.headers
+        if not "".join(map("".join, headers)).isascii():
+            headers = [[each.encode("latin-1", "replace") for each in pair] for pair in headers]
         return self._httpx.Response(
             head.status, headers=headers, stream=stream, extensions=extensions
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from .._cassette.lines import Line
 from .._matching.volatile.literals import spans
@@ -53,17 +53,23 @@ def why_not_live(request: Request) -> str | None:
 
 
 def carries_a_stand_in(
-    request: Request, known: Collection[str], secrets: Secrets, replayed: Iterable[Line]
+    request: Request, known: Collection[str], secrets: Secrets, released: Collection[Line]
 ) -> bool:
-    """Whether a replayed answer gave it. A prompt may also quote one, from a cassette on disk."""
+    """Whether a replayed answer gave it. A prompt may also quote one, from a cassette on disk.
+
+    `released` are the lines of version 1 that have been replayed.
+    """
     headers = dict(request.headers)
     # A WebSocket's handshake goes out as it is.
     if not request.url.startswith("ws") and (kept := without_needless_cookies(request)) is not None:
         headers["cookie"] = kept
-    for name, value in headers.items():
+    for name in filter(is_secret_header, headers):
+        value = headers[name]
         parts = credentials_in(name, value) if value[:6].lower() == "basic " else [value]
-        if is_secret_header(name) and any(map(has_stand_in, parts)):
+        if any(map(has_stand_in, parts)):
             return True
+    if not (known or released):
+        return False
     text = " ".join([request.url, *headers.values(), request.body.decode(errors="replace")])
     if any(match[0] in known for match in stand_ins_in(text)):
         return True
@@ -73,9 +79,8 @@ def carries_a_stand_in(
     # In version 1 they are all one word, and no line lists them.
     word = REDACTED.encode()
     return REDACTED in text and any(
-        line.v == 1
-        and word in (line.response.restore().body if line.response else bytes(line.result))
-        for line in replayed
+        word in (line.response.restore().body if line.response else bytes(line.result))
+        for line in released
     )
 
 

@@ -82,7 +82,7 @@ class _AsOneWord:
 
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
-        self.guess, self.edits = secrets.guess, secrets.word_edits
+        self.guess, self.has_news, self.edits = secrets.guess, secrets.has_news, secrets.word_edits
 
     @property
     def version(self) -> int:

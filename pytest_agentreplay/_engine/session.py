@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, Final, ParamSpec, Protocol, TypeVar
@@ -31,6 +31,7 @@ from .._support.model import CallKind, Editor, Mode, Request, Response
 from .._support.printable import printable, shown
 from .._support.settings import Settings
 from .._support.tasks import this_caller
+from .._wire.histories import Histories
 from . import context
 from .answer import Answer, Result, restore, with_todays_ids
 from .apps import Apps, mistaken_for_an_app
@@ -38,6 +39,7 @@ from .backlog import Backlog, Job
 from .calls import Hit, Origin, Reservation, SentCall
 from .file import CassetteFile
 from .hooks import normalize
+from .kept import Keeper
 from .offline import carries_a_stand_in, check_credentials
 from .order import EndingOrder
 from .preparing import import_ahead
@@ -98,7 +100,7 @@ class Setup:
     observers: list[Observer] = field(default_factory=list)
     guess: Callable[[Unmatched, Matcher], Line | None] = lambda unmatched, matcher: None
     """An estimate goes on past a missing call with the line of another. Its test cannot pass."""
-    parse: Callable[[Request], Parsed] = parse_request
+    parse: Callable[[Request, Histories], Parsed] = parse_request
     """A test's own filters may take values out of a request."""
     raised_as: Callable[[type[Refusal]], type[Refusal]] = lambda kind: kind
     """A test runner may mix in a class of its own."""
@@ -129,13 +131,13 @@ class Session:
         self.owner: Final = setup.owner
         self.is_wide: Final = setup.is_wide
         self.advice: Final = setup.advice
-        self.parse: Final = setup.parse
         self.order: Final = EndingOrder(self.cassette, self.notice)
         self.backlog: Final = Backlog()
         self._file: Final = setup.file
         self._sources: Final = tuple(setup.sources)
         self._fallback: Final = setup.fallback
         self._observers: Final = tuple(setup.observers)
+        self._parse: Final = setup.parse
         self._guess: Final = setup.guess
         self._raised_as: Final = setup.raised_as
         self._totals: Final = setup.totals
@@ -144,13 +146,16 @@ class Session:
         self._lock: Final = native_lock()
         self._settings = setup.settings
         self._secrets = Secrets(setup.hooks.pytest_agent_replay_redact, setup.settings.secrets)
-        self._unlearnt: list[tuple[Request | None, tuple[str, ...]]] = []
+        self._unlearnt: list[tuple[Mapping[str, str], tuple[str, ...]]] = []
+        self._histories = Histories()
+        self._keeper = Keeper()
         self._folders: tuple[tuple[str, str], ...] = ()
         self._names: dict[str, object] = {}
         self._apps = Apps()
         self._prepared_for: Folders | None = None
         self._sent = 0
         self._calls: list[SentCall] = []
+        self._replayed_v1: list[Line] = []
         self._unfinished: set[Unfinished] = set()
         self._refusals: tuple[Refusal, ...] = ()
         self._warnings: tuple[str, ...] = ()
@@ -192,6 +197,9 @@ class Session:
 
     # Deciding
 
+    def parse(self, request: Request) -> Parsed:
+        return self._parse(request, self._histories)
+
     def has_a_source(self) -> bool:
         return any(source.is_in_use() for source in self._sources)
 
@@ -203,10 +211,10 @@ class Session:
             except Refusal as refusal:
                 raise self.refuse(refusal) from None
             if answer and source.is_listed:
-                kind, line = CallKind.HTTP, Line(v=VERSION, type=CallKind.HTTP.line_type)
+                line = Line(v=VERSION, type=CallKind.HTTP.line_type)
                 with self._lock:
-                    self._unlearnt.append((request, ()))
-                    self._note(kind, Origin.GIVEN, line, request).kept = answer.response
+                    self._unlearnt.append((request.headers, ()))
+                    self._note(None, Origin.GIVEN, line, request).kept = answer.response
             if answer:
                 return answer
         return None
@@ -233,12 +241,12 @@ class Session:
         matcher, seq = self._matcher, self._sent
         parent = context.parent_name(self) if parent is None else parent
         self._sent += 1
-        self._unlearnt.append((request, parsed.credentials))
+        self._unlearnt.append((request.headers if request else {}, parsed.credentials))
         child = context.child.get()
         if (copy := child and child.released_copy) and self.mode is not Mode.FRESH:
             self._known_secrets()
             if shared := copy.find(parsed, parent):
-                call = self._note(parsed.kind, Origin.REPLAYED, shared, request)
+                call = self._note(parsed, Origin.REPLAYED, shared, request)
                 return self._hit(call, parsed, copy.matcher)
         found: Line | Unmatched | None = matcher.as_sent(parsed, parent)
         if found is None:
@@ -253,7 +261,7 @@ class Session:
             found = self._guess(found, matcher) or found
         if isinstance(found, Line):
             self.order.sent(found, seq, is_live=False)
-            return self._hit(self._note(parsed.kind, Origin.REPLAYED, found, request), parsed)
+            return self._hit(self._note(parsed, Origin.REPLAYED, found, request), parsed)
         fallback = self._fallback if request else None
         borrowed = fallback.borrow(request, found, matcher) if fallback and request else None
         if borrowed is None:
@@ -267,7 +275,7 @@ class Session:
         line = self._writer.begin(found, parsed, seq, teardown=self._tearing_down)
         line.depth = self._apps.depth()
         origin = Origin.REPLAYED if borrowed else Origin.LIVE
-        reservation = Reservation(self._note(parsed.kind, origin, line, request), found)
+        reservation = Reservation(self._note(parsed, origin, line, request), found)
         if borrowed is None:
             self.order.sent(line, seq, is_live=True)
             return reservation
@@ -364,14 +372,19 @@ class Session:
         return refusal
 
     def _note(
-        self, kind: CallKind, origin: Origin, line: Line, request: Request | None
+        self, parsed: Parsed | None, origin: Origin, line: Line, request: Request | None
     ) -> SentCall:
+        kind, repeated = (parsed.kind, parsed.repeated) if parsed else (CallKind.HTTP, (0, 0))
+        request = request and self._keeper.keep(request, repeated)
         self._calls.append(call := SentCall(kind, origin, line, request, context.phase.get()))
         return call
 
     def _hit(self, call: SentCall, parsed: Parsed, matcher: Matcher | None = None) -> Hit:
         line, matcher = call.line, matcher or self._matcher
-        for inner in matcher.cassette.within(line) if call.request is None else ():
+        within = matcher.cassette.within(line) if call.request is None else []
+        if line.v == 1:
+            self._replayed_v1 += line, *within
+        for inner in within:
             matcher.used.add(inner)
             # A phase that was begun inside the function is not begun today.
             phase = call.phase if inner.phase in ("", line.phase) else inner.phase
@@ -385,8 +398,8 @@ class Session:
 
     def carries_a_stand_in(self, request: Request) -> bool:
         with self._lock:
-            replayed = (call.line for call in self._calls if call.replayed)
-            return carries_a_stand_in(request, self._machine.replayed, self._secrets, replayed)
+            known = self._machine.replayed
+            return carries_a_stand_in(request, known, self._secrets, self._replayed_v1)
 
     def _check_stand_ins(self, request: Request) -> None:
         if self.carries_a_stand_in(request):
@@ -648,8 +661,8 @@ class Session:
         secrets = self._secrets
         secrets.learn_environment()
         while self._unlearnt:
-            request, credentials = self._unlearnt.pop()
-            secrets.learn_headers(request.headers.items() if request else ())
+            headers, credentials = self._unlearnt.pop()
+            secrets.learn_headers(headers.items())
             for credential in credentials:
                 secrets.learn(credential)
         return secrets

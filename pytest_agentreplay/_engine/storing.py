@@ -6,6 +6,7 @@ import base64
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from msgspec import Raw
 
@@ -17,16 +18,18 @@ from .._secrets.logprobs import has_logprobs, without_spelt_secrets
 from .._secrets.looks import could_be_credential
 from .._secrets.names import ACCOUNT_HEADERS, is_network_cookie
 from .._secrets.secrets import Certainty, Secrets
-from .._secrets.spellings import cookies, is_a_setting
+from .._secrets.spellings import first_cookie, is_a_setting
 from .._secrets.stand_ins import has_stand_in
 from .._support.generated import Ids
-from .._support.model import Edit, Editor, Ending, Response, apply_edits
+from .._support.model import Edit, Editor, Ending, Headers, Response, apply_edits
 from .._wire import eventstream, mcp, sse
 from .._wire.canonical import encode
 from .._wire.results import rewrite_result
 from .._wire.rewrite import is_plainly_untouched, rewrite
 from .answer import Answer, Result
 
+_BETWEEN_VALUES = '\n"\n'
+"""No name before it is taken to go with the value after it."""
 # In the result of a function, and in a message from a WebSocket.
 _OUR_BASE64 = re.compile(
     rb'(?:(?<="base64":")|(?<=event: base64\ndata: ))'
@@ -35,18 +38,17 @@ _OUR_BASE64 = re.compile(
 
 
 def store_answer(answer: Answer, line: Line, secrets: Secrets) -> list[str]:
-    """Gives the stand-ins that it put in."""
+    """Gives the stand-ins that it put in. `secrets` has learnt from the response already."""
     line.ending, line.provisional = answer.ending, _is_provisional(answer)
     line.chunks, line.gates = list(answer.chunks), list(answer.gates)
     line.seconds, line.encoding = round(answer.seconds, 3), answer.encoding
     editor = Noting(secrets.edits)
     if response := answer.response:
-        secrets.learn_response(response)
         if answer.ending is Ending.OPEN:  # As a WebSocket's messages are.
             response = replace(response, body=redacted_base64(response.body, secrets))
         line.response = StoredResponse.of(redacted(response, secrets, editor))
-        for name, value in response.headers:
-            key, secret = cookies(value)[0] if name == "set-cookie" else ("", "")
+        for value in [value for name, value in response.headers if name == "set-cookie"]:
+            key, secret = first_cookie(value)
             if secret and not (is_network_cookie(key) or is_a_setting(key, secret)):
                 editor.stand_ins[secrets.stand_in(secret)] = None
     if answer.error:
@@ -142,22 +144,39 @@ def redacted(response: Response, secrets: Secrets, editor: Editor) -> Response:
         ) + clean(rest)
     else:
         body = clean(body) if as_text(body) is None else secrets.redact_numbers(body)
-    headers = [(name, _header(name, value, secrets, editor)) for name, value in response.headers]
-    reason = secrets.redact(response.reason)
-    return Response(response.status, tuple(headers), body, reason, response.http_version)
+    headers, reason = _headers(response.headers, secrets, editor), secrets.redact(response.reason)
+    return Response(response.status, headers, body, reason, response.http_version)
+
+
+def _headers(headers: Headers, secrets: Secrets, editor: Editor) -> Headers:
+    """One look at all the ordinary values, in place of one at each."""
+    ordinary = [value for name, value in headers if not _is_confidential(name)]
+    is_clean = secrets.are_plain and not secrets.edits(_BETWEEN_VALUES.join(ordinary))
+    return tuple(
+        [
+            (name, value)
+            if is_clean and not _is_confidential(name)
+            else (name, _header(name, value, secrets, editor))
+            for name, value in headers
+        ]
+    )
+
+
+@lru_cache(maxsize=512)
+def _is_confidential(name: str) -> bool:
+    return name == "set-cookie" or name in ACCOUNT_HEADERS or name.endswith("authorization")
 
 
 def _header(name: str, value: str, secrets: Secrets, editor: Editor) -> str:
     if name == "set-cookie":
-        (key, secret), (before, equals, rest) = cookies(value)[0], value.partition("=")
+        (key, secret), (before, equals, rest) = first_cookie(value), value.partition("=")
         is_done = not secret or has_stand_in(secret) or secret in secrets.numbers
         if is_done or is_a_setting(key, secret):
             return value
         return before + equals + rest.replace(secret, secrets.stand_in(secret), 1)
     value = apply_edits(value, editor(value))
-    is_certain = name in ACCOUNT_HEADERS or name.endswith("authorization")
     is_done = has_stand_in(value) or value in secrets.numbers or not value
-    is_left = is_certain and not is_done and could_be_credential(value)
+    is_left = _is_confidential(name) and not is_done and could_be_credential(value)
     return secrets.stand_in(value) if is_left else value
 
 

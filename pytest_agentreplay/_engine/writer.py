@@ -12,12 +12,12 @@ from .._cassette.lines import VERSION, App, Line, Totals, Volatile
 from .._cassette.writing import now
 from .._matching.content import Parsed
 from .._matching.matcher import Matcher, Unmatched
-from .._matching.stored import StoredRequest
+from .._matching.stored import StoredForms, StoredRequest
 from .._matching.volatile.ids import mentions
 from .._matching.volatile.locations import locations_in
 from .._matching.volatile.places import named_in
 from .._secrets.secrets import Secrets
-from .._support.model import CallKind
+from .._support.model import CallKind, Response
 from .._support.tasks import is_on_a_loop
 from .._wire.canonical import encode
 from .._wire.results import texts_of
@@ -43,7 +43,9 @@ class LineWriter:
         self._secrets = secrets
         self._generated = matcher.versions.machine.generated
         self._forms = matcher.versions.current
-        self._secrets_at_first_call: int | None = None
+        self._clean_as_of: int | None = None
+        """The version of the secrets as of which nothing in the file needs a second look."""
+        self._begun = 0
         self._sent: set[str] = set()
         self._issued: set[str] = set()
         self._last_place: object = None
@@ -56,8 +58,9 @@ class LineWriter:
         if parsed.kind is CallKind.HTTP or not (self._file.seemed_writable and is_on_a_loop()):
             self._file.check_writable()
         secrets = self._secrets()
-        if self._secrets_at_first_call is None:
-            self._secrets_at_first_call = secrets.version
+        if self._clean_as_of is None:
+            self._clean_as_of = secrets.version
+        self._begun += 1
         self._sent.update(unmatched.stored.ids)
         volatile = Volatile(
             places=dict(self._forms.places.seen),
@@ -74,6 +77,8 @@ class LineWriter:
         line = reservation.call.line
         volatile = line.volatile or Volatile()
         if isinstance(outcome, Answer):
+            if outcome.response:
+                self._learn(outcome.response, reservation)
             stand_ins = store_answer(outcome, line, self._secrets())
             text = outcome.response.body.decode(errors="replace") if outcome.response else ""
         else:
@@ -102,11 +107,23 @@ class LineWriter:
 
     def scrub(self) -> None:
         """A secret may have been written before anything showed that it is one."""
-        if (secrets := self._secrets()).version != self._secrets_at_first_call:
+        if (secrets := self._secrets()).version != self._clean_as_of:
             from .scrub import scrub
 
             with self._file.held():
                 scrub(self._file.target, secrets)
+
+    def _learn(self, response: Response, reservation: Reservation) -> None:
+        """The first answer often names the account. That alone need not cost a scrub."""
+        secrets, line = self._secrets(), reservation.call.line
+        secrets.learn_response(response)
+        is_alone = self._begun == 1 and not (self._file.written or self._file.cassette.exists)
+        if is_alone and (version := secrets.version) != self._clean_as_of:
+            content = reservation.unmatched.stored.content
+            texts = [line.phase, *(line.volatile.env.values() if line.volatile else ())]
+            is_clean = StoredForms(secrets, None).of(content).content is content
+            if is_clean and not any(map(secrets.edits, texts)):
+                self._clean_as_of = version
 
     def _locations(self, parsed: Parsed, secrets: Secrets) -> dict[str, str]:
         place = parsed.content.url, parsed.port, secrets.version, secrets.environment

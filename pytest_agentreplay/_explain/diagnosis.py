@@ -58,11 +58,11 @@ def diagnose(matcher: Matcher, unmatched: Unmatched) -> Diagnosis:
     shape_of, today = matcher.loose.recorded, matcher.shape(unmatched)
     if kind is CallKind.WINDOW:  # No rule applies to its key.
         shape_of = partial(_as_stored, cassette)
-        today = Shape(unmatched.stored.content, key.content_hash, [])
+        today = Shape(unmatched.stored.content, [])
     for line in cassette.answers.values():
         if not cassette.stands(line):
             shape = shape_of(line)
-            if line.key == key or (shape and shape.hash == today.hash):
+            if line.key == key or (shape and shape.is_like(today)):
                 return Diagnosis(Reason.UNCONFIRMED, line)
     lines = [line for line in cassette.calls if line.type == kind.line_type]
     shapes = {line: shape for line in lines if (shape := shape_of(line))}
@@ -70,7 +70,7 @@ def diagnose(matcher: Matcher, unmatched: Unmatched) -> Diagnosis:
     subject = subject_of(today.content)
     shapes = {line: shape for line, shape in shapes.items() if subject_of(shape.content) == subject}
     beside = [line for line in shapes if line.key and line.key.parent == key.parent]
-    twins = [line for line in beside if shapes[line].hash == today.hash]
+    twins = [line for line in beside if shapes[line].is_like(today)]
     waiting = [line for line in beside if kind is CallKind.WINDOW or line not in matcher.used]
     if twins:
         return _of_twins(matcher, {line: shapes[line] for line in twins}, today)
@@ -85,7 +85,7 @@ def diagnose(matcher: Matcher, unmatched: Unmatched) -> Diagnosis:
             changes = sorted(meanings, key=lambda meaning: meaning.endswith(" changed"))
             return Diagnosis(Reason.CHANGED, changed, differences, changes)
     for line, shape in shapes.items():
-        if shape.hash == today.hash and line not in matcher.used:
+        if shape.is_like(today) and line not in matcher.used:
             return Diagnosis(Reason.ELSEWHERE, line)
     closest = nearest(today.content, ((line, shapes[line].content) for line in beside[::-1]))
     if closest is None:
@@ -105,7 +105,7 @@ def _marked_otherwise(then: Any, now: Any) -> list[str]:
 
 def _as_stored(cassette: Cassette, line: Line) -> Shape | None:
     content = cassette.content(line)
-    return Shape(content, line.key.content_hash, []) if content and line.key else None
+    return Shape(content, []) if content else None
 
 
 def _of_twins(matcher: Matcher, twins: dict[Line, Shape], today: Shape) -> Diagnosis:

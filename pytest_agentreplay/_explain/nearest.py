@@ -6,6 +6,7 @@ import heapq
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
+from .._matching.walk import shared_items
 from .._support.model import Content
 from .._wire.canonical import canonical
 from .differences import Difference, Kind, between
@@ -19,29 +20,37 @@ _SAMPLE = 4000
 
 def nearest(content: Content, candidates: Iterable[tuple[T, Content]]) -> T | None:
     """The first of the nearest. `None` if there is none at all, however far."""
-    wanted = _features(content)
-    finalists = heapq.nsmallest(
-        _FINALISTS, candidates, key=lambda each: _rough_distance(content, wanted, each[1])
-    )
+    features = _Features()
+    wanted = features.of(content)
+
+    def rough_distance(each: tuple[T, Content]) -> tuple[bool, int]:
+        found = features.of(each[1])
+        return each[1].url != content.url, len(wanted) + len(found) - 2 * len(wanted & found)
+
+    finalists = heapq.nsmallest(_FINALISTS, candidates, key=rough_distance)
     if len(finalists) > 1:
         finalists.sort(key=lambda each: sum(map(_weight, between(each[1], content))))
     return finalists[0][0] if finalists else None
 
 
-def _rough_distance(content: Content, wanted: set[Any], other: Content) -> tuple[bool, int]:
-    return other.url != content.url, len(wanted ^ _features(other))
-
-
-def _features(content: Content) -> set[Any]:
+class _Features:
     """Each field and each item of a list whole, and the words of the newest items."""
-    features: set[Any] = {content.method, canonical(content.query), *content.url.split("/")}
-    body = content.body if isinstance(content.body, dict) else {"": content.body}
-    for name, value in body.items():
-        items = list(map(canonical, value if isinstance(value, list) else [value]))
-        features.update((name, item) for item in items)
-        if items:
-            features.update(items[-1][:200].split())
-    return features
+
+    def __init__(self) -> None:
+        self._last: dict[str, tuple[list[Any], list[int]]] = {}
+        """By field, the items that the next request is likely to share, and their features."""
+
+    def of(self, content: Content) -> set[Any]:
+        features: set[Any] = {content.method, canonical(content.query), *content.url.split("/")}
+        body = content.body if isinstance(content.body, dict) else {"": content.body}
+        for name, value in body.items():
+            items = value if isinstance(value, list) else [value]
+            earlier, known = self._last.get(name, ([], []))
+            known = known[: shared_items(items, earlier)]
+            known += [hash((name, canonical(item))) for item in items[len(known) :]]
+            self._last[name] = items, known
+            features.update(known, canonical(items[-1])[:200].split() if items else ())
+        return features
 
 
 def _weight(difference: Difference) -> float:

@@ -20,8 +20,10 @@ from .._support.errors import LimitError
 from .._support.hosts import DEFAULT_PORTS, Target, target_of
 from .._support.limits import MAX_BODY
 from .._support.model import BodyKind, CallKind, Content, Request
-from .._wire.canonical import canonical, parse
-from .headers import is_hashed
+from .._wire.canonical import canonical
+from .._wire.histories import Document, Histories, read
+from .._wire.media import Media, may_hold_media, with_markers
+from .headers import hashed
 
 _SIGNED_TIMES = ("Expires", "se", "st", "skt", "ske")
 _OAUTH_TIME = "oauth_timestamp"
@@ -50,6 +52,10 @@ class Parsed(NamedTuple):
     """All that were sent."""
     key: str = ""
     """The one credential, unless it is a signature, which may differ each time."""
+    media: Mapping[str, str] = {}
+    """What the markers in its body stand for."""
+    repeated: tuple[int, int] = (0, 0)
+    """The span of the body as it was sent that holds an earlier request's history."""
 
 
 def content_hash(content: Content, canonical_body: bytes | None = None) -> str:
@@ -64,13 +70,14 @@ def canonical_head(content: Content) -> bytes:
     return canonical(head) + b"\n"
 
 
-def parse_request(request: Request) -> Parsed:
+def parse_request(request: Request, histories: Histories | None = None) -> Parsed:
     url, query, credentials, port = parse_url(request.url)
     headers = {}
-    for name in filter(is_hashed, request.headers):
+    for name in hashed(tuple(request.headers)):
         if value := _header_value(name, request.headers[name]):
             headers[name] = value
-    kind, body, text = _body(request, headers)
+    kind, document = _body(request, headers, histories)
+    body, text = document.value, document.text
     if isinstance(body, dict) and not _CREDENTIALS.isdisjoint(body):
         fields = names.CREDENTIAL_FIELDS | (names.GRANT_FIELDS if "grant_type" in body else set())
         if kind == "form" and "oauth_signature" in body:
@@ -79,15 +86,20 @@ def parse_request(request: Request) -> Parsed:
         for name in [
             name for name in body if name in fields and isinstance(body[name], str | None)
         ]:
-            credentials, text = (*credentials, body.pop(name) or ""), None
+            credentials, text = (*credentials, body.pop(name) or ""), b""
     if len(headers) > 1:
         headers = dict(sorted(headers.items()))
     content = Content(request.method, url, query, headers, kind, body)
     call_kind = CallKind.of_request(request.method, url)
-    given = list(filter(None, credentials))
+    given = [*filter(None, credentials)]
     key = given[0] if len(given) == 1 and not _SIGNED.search(request.url) else ""
-    digest = content_hash(content, text)
-    return Parsed(call_kind, content, digest, credentials, port, text, request.headers, key)
+    if histories and text and document.settled:
+        digest = histories.sha256(canonical_head(content), document)
+    else:
+        digest = content_hash(content, text)
+    repeated = (0, 0) if "content-encoding" in request.headers else document.repeated
+    sent = credentials, port, text or None, request.headers, key, document.media, repeated
+    return Parsed(call_kind, content, digest, *sent)
 
 
 _CREDENTIALS = names.CREDENTIAL_FIELDS | {"grant_type", "oauth_signature"}
@@ -143,10 +155,12 @@ def _header_value(name: str, value: str) -> str:
     return ",".join(sorted(set(entries)))  # Some SDKs join a set.
 
 
-def _body(request: Request, headers: dict[str, str]) -> tuple[BodyKind, Any, bytes | None]:
+def _body(
+    request: Request, headers: dict[str, str], histories: Histories | None
+) -> tuple[BodyKind, Document]:
     data = request.body
     if not data:
-        return "none", None, None
+        return "none", Document(None, b"", {})
     if len(data) > MAX_BODY:
         raise LimitError(f"a request body is larger than the limit of {MAX_BODY >> 20} MiB")
     if "content-encoding" in request.headers:
@@ -156,21 +170,26 @@ def _body(request: Request, headers: dict[str, str]) -> tuple[BodyKind, Any, byt
     # Clients that are given JSON as bytes call it a form, or nothing.
     if "json" in media_type or (media_type in ("", _FORM) and data[:1] in b"{["):
         try:
-            document, text = parse(data)
+            document = histories.read(data) if histories else read(data)
         except ValueError:
             pass
         else:
             if media_type not in ("", _FORM, "application/json"):
                 headers["content-type"] = media_type
-            return "json", document, text
+            return "json", document
     elif media_type == _FORM and re.fullmatch(rb"[!-~]*=[!-~]*", data):
-        return "form", _grouped(_pairs(data.decode())), None
+        return "form", _without_media(_grouped(_pairs(data.decode())), data)
     elif media_type.startswith("multipart/") and (parts := _parts(data, content_type)) is not None:
-        return "multipart", parts, None
+        return "multipart", _without_media(parts, data)
     if media_type not in ("", _FORM, "application/octet-stream"):
         headers["content-type"] = media_type
     value = _text_or_digest(data)
-    return "text" if isinstance(value, str) else "binary", value, None
+    return "text" if isinstance(value, str) else "binary", _without_media(value, data)
+
+
+def _without_media(value: Any, data: bytes) -> Document:
+    media: Media = {}
+    return Document(with_markers(value, media) if may_hold_media(data) else value, b"", media)
 
 
 def _decompressed(data: bytes, encoding: str) -> bytes:

@@ -57,10 +57,20 @@ def is_hashed(name: str) -> bool:
     return is_listed or (_CHOOSES.search(name) is not None and not _NOISE.search(name))
 
 
-@lru_cache(maxsize=1024)
-def has_a_fingerprint(name: str) -> bool:
+def _has_a_fingerprint(name: str) -> bool:
     is_credential = is_secret_header(name) and "signature" not in name
-    return not is_hashed(name) and (is_credential or not _NOISE.search(name))
+    return is_credential or not _NOISE.search(name)
+
+
+@lru_cache(maxsize=256)
+def hashed(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(filter(is_hashed, names))
+
+
+@lru_cache(maxsize=256)
+def with_fingerprints(names: tuple[str, ...], named: tuple[str, ...]) -> tuple[str, ...]:
+    """`named` are those that the user wants matched."""
+    return tuple(n for n in names if not is_hashed(n) and (n in named or _has_a_fingerprint(n)))
 
 
 @lru_cache(maxsize=1024)
@@ -69,8 +79,8 @@ def fingerprint_of(name: str, value: str) -> str:
     if not is_secret_header(name):
         return digest(value)[:6]
     if name == "cookie":
-        own = sorted(of_credential(v) for k, v in cookies(value) if not is_network_cookie(k))
-        return digest(" ".join(own))[:4] if own else ""
+        own = [of_credential(v) for k, v in cookies(value) if not is_network_cookie(k)]
+        return digest(" ".join(sorted(own)))[:4] if own else ""
     parts = credentials_in(name, value) or [value]
     is_signed = " " in parts[0] or "=" in parts[0].rstrip("=")  # So it differs in each call.
     return "" if is_signed else of_credential(parts[-1])

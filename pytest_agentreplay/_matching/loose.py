@@ -53,6 +53,8 @@ class LooseMatcher:
         self._state: object = None
         self._masks: Masks
         self._shapes: dict[Line, Shape | None] = {}
+        self._unhashed: dict[tuple[int, str, object], list[Line]] = {}
+        """By their outlines. Hashing every turn of a long conversation would take long."""
         self._by_shape: dict[tuple[int, str, str], deque[Line]] = {}
         self.take_in([*cassette.superseded, *cassette.answers.values()])
         forms = versions.forms(cassette.calls[0].v) if cassette.calls else versions.current
@@ -87,16 +89,15 @@ class LooseMatcher:
                 self._temporary,
             )
         if self._state != self._forms_state:
-            self._shapes, self._by_shape = {}, {}
+            self._shapes, self._unhashed, self._by_shape = {}, {}, {}
             for line in self._cassette.calls:
                 if line not in self._used and line.key and (shape := self.recorded(line)):
-                    self._by_shape.setdefault(
-                        (line.v, line.key.parent, shape.hash), deque()
-                    ).append(line)
+                    group = line.v, line.key.parent, shape.outline
+                    self._unhashed.setdefault(group, []).append(line)
             self._state = self._forms_state
         while exact_hits:
             line = exact_hits.pop(0)
-            if shape := self.recorded(line):
+            if (shape := self.recorded(line)) and shape.values:
                 self.bind(line, shape.values, self.shortcut.as_sent(line, shape.values))
 
     @property
@@ -121,6 +122,9 @@ class LooseMatcher:
 
     def candidates(self, version: int, shape: Shape, parent: str) -> Iterator[Line]:
         """The unused lines of this shape whose values can be today's, in the order sent."""
+        for line in self._unhashed.pop((version, parent, shape.outline), ()):
+            if recorded := self._shapes[line]:
+                self._by_shape.setdefault((version, parent, recorded.hash), deque()).append(line)
         lines = self._by_shape.get((version, parent, shape.hash), deque())
         while lines and lines[0] in self._used:
             lines.popleft()

@@ -114,8 +114,8 @@ class Matcher:
         if isinstance(found, Line):
             return found
         about_to_block()  # A miss report and a live call both read files.
-        stored = self.versions.of(parsed.content, VERSION)
-        group = content_hash(stored.content), parent
+        _, stored, digest = self._form(parsed, parsed.content, VERSION)
+        group = digest, parent
         occurrence = max(self._reserved.get(group, 0), self._first_free(*group))
         while (line := self.cassette.answers.get(Key(group[0], occurrence, parent))) and (
             self.cassette.stands(line)
@@ -130,7 +130,7 @@ class Matcher:
         """In each format version, an equal request goes before one of the same shape."""
         obstacle = None
         while any(self.unused()):
-            forms = [self._form(content, version) for version in self._formats]
+            forms = [self._form(sent.parsed, content, version) for version in self._formats]
             for form in forms:
                 lines = () if self._has_swapped_places(form) else self._equal(form.hash, parent)
                 found = self.ties.choose((line for line in lines if line.v == form.version), sent)
@@ -144,16 +144,17 @@ class Matcher:
                 ):
                     recorded = self.loose.recorded(found)
                     self.loose.bind(found, recorded.values if recorded else (), shape.values)
-                    self._count(forms, content, parent)
+                    self._count(forms, sent.parsed, content, parent)
                     return self._take(found, sent)
                 obstacle = obstacle or found
             if not any(self._infer(form.version, shape) for form, shape in shapes):
                 break
         return obstacle
 
-    def _form(self, content: Content, version: int) -> _Form:
-        stored = self.versions.of(content, version)
-        return _Form(version, stored, content_hash(stored.content))
+    def _form(self, parsed: Parsed, content: Content, version: int) -> _Form:
+        stored = self.versions.of(content, version, parsed.media)
+        is_as_sent = stored.content is parsed.content
+        return _Form(version, stored, parsed.hash if is_as_sent else content_hash(stored.content))
 
     def _alike(self, form: _Form, shape: Shape, parent: str) -> Iterator[Line]:
         # A later occurrence of this very request is not an answer to this one.
@@ -165,9 +166,9 @@ class Matcher:
         lines = (line for line in self.unused() if line.v == version)
         return self.loose.infer(shape, self._declared(version), lines)
 
-    def _count(self, forms: list[_Form], content: Content, parent: str) -> None:
+    def _count(self, forms: list[_Form], parsed: Parsed, content: Content, parent: str) -> None:
         """A call that a line of another hash answers still takes its own occurrence."""
-        current = [] if VERSION in self._formats else [self._form(content, VERSION)]
+        current = [] if VERSION in self._formats else [self._form(parsed, content, VERSION)]
         for digest in {form.hash for form in forms + current}:
             if not any(self._equal(digest, parent)):
                 self._next[digest, parent] = self._first_free(digest, parent) + 1
@@ -191,8 +192,8 @@ class Matcher:
     def _window(self, sent: Sent, parent: str) -> Line | Unmatched:
         """A window has no occurrence and no rules, and answers as often as it is asked."""
         for version in dict.fromkeys([*self._formats, VERSION]):
-            stored = self.versions.of(sent.parsed.content, version)
-            key = Key(content_hash(stored.content), 0, parent)
+            _, stored, digest = self._form(sent.parsed, sent.parsed.content, version)
+            key = Key(digest, 0, parent)
             if (line := self.cassette.answers.get(key)) and (
                 line.v == version or version == VERSION
             ):
@@ -259,7 +260,8 @@ class Matcher:
     def shape(self, unmatched: Unmatched) -> Shape:
         """To compare with those of the lines, so in the newest version that they have."""
         if self._formats == [1]:
-            return self._shape(self.versions.of(unmatched.sent.parsed.content, 1), 1)
+            parsed = unmatched.sent.parsed
+            return self._shape(self.versions.of(parsed.content, 1, parsed.media), 1)
         return self._shape(unmatched.stored, VERSION)
 
     def renamed(self) -> list[tuple[str, str, str, str]]:

@@ -8,9 +8,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 from .._secrets.stand_ins import stand_ins_in
 from .._support.generated import GeneratedIds, Ids
@@ -28,18 +27,31 @@ from .walk import Walker
 Normalize = Callable[[Settings, Content], None]
 
 SECRET_MASK = "<replay:secret>"
-MARKER = re.compile(r"(<replay:[\w.-]+>)")
+MARKER = re.compile(r"(<replay:(?:media:[\w.+/:-]+|[\w.-]+)>)")
 _NEVER_RENAMED = ("model", "api-version", "anthropic_version")
 """A date in one of these names a version, not a day."""
 
 
-class Shape(NamedTuple):
+@dataclass
+class Shape:
     """A request with masks in the place of its volatile values."""
 
     content: Content
-    hash: str
     values: list[Value]
     """What was masked, in order."""
+
+    @cached_property
+    def hash(self) -> str:
+        return content_hash(self.content)
+
+    @property
+    def outline(self) -> object:
+        """Equal for equal shapes, and quick to make. Each turn of a conversation has its own."""
+        fields = self.content.body.values() if isinstance(self.content.body, dict) else ()
+        return sum(len(each) for each in fields if isinstance(each, list | tuple))
+
+    def is_like(self, other: Shape) -> bool:
+        return self.outline == other.outline and self.hash == other.hash
 
 
 class Masks:
@@ -76,8 +88,7 @@ class Masks:
                 self._walkers.clear()
             self._walkers[key] = Walker(lambda text, found: self._masked(text, found, key))
         masked, values = self._walkers[key].content(_without_versions(content))
-        masked = _with_versions(masked, content)
-        return Shape(masked, content_hash(masked), values)
+        return Shape(_with_versions(masked, content), values)
 
     def _masked(self, text: str, found: list[Value], declared: Sequence[tuple[int, str]]) -> str:
         for root in self._recorded_roots:

@@ -21,6 +21,9 @@ class Redaction(Protocol):
     @property
     def version(self) -> int: ...
 
+    def has_news(self, version: int, text: str) -> bool:
+        """Whether what it has learnt since that version may be in the text."""
+
     def guess(self, value: str) -> None: ...
 
     def field(self, name: str, value: str | int) -> str | int: ...
@@ -55,20 +58,22 @@ class StoredForms:
         self.places = Places(is_fixed)
         self._secrets = secrets
         self._machine = machine
-        self._state: object = None
+        self._version = 0
+        self._folders: object = None
+        self._has_logprobs = False
         self._walker = self._new_walker()
 
     @property
     def state(self) -> object:
-        """While it stays equal, a request keeps its stored form."""
-        return self._secrets.version, self._machine and self._machine.folders()
+        """While it stays the same, a request that has been seen keeps its stored form."""
+        return self._current_walker()
 
     def of(self, content: Content) -> StoredRequest:
         for _, value in ambiguous_parameters(content):
             self._secrets.guess(value)
         while True:
-            result, found = self._current_walker().content(content)
-            if self._state == self.state:  # Or else the walk itself learnt a secret.
+            result, found = (walker := self._current_walker()).content(content)
+            if walker is self._current_walker():  # Or else the walk itself learnt a secret.
                 each = dict(found)
                 secrets = {value: new for value, new in each.items() if new is not None}
                 return StoredRequest(result, secrets, [v for v, new in each.items() if new is None])
@@ -84,8 +89,13 @@ class StoredForms:
         return fixed_places(self._machine.folders()) if self._machine else {}
 
     def _current_walker(self) -> Walker[_Found]:
-        if self._state != (state := self.state):
-            self._state, self._walker = state, self._new_walker()
+        """A new secret seldom stands in what has been walked, such as a cookie in each answer."""
+        version, folders = self._secrets.version, self._machine and self._machine.folders()
+        if version != self._version or folders != self._folders:
+            seen = None if self._has_logprobs or folders != self._folders else self._walker.seen
+            if seen is None or self._secrets.has_news(self._version, seen):
+                self._walker, self._has_logprobs = self._new_walker(), False
+            self._version, self._folders = version, folders
         return self._walker
 
     def _new_walker(self) -> Walker[_Found]:
@@ -105,7 +115,9 @@ class StoredForms:
 
     def _item(self, item: Any, text: bytes) -> Any:
         """An earlier answer may come back whole, with its tokens."""
-        clean = without_spelt_secrets(text, self._secrets.edits) if has_logprobs(text) else text
+        if not has_logprobs(text):
+            return item
+        self._has_logprobs, clean = True, without_spelt_secrets(text, self._secrets.edits)
         return item if clean is text else decode(clean)
 
 

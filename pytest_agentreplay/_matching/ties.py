@@ -29,11 +29,10 @@ from .headers import (
     MCP_ENVIRONMENT,
     STRONG,
     fingerprint_of,
-    has_a_fingerprint,
     in_cookies,
-    is_hashed,
     of_credential,
     user_in,
+    with_fingerprints,
 )
 
 PORT, PROPERTIES, CREDENTIAL = ":port", ":properties", ":credential"
@@ -72,16 +71,17 @@ class Ties:
         self._cassette = cassette
         self._is_fixed = is_fixed
         self._paired: dict[tuple[object, ...], str] = {}
+        self._last_agreement: object = None
+        """Most calls have the fingerprints of the one before, which need no second look."""
 
     def of(self, parsed: Parsed, settings: Settings) -> Sent:
-        named, body = settings.match_headers, parsed.content.body
+        headers, body = parsed.headers, parsed.content.body
         found = {
             name: mark
-            for name, value in parsed.headers.items()
-            if has_a_fingerprint(name) or (name in named and not is_hashed(name))
-            if (mark := fingerprint_of(name, value))
+            for name in with_fingerprints(tuple(headers), settings.match_headers)
+            if (mark := fingerprint_of(name, headers[name]))
         }
-        if credential := max(parsed.credentials, key=len, default=""):
+        if parsed.credentials and (credential := max(parsed.credentials, key=len)):
             found[CREDENTIAL] = of_credential(credential)[:2]  # So short, it only breaks ties.
         others = {CREDENTIAL: parsed.key} if parsed.key else {}
         if parsed.key and _is_a_word(parsed.key):
@@ -92,7 +92,8 @@ class Ties:
             session, chosen = in_cookies(parsed.headers["cookie"])
             others |= {SESSION: session} if session else {}
             found |= {SETTINGS: chosen} if chosen else {}
-        found |= {name: of_credential(value) for name, value in others.items()}
+        for name, value in others.items():
+            found[name] = of_credential(value)
         if parsed.port and self._is_fixed(parsed.port):
             found[PORT] = str(parsed.port)
         if type(body) is dict and not parsed.kind.is_code and not _WITH_SCHEMAS.isdisjoint(body):
@@ -103,7 +104,7 @@ class Ties:
 
     def is_best(self, line: Line, sent: Sent) -> bool:
         """Whether the line may answer, and no other could agree better."""
-        if not (line.fingerprints or sent.fingerprints):
+        if self._is_as_before(line, sent):
             return True
         different = self._differences(line, sent)
         return not (self._obstacle(line, different, sent) or self._has_rival(different, sent))
@@ -124,8 +125,10 @@ class Ties:
         return best
 
     def take(self, line: Line, sent: Sent) -> None:
-        if not (line.fingerprints or sent.fingerprints):
+        if self._is_as_before(line, sent):
             return
+        if line.fingerprints == sent.fingerprints:
+            self._last_agreement = _agreement(line, sent)
         self._paired.update(self._pairs(line, sent))
         for name in self._differences(line, sent):
             if name == PROPERTIES and name in sent.fingerprints and name in line.fingerprints:
@@ -149,6 +152,11 @@ class Ties:
                     f"the header {name} differs from the recording. If it can change the answer, "
                     "add it to agent_replay_match_headers"
                 )
+
+    def _is_as_before(self, line: Line, sent: Sent) -> bool:
+        return line.fingerprints == sent.fingerprints and (
+            not line.fingerprints or _agreement(line, sent) == self._last_agreement
+        )
 
     def _has_rival(self, names: list[str], sent: Sent) -> bool:
         return any((name, sent.fingerprints.get(name, "")) in self._recorded for name in names)
@@ -233,6 +241,11 @@ class Ties:
         return {(name, each.get(name, "")) for each in map(dict, distinct) for name in names}
 
 
+def _agreement(line: Line, sent: Sent) -> object:
+    """All that decides how equal fingerprints pair up."""
+    return line.fingerprints, line.run, line.overlaps is None, sent.parsed.content.url
+
+
 def _credential(name: str, sent: Sent) -> str:
     return sent.others.get(name) or sent.parsed.headers[name].rpartition(" ")[2]
 
@@ -255,8 +268,9 @@ def _is_a_word(value: str) -> bool:
 
 def _goes_by_cookies(parsed: Parsed) -> bool:
     """An API that is called with a key sets cookies too."""
-    has_key = any(is_secret_header(name) and name != "cookie" for name in parsed.headers)
-    return not (has_key or is_model_path(parsed.content.url))
+    if is_model_path(parsed.content.url):
+        return False
+    return not any(is_secret_header(name) and name != "cookie" for name in parsed.headers)
 
 
 def _is_ignored(name: str, headers: set[Wildcard | str]) -> bool:

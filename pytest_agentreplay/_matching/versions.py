@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
@@ -32,13 +33,13 @@ class Versions:
     def forms(self, version: int) -> StoredForms:
         return self.current if version == VERSION else self._first
 
-    def of(self, content: Content, version: int) -> StoredRequest:
+    def of(self, content: Content, version: int, media: Mapping[str, str]) -> StoredRequest:
         """Today's request, as that version would store it."""
         if version == VERSION:
             return self.current.of(matched_part(content))
         from .v1 import as_version_1
 
-        return self._first.of(as_version_1(content, self.one_word))
+        return self._first.of(as_version_1(content, media, self.one_word))
 
     @cached_property
     def one_word(self) -> OneWordSecrets:

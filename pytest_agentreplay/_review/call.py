@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from http import HTTPStatus
 
+from pluggy import HookCaller
+
+from .._engine.kept import KeptRequest
 from .._providers import prices
 from .._providers.dialects import interpret
 from .._providers.endpoints import is_model_path
@@ -46,13 +49,24 @@ class Call:
     def _meaning(self) -> Meaning | None:
         return interpret(self.request, self.response, self._dialects)
 
+    @cached_property
+    def _answer(self) -> Meaning | None:
+        """Without the conversation, if that is long. Reading it for each turn would take long."""
+        request, dialects = self.request, self._dialects
+        if not isinstance(request, KeptRequest):
+            return self._meaning
+        is_built_in = isinstance(dialects, HookCaller) and len(dialects.get_hookimpls()) == 1
+        sent = request.without_history() if is_built_in else request
+        meaning = interpret(sent, self.response, dialects)
+        return meaning and replace(meaning, messages=())
+
     @property
     def provider(self) -> str | None:
-        return self._meaning.provider if self._meaning else None
+        return self._answer.provider if self._answer else None
 
     @property
     def model(self) -> str | None:
-        return self._meaning.model if self._meaning else None
+        return self._answer.model if self._answer else None
 
     @property
     def messages(self) -> list[Message]:
@@ -60,22 +74,22 @@ class Call:
 
     @property
     def text(self) -> str:
-        return self._meaning.text if self._meaning else ""
+        return self._answer.text if self._answer else ""
 
     @property
     def tool_calls(self) -> list[ToolCall]:
-        return list(self._meaning.tool_calls) if self._meaning else []
+        return list(self._answer.tool_calls) if self._answer else []
 
     @property
     def usage(self) -> Usage | None:
-        return self._meaning.usage if self._meaning else None
+        return self._answer.usage if self._answer else None
 
     @cached_property
     def cost(self) -> float | None:
         """Dollars, as stated or at today's list price. `None` if they cannot be worked out."""
         if self.scripted:
             return 0.0
-        meaning = self._meaning
+        meaning = self._answer
         return prices.cost(meaning, self.request.url, self.response) if meaning else None
 
     @property

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from .._cassette.requests import stored_request
 from .._engine.answer import restore
 from .._engine.calls import Origin, SentCall
+from .._engine.kept import KeptRequest
 from .._support.errors import AgentReplayError
 from .._support.model import Request
 from .call import Call
@@ -42,4 +43,6 @@ def _call(session: Session, call: SentCall) -> Call:
 def without_credentials(request: Request, session: Session) -> Request:
     with session.secrets() as secrets:
         headers = {k: secrets.redact_header(k, value) for k, value in request.headers.items()}
+    if isinstance(request, KeptRequest):
+        return request.with_headers(headers)
     return replace(request, headers=headers)

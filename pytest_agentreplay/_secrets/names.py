@@ -111,6 +111,7 @@ def is_password(name: str) -> bool:
     return re.search(r"pass(?:word|wd|phrase)|(?:^|_)(?:pass|pwd)$", name.lower()) is not None
 
 
+@lru_cache(maxsize=256)
 def is_network_cookie(name: str) -> bool:
     """One that a CDN or a load balancer sets. No server needs it back, and no body quotes it."""
     return _OF_THE_NETWORK.fullmatch(name.strip()) is not None

@@ -23,7 +23,7 @@ from . import names
 from .assignments import is_guessed
 from .looks import could_be_credential, is_an_example, is_credential, looks_generated
 from .shapes import compiled, secrets_in
-from .spellings import credentials_in, spellings
+from .spellings import Spellings, credentials_in, spellings
 from .stand_ins import REDACTED, claims_of, has_stand_in, stand_in_for, stand_ins_in
 
 SHORTEST = 4
@@ -57,8 +57,6 @@ class Secrets:
         self.variables = tuple(variables)
         self.environment: object = None
         """Another object each time that the environment is seen to have changed."""
-        self.version = 0
-        """It grows with each secret learnt. What was redacted before may hold the new one."""
         self.told: list[tuple[str, str | re.Pattern[str]]] = []
         """Each value that it was given, after its header's name, `declared` or `credential`."""
         self.numbers: set[str] = set()
@@ -70,13 +68,25 @@ class Secrets:
         self._certainty: dict[str, Certainty] = {}
         self._stand_ins: dict[str, str] = {}
         self._secret_of: dict[str, str] = {}
-        self._spellings: dict[str, str] = {}
+        self._spellings = Spellings()
+        self._learnt: list[str | None] = []
+        """Each secret, or `None` where a text alone cannot tell whether it is affected."""
         self._has_escapes = False
         self._patterns: list[re.Pattern[str]] = []
         self._opaque: set[str] = set()
+        self._edited: dict[str, list[Edit]] = {}
+        """Short texts, with their edits. Keys and headers come again in every call."""
         self._seen: set[tuple[str, str | re.Pattern[str]]] = set()
-        self._clean: set[str] = set()
-        """Short texts that hold no secret. Keys and headers come again in every call."""
+
+    @property
+    def version(self) -> int:
+        """It grows with each secret learnt. What was redacted before may hold the new one."""
+        return len(self._learnt)
+
+    def has_news(self, version: int, text: str) -> bool:
+        """Whether what has been learnt since that version may be in the text."""
+        news = self._learnt[version:]
+        return any(each is None or any(map(text.__contains__, spellings(each))) for each in news)
 
     # Learning
 
@@ -88,7 +98,8 @@ class Secrets:
             self._add(value, Certainty.OWN)
         else:
             self._patterns.append(value)
-            self._clean, self.version = set(), self.version + 1
+            self._learnt.append(None)
+            self._edited = {}
 
     def learn(self, value: str) -> None:
         """Take a value from where credentials stand for a secret, unless it is plain words."""
@@ -113,7 +124,8 @@ class Secrets:
     def know_stand_ins(self, stand_ins: Iterable[str]) -> None:
         if new := set(filter(str.isdecimal, stand_ins)) - self.numbers:
             self.numbers |= new
-            self.version += 1
+            self._learnt.append(None)
+            self._edited = {}
 
     def note_given(self, stand_ins: Iterable[str]) -> None:
         """An answer is stored with these. Code may send on a JWT's claim, or a short cookie."""
@@ -188,6 +200,7 @@ class Secrets:
     def _note_opaque(self, value: str) -> None:
         if value not in self._opaque and compiled(r"[\w+/-]{24,}=*").fullmatch(value):
             self._opaque.add(value)
+            self._edited = {}
 
     def _is_news(self, place: str, value: str | re.Pattern[str]) -> bool:
         if is_news := (place, value) not in self._seen:
@@ -202,11 +215,12 @@ class Secrets:
             return
         self._certainty[value] = certainty
         self._has_escapes |= json.dumps(value) != f'"{value}"'
-        self._spellings |= dict.fromkeys(spellings(value), value)
+        self._spellings.add(value)
         self.guessed.pop(stand_in := self.stand_in(value), None)
         if certainty is Certainty.GUESSED:
             self.guessed[stand_in] = value
-        self._clean, self.version = set(), self.version + 1
+        self._learnt.append(None if value.isdecimal() else value)  # JSON may hold it as a number.
+        self._edited = {}
 
     # Asking
 
@@ -240,18 +254,23 @@ class Secrets:
 
     def edits(self, text: str) -> list[Edit]:
         """A stand-in for each secret in `text`. It learns from the text as well."""
-        if len(text) < SHORTEST or text in self._clean:
+        if len(text) < SHORTEST:
             return []
+        if (edits := self._edited.get(text)) is None:
+            edits = self._edits(text)
+            if len(text) < 100 and len(self._edited) < 4096:
+                self._edited[text] = edits
+        return list(edits)
+
+    def _edits(self, text: str) -> list[Edit]:
         for secret, is_sure in secrets_in(text):  # It may come again without what gave it away.
             self._add(secret, Certainty.SURE if is_sure else Certainty.GUESSED)
-        found = {each: secret for each, secret in self._spellings.items() if each in text}
+        found = self._spellings.found_in(text)
         for piece in pieces_by_hook(self.find, text):
             self.learn(piece)
             found.setdefault(piece, piece)
         spans = spans_of(found, self._patterns, text)
         if not spans:
-            if len(text) < 100 and len(self._clean) < 4096:
-                self._clean.add(text)
             return []
         blocks = spans_of([each for each in self._opaque if each in text], (), text)
         kept = [match.span() for match in stand_ins_in(text)]

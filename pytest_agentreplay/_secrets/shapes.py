@@ -56,6 +56,10 @@ _MORE_KEYS = {
     "GOCSPX-": r"GOCSPX-[\w-]{24,}",
     "SG.": r"SG\.[\w-]{22}\.[\w-]{43}",
 }
+_KEYS = VENDOR_KEYS | _MORE_KEYS
+_AS_KEY = bytes(b"k "[not (chr(byte).isalnum() or byte in b"_-./+")] for byte in range(256))
+_SHORTEST_KEY = b"k" * 20
+"""One search for this spares most texts a search for each kind of key."""
 # The secret is the group: what is around it only shows that it is one.
 IN_CONTEXT = {
     "arn:aws": r"arn:aws[\w-]{0,12}:[\w-]+:[\w-]*:(\d{12}):",
@@ -101,10 +105,9 @@ def _without_colours(text: str) -> str:
 
 
 def _secrets_in(text: str) -> Iterator[tuple[str, bool]]:
-    for table in VENDOR_KEYS, _MORE_KEYS:
-        for piece in table:
-            if piece in text:
-                yield from ((key, True) for key in _keys(text, piece, table[piece]))
+    if _SHORTEST_KEY in text.encode("ascii", "replace").translate(_AS_KEY):
+        for piece in filter(text.__contains__, _KEYS):
+            yield from ((key, True) for key in _keys(text, piece, _KEYS[piece]))
     for piece, shape in IN_CONTEXT.items():
         for value in compiled(shape).findall(text) if piece in text else ():
             is_plain = piece == "Bearer " and not looks_generated(value)

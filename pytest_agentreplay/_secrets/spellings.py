@@ -8,6 +8,7 @@ import html
 import json
 import re
 from functools import lru_cache
+from itertools import chain
 from urllib.parse import quote, quote_plus
 
 from .._providers.variables import PLACEHOLDER
@@ -17,6 +18,7 @@ from .stand_ins import has_stand_in
 
 SESSION = re.compile(r"(?i)sess|sid(?!e)|auth(?!or\b)|token|key|secret|login")
 """In the name of a cookie that says who is logged in."""
+_FEW, _WINDOW = 64, 8
 
 
 @lru_cache(maxsize=256)
@@ -34,11 +36,39 @@ def spellings(secret: str) -> tuple[str, ...]:
     return tuple(forms)
 
 
+class Spellings:
+    """The spellings of many secrets. A search takes no longer for each new one."""
+
+    def __init__(self) -> None:
+        self._secret_of: dict[str, str] = {}
+        self._unindexed: list[str] = []
+        self._by_window: dict[str, list[str]] = {}
+        """Each is filed under its first windows, so a text need only be sampled."""
+
+    def add(self, secret: str) -> None:
+        for spelling in spellings(secret):
+            is_new, self._secret_of[spelling] = spelling not in self._secret_of, secret
+            if is_new and (len(self._secret_of) <= _FEW or len(spelling) < 2 * _WINDOW):
+                self._unindexed.append(spelling)
+            elif is_new:
+                for at in range(_WINDOW):
+                    self._by_window.setdefault(spelling[at : at + _WINDOW], []).append(spelling)
+
+    def found_in(self, text: str) -> dict[str, str]:
+        """The secrets, by the spellings that the text has."""
+        likely = self._unindexed
+        if self._by_window:
+            windows = {text[at : at + _WINDOW] for at in range(0, len(text), _WINDOW)}
+            filed = (self._by_window[each] for each in windows & self._by_window.keys())
+            likely = [*likely, *chain.from_iterable(filed)]
+        return {each: self._secret_of[each] for each in likely if each in text}
+
+
 def credentials_in(name: str, value: str) -> list[str]:
     """The parts of a credential header that may be secret."""
     if name.endswith("cookie"):
-        pairs = cookies(value)[: 1 if name == "set-cookie" else None]
-        return [each for key, each in pairs if looks_generated(each) and not is_network_cookie(key)]
+        pairs = [first_cookie(value)] if name == "set-cookie" else cookies(value)
+        return [each for key, each in pairs if not is_network_cookie(key) and looks_generated(each)]
     scheme, _, credentials = value.partition(" ")
     if scheme.startswith("AWS4-"):
         return re.findall(r"Credential=([^/]+)", credentials)
@@ -58,6 +88,11 @@ def is_a_setting(name: str, value: str) -> bool:
     return re.fullmatch(words, value) is not None and not SESSION.search(name)
 
 
+def first_cookie(header: str) -> tuple[str, str]:
+    """In `Set-Cookie`, all the rest are its attributes."""
+    return cookies(header.partition(";")[0])[0]
+
+
 def cookies(header: str) -> list[tuple[str, str]]:
-    pairs = (cookie.partition("=") for cookie in header.split(";"))
+    pairs = [cookie.partition("=") for cookie in header.split(";")]
     return [(name.strip(), value.strip(' "')) for name, _, value in pairs]

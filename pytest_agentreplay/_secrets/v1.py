@@ -60,6 +60,9 @@ class OneWordSecrets:
         self._heard = len(today.told)
         return len(self._values) + len(self._patterns)
 
+    def has_news(self, version: int, text: str) -> bool:
+        return True
+
     def declare(self, value: str | re.Pattern[str]) -> None:
         if isinstance(value, re.Pattern):
             self._patterns.append(value)

@@ -15,6 +15,7 @@ from .._support.hosts import HostRule
 from .._support.jsonpath import JsonPath, Wildcard, parse_path
 from .._support.model import Request
 from .._support.settings import Settings
+from .._wire.histories import Histories
 
 STANDARD_MATCHERS = frozenset(
     "method uri url scheme host port path query headers body raw_body json_body".split()
@@ -95,13 +96,13 @@ class Options:
             ignore=(*settings.ignore, *ignore),
         )
 
-    def parse(self, request: Request) -> Parsed:
+    def parse(self, request: Request, histories: Histories | None = None) -> Parsed:
         """The request without its filtered values.
 
         One that looks like a secret is treated as any other, so it is also taken out of
         responses. An ordinary word is blanked where it stands, and nowhere else.
         """
-        parsed = parse_request(request)
+        parsed = parse_request(request, histories)
         secrets, content = list(parsed.credentials), replace(parsed.content)
 
         def blanked(value: Any, names: list[str], nested: bool = False) -> Any:

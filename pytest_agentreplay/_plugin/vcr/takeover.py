@@ -18,6 +18,7 @@ from ..._support.model import Mode, Request
 from ..._support.printable import printable
 from ..._vcr.cassette_view import CassetteView
 from ..._vcr.options import Options
+from ..._wire.histories import Histories
 from .. import names
 from ..cassettes import Cassettes
 from ..coverage import is_for_vcr, other_recorders
@@ -46,8 +47,8 @@ class _VcrTest:
         self.options: Options | None = None
         self.moving: MovingTest | None = None
 
-    def parse(self, request: Request) -> Parsed:
-        return self.options.parse(request) if self.options else parse_request(request)
+    def parse(self, request: Request, histories: Histories) -> Parsed:
+        return (self.options.parse if self.options else parse_request)(request, histories)
 
 
 class Takeover:

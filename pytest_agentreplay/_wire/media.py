@@ -1,0 +1,92 @@
+"""Large media in a request, for which a marker with its type, size and hash stands.
+
+An upload is never sent again from a cassette, so nothing more of it is needed.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from .._support.errors import LimitError
+from .._support.limits import MAX_NESTING
+from .canonical import TOO_DEEP
+
+SMALLEST = 100_000
+"""Characters of base64. Anything up to this size is stored."""
+Media = dict[str, str]
+"""What each marker stands for."""
+
+_BASE64 = r"(?<![\w+/-])(?:[\w+/-]{200,}|(?:[\w+/-]{64,76}\r?\n){3}[\w+/\r\n-]+)={0,2}"
+"""In one line, or wrapped."""
+_DECLARED = r"data:([\w.+-]+/[\w.+-]+)(?:;[\w=-]+)*;base64,\Z"
+_TYPES = {
+    "iVBORw": "image/png",
+    "/9j/": "image/jpeg",
+    "_9j_": "image/jpeg",
+    "R0lGOD": "image/gif",
+    "JVBER": "application/pdf",
+    "SUQz": "audio/mpeg",
+}
+_SAMPLE = 256
+
+
+def may_hold_media(data: bytes) -> bool:
+    """By a few samples, one of which any media must cover. A prompt has spaces or quotes there."""
+    samples = (data[at : at + _SAMPLE] for at in range(0, len(data), SMALLEST - _SAMPLE))
+    return len(data) > SMALLEST and any(b" " not in each and b'"' not in each for each in samples)
+
+
+def with_markers(value: Any, media: Media) -> Any:
+    """What is taken out goes into `media`."""
+    return _changed(value, partial(_marked, media=media))
+
+
+def with_media(value: Any, media: Mapping[str, str]) -> Any:
+    """The value as it was sent."""
+    markers = re.compile("|".join(map(re.escape, media)))
+    return _changed(value, partial(markers.sub, lambda marker: media[marker[0]]))
+
+
+def _changed(value: Any, change: Callable[[str], str], depth: int = 0) -> Any:
+    if isinstance(value, str):
+        return change(value)
+    if not value or not isinstance(value, list | dict):
+        return value
+    if depth >= MAX_NESTING:
+        raise LimitError(TOO_DEEP)
+    if isinstance(value, list):
+        return [_changed(each, change, depth + 1) for each in value]
+    return {name: _changed(each, change, depth + 1) for name, each in value.items()}
+
+
+def _marked(text: str, media: Media) -> str:
+    def marker_for(run: re.Match[str]) -> str:
+        encoded, start = run[0], run.start()
+        if len(encoded) <= SMALLEST:
+            return encoded
+        declared = re.search(_DECLARED, text[max(0, start - 200) : start], re.ASCII)
+        # A long run of one case, such as a genome, is text that a report can compare.
+        if not (declared or all(re.search(kind, encoded[:4096]) for kind in ("[a-z]", "[A-Z]"))):
+            return encoded
+        known = (kind for magic, kind in _TYPES.items() if encoded.startswith(magic))
+        kind = declared[1] if declared else next(known, "application/octet-stream")
+        marker = f"<replay:media:{kind}:{_size(encoded)}:{_digest(encoded)}>"
+        media[marker] = encoded
+        return marker
+
+    return re.sub(_BASE64, marker_for, text, flags=re.ASCII) if len(text) > SMALLEST else text
+
+
+def _size(encoded: str) -> int:
+    return (len(encoded) - sum(map(encoded.count, "\r\n="))) * 3 // 4
+
+
+def _digest(encoded: str) -> str:
+    digest = hashlib.sha256()
+    for at in range(0, len(encoded), 2**20):  # Without a second copy of it.
+        digest.update(encoded[at : at + 2**20].encode())
+    return digest.hexdigest()
