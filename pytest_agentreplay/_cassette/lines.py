@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import base64
+from collections.abc import Mapping, Sequence
 from functools import cache
 from http import HTTPStatus
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 from msgspec import Raw, Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
-from .._support.model import CallKind, Ending, Failure, Response
+from .._support.model import CallKind, Ending, Failure, Headers, Response
 from .._wire.folding import fold, unfold
+from .._wire.layout import laid_out, layout_of
 
 VERSION = 2
 """Of the lines that are written. One file may hold lines of every version."""
@@ -22,6 +24,10 @@ ANSWER_TYPES = {kind.line_type: kind for kind in reversed(CallKind)}
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 ABSENT = Raw()
+if TYPE_CHECKING:
+    _SharedValue = Any
+else:
+    _SharedValue = str | None  # What the file may hold.
 
 
 class Key(Struct, frozen=True, omit_defaults=True):
@@ -42,25 +48,32 @@ class StoredResponse(Struct, omit_defaults=True):
 
     status: Annotated[int, msgspec.Meta(ge=100, le=999)]
     text: str | None = None
+    json: Raw = ABSENT
+    indent: Literal[0, 1, 2, 3, 4] | None = None
+    """How `json` was laid out. With 0 it had one line with spaces, and with none no spaces."""
+    end: str = ""
+    """The white space after `json`."""
     stream: list[Any] | None = None
     base64: str | None = None
     headers: dict[str, str | list[str]] = {}
+    shared: tuple[_SharedValue, ...] = ()
+    """In the file, the `id` of a `headers` line and this response's values for its open places.
+
+    The reader puts the headers themselves here, so a line in memory needs no other line.
+    """
     reason: str = ""
     http_version: str = "HTTP/1.1"
 
     @classmethod
-    def of(cls, response: Response) -> StoredResponse:
-        headers: dict[str, Any] = dict(response.headers)
-        if len(headers) < len(response.headers):
-            for name in headers:
-                values = [value for key, value in response.headers if key == name]
-                headers[name] = values if len(values) > 1 else values[0]
-        stored = cls(response.status, headers=headers, reason=response.reason)
+    def of(cls, response: Response, version: int = VERSION) -> StoredResponse:
+        stored = cls(response.status, headers=as_map(response.headers), reason=response.reason)
         if response.http_version != stored.http_version:
             stored.http_version = response.http_version  # An equal string would be written out.
         text = as_text(response.body)
         if text is None:
             stored.base64 = base64.b64encode(response.body).decode()
+        elif version > 1 and (layout := layout_of(response.body)):
+            stored.json, stored.indent, stored.end = layout
         elif segments := fold(text):
             stored.stream = segments
         else:
@@ -73,16 +86,37 @@ class StoredResponse(Struct, omit_defaults=True):
             body = unfold(self.stream)
         elif self.base64 is not None:
             body = base64.b64decode(self.base64, validate=True)
+        elif self.text is None and self.json:
+            body = laid_out(self.json, self.indent, self.end)
         else:
             body = (self.text or "").encode()
-        headers: list[Any] = sorted(self.headers.items())
-        if list in map(type, self.headers.values()):
-            headers = [
-                (name, each)
-                for name, value in headers
-                for each in ([value] if isinstance(value, str) else value)
-            ]
-        return Response(self.status, tuple(headers), body, self.reason, self.http_version)
+        return Response(self.status, self.all_headers(), body, self.reason, self.http_version)
+
+    def all_headers(self) -> Headers:
+        if not self.headers:
+            return self.shared
+        return as_pairs(as_map(self.shared) | self.headers if self.shared else self.headers)
+
+
+def as_map(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    headers = dict(pairs)
+    if len(headers) < len(pairs):
+        lists: dict[str, list[Any]] = {}
+        for name, value in pairs:
+            lists.setdefault(name, []).append(value)
+        headers.update(item for item in lists.items() if len(item[1]) > 1)
+    return headers
+
+
+def as_pairs(headers: Mapping[str, Any]) -> Headers:
+    pairs = sorted(headers.items())
+    if list in map(type, headers.values()):
+        pairs = [
+            (name, each)
+            for name, value in pairs
+            for each in (value if isinstance(value, list) else [value])
+        ]
+    return tuple(pairs)
 
 
 class Volatile(Struct, omit_defaults=True):
@@ -137,7 +171,7 @@ class Address(Struct):
 
 
 class Line(Struct, kw_only=True, omit_defaults=True, eq=False):
-    """A line of a cassette: a call, a part, or a note of an app or of a finished run."""
+    """A line: a call, a part, shared headers, or a note of an app or of a finished run."""
 
     v: int
     type: str
@@ -173,6 +207,9 @@ class Line(Struct, kw_only=True, omit_defaults=True, eq=False):
 
     id: str = ""
     items: Raw = ABSENT
+    text: Raw = ABSENT
+    headers: dict[str, str | list[str | None] | None] | None = None
+    """Those that responses share. `None` is an open place, which each response fills."""
 
     owner: str = ""
     totals: Totals | None = None
@@ -206,6 +243,10 @@ _encode = msgspec.json.Encoder().encode
 
 
 def encode_line(line: Line) -> bytes:
+    """A line that needs no `headers` line, unless a writer has given its response the id of one."""
+    if (response := line.response) and response.shared and isinstance(response.shared[0], tuple):
+        whole = replace(response, headers=as_map(response.all_headers()), shared=())
+        line = replace(line, response=whole)
     data = _encode(line) + b"\n"
     if not data.isascii():
         # JSON allows these bare, but editors and `str.splitlines` take them for line ends.

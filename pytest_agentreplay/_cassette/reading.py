@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from .._support.errors import AgentReplayError
-from .._support.limits import MAX_NESTING
+from .._support.errors import AgentReplayError, LimitError
+from .._support.limits import MAX_NESTING, MAX_UNFOLDED, TOO_MUCH_UNFOLDED
 from .._wire.canonical import NOT_JSON
+from .._wire.folding import repeated_size
+from .headers import SharedHeaders
 from .lines import ANSWER_TYPES, VERSIONS, Key, Line, decode_line
 
 if TYPE_CHECKING:
@@ -59,17 +61,20 @@ class Cassette:
     answers: dict[Key, Line] = field(default_factory=dict)
     """In the order in which their calls ended."""
     parts: dict[str, Line] = field(default_factory=dict)
+    headers: dict[str, Line] = field(default_factory=dict)
     finishes: list[Line] = field(default_factory=list)
     apps: list[Line] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     superseded: list[Line] = field(default_factory=list)
+    weight: int = 0
+    """What its responses count for against `MAX_UNFOLDED`. Its `reader` knows that of the parts."""
 
     def extend(self, lines: list[Line], newer: Cassette) -> None:
         self.answers = self.answers | {line.key: line for line in lines if line.key}
         self.parts |= newer.parts
         self.apps = newer.apps
         self.finishes, self.finished = newer.finishes, newer.finished
-        for cached in "_finished_runs", "calls", "_children":
+        for cached in "_finished_runs", "calls", "_children", "reader":
             vars(self).pop(cached, None)
 
     def stands(self, line: Line) -> bool:
@@ -141,21 +146,41 @@ def cause_of(error: OSError, path: Path) -> str:
 
 
 def parse(data: bytes, path: Path) -> Cassette:
+    try:
+        cassette = _parse(data, path)
+        if cassette.parts:
+            reader = cassette.reader
+            for line in *cassette.superseded, *cassette.answers.values():
+                reader.measure(line)
+            if cassette.weight + reader.weight > MAX_UNFOLDED:
+                raise LimitError(TOO_MUCH_UNFOLDED)
+    except LimitError as error:
+        raise LimitError(
+            f"{path}: cannot read the cassette: {error}. "
+            "Restore it from version control, or record it again with `pytest --fresh`."
+        ) from None
+    return cassette
+
+
+def _parse(data: bytes, path: Path) -> Cassette:
     cassette = Cassette(path, exists=True)
-    for number, text in enumerate(_split(data), 1):
-        line = _read(text)
+    lines = list(map(_read, _split(data)))
+    cassette.weight = _link(lines)
+    for number, line in enumerate(lines, 1):
         if isinstance(line, Line):
             cassette.finished = line.type == "finished"
-            if line.type == "part":
+            if (key := line.key) is not None:
+                if key in cassette.answers:
+                    cassette.superseded.append(cassette.answers.pop(key))
+                cassette.answers[key] = line
+            elif line.type == "part":
                 cassette.parts[line.id] = line
+            elif line.type == "headers":
+                cassette.headers[line.id] = line
             elif line.type == "app":
                 cassette.apps.append(line)
-            elif line.key is None:
-                cassette.finishes.append(line)
             else:
-                if line.key in cassette.answers:
-                    cassette.superseded.append(cassette.answers.pop(line.key))
-                cassette.answers[line.key] = line
+                cassette.finishes.append(line)
         elif line:
             fault, cause = line
             cassette.skipped.append(Skipped(number, fault, cause))
@@ -166,11 +191,46 @@ def parse(data: bytes, path: Path) -> Cassette:
     return cassette
 
 
+def _link(lines: list[Line | tuple[Fault, str] | None]) -> int:
+    """Give each response its shared headers, and tell what all the responses unfold to.
+
+    Two files that were joined may use one id for other headers, so the nearest line above counts.
+    """
+    weight, known = 0, dict[str, SharedHeaders]()
+    is_complete = False
+    for index, line in enumerate(lines):
+        if not isinstance(line, Line):
+            continue
+        if (response := line.response) is None:
+            if line.type == "headers":
+                known[line.id] = SharedHeaders(line)
+            continue
+        if response.stream:
+            weight += repeated_size(response.stream)
+        if values := response.shared:
+            if values[0] not in known and not is_complete:
+                below = (each for each in reversed(lines) if isinstance(each, Line))
+                known = {e.id: SharedHeaders(e) for e in below if e.type == "headers"} | known
+                is_complete = True
+            if (shared := known.get(values[0])) is None:
+                lines[index] = Fault.TORN, "a call that has lost the line with its response headers"
+            elif len(values) != len(shared.open_names) + 1:
+                lines[index] = Fault.TORN, "a call whose values do not fit its shared headers"
+            else:
+                response.shared = shared.filled(values)
+                weight += shared.weight
+        if weight > MAX_UNFOLDED:
+            raise LimitError(TOO_MUCH_UNFOLDED)
+    return weight
+
+
 def rows(data: bytes) -> list[Row]:
+    texts = _split(data)
+    _link(lines := list(map(_read, texts)))
     return [
         Row(number, text.strip().removeprefix(BOM_UTF8), line if isinstance(line, Line) else None)
-        for number, text in enumerate(_split(data), 1)
-        if (line := _read(text))
+        for number, (text, line) in enumerate(zip(texts, lines, strict=True), 1)
+        if line
     ]
 
 
@@ -203,10 +263,12 @@ def _read(text: bytes) -> Line | tuple[Fault, str] | None:
         return Fault.TORN, f"a {line.type} line with a missing or misplaced key"
     if line.type == "call" and not (line.response or line.error) and line.ending in _ANSWERED:
         return Fault.TORN, "a call with no response"
+    if line.type == "headers" and line.headers is None:
+        return Fault.TORN, "a headers line with no headers"
     return line
 
 
-_TYPES = frozenset([*ANSWER_TYPES, "part", "app", "finished"])
+_TYPES = frozenset([*ANSWER_TYPES, "part", "headers", "app", "finished"])
 _ANSWERED = ("complete", "failed")
 
 

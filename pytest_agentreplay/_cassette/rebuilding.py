@@ -9,7 +9,7 @@ from msgspec import structs
 
 from .._support.model import Content
 from .lines import Key, Line, Totals, Volatile, encode_line
-from .parts import PartWriter
+from .packing import Packer
 from .reading import Cassette, Fault, Row, parse, rows
 
 Call = tuple[Line, Content | None]
@@ -29,27 +29,26 @@ def rebuild(data: bytes, path: Path, calls: Mapping[Key, Call]) -> bytes:
         needed = set(cassette.parts)  # There is no telling which of them such a line uses.
     all_rows = rows(data)
     last = {row.line.key: row for row in all_rows if row.line and row.line.key}
+    # A line that cannot be read may be mended, and then needs its headers.
+    damaged = b"\n".join(row.data for row in all_rows if not row.line)
+    needed |= {name for name in cassette.headers if name.encode() in damaged}
     kept = [row for row in all_rows if _stays(row, last, calls, needed)]
     run_values = _run_values(row.line for row in all_rows if row.line)
-    writer = PartWriter({part: cassette.parts[part] for part in needed & cassette.parts.keys()})
-    written = []
+    packer, written = Packer(cassette, kept=needed), []
     for row in kept:
         if not (row.line and row.line.key):
             written.append(row.data + b"\n")
             continue
         line, content = calls[row.line.key]
         line = _with_run_values(line, run_values.pop(line.run, Volatile()))
-        if content is not None:
-            line.request, parts = writer.split(content, line.v)
-            written += map(encode_line, parts)
-        written.append(encode_line(line))
+        written.append(packer.pack(line, content))
     return b"".join(written)
 
 
-def _stays(row: Row, last: Mapping[Key, Row], calls: Mapping[Key, Call], parts: set[str]) -> bool:
+def _stays(row: Row, last: Mapping[Key, Row], calls: Mapping[Key, Call], needed: set[str]) -> bool:
     if row.line and row.line.key:
         return last[row.line.key] is row and row.line.key in calls
-    return not row.line or row.line.type != "part" or row.line.id in parts
+    return not row.line or row.line.type not in ("part", "headers") or row.line.id in needed
 
 
 def _run_values(lines: Iterable[Line]) -> dict[str, Volatile]:

@@ -11,9 +11,9 @@ from typing import BinaryIO
 
 from .._support import files
 from .._support.model import Content
-from .lines import Line, encode_line
-from .parts import PartWriter
-from .reading import as_utf8, parse
+from .lines import Line
+from .packing import Packer
+from .reading import Cassette, as_utf8, parse
 
 
 class Appender:
@@ -22,13 +22,13 @@ class Appender:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._shared = files.SharedFile(path)
-        self._parts = PartWriter()
+        self._packer = Packer(Cassette(path))
         self._last_written: BinaryIO | None = None
         self._last_data = b""
         self._size = 0
 
     def append(self, line: Line, content: Content | None = None, *, sync: bool = False) -> None:
-        """Write `line` and the parts of its request in one go."""
+        """Write `line` and the lines that it refers to in one go."""
         while True:
             with self._shared as file:
                 is_ours, size = file is self._last_written, self._shared.size
@@ -39,12 +39,11 @@ class Appender:
                     if b"\0" in data[:4] and (converted := as_utf8(data)) != data:
                         files.replace(self.path, converted)
                         continue
-                    self._parts = PartWriter(parse(data, self.path).parts)
+                    self._packer = Packer(parse(data, self.path))
+                elif size != self._size:
+                    self._packer.take_in(file.read())
                 self._last_written = None
-                new_parts: list[Line] = []
-                if content is not None:
-                    line.request, new_parts = self._parts.split(content)
-                data = b"".join(map(encode_line, [*new_parts, line]))
+                data = self._packer.pack(line, content)
                 files.append(file, data, may_be_torn=not is_ours or size != self._size)
                 if sync:
                     os.fsync(file.fileno())

@@ -13,7 +13,16 @@ import msgspec
 from msgspec import Raw, structs
 
 from .._cassette import writing
-from .._cassette.lines import VERSION, Key, Line, StoredResponse, Volatile, encode_line
+from .._cassette.lines import (
+    VERSION,
+    Key,
+    Line,
+    StoredResponse,
+    Volatile,
+    as_map,
+    as_pairs,
+    encode_line,
+)
 from .._cassette.reading import Cassette, Row, cause_of, parse, rows
 from .._cassette.rebuilding import Call, calls_of, rebuild, rekeyed
 from .._matching.content import content_hash
@@ -44,7 +53,10 @@ def scrubbed(data: bytes, path: Path, secrets: Secrets) -> bytes | None:
         return None
     result = rebuild(data, path, rekeyed(calls, hashes))
     # Also where no call reaches: unreadable lines, the parts kept for them, declared values.
-    return b"".join(_clean_row(row, secrets) + b"\n" for row in rows(result))
+    clean = b"".join(_clean_row(row, secrets) + b"\n" for row in rows(result))
+    if clean == result or not (cassette := parse(clean, path)).headers:
+        return clean
+    return rebuild(clean, path, calls_of(cassette))  # A changed response shares its headers again.
 
 
 def leaking_rows(data: bytes, path: Path, secrets: Secrets) -> list[Row]:
@@ -105,6 +117,8 @@ def _learn(cassette: Cassette, secrets: Secrets) -> None:
     lines, forms = [*cassette.superseded, *cassette.answers.values()], StoredForms(secrets, None)
     for volatile in filter(None, (line.volatile for line in lines if line.v > 1)):
         secrets.know_stand_ins(volatile.stand_ins + volatile.secrets)
+    for line in cassette.headers.values():
+        secrets.learn_response(_shared_headers(line))
     for line in lines:
         if response := _response(line):
             secrets.learn_response(response)
@@ -122,6 +136,11 @@ def _response(line: Line) -> Response | None:
         return None
 
 
+def _shared_headers(line: Line) -> Response:
+    """An open place is empty here."""
+    return Response(200, tuple((name, value or "") for name, value in as_pairs(line.headers or {})))
+
+
 def _clean_row(row: Row, secrets: Secrets) -> bytes:
     if row.line is None or (row.line.response and _response(row.line) is None):
         return _clean_json(row.data, secrets.word_edits)
@@ -132,7 +151,12 @@ def _clean_row(row: Row, secrets: Secrets) -> bytes:
         clean = redacted(
             replace(response, body=redacted_base64(response.body, secrets)), secrets, editor
         )
-        line.response = line.response if clean == response else StoredResponse.of(clean)
+        line.response = line.response if clean == response else StoredResponse.of(clean, line.v)
+    if line.headers:
+        clean = redacted(_shared_headers(line), secrets, editor)
+        if clean != _shared_headers(line):
+            pairs = zip(as_pairs(line.headers), clean.headers, strict=True)
+            line.headers = as_map([(name, old and new) for (name, old), (_, new) in pairs])
     if line.result:
         result = bytes(line.result)
         with suppress(ValueError, RecursionError):  # A damaged one is still cleaned as text below.
@@ -142,7 +166,7 @@ def _clean_row(row: Row, secrets: Secrets) -> bytes:
         line.error = replace(line.error, message=secrets.redact(line.error.message))
     if line.items:
         line.items = Raw(_clean_text_lines(bytes(line.items), secrets))
-    for field in "request", "result", "items":
+    for field in "request", "result", "items", "text":
         if value := bytes(getattr(line, field)):
             setattr(line, field, Raw(_clean_json(value, editor)))
     if editor.stand_ins and line.v > 1 and line.key:
@@ -194,3 +218,4 @@ class _TextSegment(msgspec.Struct, omit_defaults=True):
 
     copy: tuple[str, int, int] | None = None
     add: list[str] = []
+    parts: dict[str, Raw] = {}

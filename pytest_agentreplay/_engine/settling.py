@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from msgspec import structs
@@ -80,7 +80,7 @@ def _rewrite(path: Path, data: bytes, settlement: Settlement) -> int | None:
         raise AgentReplayError(f"{path}: not updated, as it has a merge conflict.")
     # Of two lines with one key the later wins, and the loser still hands on its volatile values.
     ordered = sorted(
-        [*rows(data), *waiting],
+        [*map(_on_its_own, rows(data)), *waiting],
         key=lambda row: not (row.line and row.line.key and stamp(row.line) in dropped),
     )
     data = b"".join(row.data + b"\n" for row in ordered)
@@ -105,9 +105,17 @@ def _beyond(old: Cassette, new: bytes) -> list[Row]:
             return True
         if line.type == "part":
             return line.id in old.parts
+        if line.type == "headers":
+            return True
         return stamp(line) in calls if line.key else (line.type, line.run, line.at) in notes
 
-    return [row for row in rows(new) if not is_known(row)]
+    return [_on_its_own(row) for row in rows(new) if not is_known(row)]
+
+
+def _on_its_own(row: Row) -> Row:
+    """With its own headers, so that it means the same wherever it is moved."""
+    is_shared = row.line and row.line.response and row.line.response.shared
+    return replace(row, data=encode_line(row.line)[:-1]) if row.line and is_shared else row
 
 
 def _without_idle_finishes(data: bytes) -> bytes:

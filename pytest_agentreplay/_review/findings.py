@@ -22,7 +22,11 @@ _MERGED = (
     "this recording was made without knowing of one above it, as when git merges two branches "
     "with merge=union. Replay may mix their answers. Keep one side, or run `pytest --fresh`."
 )
-_PLACES = {"part": "the text of a request", "finished": "the name of the test"}
+_PLACES = {
+    "part": "the text of a request",
+    "headers": "a response header",
+    "finished": "the name of the test",
+}
 
 
 @dataclass(frozen=True, slots=True)

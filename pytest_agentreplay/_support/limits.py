@@ -5,6 +5,10 @@ from collections.abc import Mapping
 MAX_BODY = 512 * 2**20
 """Bytes in a request or a response, after decompression and with its parts put together."""
 
+MAX_UNFOLDED = 2**30
+"""Bytes that all the references of one cassette unfold to: parts, streams and shared headers."""
+TOO_MUCH_UNFOLDED = f"its references unfold to more than the limit of {MAX_UNFOLDED >> 30} GiB"
+
 MAX_NESTING = 200
 """Levels of JSON or YAML."""
 

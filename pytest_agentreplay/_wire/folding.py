@@ -53,6 +53,16 @@ def unfold(segments: object) -> bytes:
     return (suffix + prefix).join(items).encode()
 
 
+def repeated_size(segments: list[Any]) -> int:
+    """The characters that unfolding adds to what is spelt out. A malformed segment adds none."""
+    size = 0
+    for segment in segments:
+        match segment:
+            case {"prefix": str(prefix), "each": list(each), "suffix": str(suffix)}:
+                size += (len(prefix) + len(suffix)) * len(each)
+    return size
+
+
 def _text(runs: list[tuple[int, str, list[str], str]]) -> str:
     return "".join(
         f"{prefix}{(suffix + prefix).join(each)}{suffix}" for _, prefix, each, suffix in runs

@@ -50,6 +50,10 @@ def edit(path, change):
     path.write_text("".join(f"{line}\n" for line in change(path.read_text().splitlines())))
 
 
+def malformed(lines):
+    return [line.replace('"response":{', '"response":{"base64":"?",') for line in lines]
+
+
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
@@ -60,7 +64,7 @@ def edit(path, change):
         (lambda lines: [line.replace("brief", "long") for line in lines], [(2, "key")]),
         (lambda lines: lines[1:], [(1, "request")]),
         (lambda lines: lines[:-1], [(None, "unfinished")]),
-        (lambda lines: [x.replace('"text":', '"base64":') for x in lines], [(2, "response")]),
+        (malformed, [(2, "response")]),
         (lambda lines: [x.replace("answer 1", KEY) for x in lines], [(2, "secret")]),
         (lambda lines: ["version https://git-lfs.github.com/spec/v1"], [(None, "unreadable")]),
     ],
@@ -235,7 +239,7 @@ def test_what_a_line_says_about_its_run_is_scrubbed(scrub, network):
 
 
 def test_a_malformed_response_does_not_stop_a_scrub(scrub, chat):
-    edit(chat("a.jsonl", NAME), lambda lines: [x.replace('"text":', '"base64":') for x in lines])
+    edit(chat("a.jsonl", NAME), malformed)
     assert scrub() == [(1, "response")]
 
 

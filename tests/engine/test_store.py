@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from pytest_agentreplay import AgentReplayError, AgentReplayWarning, CassetteMiss, recorded
-from pytest_agentreplay._cassette import parts, rebuilding, writing
+from pytest_agentreplay._cassette import parts, rebuilding, splitting, writing
 from pytest_agentreplay._cassette.lines import Totals
 from pytest_agentreplay._cassette.reading import load
 from tests.support.provider import Raw
@@ -50,6 +50,7 @@ def segments(bench):
     [
         (b"plain", "text"),
         (b"", "text"),
+        (b'{"a": 1}', "json"),
         (b"a\0b", "base64"),
         (b"".join(b'data: {"id":"same","n":%d}\n\n' % n for n in range(99)), "stream"),
     ],
@@ -81,9 +82,8 @@ def test_no_character_in_a_line_looks_like_its_end(bench):
         ({"a": "x" * 397}, {}),
         ({"a": "x" * 398}, {"a": "value"}),
         ({"a": {"b": A}}, {"a": "value"}),
-        ({"a": f"{A}\n{B}"}, {"a": "lines"}),
-        ({"a": "\n" * 10_000}, {"a": "lines"}),
-        ({"a": "\n" * 10_001}, {"a": "value"}),
+        ({"a": f"{A}\n{B}"}, {"a": "value"}),
+        ({"a": A, "b": f"{A}\n{B}"}, {"a": "value", "b": "text"}),
         ([A, 1], {"": "list"}),
     ],
 )
@@ -91,7 +91,7 @@ def test_a_long_value_becomes_a_part_and_comes_back_whole(bench, body, forms):
     bench.record(lambda _: post(bench, body))
     stored = bench.lines()[0]["request"].get("parts", {})
     assert {field: form for field, (form, _) in stored.items()} == forms
-    assert all(len(name) == 16 for _, name in stored.values())
+    assert all(len(name) == 12 for _, name in stored.values())
     assert bodies(bench) == [body]
 
 
@@ -112,7 +112,7 @@ def test_a_part_copies_the_longest_runs_that_are_worth_it(bench, lists, stored):
 
 
 def test_a_list_past_the_limit_of_items_is_stored_as_one_value(bench, monkeypatch):
-    monkeypatch.setattr(parts, "MAX_ITEMS", 2)
+    monkeypatch.setattr(splitting, "MAX_ITEMS", 2)
     bench.record(lambda _: post(bench, [A, B], [A, B, C]))
     assert [line["request"]["parts"][""][0] for line in bench.lines()] == ["list", "value"]
     assert bodies(bench) == [[A, B], [A, B, C]]
@@ -126,20 +126,6 @@ def test_a_request_past_a_limit_is_not_put_together(bench, monkeypatch, limit, v
     bench.record(lambda _: post(bench, [A, B]))
     monkeypatch.setattr(parts, limit, value)
     assert bodies(bench) == [[A, B] if readable else None]
-
-
-@pytest.mark.parametrize(("length", "readable"), [(100, True), (101, False)])
-def test_the_items_of_all_parts_together_have_a_limit(bench, monkeypatch, length, readable):
-    bench.record(lambda _: post(bench, [A]))
-    (part,), (call,) = bench.lines("part"), bench.lines()
-    chain = [{**part, "id": "1"}]
-    chain += [
-        {**part, "id": str(n + 1), "items": [{"copy": [str(n), 0, 1]}]} for n in range(1, length)
-    ]
-    chain[-1]["id"] = part["id"]
-    save(bench, [*chain, call])
-    monkeypatch.setattr(parts, "MAX_ITEMS", 1)
-    assert bodies(bench) == [[A] if readable else None]
 
 
 @pytest.mark.parametrize("items", [7, [{"copy": ["absent", 0, 1]}]])

@@ -1,5 +1,7 @@
 """Accepting drift: a miss borrows the nearest unused answer, which is kept only after a pass."""
 
+import json
+
 DRIFT = "--agent-replay-accept-drift"
 
 
@@ -150,9 +152,9 @@ def test_a_later_call_keeps_its_own_answer(chat_suite):
 
     suite.run_unplugged(DRIFT).assert_outcomes(passed=1)
     kept, drifted = suite.lines("test_x/test_a", "call")
-    assert "Sum up the report" in kept["response"]["text"]
+    assert "Sum up the report" in json.dumps(kept["response"]["json"])
     assert "drifted" not in kept
-    assert "bread" in drifted["response"]["text"]
+    assert "bread" in json.dumps(drifted["response"]["json"])
 
 
 def test_streams_and_shared_fixtures_drift_on_workers_without_leaking_a_secret(suite):

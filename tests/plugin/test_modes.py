@@ -1,5 +1,7 @@
 """Whole pytest runs through the real SDKs, in each mode."""
 
+import json
+
 import pytest
 
 BOTH_SDKS = """
@@ -186,7 +188,7 @@ def test_a_failed_fresh_run_leaves_the_old_cassette_whole(chat_suite):
     for answer in "answer 2 ", "answer 3 ":
         result = suite.run("--fresh").assert_outcomes(failed=1)
         (call,) = suite.lines(cassette.with_suffix(".jsonl.new"))
-        assert answer in call["response"]["text"]
+        assert answer in json.dumps(call["response"]["json"])
         assert cassette.read_bytes() == old
     assert "test_a.jsonl.new" in result.output
     suite.run_unplugged("--replay").assert_outcomes(passed=1)
