@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .._cassette.lines import Line
-from .._cassette.reading import Cassette, cause_of, load
+from .._cassette.reading import Cassette, as_utf8, cause_of, load
 from .._support.errors import AgentReplayError
 from .._support.model import Content, Mode
 
@@ -74,6 +74,13 @@ class CassetteFile:
 
     def reread(self) -> Cassette:
         return load(self.target)
+
+    def last_finished_run(self) -> str:
+        """On disk now. A cassette that has just been recorded need not be parsed to tell."""
+        with contextlib.suppress(OSError):
+            if b"finished" not in as_utf8(self.target.read_bytes()):
+                return ""
+        return next((each.run for each in reversed(self.reread().finishes)), "")
 
     def hold_back(self) -> None:
         self.target = new_path(self.path)

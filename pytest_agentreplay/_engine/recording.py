@@ -74,6 +74,8 @@ class Recording:
         self._cookie = cookie
         self._session = session
         self.reservation = reservation
+        """Until the call is complete. It holds the parsed request, which must not pile up."""
+        self._line = reservation and reservation.call.line
         self._method = method
         self._lock = threading.RLock()
         self._began = clock()
@@ -92,7 +94,7 @@ class Recording:
         """Whether the caller is waiting for the provider now."""
         self.caller_waits: Callable[[], bool] = lambda: self.waiting
         """A client that reads ahead of its caller must say it in another way."""
-        self._sent = reservation.call.line.seq + 1 if reservation else 0
+        self._sent = self._line.seq + 1 if self._line else 0
         self.writes = Writes(session, is_on_a_loop=acting_for.get() is not None)
         retry_is_next.set(False)
         session.follow(self)
@@ -234,6 +236,8 @@ class Recording:
                     self._save(ending, error)
             finally:
                 self._session.forget(self)
+                if self._saved and self._saved[0] is Ending.COMPLETE:
+                    self.reservation = None
 
     def cancel(self) -> None:
         self.stop(Ending.CANCELLED)
@@ -272,9 +276,7 @@ class Recording:
 
     def _turn(self) -> Turn | None:
         """Callers must see their calls end as the lines were written, since replay goes by that."""
-        if self._saved and self.reservation:
-            return self._session.order.turn(self.reservation.call.line)
-        return None
+        return self._session.order.turn(self._line) if self._saved and self._line else None
 
     async def _atake_turn(self) -> None:
         await self.writes.done()

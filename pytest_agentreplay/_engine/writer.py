@@ -102,7 +102,7 @@ class LineWriter:
     def finish(self, owner: str, totals: Totals | None) -> None:
         owner = self._secrets().redact(owner)
         line = Line(v=VERSION, type="finished", owner=owner, totals=totals, run=self.run, at=now())
-        line.follows = next((each.run for each in reversed(self._file.reread().finishes)), "")
+        line.follows = self._file.last_finished_run()
         self._file.append(line, sync=True)
 
     def scrub(self) -> None:
