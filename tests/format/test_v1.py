@@ -62,6 +62,11 @@ def bodies(replay):
     return [reply.content for reply in replies]
 
 
+def media(replay):
+    image = {"url": "data:image/png;base64," + "iVBORw0K" * 12_600}
+    return [httpx2.post(f"{API}/image", json={"image": image}).content]
+
+
 def trouble(replay):
     seen = [httpx2.get(f"{API}/busy").status_code]
     try:
@@ -149,6 +154,7 @@ EXPECTED = {
         "answer 4 to: Again",
     ],
     bodies: [b"query", b"json", b"repeats", b"form", b"upload", b"text", b"\0\xff"],
+    media: [b"image"],
     trouble: [429, "RemoteProtocolError", b"first"],
     volatile: [True, "answer 2 to: The password is __REDACTED__."],
     steps: [
