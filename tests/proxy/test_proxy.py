@@ -1,6 +1,7 @@
 """The proxy, as children and the test itself use it."""
 
 import asyncio
+import gc
 import gzip
 import http.client
 import json
@@ -10,6 +11,7 @@ import socket
 import subprocess
 import sys
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from unittest.mock import ANY
@@ -95,6 +97,30 @@ def test_a_python_child_replays_and_never_holds_a_real_key(serving, provider, ca
     assert not any(key in recorded + cassette.read_text() for key in KEYS.values())
     assert child("replay") == recorded
     assert len(provider.requests) == 2
+
+
+def test_a_long_conversation_is_held_once_and_not_for_each_turn(serving):
+    texts = [" ".join(map(str, range(20_000))), *"abcdefghijk"]
+
+    def converse(proxy, turns):
+        path = urlsplit(proxy.url).path + CHAT
+        with connect(proxy) as connection:
+            for turn in turns:
+                messages = [{"role": "user", "content": text} for text in texts[: turn + 1]]
+                connection.request("POST", path, json.dumps(chat(messages=messages)))
+                assert json.load(connection.getresponse())["choices"]
+
+    with serving("record") as proxy:
+        converse(proxy, range(12))
+    with serving("replay") as proxy:
+        converse(proxy, range(2))
+        tracemalloc.start()
+        try:
+            converse(proxy, range(2, 12))  # These bodies add up to more than 1 MB.
+            gc.collect()
+            assert tracemalloc.get_traced_memory()[0] < 600_000
+        finally:
+            tracemalloc.stop()
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")

@@ -100,7 +100,7 @@ class Relay:
 
     async def _answer(self, incoming: Incoming, request: Request, session: Session) -> None:
         if self._traffic:
-            self._traffic.requests.append(request)
+            self._traffic.requests.append(replace(request, body=b""))
         outcome = await Handler(session).asend(request)
         if isinstance(outcome, Playback):
             await _play(incoming, outcome)

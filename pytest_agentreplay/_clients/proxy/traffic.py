@@ -14,6 +14,7 @@ class Traffic:
     """A proxy's requests, and those of them that were refused."""
 
     requests: list[Request] = field(default_factory=list)
+    """Without their bodies, each of which repeats the whole conversation."""
     refusals: list[Refusal] = field(default_factory=list)
 
     def raise_first_refusal(self) -> None:
