@@ -6,6 +6,8 @@ holds its run's totals, and a replay of that same run takes them from there.
 
 from __future__ import annotations
 
+from weakref import WeakKeyDictionary
+
 from .._cassette.lines import Totals
 from .._engine.calls import Origin
 from .._engine.session import Session, Setup
@@ -20,9 +22,11 @@ class Spending:
     def __init__(self, tally: Tally, project: Settings) -> None:
         self._tally = tally
         self._project = project
+        self._finished: WeakKeyDictionary[Session, Totals] = WeakKeyDictionary()
+        """What went into `finished` lines, so that a recording is priced only once."""
 
     def pytest_agentreplay_opening(self, setup: Setup) -> None:
-        setup.totals = totals_of
+        setup.totals = self._totals_of
         budget = setup.settings.budget
         if budget is not None and budget != self._project.budget:  # A marker has set it.
             from .._api.budget import CassetteBudget
@@ -30,10 +34,14 @@ class Spending:
             setup.observers.append(CassetteBudget(budget))
 
     def pytest_agentreplay_closed(self, session: Session) -> None:
+        finished = self._finished.pop(session, None)
         if session.mode is Mode.OFF or not session.sent or not session.calls():
             return
+        if finished and all(call.origin is Origin.LIVE for call in session.calls()):
+            _add_totals(self._tally.spent, finished)
+            return
         if totals := _stored_totals(session):
-            _add(self._tally.saved, totals.tokens, [totals.dollars, totals.at_least or 0.0])
+            _add_totals(self._tally.saved, totals)
             return
         from .._review.call import costs_of, usage_of
         from .._review.session_calls import calls_of
@@ -42,6 +50,10 @@ class Spending:
         spent = calls_of(session, lambda call: call.origin is Origin.LIVE)
         for amount, calls in (self._tally.saved, saved), (self._tally.spent, spent):
             _add(amount, usage_of(calls).total_tokens, costs_of(calls))
+
+    def _totals_of(self, session: Session) -> Totals:
+        self._finished[session] = totals = totals_of(session)
+        return totals
 
 
 def totals_of(session: Session) -> Totals:
@@ -66,6 +78,10 @@ def _stored_totals(session: Session) -> Totals | None:
         return None
     unused = set(cassette.calls) - session.used()
     return None if any(line.run == last.run for line in unused) else last.totals
+
+
+def _add_totals(amount: Amount, totals: Totals) -> None:
+    _add(amount, totals.tokens, [totals.dollars, totals.at_least or 0.0])
 
 
 def _add(amount: Amount, tokens: int, costs: list[float | None]) -> None:
