@@ -8,8 +8,8 @@ from .._cassette.lines import Line
 from .._cassette.reading import Cassette
 from .._wire.canonical import NOT_JSON, decode
 
-_STATE = re.compile(r"(?i)(?:status|state|phase)$")
-_UNDER_WAY = re.compile(
+_STATE = r"(?i)(?:status|state|phase)$"
+_UNDER_WAY = (
     r"(?i)(?:\w+_STATE_)?(?:in.?progress|(?:in.?)?queued?|pending|running|processing|validating\w*"
     r"|finalizing|cancell?ing|submitted|scheduled|starting|(?:not.?)?started|waiting|working"
     r"|created|creating|accepted|initializing|preparing|provisioning|generating|uploaded)"
@@ -52,7 +52,7 @@ def _is_under_way(line: Line, document: dict[str, object]) -> bool:
         return True
     inner = (document.get(name) for name in ("metadata", "data", "result"))
     return any(
-        _STATE.search(key) and isinstance(value, str) and _UNDER_WAY.fullmatch(value)
+        re.search(_STATE, key) and isinstance(value, str) and re.fullmatch(_UNDER_WAY, value)
         for fields in (document, *inner)
         if isinstance(fields, dict)
         for key, value in fields.items()

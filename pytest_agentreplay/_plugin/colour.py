@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-_MARKED = re.compile(
+_MARKED = (
     r"(?P<red>\[-.+?-\]|(?:\"[^\"]*\"|<[^<]*>|\S+)(?= → ))"
     r"|(?P<green>\{\+.+?\+\}|(?<= → ).+)"
     r"|(?P<bold>(?<=: )pytest --.+|^agent_replay_.+)"
@@ -45,4 +45,4 @@ def _write(lines: list[str], writer: Any) -> None:
 
     writer.line(lines[0], red=True, bold=True)
     for line in lines[1:]:
-        writer.line(_MARKED.sub(paint, line))
+        writer.line(re.sub(_MARKED, paint, line))

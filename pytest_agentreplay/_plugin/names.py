@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import inspect
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,7 @@ def name_in_module(node: pytest.Item | pytest.Collector) -> str:
     return "::".join(reversed(names))
 
 
+@lru_cache(maxsize=64)
 def folder_for(module: Path, root: Path, setting: str) -> Path:
     if not setting:
         return module.parent / "cassettes" / module.stem

@@ -19,7 +19,7 @@ class Wildcard(enum.Enum):
 JsonPath = tuple[str | int | Wildcard, ...]
 
 _NAME = r"[^\s.\[\]*\"']+"
-_STEP = re.compile(
+_STEP = (
     rf"""\.(?P<name>{_NAME})|\.(?P<stars>\*\*?)|\[(?P<star>\*)\]|\[(?P<index>-?[0-9]{{1,9}})\]"""
     r"""|\[(?P<quoted>"(?:[^"\\]|\\.)*")\]|\['(?P<single>[^']*)'\]"""
 )
@@ -34,7 +34,7 @@ def parse_path(text: str) -> JsonPath:
     steps: list[str | int | Wildcard] = []
     position = 0
     while position < len(rest):
-        match = _STEP.match(rest, position)
+        match = re.compile(_STEP).match(rest, position)
         if not match:
             raise ValueError(
                 f"{text!r} is not a JSON path such as metadata.user_id or messages[*].id: "

@@ -9,11 +9,11 @@ from pathlib import Path
 from .tasks import is_on_a_loop
 
 # Control codes but for tab and newline, halves of surrogate pairs, and marks that reorder text.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
+_UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]"
 
 
 def printable(text: str) -> str:
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+    return text if text.isprintable() else re.sub(_UNSAFE, lambda m: ascii(m[0])[1:-1], text)
 
 
 def shown(path: os.PathLike[str]) -> str:

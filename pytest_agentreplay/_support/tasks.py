@@ -12,17 +12,21 @@ acting_for: ContextVar[tuple[int, int] | None] = ContextVar("agent_replay_acting
 
 
 def asyncio_task() -> Any:
-    return _task_of("asyncio")
+    return _task_of("asyncio") if _asyncio_loop() else None  # To raise would cost more.
 
 
 def trio_task() -> Any:
-    return _task_of("trio.lowlevel")
+    return _task_of("trio.lowlevel") if "trio.lowlevel" in sys.modules else None
 
 
 def is_on_a_loop() -> bool:
     """Whether to block this thread would stop an event loop."""
+    return bool(_asyncio_loop()) or trio_task() is not None
+
+
+def _asyncio_loop() -> object:
     running_loop = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
-    return bool(running_loop and running_loop()) or trio_task() is not None
+    return running_loop and running_loop()
 
 
 def _task_of(module: str) -> Any:

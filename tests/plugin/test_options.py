@@ -89,6 +89,33 @@ def test_an_unused_plugin_imports_and_patches_next_to_nothing(suite):
     assert "agent-replay" not in suite.run("-q").assert_outcomes(passed=1).output
 
 
+def test_a_plain_replay_imports_nothing_that_records_explains_or_prices(suite):
+    suite.write(
+        "test_x.py",
+        """
+        import httpx2
+
+        def test_a(agent_replay):
+            body = {"model": "gpt-4o", "messages": [{"role": "user", "content": "Hi"}]}
+            httpx2.post("http://api.example.test/v1/chat/completions", json=body, verify=False)
+        """,
+    )
+    suite.run("--record").assert_outcomes(passed=1)
+    suite.write(
+        "conftest.py", "import sys\ndef pytest_unconfigure(): print('LOADED', *sys.modules)"
+    )
+    output = suite.run_unplugged("--replay").assert_outcomes(passed=1).output
+    loaded = {
+        name.removeprefix("pytest_agentreplay.") for name in output.split("LOADED")[1].split()
+    }
+    assert "_engine.playback" in loaded
+    unwanted = """dotenv genai_prices psutil pydantic rich yaml _agents _cli _functions _review _vcr
+        _api.router _cassette.writing _children.host _clients.mcp _clients.proxy _engine.recording
+        _engine.writer _explain.miss _plugin.prune _plugin.vcr _providers.bodies _providers.meaning
+        _providers.prices _providers.writing"""
+    assert not loaded.intersection(unwanted.split())
+
+
 def test_our_modules_are_not_parsed_again_to_rewrite_their_assertions(suite):
     suite.write(
         "test_x.py",
