@@ -1,33 +1,25 @@
 """A session is one cassette while it is open. Its `decide` settles hit, miss or record.
 
-It is complete when it is built, and changes only through its methods, under its one lock. What
-it hands out is a copy, or is never changed again.
+It is complete when it is built, and changes only through its methods, under its one lock.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, Final, ParamSpec, Protocol, TypeVar
 
 from .._cassette.lines import VERSION, Line, Totals
-from .._cassette.reading import Cassette
 from .._explain.advice import Advice
 from .._matching.content import Parsed, parse_request
 from .._matching.matcher import Matcher, Unmatched
-from .._matching.versions import Versions
 from .._matching.volatile.machine import Machine
-from .._matching.volatile.places import resolve
-from .._secrets.secrets import Secrets
 from .._support.blocking import WouldBlock, about_to_block, is_an_attempt
 from .._support.errors import AgentReplayError, Refusal
-from .._support.folders import Folders
 from .._support.hosts import Target, receiver_of
-from .._support.locks import native_lock
-from .._support.model import CallKind, Editor, Mode, Request, Response
+from .._support.model import CallKind, Mode, Request, Response
 from .._support.printable import printable, shown
 from .._support.settings import Settings
 from .._support.tasks import this_caller
@@ -38,17 +30,14 @@ from .apps import Apps, mistaken_for_an_app
 from .backlog import Backlog, Job
 from .calls import Hit, Origin, Reservation, SentCall
 from .file import CassetteFile
-from .hooks import normalize
 from .kept import Keeper
-from .offline import carries_a_stand_in, check_credentials
+from .offline import check_credentials
 from .order import EndingOrder
-from .preparing import import_ahead
 from .sources import Fallback, Source
+from .state import SessionState
 
 if TYPE_CHECKING:
     from .._explain.miss import Circumstances
-    from .released_forks import ReleasedCopy
-    from .writer import LineWriter
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -121,19 +110,16 @@ def _refusing(method: Callable[Concatenate[Session, P], T]) -> Callable[Concaten
     return locked
 
 
-class Session:
+class Session(SessionState):
     """An open cassette, with the calls that have been made to it."""
 
     def __init__(self, setup: Setup, machine: Machine) -> None:
-        self.path: Final = setup.file.path
-        self.mode: Final = setup.mode
-        self.hooks: Final = setup.hooks
+        super().__init__(setup.file, setup.mode, setup.settings, setup.hooks, machine)
         self.owner: Final = setup.owner
         self.is_wide: Final = setup.is_wide
         self.advice: Final = setup.advice
         self.order: Final = EndingOrder(self.cassette, self.notice)
         self.backlog: Final = Backlog()
-        self._file: Final = setup.file
         self._sources: Final = tuple(setup.sources)
         self._fallback: Final = setup.fallback
         self._observers: Final = tuple(setup.observers)
@@ -141,41 +127,13 @@ class Session:
         self._guess: Final = setup.guess
         self._raised_as: Final = setup.raised_as
         self._totals: Final = setup.totals
-        self._machine: Final = machine
 
-        self._lock: Final = native_lock()
-        self._settings = setup.settings
-        self._secrets = Secrets(setup.hooks.pytest_agent_replay_redact, setup.settings.secrets)
-        self._unlearnt: list[tuple[Mapping[str, str], tuple[str, ...]]] = []
         self._histories = Histories()
         self._keeper = Keeper()
-        self._folders: tuple[tuple[str, str], ...] = ()
-        self._names: dict[str, object] = {}
         self._apps = Apps()
-        self._prepared_for: Folders | None = None
-        self._sent = 0
-        self._calls: list[SentCall] = []
-        self._replayed_v1: list[Line] = []
         self._unfinished: set[Unfinished] = set()
         self._refusals: tuple[Refusal, ...] = ()
-        self._warnings: tuple[str, ...] = ()
-        self._notices: set[str] = set()
-        self._tearing_down = self._passed = self._closed = False
-
-    # On an event loop
-
-    def prepare(self) -> None:
-        """Read all that a hit needs, so that an event loop can be given one at once."""
-        with self._lock:
-            if self._prepared_for is None:
-                import_ahead(may_record=self.mode.may_record)
-                self._file.read_ahead(may_record=self.mode.may_record)
-            self._prepared_for = self._today()
-            resolve(self._prepared_for)
-
-    @property
-    def is_prepared(self) -> bool:
-        return self._prepared_for == self._today()
+        self._passed = self._closed = False
 
     def without_blocking(self, decide: Callable[[], T]) -> T | Job[T]:
         """What `decide` gives. If that takes a file or a wait, the job that will give it."""
@@ -396,11 +354,6 @@ class Session:
         call.kept = None if call.is_as_stored else answer.response
         return Hit(line, editor, answer)
 
-    def carries_a_stand_in(self, request: Request) -> bool:
-        with self._lock:
-            known = self._machine.replayed
-            return carries_a_stand_in(request, known, self._secrets, self._replayed_v1)
-
     def _check_stand_ins(self, request: Request) -> None:
         if self.carries_a_stand_in(request):
             raise Refusal(
@@ -431,53 +384,12 @@ class Session:
         is_first, waiting = not self._refusals, self._file.left_waiting
         return Circumstances(self._matcher, self.advice, *where, why, is_first, waiting)
 
-    # What a test tells it
-
-    @contextlib.contextmanager
-    def secrets(self) -> Iterator[Secrets]:
-        """All that are known by now. There is no other way to them, so none can be forgotten."""
-        with self._lock:
-            yield self._known_secrets()
-
-    def redact(self, text: str) -> str:
-        with self._lock:
-            return self._known_secrets().redact(text)
+    # What a test or an adapter tells it
 
     @_refusing
     def with_markers(self, text: str) -> str:
         """From now on, answers that name its folders and ports are replayed with today's."""
         return self._matcher.versions.current.with_markers(text)
-
-    def change_settings(self, change: Callable[[Settings], Settings]) -> None:
-        with self._lock:
-            self._settings = change(self._settings)
-            if "_matcher" in vars(self):
-                self._matcher.settings = self._settings
-
-    def declare_volatile(self, value: str) -> None:
-        with self._lock:
-            self._matcher.declared.append(value)
-            # Values pair up by their order, so a function that is skipped must still declare its.
-            for parent in context.parents_in(self):
-                parent.declared.append(value)
-
-    def declare_folder(self, kind: str, folder: str) -> None:
-        with self._lock:
-            self._folders += ((kind, folder),) * ((kind, folder) not in self._folders)
-
-    def claim_name(self, name: str, identity: object) -> bool:
-        """Whether no other recorded function has had this name."""
-        with self._lock:
-            return self._names.setdefault(name, identity) == identity
-
-    def warn(self, warning: str) -> None:
-        with self._lock:
-            self._warnings += (warning,) * (warning not in self._warnings)
-
-    def notice(self, text: str) -> None:
-        """Add a line to the summary. Unlike a warning, it cannot fail a run."""
-        with self._lock:
-            self._notices.add(self.redact(text))
 
     def follow(self, call: Unfinished) -> None:
         self._unfinished.add(call)  # One step needs no lock, and an event loop must not wait.
@@ -488,26 +400,7 @@ class Session:
     def forget(self, call: Unfinished) -> None:
         self._unfinished.discard(call)
 
-    # Its file, and its end
-
-    def catch_up(self) -> None:
-        """Go on from what other processes of this run have written since the cassette was read."""
-        with self._lock:
-            self._file.resume()
-            if "_matcher" in vars(self):
-                self._matcher.extend(self._file.reread(), self._writer.run)
-            else:
-                self._file.forget_what_was_read()
-
-    def hold_back(self) -> None:
-        """Record beside the cassette even if there is none, so that this must be accepted."""
-        with self._lock:
-            if self.mode is Mode.FRESH and not self._sent:
-                self._file.hold_back()
-
-    def begin_teardown(self) -> None:
-        with self._lock:
-            self._tearing_down = True
+    # Its end
 
     def check_all_used(self, *, teardown_too: bool = True) -> None:
         """Notes a miss if a recorded call was not made."""
@@ -561,66 +454,12 @@ class Session:
     # What it shows
 
     @property
-    def settings(self) -> Settings:
-        return self._settings
-
-    @property
-    def sent(self) -> int:
-        """How many calls the cassette has been asked for."""
-        return self._sent
-
-    @property
     def refusals(self) -> Sequence[Refusal]:
         return self._refusals
 
     @property
-    def warnings(self) -> Sequence[str]:
-        return self._warnings
-
-    @property
-    def notices(self) -> set[str]:
-        with self._lock:
-            return self._notices | (self._matcher.ties.notices if self._sent else set())
-
-    @property
     def closed(self) -> bool:
         return self._closed
-
-    @property
-    def has_written(self) -> bool:
-        return self._file.written
-
-    @property
-    def unaccepted(self) -> Path | None:
-        """The file with its recording, if that has not replaced the cassette."""
-        return self._file.target if self._file.awaits_acceptance else None
-
-    def calls(self, start: int = 0) -> list[SentCall]:
-        """In the order sent."""
-        return self._calls[start:]
-
-    def cassette(self, *, with_own_lines: bool = False) -> Cassette:
-        if "_matcher" in vars(self) and not with_own_lines:
-            return self._matcher.cassette  # An event loop must not wait for a line to be written.
-        with self._lock:
-            is_outdated = with_own_lines and self._file.written
-            return self._file.reread() if is_outdated else self._matcher.cassette
-
-    def used(self) -> set[Line]:
-        with self._lock:
-            return {*self._matcher.used, *(call.line for call in self._calls)}
-
-    def editor(self, line: Line) -> Editor | None:
-        with self._lock:
-            return self._matcher.editor(line, 0)
-
-    def released_copy(self) -> ReleasedCopy:
-        """For a child that is forked now."""
-        from .released_forks import ReleasedCopy
-
-        with self._lock:
-            used = set(self._matcher.used if "_matcher" in vars(self) else ())
-        return ReleasedCopy(lambda: self._matcher, used)
 
     def run(
         self, function: Callable[Concatenate[Session, P], T], *args: P.args, **keywords: P.kwargs
@@ -631,38 +470,3 @@ class Session:
     @_refusing
     def may_go_live(self) -> bool:
         return self._may_record and self._fallback is None
-
-    # Built when first needed, with the lock held
-
-    @functools.cached_property
-    def _may_record(self) -> bool:
-        return self.mode.may_record and not (
-            self.mode is Mode.AUTO and self._file.cassette.finished
-        )
-
-    @functools.cached_property
-    def _matcher(self) -> Matcher:
-        cassette, machine = self._file.cassette, self._machine._replace(folders=self._today)
-        self._warnings += tuple(cassette.warnings)
-        rules = functools.partial(normalize, self.hooks)
-        return Matcher(cassette, self._settings, Versions(self._secrets, machine), rules)
-
-    @functools.cached_property
-    def _writer(self) -> LineWriter:
-        from .writer import LineWriter
-
-        return LineWriter(self._file, self._matcher, self._known_secrets)
-
-    def _today(self) -> Folders:
-        known = self._machine.folders()
-        return known._replace(others=self._folders) if self._folders else known
-
-    def _known_secrets(self) -> Secrets:
-        secrets = self._secrets
-        secrets.learn_environment()
-        while self._unlearnt:
-            headers, credentials = self._unlearnt.pop()
-            secrets.learn_headers(headers.items())
-            for credential in credentials:
-                secrets.learn(credential)
-        return secrets
