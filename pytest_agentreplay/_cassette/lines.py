@@ -74,7 +74,7 @@ class StoredResponse(Struct, omit_defaults=True):
             stored.base64 = base64.b64encode(response.body).decode()
         elif version > 1 and (layout := layout_of(response.body)):
             stored.json, stored.indent, stored.end = layout
-        elif segments := fold(text):
+        elif segments := fold(text, templates=version > 1):
             stored.stream = segments
         else:
             stored.text = text
