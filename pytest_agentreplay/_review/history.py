@@ -6,6 +6,8 @@ import json
 from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from itertools import compress
+from operator import is_not
 from typing import Any
 
 from .._cassette.lines import Line
@@ -14,18 +16,21 @@ from .._providers.dialects import interpret
 from .._providers.dialects import pytest_agent_replay_dialect as built_in_dialects
 from .._providers.meaning import Meaning, Message
 from .._support.model import Content, Response
+from .._wire.canonical import encode
 
 HISTORY_FIELDS = ("messages", "input", "contents")
 _LONG = 16
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Sent:
     """A request's history, apart from the rest of it."""
 
     field: str
     items: list[Any]
     rest: Content
+    start: Meaning | None = None
+    """What it means with only its first item, which shows the messages that `rest` adds."""
 
 
 class History:
@@ -65,12 +70,14 @@ class History:
             content = replace(sent.rest, body={**sent.rest.body, sent.field: items})
             return interpret(request_of(content, port), response, self._dialects)
 
+        if not (start := meaning_of(sent.items[:1], None)):
+            return None
+        sent.start = start
         for earlier, theirs in self._recent:
-            count = len(earlier.items)
-            if earlier.items == sent.items[:count] and earlier.rest == sent.rest:
-                start = meaning_of(sent.items[:1], None)
-                ours = meaning_of(sent.items[:1] + sent.items[count:], response)
-                if start and ours and ours.messages[: len(start.messages)] == start.messages:
+            is_alike = earlier.start and earlier.start.messages == start.messages
+            if is_alike and earlier.rest.url == sent.rest.url and _begins(sent, earlier):
+                ours = meaning_of(sent.items[:1] + sent.items[len(earlier.items) :], response)
+                if ours and ours.messages[: len(start.messages)] == start.messages:
                     messages = theirs.messages + ours.messages[len(start.messages) :]
                     return replace(ours, messages=messages), len(theirs.messages)
                 break
@@ -103,6 +110,13 @@ def _taken_apart(content: Content) -> _Sent | None:
         if isinstance(items := body.get(field), list) and len(items) >= _LONG:
             return _Sent(field, items, replace(content, body={**body, field: None}))
     return None
+
+
+def _begins(sent: _Sent, earlier: _Sent) -> bool:
+    """Items that are not the very same objects are compared as JSON, where 1 is not `true`."""
+    ours, theirs = sent.items, earlier.items
+    others = compress(zip(ours, theirs, strict=False), map(is_not, ours, theirs))
+    return len(ours) >= len(theirs) and all(encode(one) == encode(other) for one, other in others)
 
 
 def _identity(message: Message) -> Hashable:

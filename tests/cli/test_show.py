@@ -131,7 +131,7 @@ def test_a_lost_part_costs_its_request_only(command, chat):
 
 def ask_anthropic(turns):
     with anthropic.Anthropic(api_key="dummy") as client:
-        client.messages.create(model="m", max_tokens=9, system="Be brief.", messages=turns)
+        client.messages.create(model="m", max_tokens=len(turns), system="Be brief.", messages=turns)
 
 
 def ask_responses(turns):
@@ -159,6 +159,16 @@ def test_a_long_history_is_read_once_and_means_the_same(network, tmp_path, monke
     for call in calls[1:]:
         assert call.meaning == interpret(request_of(call.content), call.response)
         assert [message.text for message in call.new_messages] == [f"q{call.number}"]
+
+
+def test_a_long_history_is_read_again_where_its_instructions_change(network, tmp_path):
+    turns = [{"role": "user", "content": f"q{number}"} for number in range(20)]
+    with use_cassette(tmp_path / "a.jsonl", "record"):
+        for count, system in (18, "Be brief."), (20, "Be kind."):
+            body = {"model": "m", "system": system, "messages": turns[:count]}
+            httpx.post("https://api.anthropic.com/v1/messages", json=body)
+    calls = read(tmp_path / "a.jsonl").calls
+    assert [call.messages[0].text for call in calls] == ["Be brief.", "Be kind."]
 
 
 def test_an_installed_dialect_and_redaction_apply(command, network, tmp_path):
