@@ -1,8 +1,10 @@
 """Format version 2 is frozen: these files must open, and these calls must hit, in every release.
 
-They were recorded from the scripted provider of `tests/support`, by the functions below. The first
-lines of `mixed.jsonl` are a copy of a sample of version 1. `mcp_server.jsonl` comes from the plain
-server of `tests/mcp`. Never record them again or edit them.
+They were recorded from the scripted provider of `tests/support`, by the functions below and those
+of `test_v1`. The first lines of `mixed.jsonl` are a copy of a sample of version 1.
+`mcp_server.jsonl` comes from the plain server of `tests/mcp`, and `websocket.jsonl` from an echo
+server. A pytest run wrote `under_pytest.jsonl`, for a test whose fixture made the second call
+during teardown. Never record them again or edit them.
 """
 
 import asyncio
@@ -16,7 +18,10 @@ import pytest
 
 from pytest_agentreplay import CassetteMiss, recorded, use_cassette
 from pytest_agentreplay._cli import main
+from pytest_agentreplay._engine.runtime import runtime
+from pytest_agentreplay._support.folders import Folders
 from tests.engine.test_apps import chat, in_http_server
+from tests.format import test_v1 as v1
 from tests.format.test_v1 import API, ask, conversation
 from tests.mcp.plain_client import PlainClient
 
@@ -86,7 +91,65 @@ def app_and_order(replay, version="old", questions=("One", "Two")):
     return [served, *ended, *map(Notebook().ask, questions)]
 
 
+def parts(replay):
+    """A message and a list within a field grow, beside a long field that stays."""
+    notes = [f"Note {n}: the parcel for order {n}0 left on día {n}. 📦 " * 9 for n in range(7)]
+
+    def send(count):
+        text = "\n".join(notes[:count])
+        body = {
+            "system": v1.SYSTEM["content"],
+            "prompt": f"Turn {count}. {text}",
+            "messages": [v1.SYSTEM, {"role": "user", "content": text}],
+            "state": {"a/b~": notes[: count + 3]},
+        }
+        return httpx2.post(f"{API}/grow", json=body).json()["answer"]
+
+    return list(map(send, range(1, 5)))
+
+
+def events(event):
+    return "".join(f"data: {json.dumps(event(n) | {'id': 'one and all'})}\n\n" for n in range(30))
+
+
+ANSWER = {"z": 1.0, "a": ["é", {}]}
+BODIES = [
+    json.dumps(ANSWER, separators=(",", ":"), ensure_ascii=False).encode(),
+    json.dumps(ANSWER).encode(),
+    json.dumps(ANSWER, indent=2).encode() + b"\n",
+    json.dumps(ANSWER, indent="\t").encode(),
+    events(lambda n: {"type": "delta", "text": f"word {n}"}).encode(),
+    events(lambda n: {"sequence_number": n, "type": "delta", "text": f"word {n}"}).encode(),
+    b"\0\xff",
+]
+
+
+def responses(replay):
+    replies = [httpx2.get(f"{API}/body?{n}") for n in range(len(BODIES))]
+    chosen = "x-policy", "vary", "x-request-id"
+    return [(each.content, *map(each.headers.get, chosen)) for each in replies]
+
+
+def volatile(replay):
+    """The recording had another user, other folders and the port 47001."""
+    return v1.volatile(replay, port=47002)
+
+
+def under_pytest(replay):
+    return [ask("Begin"), ask("Tidy up")]
+
+
+POLICY = "The same in each response. " * 6 + "Really."
+SCRIPTS_OF_VERSION_1 = v1.bodies, v1.media, v1.trouble, v1.steps, v1.websocket
 EXPECTED = {
+    **{script: v1.EXPECTED[script] for script in SCRIPTS_OF_VERSION_1},
+    volatile: [True, "answer 2 to: The password is __REDACTED__cc1f9635."],
+    parts: [1, 2, 3, 4],
+    responses: [
+        (body, POLICY, "origin, accept", None if n == 1 else f"req_{n}")
+        for n, body in enumerate(BODIES)
+    ],
+    under_pytest: ["answer 1 to: Begin", "answer 2 to: Tidy up"],
     app_and_order: [
         "old answer 1 to: Inner",
         "Fast",
@@ -107,8 +170,9 @@ EXPECTED = {
 
 
 @pytest.mark.parametrize("script", EXPECTED, ids=lambda script: script.__name__)
-def test_a_released_cassette_still_replays(script, tmp_path, network):
+def test_a_released_cassette_still_replays(script, tmp_path, network, monkeypatch):
     network.unplug()
+    monkeypatch.setattr(runtime, "folders", Folders("/ci/shop", "/ci/temp", "test_b1"))
     path = shutil.copy(SAMPLES / f"{script.__name__}.jsonl", tmp_path)
     with use_cassette(path, "replay", all_used=True) as replay:
         assert script(replay) == EXPECTED[script]
@@ -131,3 +195,16 @@ def test_the_samples_are_sound_and_one_file_holds_both_versions(capsys):
     lines = (SAMPLES / "mixed.jsonl").read_bytes().splitlines()
     assert {json.loads(line)["v"] for line in lines} == {1, 2}
     assert main(["check", *map(str, SAMPLES.glob("*.jsonl"))]) == 0, capsys.readouterr()
+
+
+def test_the_samples_hold_every_type_of_line_and_every_stored_form():
+    text = "".join(path.read_text("utf-8") for path in SAMPLES.glob("*.jsonl"))
+    lines = [line for line in map(json.loads, text.splitlines()) if line["v"] == 2]
+    types = {"call", "part", "headers", "step", "window", "app", "finished"}
+    assert {line["type"] for line in lines} == types
+    requests = {field for line in lines for field in line.get("request", ())}
+    assert requests >= {"json", "form", "multipart", "text", "binary"}
+    answers = {field for line in lines for field in line.get("response", ())}
+    assert answers >= {"json", "indent", "end", "stream", "text", "base64", "headers", "shared"}
+    forms = '["list",', '["value",', '["text",', '"copy":', '"prefix":', '"template":', ":media:"
+    assert [form for form in forms if form not in text] == []
