@@ -253,6 +253,8 @@ def _read(text: bytes) -> Line | tuple[Fault, str] | None:
         return None
     try:
         line = decode_line(text)
+        if line.response and line.response.json and not text.isascii():
+            text.decode()  # Nothing else checks the bytes of an answer that stays unparsed.
     except NOT_JSON as error:
         if text.startswith(BOM_UTF8):
             return _read(text.lstrip(BOM_UTF8))

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Mapping
 from datetime import date, datetime, timezone
 from typing import Any
 
-from .._cassette.lines import encode_line
+from .._cassette.reading import rows
 from .._review import display
-from .._review.reading import read
+from .._review.reading import bytes_of, read
 from .._review.recorded import ReviewedCassette, Totals
 from .._support.figures import counted
 from . import json_output, paths
@@ -61,10 +61,12 @@ def _by_model(reviewed: ReviewedCassette) -> Iterator[tuple[str, Totals]]:
     cassette, groups = reviewed.cassette, defaultdict(list)
     for call in reviewed.calls:
         groups[call.model or call.provider or ""].append(call)
+    stored = rows(bytes_of(reviewed.path))
+    sizes = {row.line.key or row.line.id: len(row.data) + 1 for row in stored if row.line}
     for model, calls in groups.items():
         lines = [call.line for call in calls]
         lines += [cassette.parts[n] for n in cassette.reader.in_use(lines) & cassette.parts.keys()]
-        yield model, Totals.of(calls, sum(len(encode_line(line)) for line in lines))
+        yield model, Totals.of(calls, sum(sizes.get(line.key or line.id, 0) for line in lines))
 
 
 def _days(totals: Totals) -> int | None:

@@ -23,15 +23,17 @@ from .._cassette.lines import (
     as_pairs,
     encode_line,
 )
+from .._cassette.parts import Unreadable
 from .._cassette.reading import Cassette, Row, cause_of, parse, rows
 from .._cassette.rebuilding import Call, calls_of, rebuild, rekeyed
 from .._matching.content import content_hash
 from .._matching.stored import StoredForms
 from .._secrets import v1
 from .._secrets.secrets import Secrets
-from .._support.errors import AgentReplayError
+from .._support.errors import AgentReplayError, LimitError
 from .._support.generated import Ids
 from .._support.model import Editor, Response, apply_edits
+from .._wire.canonical import encode
 from .._wire.rewrite import rewrite
 from .storing import Noting, note_secrets, redacted, redacted_base64, redacted_result
 
@@ -48,12 +50,12 @@ def scrub(path: Path, secrets: Secrets) -> bool:
 
 def scrubbed(data: bytes, path: Path, secrets: Secrets) -> bytes | None:
     """The cassette without its secrets, or `None` if it holds none."""
-    calls, hashes = _clean_calls(parse(data, path), secrets)
-    if not hashes and not _leaking(rows(data), secrets):
+    calls, hashes = _clean_calls(cassette := parse(data, path), secrets)
+    if not hashes and not _leaking(rows(data), cassette, secrets):
         return None
-    result = rebuild(data, path, rekeyed(calls, hashes))
+    cassette = parse(result := rebuild(data, path, rekeyed(calls, hashes)), path)
     # Also where no call reaches: unreadable lines, the parts kept for them, declared values.
-    clean = b"".join(_clean_row(row, secrets) + b"\n" for row in rows(result))
+    clean = b"".join(_clean_row(row, cassette, secrets) + b"\n" for row in rows(result))
     if clean == result or not (cassette := parse(clean, path)).headers:
         return clean
     return rebuild(clean, path, calls_of(cassette))  # A changed response shares its headers again.
@@ -61,13 +63,14 @@ def scrubbed(data: bytes, path: Path, secrets: Secrets) -> bytes | None:
 
 def leaking_rows(data: bytes, path: Path, secrets: Secrets) -> list[Row]:
     """The lines that hold a secret. There are some exactly if `scrub` would change the file."""
-    _, hashes = _clean_calls(parse(data, path), secrets)
+    _, hashes = _clean_calls(cassette := parse(data, path), secrets)
     every = rows(data)
-    return _leaking(every, secrets) or [row for row in every if row.line and row.line.key in hashes]
+    changed = [row for row in every if row.line and row.line.key in hashes]
+    return _leaking(every, cassette, secrets) or changed
 
 
-def _leaking(every: list[Row], secrets: Secrets) -> list[Row]:
-    return [row for row in every if _clean_row(row, secrets) != row.data]
+def _leaking(every: list[Row], cassette: Cassette, secrets: Secrets) -> list[Row]:
+    return [row for row in every if _clean_row(row, cassette, secrets) != row.data]
 
 
 def _clean_calls(cassette: Cassette, secrets: Secrets) -> tuple[dict[Key, Call], dict[Key, str]]:
@@ -141,7 +144,7 @@ def _shared_headers(line: Line) -> Response:
     return Response(200, tuple((name, value or "") for name, value in as_pairs(line.headers or {})))
 
 
-def _clean_row(row: Row, secrets: Secrets) -> bytes:
+def _clean_row(row: Row, cassette: Cassette, secrets: Secrets) -> bytes:
     if row.line is None or (row.line.response and _response(row.line) is None):
         return _clean_json(row.data, secrets.word_edits)
     line = structs.replace(row.line)
@@ -166,7 +169,12 @@ def _clean_row(row: Row, secrets: Secrets) -> bytes:
         line.error = replace(line.error, message=secrets.redact(line.error.message))
     if line.items:
         line.items = Raw(_clean_text_lines(bytes(line.items), secrets))
-    for field in "request", "result", "items", "text":
+    if line.text:
+        # A secret may straddle its pieces, and a piece alone may only look like one.
+        whole = _whole_text(line, cassette)
+        if (clean_text := _clean_json(whole, editor)) != whole:
+            line.text = Raw(clean_text)
+    for field in "request", "result", "items":
         if value := bytes(getattr(line, field)):
             setattr(line, field, Raw(_clean_json(value, editor)))
     if editor.stand_ins and line.v > 1 and line.key:
@@ -189,6 +197,14 @@ def _clean_row(row: Row, secrets: Secrets) -> bytes:
         )
     unchanged = structs.astuple(line) == structs.astuple(row.line)
     return row.data if unchanged else encode_line(line)[:-1]
+
+
+def _whole_text(line: Line, cassette: Cassette) -> bytes:
+    """The `text` of a part as one piece, or as it is if it cannot be put together."""
+    with suppress(Unreadable, LimitError):
+        if line.id in cassette.parts and cassette.parts[line.id].text == line.text:
+            return encode([cassette.reader.value("text", line.id)])
+    return bytes(line.text)
 
 
 def _clean_json(data: bytes, editor: Editor) -> bytes:

@@ -12,6 +12,8 @@ from .._cassette.lines import Line
 from .._cassette.reading import Cassette
 from .._cassette.requests import request_of
 from .._matching.walk import Walker
+from .._support.errors import LimitError
+from .._support.limits import MAX_BODY
 from .._support.model import CallKind, Content, Ending
 from .interaction import Interaction
 
@@ -21,7 +23,7 @@ _ANTHROPIC_ON_BEDROCK = re.compile(r"/model/(?:arn%3A|[^/?]*anthropic\.)[^/?]+/i
 
 def interactions_of(cassette: Cassette) -> tuple[list[Interaction], list[str]]:
     """With notes on what vcrpy's format cannot hold."""
-    interactions, notes = [], Counter[str]()
+    interactions, notes, size = [], Counter[str](), 0
     for line in cassette.calls:
         content = cassette.content(line)
         if line.type != "call":
@@ -36,14 +38,22 @@ def interactions_of(cassette: Cassette) -> tuple[list[Interaction], list[str]]:
             notes["left out calls that got no response"] += 1
         else:
             try:
-                interactions.append(_interaction(line, content))
+                interactions.append(new := _interaction(line, content))
             except ValueError:
                 notes["left out calls whose response is malformed"] += 1
                 continue
+            # vcrpy's format shares nothing, so all of this has to be in memory at once.
+            if (size := size + len(new.request.body) + len(new.response.body)) > MAX_BODY:
+                raise LimitError(
+                    f"{cassette.path}: its calls, each written in full, are larger than the limit "
+                    f"of {MAX_BODY >> 20} MiB on a vcrpy file."
+                )
             if line.ending is not Ending.COMPLETE:
                 notes["responses that were cut short end where they were cut"] += 1
             if _has_upload(content):
                 notes["binary uploads are empty, as only their hash is kept"] += 1
+            if b"<replay:media:" in new.request.body:
+                notes["large media in requests is a marker, as only its hash is kept"] += 1
     # botocore escapes a model's colons and Anthropic's SDK does not. Which one called is not kept.
     for each in [each for each in interactions if _ANTHROPIC_ON_BEDROCK.search(each.request.url)]:
         url = _BEDROCK_MODEL.sub(lambda model: model[0].replace("%3A", ":"), each.request.url)

@@ -6,6 +6,8 @@ import zlib
 
 import pytest
 
+from pytest_agentreplay._cli import main
+from pytest_agentreplay._vcr import exporting
 from tests.support.provider import Raw
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
@@ -131,6 +133,7 @@ BOMBS = {
     "lines": doubled_list(18, "x" * 10_000) + calls(1, ["lines", "18"]),
     "requests": doubled_list(15, "x" * 10_000) + calls(110, ["list", "15"]),
     "streams": calls(20, stream=[{"prefix": "x" * 10**4, "each": [""] * 10**4, "suffix": ""}]),
+    "templates": calls(20, stream=[{"template": ["x" * 10**5, ""], "each": [[""]] * 10**3}]),
     "headers": [
         {"type": "headers", "id": "h", "headers": {"a": "x" * 10**6}},
         *calls(1100, shared=["h"]),
@@ -148,3 +151,13 @@ def test_every_reader_refuses_a_cassette_that_unfolds_past_the_limit(suite, prov
     assert len(reports) == 9 * len(BOMBS)
     assert [each for each in reports if "more than the limit of 1 GiB" not in each] == []
     assert provider.requests == []
+
+
+def test_an_export_that_would_be_too_large_is_refused(tmp_path, monkeypatch, capsys):
+    lines = doubled_text(2) + calls(3, ["text", "2"])
+    path = tmp_path / "a.jsonl"
+    path.write_text("\n".join(json.dumps({"v": 2, **line}) for line in lines))
+    monkeypatch.setattr(exporting, "MAX_BODY", 12_000)
+    assert main(["export", str(path)]) != 0
+    assert "larger than the limit" in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == [path]

@@ -14,6 +14,7 @@ from pytest_agentreplay._cassette.packing import Packer
 from pytest_agentreplay._cassette.reading import parse
 from pytest_agentreplay._cassette.rebuilding import calls_of, rebuild
 from pytest_agentreplay._cassette.writing import Appender
+from pytest_agentreplay._cli import main
 from pytest_agentreplay._support.errors import LimitError
 from pytest_agentreplay._support.model import Content, Response
 
@@ -256,3 +257,47 @@ def test_a_malformed_part_costs_only_the_reading_of_its_request(part, form):
     ]
     cassette = parse("\n".join(json.dumps({"v": 2, **line}) for line in lines).encode(), PATH)
     assert [cassette.content(line) for line in cassette.calls] == [None]
+
+
+FIRST, SECOND = "correct horse", "battery staple"
+
+
+def straddling():
+    """Two texts, of which the second completes a secret that the first ends in."""
+    text = words(random.Random(6), 600) + FIRST
+    return text, f"{text} {SECOND} and so on"
+
+
+def test_a_late_secret_that_straddles_a_copy_is_scrubbed(bench):
+    def script(replay):
+        for text in straddling():
+            bench.ask("Go on", text, "Well?")
+
+    def record(replay):
+        script(replay)
+        assert f"{FIRST} {SECOND}" not in bench.text()
+        assert SECOND in bench.text()
+        replay.secret(f"{FIRST} {SECOND}")
+
+    bench.record(record)
+    assert SECOND not in bench.text()
+    bench.replay(lambda replay: (replay.secret(f"{FIRST} {SECOND}"), script(replay)))
+
+
+@pytest.mark.parametrize("rest", [b"", b'{"v":99}\n'], ids=["alone", "kept for an unknown line"])
+def test_a_secret_that_straddles_a_copy_in_no_call_is_scrubbed(tmp_path, monkeypatch, rest):
+    *lines, _ = packed(straddling()).splitlines(keepends=True)
+    (path := tmp_path / PATH).write_bytes(b"".join(lines) + rest)
+    monkeypatch.setenv("PHRASE", f"{FIRST} {SECOND}")
+    assert SECOND in path.read_text()
+    assert main(["scrub", str(path), "--env", "PHRASE"]) == 0
+    assert SECOND not in path.read_text()
+
+
+def test_a_piece_that_only_looks_like_a_secret_is_left_alone(tmp_path):
+    text = words(random.Random(7), 600, "") + "ta"
+    data = packed([text, text + "sk-Zk81vTq4Lm93XbWn7Zk81vTq4Lm93XbWn7"])
+    assert b'"sk-' in data
+    (path := tmp_path / PATH).write_bytes(data)
+    assert main(["scrub", str(path)]) == 0
+    assert path.read_bytes() == data
