@@ -98,12 +98,12 @@ class Bench:
         command = "-m", "pytest", "-q", "-W", "ignore", *arguments
         return self.python(name, *command, cwd=folder, RECORDER=name, URL=self.url, **options)[1]
 
-    def instructions(self, name, folder):
+    def instructions(self, name, folder, *arguments):
         """Of a pytest run, in millions. Unlike its time, they are the same in every run."""
         counts = Path(self.folder, "counts")
         valgrind = "valgrind", "--tool=cachegrind", "--cache-sim=no"
         under = *valgrind, f"--cachegrind-out-file={counts}"
-        self.pytest(name, folder, under=under, PYTHONHASHSEED="0")
+        self.pytest(name, folder, *arguments, under=under, PYTHONHASHSEED="0")
         return int(counts.read_text().rpartition("summary:")[2]) / 1e6
 
 
@@ -157,15 +157,20 @@ def recording(bench):
 
 def suite(bench):
     recorded, replayed = ({name: [] for name in ("floor", *RECORDERS)} for _ in range(2))
+    replays = {}
     for _ in range(bench.repeats):
         for name in shuffled(recorded):
             folder = bench.new_folder()
             (folder / "test_suite.py").write_text(SUITE)
             flags = {"floor": [], US: ["--record"]}.get(name, ["--record-mode=once"])
             recorded[name].append(bench.pytest(name, folder, *flags, LIVE="1"))
-            replayed[name].append(bench.pytest(name, folder, *["--replay"] * (name == US)))
+            replays[name] = name, folder, *["--replay"] * (name == US)
+            replayed[name].append(bench.pytest(*replays[name]))
     for title, runs in ("300 tests of 3 calls", replayed), ("Recording them", recorded):
         row(f"{title}, whole process", {name: min(each) for name, each in runs.items()})
+    if shutil.which("valgrind"):
+        counts = {name: bench.instructions(*replay) for name, replay in replays.items()}
+        row("300 tests of 3 calls, whole process", counts, "million instructions")
 
 
 def startup(bench):
