@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from .._providers.variables import PLACEHOLDER
 from .stand_ins import has_stand_in
@@ -42,6 +43,7 @@ def could_be_credential(value: str) -> bool:
     return _could_be_one(value) and has_more_than_words is not None
 
 
+@lru_cache(maxsize=64)  # Each test sends the same key.
 def is_credential(value: str) -> bool:
     """For a value that was sent as one. There even words are a secret, if they are long enough."""
     is_long = len(value) >= 16 and " " not in value and _could_be_one(value)

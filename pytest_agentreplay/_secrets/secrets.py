@@ -12,7 +12,8 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from itertools import count
+from itertools import chain, count, starmap
+from typing import cast
 from urllib.parse import unquote
 
 from pluggy import HookCaller
@@ -141,11 +142,32 @@ class Secrets:
         if raw == self.environment:
             return
         self.environment = dict(raw)
-        for variable in list(raw.items()):
-            for secret in _secrets_in_variable(*variable):
+        found = tuple(chain.from_iterable(starmap(_secrets_in_variable, list(raw.items()))))
+        if self._stand_ins or self.numbers:  # It knows others already.
+            for secret in found:
                 self._add(secret, Certainty.OWN)
+        elif found:
+            self._begin_as(Secrets._knowing(found))
         for name in self.variables:
             self.declare(os.environ.get(name, "").strip())
+
+    @staticmethod
+    @lru_cache(maxsize=8)
+    def _knowing(found: tuple[str, ...]) -> Secrets:
+        """Test after test has the same variables, and to copy is quicker than to learn."""
+        secrets = Secrets(cast(HookCaller, None))
+        for secret in found:
+            secrets._add(secret, Certainty.OWN)
+        return secrets
+
+    def _begin_as(self, other: Secrets) -> None:
+        self._certainty |= other._certainty
+        self._stand_ins |= other._stand_ins
+        self._secret_of |= other._secret_of
+        self.numbers |= other.numbers
+        self._learnt += other._learnt
+        self._spellings, self._has_escapes = other._spellings.copy(), other._has_escapes
+        self._edited = {}
 
     def learn_variables(self, environment: dict[str, str]) -> None:
         """Those of a child process."""

@@ -45,6 +45,12 @@ class Spellings:
         self._by_window: dict[str, list[str]] = {}
         """Each is filed under its first windows, so a text need only be sampled."""
 
+    def copy(self) -> Spellings:
+        new = Spellings()
+        new._secret_of, new._unindexed = self._secret_of.copy(), self._unindexed.copy()
+        new._by_window = {window: each.copy() for window, each in self._by_window.items()}
+        return new
+
     def add(self, secret: str) -> None:
         for spelling in spellings(secret):
             is_new, self._secret_of[spelling] = spelling not in self._secret_of, secret
