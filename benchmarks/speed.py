@@ -41,7 +41,7 @@ def vcr_config():
 
 @pytest.mark.parametrize("n", range(300))
 def test_calls(n):
-    workloads.small(client, os.environ["URL"], 3, 3 * n)
+    workloads.small(client, os.environ["URL"], 3, 3 * n, os.environ["MODEL"])
 """
 
 
@@ -98,12 +98,12 @@ class Bench:
         command = "-m", "pytest", "-q", "-W", "ignore", *arguments
         return self.python(name, *command, cwd=folder, RECORDER=name, URL=self.url, **options)[1]
 
-    def instructions(self, name, folder, *arguments):
+    def instructions(self, name, folder, *arguments, **env):
         """Of a pytest run, in millions. Unlike its time, they are the same in every run."""
         counts = Path(self.folder, "counts")
         valgrind = "valgrind", "--tool=cachegrind", "--cache-sim=no"
         under = *valgrind, f"--cachegrind-out-file={counts}"
-        self.pytest(name, folder, *arguments, under=under, PYTHONHASHSEED="0")
+        self.pytest(name, folder, *arguments, under=under, PYTHONHASHSEED="0", **env)
         return int(counts.read_text().rpartition("summary:")[2]) / 1e6
 
 
@@ -155,22 +155,27 @@ def recording(bench):
     show("Recording, for each of 200 small calls", results, per=200)
 
 
-def suite(bench):
-    recorded, replayed = ({name: [] for name in ("floor", *RECORDERS)} for _ in range(2))
+def suite(bench, model="small", title="300 tests of 3 calls", names=RECORDERS):
+    recorded, replayed = ({name: [] for name in ("floor", *names)} for _ in range(2))
     replays = {}
     for _ in range(bench.repeats):
         for name in shuffled(recorded):
             folder = bench.new_folder()
             (folder / "test_suite.py").write_text(SUITE)
             flags = {"floor": [], US: ["--record"]}.get(name, ["--record-mode=once"])
-            recorded[name].append(bench.pytest(name, folder, *flags, LIVE="1"))
+            recorded[name].append(bench.pytest(name, folder, *flags, LIVE="1", MODEL=model))
             replays[name] = name, folder, *["--replay"] * (name == US)
-            replayed[name].append(bench.pytest(*replays[name]))
-    for title, runs in ("300 tests of 3 calls", replayed), ("Recording them", recorded):
-        row(f"{title}, whole process", {name: min(each) for name, each in runs.items()})
+            replayed[name].append(bench.pytest(*replays[name], MODEL=model))
+    for what, runs in (title, replayed), ("Recording them", recorded):
+        row(f"{what}, whole process", {name: min(each) for name, each in runs.items()})
     if shutil.which("valgrind"):
-        counts = {name: bench.instructions(*replay) for name, replay in replays.items()}
-        row("300 tests of 3 calls, whole process", counts, "million instructions")
+        replays.pop("vcrpy", None)  # It would take many minutes.
+        counts = {name: bench.instructions(*each, MODEL=model) for name, each in replays.items()}
+        row("Replaying them", counts, "million instructions")
+
+
+def bare_suite(bench):
+    suite(bench, "small-bare", "300 tests without cookies", RECORDERS[:2])
 
 
 def startup(bench):
@@ -215,7 +220,7 @@ def large(bench):
 
 
 def main():
-    every = small, many, conversation, streams, recording, suite, startup, long, large
+    every = small, many, conversation, streams, recording, suite, bare_suite, startup, long, large
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of: {', '.join(parts)}")
