@@ -20,6 +20,9 @@ OUTSIDE_INFLUENCE = re.compile(
     re.IGNORECASE,
 )
 
+if "MUTANT_UNDER_TEST" in os.environ:
+    sys.setrecursionlimit(3000)  # mutmut puts two frames of its own around each of ours.
+
 
 def pytest_itemcollected(item):
     if "suite" in getattr(item, "fixturenames", ()):
