@@ -26,6 +26,7 @@ class SharedHeaders:
         order = [next(filled if value is None else fixed) for _, value in pairs]
         self._in_order: Any = itemgetter(*order) if len(order) > 1 else None
         self._order = order
+        self._open = [index for index, (_, value) in enumerate(pairs) if value is None]
 
     def filled(self, values: tuple[Any, ...]) -> Headers:
         """`values` has the id, and then a value or `None` for each open place."""
@@ -34,3 +35,14 @@ class SharedHeaders:
             return tuple([pairs[index] for index in self._order if pairs[index][1] is not None])
         headers: Headers = self._in_order(pairs)
         return headers
+
+    def values_in(self, headers: Headers) -> tuple[str | None, ...] | None:
+        """The values for the open places that give exactly `headers`, if there are such."""
+        values: list[str | None]
+        if len(headers) == len(self._order):
+            values = [headers[index][1] for index in self._open]
+        else:
+            fixed = set(self.fixed)
+            own = [pair for pair in reversed(headers) if pair not in fixed]
+            values = [own.pop()[1] if own and own[-1][0] == n else None for n in self.open_names]
+        return tuple(values) if self.filled(("", *values)) == headers else None

@@ -40,7 +40,7 @@ class HeaderWriter:
     ) -> tuple[SharedHeaders, tuple[str | None, ...]] | None:
         """The shared headers, and the values for their open places. `headers` are sorted."""
         for shared in self._recent:
-            if (values := _values(shared, headers)) is not None:
+            if (values := shared.values_in(headers)) is not None:
                 return shared, values
         self._learn(headers)
         is_open = {name: name in self._varying or _seems_to_vary(name) for name, _ in headers}
@@ -67,10 +67,3 @@ class HeaderWriter:
             changed = {name for name, _ in set(shared.fixed) - pairs}
             if changed <= names and len(changed) * 2 < len(shared.fixed):
                 self._varying |= changed
-
-
-def _values(shared: SharedHeaders, headers: Headers) -> tuple[str | None, ...] | None:
-    fixed = set(shared.fixed)
-    own = [pair for pair in reversed(headers) if pair not in fixed]
-    values = [own.pop()[1] if own and own[-1][0] == name else None for name in shared.open_names]
-    return tuple(values) if not own and shared.filled(("", *values)) == headers else None

@@ -210,7 +210,7 @@ class PartWriter:
             self._texts.remember(f"{name}/{path}", text, place, [])
         history = max(draft.copied, key=draft.copied.__getitem__, default=None)
         if history and draft.copied[history] * 2 > len(history.items):
-            same = _same(items, history.items)
+            same = _run(items, 0, history.items, 0)
             history.name, history.items, history.positions = name, items, None
         else:
             history, same = _History(name, items), 0
@@ -281,7 +281,9 @@ def _run(ours: list[_Item], position: int, theirs: list[_Item], start: int) -> i
     length, step = 0, 8
     while True:
         mine = ours[position + length : position + length + step]
-        same = _same(mine, theirs[start + length : start + length + step])
+        others = theirs[start + length : start + length + step]
+        # An item equals only itself, so `==` tells the same, and is quicker.
+        same = len(others) if mine[: len(others)] == others else _same(mine, others)
         length += same
         if same < step:
             return length
