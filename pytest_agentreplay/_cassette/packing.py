@@ -41,14 +41,11 @@ class Packer:
         self._reader = PartReader(self._parts)
         self._writers = {v: PartWriter(self._parts, self._reader, v) for v in (1, VERSION)}
         self._headers = HeaderWriter(self._header_lines, reuses=kept is None)
-        self._weight = 0
+        self._weight = cassette.weight if kept is None else 0
         self._is_full = False
-        if kept is None:
-            self._weight = cassette.weight
-            lines = *cassette.superseded, *cassette.answers.values()
-            for line in lines:
-                self._reader.measure(line)
-            self._writers[VERSION].learn(self._reader.in_use(lines))
+        lines = [*cassette.superseded, *cassette.answers.values()] if kept is None else []
+        self._reader.measure_all(lines)
+        self._writers[VERSION].learn(self._reader.in_use(lines))
 
     def take_in(self, data: bytes) -> None:
         """Count the lines that another process has added."""

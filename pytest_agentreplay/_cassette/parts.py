@@ -129,6 +129,14 @@ class PartReader:
         self._joined: dict[Part, str | None] = {}
         self._steps = 0
 
+    def measure_all(self, lines: Iterable[Line]) -> None:
+        """Also the parts that none of `lines` uses, since a search for secrets reads those."""
+        for line in lines:
+            self.measure(line)
+        for name in sorted(self._lines.keys() - self._parts.keys()):
+            with suppress(Unreadable):
+                self.part(name)
+
     def measure(self, line: Line) -> None:
         """Add the request of `line` to `weight`. `LimitError` as soon as that is too much."""
         for form, name in _references(line):

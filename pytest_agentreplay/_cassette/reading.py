@@ -149,10 +149,8 @@ def parse(data: bytes, path: Path) -> Cassette:
     try:
         cassette = _parse(data, path)
         if cassette.parts:
-            reader = cassette.reader
-            for line in *cassette.superseded, *cassette.answers.values():
-                reader.measure(line)
-            if cassette.weight + reader.weight > MAX_UNFOLDED:
+            cassette.reader.measure_all([*cassette.superseded, *cassette.answers.values()])
+            if cassette.weight + cassette.reader.weight > MAX_UNFOLDED:
                 raise LimitError(TOO_MUCH_UNFOLDED)
     except LimitError as error:
         raise LimitError(

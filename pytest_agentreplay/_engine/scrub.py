@@ -30,7 +30,7 @@ from .._matching.content import content_hash
 from .._matching.stored import StoredForms
 from .._secrets import v1
 from .._secrets.secrets import Secrets
-from .._support.errors import AgentReplayError, LimitError
+from .._support.errors import AgentReplayError
 from .._support.generated import Ids
 from .._support.model import Editor, Response, apply_edits
 from .._wire.canonical import encode
@@ -201,7 +201,7 @@ def _clean_row(row: Row, cassette: Cassette, secrets: Secrets) -> bytes:
 
 def _whole_text(line: Line, cassette: Cassette) -> bytes:
     """The `text` of a part as one piece, or as it is if it cannot be put together."""
-    with suppress(Unreadable, LimitError):
+    with suppress(Unreadable):
         if line.id in cassette.parts and cassette.parts[line.id].text == line.text:
             return encode([cassette.reader.value("text", line.id)])
     return bytes(line.text)

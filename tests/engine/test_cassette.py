@@ -179,12 +179,12 @@ def test_parts_that_multiply_or_go_in_a_circle_are_refused(bench):
         return {"v": 1, "type": "call", "key": key, "request": request, "response": {"status": 200}}
 
     lines = [part("0", {"add": ["x" * 10_000]}), part("loop", {"copy": ["loop", 0, 1]})]
-    lines += [part(str(n + 1), *[{"copy": [str(n), 0, 10**18]}] * 2) for n in range(60)]
-    lines += map(call, ["3", "18", "loop", "absent"])
+    doubled = [part(str(n + 1), *[{"copy": [str(n), 0, 10**18]}] * 2) for n in range(60)]
+    lines += [*doubled[:18], *map(call, ["3", "18", "loop", "absent"])]
     bench.path.write_text("\n".join(map(json.dumps, lines)))
     cassette = load(bench.path)
     assert [cassette.content(line) is not None for line in cassette.calls] == [True] + [False] * 3
-    bench.path.write_text("\n".join(map(json.dumps, [*lines, call("60")])))
+    bench.path.write_text("\n".join(map(json.dumps, [*lines, *doubled[18:], call("60")])))
     with pytest.raises(AgentReplayError, match=r"cassette\.jsonl: .* limit of 1 GiB"):
         load(bench.path)
 

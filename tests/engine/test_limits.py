@@ -128,6 +128,7 @@ def nested_twice(last):
 
 BOMBS = {
     "text": doubled_text(60) + calls(1, ["text", "60"]),
+    "unused": doubled_text(60) + calls(1),
     "list": doubled_list(60, 1) + calls(1, ["list", "60"]),
     "nested": chain(60, {"items": [{"add": [1]}]}, nested_twice) + calls(1, ["list", "60"]),
     "lines": doubled_list(18, "x" * 10_000) + calls(1, ["lines", "18"]),
