@@ -8,6 +8,8 @@ from difflib import SequenceMatcher
 from itertools import islice
 from typing import Any, NamedTuple
 
+from .._wire.media import described
+
 # These three are slow to compile, so `re` does that when they are first used.
 _UNSPACED = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]"
 """Scripts without spaces between their words, in which each character counts as a word."""
@@ -92,10 +94,12 @@ def unequal_parts(old: str, new: str) -> tuple[str, str]:
 
 
 def is_encoded(text: str) -> bool:
-    return _ENCODED.match(text) is not None
+    return bool(_ENCODED.match(text) or described(text))
 
 
 def quoted(text: str, width: int = 60) -> str:
+    if media := described(text):
+        return "<{}, {:,} bytes>".format(*media)
     if encoded := _ENCODED.match(text):
         return f"<{encoded[1] or 'base64'}, {(len(text) - encoded.end()) * 3 // 4:,} bytes>"
     return f'"{shortened(one_line(text[: width + 1]), width)}"'

@@ -23,6 +23,7 @@ Media = dict[str, str]
 _BASE64 = r"(?<![\w+/-])(?:[\w+/-]{200,}|(?:[\w+/-]{64,76}\r?\n){3}[\w+/\r\n-]+)={0,2}"
 """In one line, or wrapped."""
 _DECLARED = r"data:([\w.+-]+/[\w.+-]+)(?:;[\w=-]+)*;base64,\Z"
+_MARKER = r"(?:data:[^,]*,)?<replay:media:([\w.+/-]{1,100}):(\d{1,12}):\w{64}>"
 _TYPES = {
     "iVBORw": "image/png",
     "/9j/": "image/jpeg",
@@ -49,6 +50,12 @@ def with_media(value: Any, media: Mapping[str, str]) -> Any:
     """The value as it was sent."""
     markers = re.compile("|".join(map(re.escape, media)))
     return _changed(value, partial(markers.sub, lambda marker: media[marker[0]]))
+
+
+def described(text: str) -> tuple[str, int] | None:
+    """The type and the size, if the text is just a marker, or a `data:` URL with one."""
+    marker = re.fullmatch(_MARKER, text, re.ASCII) if "<replay:media:" in text[:200] else None
+    return marker and (marker[1], int(marker[2]))
 
 
 def _changed(value: Any, change: Callable[[str], str], depth: int = 0) -> Any:

@@ -47,6 +47,13 @@ def test_smaller_media_and_long_text_are_stored_whole(bench, send, text):
     assert text in bench.text()
 
 
+@pytest.mark.parametrize("way", ["data URL", "bare"])
+def test_a_miss_tells_the_type_and_both_sizes(bench, send, way):
+    bench.record(send(WAYS[way](ENCODED)))
+    report = bench.misses(send(WAYS[way](ENCODED[:-4000])))
+    assert "<image/png, 90,009 bytes> → <image/png, 87,009 bytes>" in report
+
+
 def test_the_test_still_sees_what_it_sent(bench, send):
     def script(replay):
         send(WAYS["bare"](ENCODED))(replay)
