@@ -12,12 +12,13 @@ from .._cassette.lines import VERSION, App, Line, Totals, Volatile
 from .._cassette.writing import now
 from .._matching.content import Parsed
 from .._matching.matcher import Matcher, Unmatched
+from .._matching.repeats import without_repeats
 from .._matching.stored import StoredForms, StoredRequest
 from .._matching.volatile.ids import mentions
 from .._matching.volatile.locations import locations_in
 from .._matching.volatile.places import named_in
 from .._secrets.secrets import Secrets
-from .._support.model import CallKind, Response
+from .._support.model import CallKind, Content, Response
 from .._support.tasks import is_on_a_loop
 from .._wire.canonical import encode
 from .._wire.results import texts_of
@@ -51,6 +52,7 @@ class LineWriter:
         self._last_place: object = None
         self._env: dict[str, str] = {}
         self._written: set[object] = set()
+        self._last_search: tuple[object, dict[str, str]] = None, {}
 
     def begin(self, unmatched: Unmatched, parsed: Parsed, seq: int, *, teardown: bool) -> Line:
         """A line with what is known when the call is sent."""
@@ -138,14 +140,22 @@ class LineWriter:
         note_secrets(volatile, stored, self._secrets(), self._generated.generations)
         if self._secrets().veiled:
             note_unveiled(volatile, stored, self._secrets())
-        if names := self._generated.temporary.copy():
-            content = stored.content
-            text = encode([content.url, content.query, content.body])
-            volatile.temporary = {name: at for name, at in names.items() if name.encode() in text}
+        if self._generated.temporary:
+            volatile.temporary = self._temporary_names(stored.content)
         declared = enumerate(map(self._forms.text, matcher.declared))
         volatile.ids += [each for each in ids if each not in self._issued and self._is_new(each)]
         volatile.declared |= {index: value for index, value in declared if self._is_new(index)}
         volatile.renamed += filter(self._is_new, matcher.renamed())
+
+    def _temporary_names(self, content: Content) -> dict[str, str]:
+        """A history that goes on still has those that were found in it before."""
+        earlier, found = self._last_search
+        rest = without_repeats(content.body, earlier)
+        text, names = encode([content.url, content.query, rest]), self._generated.temporary.copy()
+        found = {} if rest is content.body else dict(found)
+        found |= {name: at for name, at in names.items() if name.encode() in text}
+        self._last_search = content.body, found
+        return found
 
     def _is_new(self, value: object) -> bool:
         is_new = value not in self._written

@@ -20,7 +20,8 @@ from .._support.blocking import about_to_block
 from .._support.generated import Ids
 from .._support.model import CallKind, Content, Editor
 from .._support.settings import Settings
-from .content import Parsed, content_hash
+from .content import Parsed
+from .repeats import Hasher
 from .stored import StoredRequest
 from .ties import Obstacle, Sent, Ties
 from .versions import Versions
@@ -76,6 +77,7 @@ class Matcher:
         self.declared: list[str] = []
         self.used: set[Line] = set()
         self._normalize = normalize
+        self._hasher = Hasher()
         self._formats: list[int] = []
         """The format versions of the lines, the oldest first."""
         self._next: dict[tuple[str, str], int] = {}
@@ -154,7 +156,9 @@ class Matcher:
     def _form(self, parsed: Parsed, content: Content, version: int) -> _Form:
         stored = self.versions.of(content, version, parsed.media)
         is_as_sent = stored.content is parsed.content
-        return _Form(version, stored, parsed.hash if is_as_sent else content_hash(stored.content))
+        return _Form(
+            version, stored, parsed.hash if is_as_sent else self._hasher.of(stored.content)
+        )
 
     def _alike(self, form: _Form, shape: Shape, parent: str) -> Iterator[Line]:
         # A later occurrence of this very request is not an answer to this one.

@@ -4,11 +4,15 @@ import gc
 import json
 import pickle
 import random
+import tempfile
 import tracemalloc
 
 import pytest
 
+from pytest_agentreplay._matching.content import content_hash
+from pytest_agentreplay._matching.repeats import Hasher
 from pytest_agentreplay._secrets.spellings import Spellings, spellings
+from pytest_agentreplay._support.model import Content
 from tests.engine.conftest import CHAT
 from tests.support.provider import Raw
 
@@ -53,6 +57,31 @@ def test_each_call_shows_the_request_that_was_sent(bench):
         return [(call.text, call.usage, call.model) for call in calls]
 
     assert bench.record(script) == bench.replay(script)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_stored_form_has_the_same_hash_whatever_was_hashed_before(seed):
+    rng, hasher, items = random.Random(seed), Hasher(), []
+    for _ in range(60):
+        items = items[: rng.choice([None] * 6 + [-1, -4, -5, -6])]
+        items += [{"n": rng.choice([1, 1.0, True])} for _ in range(rng.randrange(4))]
+        if items and rng.random() < 0.1:
+            items[rng.randrange(len(items))] = {"n": rng.choice([1, 1.0, True])}
+        others = dict.fromkeys(rng.choice(["", "", "", "a", "z", "az"]), rng.choice([[], [], 1]))
+        content = Content("POST", CHAT, {}, {}, "json", {"messages": items, **others})
+        assert hasher.of(content) == content_hash(content)
+
+
+def test_each_line_names_the_temporary_files_in_its_history(bench):
+    def change(turn, messages):
+        if turn == 1:
+            with tempfile.NamedTemporaryFile() as file:
+                messages[-1]["content"] += f" See {file.name}"
+
+    bench.record(lambda replay: talk(bench, 8, change))
+    names = [line.get("volatile", {}).get("temporary", {}) for line in bench.lines()]
+    assert list(map(len, names)) == [0] + [1] * 7
+    bench.replay(lambda replay: talk(bench, 8, change))
 
 
 def test_a_secret_that_is_learnt_late_leaves_the_whole_history(bench):
