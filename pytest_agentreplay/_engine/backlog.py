@@ -12,6 +12,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from .._support.locks import native_lock
@@ -29,6 +30,8 @@ class Job(Generic[T]):
         self.context.run(acting_for.set, this_caller())
         self._lock = native_lock()
         self._wakers: list[Callable[[], object]] = []
+        self._ended_on: dict[object, Any] = {}
+        """By event loop, the one event that lets all its tasks go on together."""
         self._error: BaseException | None = None
         self.value: T | None = None
         self.is_done = False
@@ -70,9 +73,11 @@ class Job(Generic[T]):
     async def _under_asyncio(self) -> None:
         import asyncio
 
-        ended, loop, cancelled = asyncio.Event(), asyncio.get_running_loop(), None
-        if not self._tell(lambda: loop.call_soon_threadsafe(ended.set)):
-            loop.call_soon(ended.set)  # Or it would overtake the tasks of earlier jobs.
+        loop, cancelled = asyncio.get_running_loop(), None
+        if (ended := self._ended_on.get(loop)) is None or ended.is_set():
+            ended = self._ended_on[loop] = asyncio.Event()
+            if not self._tell(partial(loop.call_soon_threadsafe, ended.set)):
+                loop.call_soon(ended.set)  # Or it would overtake the tasks of earlier jobs.
         while not ended.is_set():
             try:
                 await ended.wait()
@@ -95,7 +100,7 @@ class Backlog:
     def __init__(self) -> None:
         self._lock = native_lock()
         self._jobs: deque[Job[Any]] = deque()
-        self._in_line: list[None] = []
+        self._in_line: list[Job[object]] = []
 
     def __bool__(self) -> bool:
         return bool(self._jobs)
@@ -116,11 +121,11 @@ class Backlog:
     async def in_line(self, work: Callable[[], object], *, is_needed: bool) -> None:
         """Await `work` if it is needed, and also while other tasks do, so as to overtake none."""
         if is_needed or self._in_line:
-            self._in_line.append(None)
+            self._in_line.append(job := next(iter(self._in_line), None) or self.add(work))
             try:
-                await self.add(work).outcome()
+                await job.outcome()
             finally:
-                self._in_line.pop()
+                self._in_line.remove(job)
 
     def wait(self) -> None:
         with self._lock:

@@ -19,6 +19,7 @@ from pytest_agentreplay import recorded, use_cassette
 from pytest_agentreplay._cassette.reading import load
 from pytest_agentreplay._cassette.rebuilding import without
 from pytest_agentreplay._engine import order, rest, turns
+from pytest_agentreplay._engine.session import Session
 from tests.contract.drivers import DRIVERS, AsyncDriver, Call, Seen, TrioHttpx
 from tests.support.provider import DROP, Raw
 
@@ -196,19 +197,34 @@ def test_functions_and_calls_in_threads_and_tasks_share_one_order(bench, race, b
     race.check(bench, lambda: in_tasks(work, backend))
 
 
+@recorded(name="double")
+async def double(number):
+    return 2 * number
+
+
+async def doubled(numbers):
+    tasks = [asyncio.ensure_future(double(number)) for number in numbers]
+    return [await each for each in asyncio.as_completed(tasks)]
+
+
+def test_tasks_that_wait_for_a_slow_disk_together_still_overlap(bench, monkeypatch):
+    async def one_by_one():
+        return [await double(number) for number in range(3)]
+
+    def slowly(session, prepare=Session.prepare):
+        time.sleep(0.02)
+        prepare(session)
+
+    bench.record(lambda _: asyncio.run(one_by_one()))
+    monkeypatch.setattr(Session, "prepare", slowly)
+    assert bench.replay(lambda _: asyncio.run(doubled([2, 1, 0]))) == [0, 2, 4]
+
+
 def test_coroutines_that_never_waited_end_in_order_however_they_start(bench):
-    @recorded
-    async def double(number):
-        return 2 * number
-
-    async def main(numbers):
-        tasks = [asyncio.ensure_future(double(number)) for number in numbers]
-        return [await each for each in asyncio.as_completed(tasks)]
-
     for _ in range(10):  # A task and the thread that writes for it are in a race.
         bench.path.unlink(missing_ok=True)
-        assert bench.record(lambda _: asyncio.run(main([0, 1, 2]))) == [0, 2, 4]
-        assert bench.replay(lambda _: asyncio.run(main([2, 1, 0]))) == [0, 2, 4]
+        assert bench.record(lambda _: asyncio.run(doubled([0, 1, 2]))) == [0, 2, 4]
+        assert bench.replay(lambda _: asyncio.run(doubled([2, 1, 0]))) == [0, 2, 4]
 
 
 CHILD = """
