@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import copy
 import functools
+import threading
 from typing import TYPE_CHECKING, Any
 
 import aiohttp
@@ -16,7 +17,7 @@ from aiohttp import ConnectionTimeoutError, SocketTimeoutError
 from aiohttp.connector import Connection
 
 from .._engine.handler import claim
-from .._engine.playback import Playback
+from .._engine.playback import Playback, is_plain_type
 from .._engine.runtime import runtime
 from .._support.model import Failure, Request
 from .._support.patching import Patches
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from .._engine.recording import Recording
 
 _LONGEST_HEADER = 2**20  # The caller's own limit applies when it reads our answer.
+_MOMENT_SECONDS = 0.25
 
 
 def patch(module: Any, patches: Patches) -> None:
@@ -50,7 +52,9 @@ def patch(module: Any, patches: Patches) -> None:
             else:
                 outcome.correct(req.headers)
                 async with outcome.asending(errors.failure_of, errors.for_head):
-                    real = await _send(functools.partial(real_connect, connector), req, timeout)
+                    real = await _send(
+                        functools.partial(real_connect, connector), req, timeout, outcome
+                    )
                 _relay(outcome, request, real, peer, errors)
                 await outcome.writes.done()  # A response without a body has ended here.
         except SocketTimeoutError as error:
@@ -99,7 +103,7 @@ async def _replay(playback: Playback, request: Request, peer: Peer, errors: _Err
     peer.answer(framing, chunks, playback.close, one_by_one=playback.is_events)
 
 
-async def _send(connect: Any, req: Any, timeout: Any) -> Any:
+async def _send(connect: Any, req: Any, timeout: Any, recording: Recording) -> Any:
     """The live call, which the caller's tracing and classes must not see as a second one."""
     req = copy.copy(req)
     req.headers = req.headers.copy()
@@ -117,10 +121,28 @@ async def _send(connect: Any, req: Any, timeout: Any) -> Any:
             max_field_size=_LONGEST_HEADER,
         )
         response = await req.send(connection)
-        return await response.start(connection)
+        await response.start(connection)
+        if recording.overlaps_others and is_plain_type(response.headers.get("content-type", "")):
+            await _body_or_a_moment(response.content)
+        return response
     except BaseException:
         _drop(connection, response)
         raise
+
+
+async def _body_or_a_moment(content: Any) -> None:
+    """Callers race for heads, but lines are written as bodies end, and replay goes by the lines."""
+    if content.is_eof():
+        return
+    ended, loop = asyncio.Event(), asyncio.get_running_loop()
+    content.on_eof(ended.set)
+    # Not the loop's timer, which a test may have frozen.
+    timer = threading.Timer(_MOMENT_SECONDS, loop.call_soon_threadsafe, [ended.set])
+    timer.start()
+    try:
+        await ended.wait()
+    finally:
+        timer.cancel()
 
 
 def _drop(connection: Any, response: Any) -> None:

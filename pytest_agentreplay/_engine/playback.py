@@ -176,7 +176,7 @@ class Playback:
         response = self.answer.response
         if response is None or not response.body:
             return True
-        is_plain = _event_end_of(response.header("content-type")) is None
+        is_plain = is_plain_type(response.header("content-type"))
         return reads_ahead and is_plain and self.answer.ending is not Ending.FAILED
 
     def _ends_with_its_last_chunk(self, response: Response) -> bool:
@@ -248,6 +248,11 @@ def is_last_event(content_type: str, body: bytes | bytearray) -> bool:
         tail = body[body.rfind(b"\n", 0, -1) + 1 :]
         return tail.endswith(b"\n") and b'"done":true' in tail.replace(b" ", b"")
     return sse.is_final(body)  # type: ignore[arg-type]
+
+
+def is_plain_type(content_type: str) -> bool:
+    """Whether it is that of a body without events."""
+    return _event_end_of(content_type) is None
 
 
 @lru_cache(maxsize=64)

@@ -75,7 +75,7 @@ class Recording:
         self._session = session
         self.reservation = reservation
         """Until the call is complete. It holds the parsed request, which must not pile up."""
-        self._line = reservation and reservation.call.line
+        self._line = reservation.call.line if reservation else None
         self._method = method
         self._lock = threading.RLock()
         self._began = clock()
@@ -98,6 +98,11 @@ class Recording:
         self.writes = Writes(session, is_on_a_loop=acting_for.get() is not None)
         retry_is_next.set(False)
         session.follow(self)
+
+    @property
+    def overlaps_others(self) -> bool:
+        line = self._line
+        return line is not None and (line.overlaps is not None or self._session.sent > self._sent)
 
     def correct(self, headers: MutableMapping[Any, Any]) -> None:
         """Take out of the client's own headers the replayed cookies, which are only stand-ins."""

@@ -153,6 +153,38 @@ def test_each_wait_for_the_first_has_one_winner_of_aiohttps_heads(bench, race):
     race.check(bench, lambda: asyncio.run(main()))
 
 
+def test_a_head_that_comes_before_its_body_wins_or_loses_as_it_does_on_replay(
+    bench, provider, monkeypatch
+):
+    first_head, other_has_won = threading.Event(), threading.Event()
+
+    def answer(request):
+        if request.query == "late-body":
+            first_head.set()
+            return Raw(chunks=[b"{", other_has_won, b"}"])
+        assert first_head.wait(20)
+        time.sleep(0.02)
+        return Raw(body={})
+
+    async def main():
+        seen = []
+        async with aiohttp.ClientSession() as client:
+            for each in asyncio.as_completed(
+                list(map(client.get, [f"{URL}?late-body", f"{URL}?late"]))
+            ):
+                seen.append(reply := await each)
+                if reply.url.query_string == "late":
+                    await reply.read()
+                    other_has_won.set()
+            return [(reply.url.query_string, await reply.json(content_type=None)) for reply in seen]
+
+    provider.routes["/n"] = answer
+    monkeypatch.setattr("pytest_agentreplay._clients.aiohttp._MOMENT_SECONDS", 20)
+    assert bench.record(lambda _: asyncio.run(main())) == bench.replay(
+        lambda _: asyncio.run(main())
+    )
+
+
 def test_a_caller_with_much_to_do_still_gets_ahead_of_the_next(bench, race):
     def work(number):
         bench.client.get(f"{URL}?{number}")
