@@ -105,6 +105,7 @@ def test_the_textconv_of_the_help_gets_past_a_version_that_cannot_be_read(chat, 
     assert b'+  "v": 1' in shown
 
 
+@pytest.mark.subprocess
 def test_textconv_shows_the_conversation_and_loads_nothing_slow(chat):
     script = "import sys; from pytest_agentreplay._cli import main; main(); print(*sys.modules)"
     command = [sys.executable, "-c", script, "textconv", chat(NAME, "Hello")]
