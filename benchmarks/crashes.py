@@ -23,7 +23,7 @@ import genai_prices.data  # noqa: F401  Or an update would spend most of its tim
 import httpx2
 import pytest
 
-from benchmarks import workloads
+from benchmarks.provider import Handler, prose
 from pytest_agentreplay import AgentReplayError, use_cassette
 from pytest_agentreplay._cli import import_, scrub  # noqa: F401  Or each fork would load them.
 from pytest_agentreplay._cli import main as command
@@ -34,7 +34,7 @@ CASSETTE = Path("cassettes/test_job/test_job.jsonl")
 NEW = CASSETTE.with_suffix(".jsonl.new")
 
 
-class Counting(workloads.Handler):
+class Counting(Handler):
     """Each answer says how many times its request has been paid for."""
 
     paid = Counter()  # noqa: RUF012
@@ -82,7 +82,7 @@ def converse(url, topic, turns=TURNS, heard=lambda answer: None, edited_from=TUR
     messages, answers = [], []
     with httpx2.Client(verify=False) as client:
         for turn in range(turns):
-            text = f"{topic} {workloads.prose(turn, 500)}{' Edited.' * (turn >= edited_from)}"
+            text = f"{topic} {prose(turn, 500)}{' Edited.' * (turn >= edited_from)}"
             messages.append({"role": "user", "content": text})
             answers.append(int(client.post(url, json={"model": "m", "messages": messages}).text))
             heard(answers[-1])
@@ -227,9 +227,7 @@ class Import(Rewrite):
     def prepare(self):
         self.before, messages, interactions = None, [], []
         for turn in range(TURNS):
-            messages.append(
-                {"role": "user", "content": f"{self.topic} {workloads.prose(turn, 500)}"}
-            )
+            messages.append({"role": "user", "content": f"{self.topic} {prose(turn, 500)}"})
             body = json.dumps({"model": "m", "messages": messages})
             headers = {"content-type": ["application/json"]}
             request = {"method": "POST", "uri": self.url, "headers": headers, "body": body}

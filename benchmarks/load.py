@@ -11,17 +11,17 @@ from pathlib import Path
 
 import httpx2
 
-from benchmarks import crashes, workloads
+from benchmarks import crashes, provider
 from pytest_agentreplay import use_cassette
 from pytest_agentreplay._cassette.reading import load
 
 SUITE = """
 import gc, json, os, sys
 import httpx2, pytest
-from benchmarks import workloads
+from benchmarks import provider, workloads
 
 COUNT = int(os.environ["COUNT"])
-floor = workloads.floor_transport(httpx2) if os.environ["RUN"] == "floor" else None
+floor = provider.floor_transport(httpx2) if os.environ["RUN"] == "floor" else None
 client = httpx2.Client(transport=floor)
 marks = []
 
@@ -39,7 +39,7 @@ def shared_cassette_campaign(processes=8, threads=16, calls=5):
     def work(url, path, mode, numbers):
         def ask(number):
             # The same system prompt throughout, so that writers race for its part too.
-            history = [workloads.prose(0, 2000), *(f"turn {n}" for n in range(number % calls))]
+            history = [provider.prose(0, 2000), *(f"turn {n}" for n in range(number % calls))]
             body = {"model": "m", "messages": history, "number": number}
             assert int(client.post(url, json=body).text) == 1
 
@@ -71,7 +71,7 @@ def shared_cassette_campaign(processes=8, threads=16, calls=5):
 
 def leak_campaign(tests=10_000):
     """pytest keeps a report for each test, so growth is measured against a run without us."""
-    url, growth = workloads.serve(), {}
+    url, growth = provider.serve(), {}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "test_many.py").write_text(SUITE)
         for run in "floor", "record", "replay":

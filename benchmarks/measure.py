@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 import httpx2
-import provider
-import workloads
+
+from benchmarks import provider, workloads
 
 
 def opener(recorder, mode):

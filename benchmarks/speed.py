@@ -15,19 +15,19 @@ import tempfile
 import time
 from pathlib import Path
 
-import contenders
-import provider
-from contenders import US
+from benchmarks import contenders, provider
+from benchmarks.contenders import US
 
 HERE = Path(__file__).parent.absolute()
 PEERS = ("cassetter-yaml", "cassetter-toml", "vcrpy")
 RECORDERS = (US, "cassetter", "vcrpy")
-ENV = {**os.environ, "PYTHONPATH": str(HERE), "CI": ""}
+ENV = {**os.environ, "CI": ""}
 ENV.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each run would compile every recorder again.
 ORDER = random.Random(0)
 
 SUITE = """
-import os, httpx2, provider, pytest, workloads
+import os, httpx2, pytest
+from benchmarks import provider, workloads
 
 is_mocked = os.environ["RECORDER"] == "floor" and "LIVE" not in os.environ
 client = httpx2.Client(transport=provider.floor_transport(httpx2) if is_mocked else None)
@@ -54,6 +54,9 @@ class Bench:
     def __init__(self, folder, pythons, repeats):
         self.folder, self.pythons, self.repeats = folder, pythons, repeats
         self.url = provider.serve()
+        # A copy, or the checkout beside it would be imported in place of what is installed.
+        self.env = ENV | {"PYTHONPATH": str(path := self.new_folder())}
+        shutil.copytree(HERE, path / HERE.name)
 
     def new_folder(self):
         return Path(tempfile.mkdtemp(dir=self.folder))
@@ -63,12 +66,12 @@ class Bench:
         python = self.pythons.get(name) or self.pythons[name.partition("-")[0]]
         command, cwd = [*under, python, *map(str, arguments)], cwd or self.new_folder()
         began = time.perf_counter()
-        done = subprocess.run(command, cwd=cwd, env=ENV | env, capture_output=True, text=True)
+        done = subprocess.run(command, cwd=cwd, env=self.env | env, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout, (time.perf_counter() - began) * 1e3
 
     def once(self, name, mode, work, count, folder):
-        arguments = HERE / "measure.py", name, mode, work, count, self.url, folder
+        arguments = "-m", "benchmarks.measure", name, mode, work, count, self.url, folder
         return json.loads(self.python(name, *arguments)[0])
 
     def best(self, mode, *cases, repeats=None):

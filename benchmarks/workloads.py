@@ -5,7 +5,7 @@ import random
 import uuid
 from pathlib import Path
 
-from provider import answer, prose
+from benchmarks.provider import answer, prose
 
 HEADERS = {
     "accept": "application/json",
