@@ -100,7 +100,7 @@ def test_a_python_child_replays_and_never_holds_a_real_key(serving, provider, ca
 
 
 def test_a_long_conversation_is_held_once_and_not_for_each_turn(serving):
-    texts = [" ".join(map(str, range(20_000))), *"abcdefghijk"]
+    texts = [" ".join(map(str, range(100_000))), *"abcdefghijk"]
 
     def converse(proxy, turns):
         path = urlsplit(proxy.url).path + CHAT
@@ -116,9 +116,9 @@ def test_a_long_conversation_is_held_once_and_not_for_each_turn(serving):
         converse(proxy, range(2))
         tracemalloc.start()
         try:
-            converse(proxy, range(2, 12))  # These bodies add up to more than 1 MB.
+            converse(proxy, range(2, 12))  # These bodies add up to nearly 6 MB.
             gc.collect()
-            assert tracemalloc.get_traced_memory()[0] < 600_000
+            assert tracemalloc.get_traced_memory()[0] < 3_000_000
         finally:
             tracemalloc.stop()
 

@@ -119,10 +119,12 @@ def test_a_rewrite_that_runs_out_of_room_changes_nothing(path):
     path.write_bytes(b"old")
     code = """
 import resource
-resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+before = resource.getrlimit(resource.RLIMIT_FSIZE)
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, before[1]))
 try:
     replace(path, bytes(5000))
 except OSError:
+    resource.setrlimit(resource.RLIMIT_FSIZE, before)  # Coverage writes its file at exit.
     sys.exit(7)
 """
     assert python(code, path).wait() == 7
