@@ -135,8 +135,8 @@ def small(bench):
 
 
 def many(bench):
-    # vcrpy needs about a minute for 2,000.
-    results, bare = bench.best("replay", ("small", 2000, PEERS[:2]), ("bare", 2000, PEERS[:2]))
+    # vcrpy needs about a minute for 2,000, and cassetter refuses its own YAML of that size.
+    results, bare = bench.best("replay", ("small", 2000, PEERS[1:2]), ("bare", 2000, PEERS[1:2]))
     show("2,000 small calls", results)
     show("The same without cookies", bare)
 
