@@ -227,7 +227,7 @@ def main():
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of: {', '.join(parts)}")
-    parser.add_argument("--repeats", type=int, default=9)
+    parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--environments", help="a folder in which to keep them for the next run")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
