@@ -40,19 +40,21 @@ def patch(patches: Patches) -> None:
     patches.on_import("concurrent.futures.thread", functools.partial(_patch_pools, patches))
 
     # These may have accepted their connection before the test, or by other means.
-    def at(name: str, kind: str, method: str, address_of: Callable[[Any], object]) -> None:
+    def at(name: str, kind: str, method: str, address_of: Callable[..., object]) -> None:
         patches.on_import(name, functools.partial(_patch_entry, patches, kind, method, address_of))
 
     at(
         "http.server",
         "BaseHTTPRequestHandler",
         "parse_request",
-        lambda it: it.server.server_address,
+        lambda it, *_: it.server.server_address,
     )
     at("aiohttp.web_protocol", "RequestHandler", "_handle_request", _address_in_aiohttp)
+    # Python 3.15 starts a connection's task in the server's context, not in that of `accept`.
+    at("asyncio.selector_events", "BaseSelectorEventLoop", "_accept_connection2", _address_in_loop)
     for name in _UVICORN:
         module = f"uvicorn.protocols.http.{name}"
-        at(module, "RequestResponseCycle", "run_asgi", lambda it: it.scope["server"])
+        at(module, "RequestResponseCycle", "run_asgi", lambda it, *_: it.scope["server"])
 
 
 def _patch_pools(patches: Patches, module: ModuleType) -> None:
@@ -70,7 +72,7 @@ def _patch_pools(patches: Patches, module: ModuleType) -> None:
 
 
 def _patch_entry(
-    patches: Patches, kind: str, method: str, address_of: Callable[[Any], object], module: Any
+    patches: Patches, kind: str, method: str, address_of: Callable[..., object], module: Any
 ) -> None:
     owner = getattr(module, kind, None)
     if (enter := getattr(owner, method, None)) is None:
@@ -79,8 +81,13 @@ def _patch_entry(
     @functools.wraps(enter)
     def enter_marked(handler: Any, *args: Any, **keywords: Any) -> Any:
         try:
-            address = address_of(handler)
-        except (AttributeError, KeyError, TypeError):  # A test's own stand-in for a server.
+            address = address_of(handler, *args)
+        except (
+            AttributeError,
+            KeyError,
+            TypeError,
+            OSError,
+        ):  # A test's own stand-in for a server.
             address = None
         _mark(address)
         return enter(handler, *args, **keywords)
@@ -92,8 +99,12 @@ def _patch_entry(
     patches.set(owner, method, aenter_marked if iscoroutinefunction(enter) else enter_marked)
 
 
-def _address_in_aiohttp(handler: Any) -> object:
+def _address_in_aiohttp(handler: Any, *args: Any) -> object:
     return handler.transport.get_extra_info("sockname")
+
+
+def _address_in_loop(loop: object, protocol_factory: object, connection: Any, *args: Any) -> object:
+    return connection.getsockname()
 
 
 def _mark(address: object) -> None:
