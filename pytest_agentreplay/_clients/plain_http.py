@@ -126,6 +126,19 @@ def _error_for(failure: Failure) -> BaseException:
     return http_client.error_for(failure)
 
 
+class _Failed(io.RawIOBase):
+    """A socket's file, which raises an error when it is read."""
+
+    def __init__(self, error: BaseException) -> None:
+        self._error = error
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        raise self._error
+
+
 class _LateSocket:
     """A connection's socket, which connects once something is asked that only a real one can do."""
 
@@ -159,16 +172,18 @@ class _LateSocket:
             self._connected().sendall(data)
 
     def makefile(self, *args: Any, **keywords: Any) -> io.BufferedReader:
+        try:
+            return self._file(*args, **keywords)
+        except BaseException as error:  # Raised here, it would leave the response half built.
+            return io.BufferedReader(_Failed(error))
+
+    def _file(self, *args: Any, **keywords: Any) -> io.BufferedReader:
         if self._unsent:
             self._send_request()
         if not self._unanswered:
             return self._connected().makefile(*args, **keywords)  # type: ignore[no-any-return]
         (request, outcome), self._unanswered = self._unanswered, None
-        try:
-            answer = self._answer(request, outcome)
-        except ConnectionError:
-            self._conn.close()  # As `getresponse` does when it reads such an error.
-            raise
+        answer = self._answer(request, outcome)
         self._is_answered = True
         return answer.makefile()
 

@@ -200,6 +200,7 @@ def test_error_statuses_and_empty_bodies_replay(client, tape, provider):
 
 
 @pytest.mark.parametrize("name", ["refused", "dropped", "silent", "cut", "stalled"])
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 def test_a_transport_error_is_the_clients_own(client, tape, provider, name):
     call = fault(name, provider)
     assert client(**call).error is client.errors[name], "the driver is wrong about its client"
