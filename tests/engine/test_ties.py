@@ -199,3 +199,10 @@ def test_a_change_of_any_one_value_is_a_miss(bench, seed):
         holder, key = list(leaves(request))[index]
         holder[key] = changed(holder[key], rng)
         bench.misses(send(request))
+
+
+@pytest.mark.parametrize(("key", "digits"), [("hunter2-again", 2), ("Zq8Xw2Lp9Rt4Vb7Nm3Kd6Hs1", 8)])
+def test_a_key_that_a_person_chose_leaves_too_little_to_guess_it_by(bench, key, digits):
+    bench.record(lambda replay: bench.ask("Hello", headers={"x-api-key": key}))
+    [line] = bench.lines()
+    assert len(line["fingerprints"]["x-api-key"]) == digits
