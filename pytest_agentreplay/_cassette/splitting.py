@@ -10,14 +10,13 @@ import hashlib
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import compress, count
-from operator import is_not
 from typing import Any
 
 from msgspec import Raw
 
 from .._support.limits import MAX_BODY, MAX_ITEMS
 from .._wire.canonical import NOT_JSON, encode
+from .._wire.histories import shared_items
 from .lines import Line
 from .naming import free_name
 from .parts import PartReader, Range, Reference, Segment, Unreadable, step_of
@@ -131,7 +130,7 @@ class PartWriter:
 
     def _items_of(self, values: list[Any], place: str) -> list[_Item]:
         last_values, last_items = self._last.get(place, ([], []))
-        same = _same(values, last_values)
+        same = shared_items(values, last_values)
         seen = dict(zip(map(id, last_values[same:]), last_items[same:], strict=True))
         items = last_items[:same] + [seen.get(id(v)) or self._item(v) for v in values[same:]]
         self._last[place] = list(values), items
@@ -271,19 +270,14 @@ def _is_history(values: list[Any]) -> bool:
     return _INNER_ITEMS <= len(values) <= MAX_ITEMS and len(encode(values)) >= _INNER_BYTES
 
 
-def _same(ours: list[Any], theirs: list[Any]) -> int:
-    """How many of their first elements are the very same objects."""
-    return next(compress(count(), map(is_not, ours, theirs)), min(len(ours), len(theirs)))
-
-
 def _run(ours: list[_Item], position: int, theirs: list[_Item], start: int) -> int:
-    """As `_same`, from these positions on, at a cost that grows only with the result."""
+    """As `shared_items`, from these positions on, at a cost that grows only with the result."""
     length, step = 0, 8
     while True:
         mine = ours[position + length : position + length + step]
         others = theirs[start + length : start + length + step]
         # An item equals only itself, so `==` tells the same, and is quicker.
-        same = len(others) if mine[: len(others)] == others else _same(mine, others)
+        same = len(others) if mine[: len(others)] == others else shared_items(mine, others)
         length += same
         if same < step:
             return length

@@ -6,9 +6,9 @@ import heapq
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from .._matching.walk import shared_items
 from .._support.model import Content
 from .._wire.canonical import canonical
+from .._wire.histories import shared_items
 from .differences import Difference, Kind, between
 
 T = TypeVar("T")

@@ -7,8 +7,8 @@ from typing import Any
 
 from .._support.model import Content
 from .._wire.canonical import canonical
+from .._wire.histories import shared_items
 from .content import canonical_head, content_hash
-from .walk import shared_items
 
 _SHORTEST = 8
 """Items in a history that is worth remembering."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import compress, count
 from operator import is_not, itemgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -11,6 +10,7 @@ from .._support.errors import LimitError
 from .._support.limits import MAX_NESTING
 from .._support.model import Content
 from .._wire.canonical import TOO_DEEP, encode
+from .._wire.histories import shared_items
 
 Found = TypeVar("Found")
 
@@ -27,11 +27,6 @@ class _Walked(NamedTuple):
     found: list[Any]
     ends: list[int]
     """How much of `found` there was before each item, and after the last."""
-
-
-def shared_items(one: list[Any], other: list[Any]) -> int:
-    """How many at the start are the same objects. Equal ones may differ, as 1 and 1.0 do."""
-    return next(compress(count(), map(is_not, one, other)), min(len(one), len(other)))
 
 
 class Walker(Generic[Found]):

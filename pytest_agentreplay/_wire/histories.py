@@ -7,6 +7,8 @@ history that was read before, a stub is parsed in their place. The result is tha
 from __future__ import annotations
 
 import hashlib
+from itertools import compress, count
+from operator import is_not
 from typing import Any, NamedTuple
 
 import msgspec
@@ -140,6 +142,11 @@ class Histories:
             )
             others = (each for each in self._latest if each is not earlier)
             self._latest = (history, *others)[:_REMEMBERED]
+
+
+def shared_items(one: list[Any], other: list[Any]) -> int:
+    """How many at the start are the same objects. Equal ones may differ, as 1 and 1.0 do."""
+    return next(compress(count(), map(is_not, one, other)), min(len(one), len(other)))
 
 
 def _start_of(field: str, data: bytes) -> int:
