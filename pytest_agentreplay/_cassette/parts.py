@@ -47,6 +47,8 @@ class Segment(Struct, omit_defaults=True):
 
 
 class _References(Struct):
+    """The references of a stored request, read without the rest of it."""
+
     parts: dict[str, Reference] = {}
 
 

@@ -82,13 +82,8 @@ def _patch_entry(
     def enter_marked(handler: Any, *args: Any, **keywords: Any) -> Any:
         try:
             address = address_of(handler, *args)
-        except (
-            AttributeError,
-            KeyError,
-            TypeError,
-            OSError,
-        ):  # A test's own stand-in for a server.
-            address = None
+        except (AttributeError, KeyError, TypeError, OSError):
+            address = None  # A test's own stand-in for a server, or a connection that has ended.
         _mark(address)
         return enter(handler, *args, **keywords)
 

@@ -156,8 +156,8 @@ def _clean_row(row: Row, cassette: Cassette, secrets: Secrets) -> bytes:
         )
         line.response = line.response if clean == response else StoredResponse.of(clean, line.v)
     if line.headers:
-        clean = redacted(_shared_headers(line), secrets, editor)
-        if clean != _shared_headers(line):
+        clean = redacted(shared := _shared_headers(line), secrets, editor)
+        if clean != shared:
             pairs = zip(as_pairs(line.headers), clean.headers, strict=True)
             line.headers = as_map([(name, old and new) for (name, old), (_, new) in pairs])
     if line.result:

@@ -119,14 +119,14 @@ class Matcher:
         _, stored, digest = self._form(parsed, parsed.content, VERSION)
         group = digest, parent
         occurrence = max(self._reserved.get(group, 0), self._first_free(*group))
-        while (line := self.cassette.answers.get(Key(group[0], occurrence, parent))) and (
+        while (line := self.cassette.answers.get(Key(digest, occurrence, parent))) and (
             self.cassette.stands(line)
         ):
             occurrence += 1
         self._reserved[group] = occurrence + 1
         if not any(self._equal(*group)):  # One that was ruled out may answer a later call.
             self._next[group] = occurrence + 1
-        return Unmatched(parsed.kind, Key(group[0], occurrence, parent), stored, sent, found)
+        return Unmatched(parsed.kind, Key(digest, occurrence, parent), stored, sent, found)
 
     def _search(self, sent: Sent, content: Content, parent: str) -> Line | Obstacle | None:
         """In each format version, an equal request goes before one of the same shape."""
