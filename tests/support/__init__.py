@@ -28,4 +28,12 @@ a script says otherwise (the names come from ``tests.support.provider``)::
     provider.queue(Raw(chunks=[b"one", gate, b"two", DROP]), Raw(302, headers={"location": "/b"}))
     provider.respond = lambda chat: "Done." if chat.tool_results else ToolCall(chat.tools[0])
     provider.routes["/token"] = Raw(body={"access_token": "..."})    # or a function of the request
+
+A test of behaviour uses public names only, so that it holds while the insides change. Beside
+``use_cassette``, ``suite`` and the file's own lines, it has these modules::
+
+    command.main(["check", path])             # agent-replay, in this process
+    command.shown(path)                       # the calls, as the product reads them back
+    with notices.noticed() as notices: ...    # what blocks log as they end
+    seams.set_limit(monkeypatch, "request", 2**20)    # all that has no public name
 """

@@ -2,6 +2,9 @@
 
 import hashlib
 
+PLACEHOLDER = "agent-replay-placeholder-"
+"""How the dummy for an unset variable begins."""
+
 
 def stand_in(secret):
     digits = 8 if len(secret) >= 16 else 4 if len(secret) >= 8 else 2
