@@ -1,14 +1,14 @@
+import functools
 import json
 
 import httpx2
 import pytest
 
 from pytest_agentreplay import CassetteMiss, use_cassette
-from pytest_agentreplay._engine.runtime import runtime
-from pytest_agentreplay._support.folders import Folders
-from pytest_agentreplay._support.generated import Ids
+from tests.support import seams
+from tests.support.command import bodies_in, shown
+from tests.support.notices import noticed
 from tests.support.provider import Raw
-from tests.support.sessions import open_with
 
 CHAT = "http://api.example.test/v1/chat/completions"
 URL = "http://api.example.test/things"
@@ -22,10 +22,6 @@ class Bench:
 
     def open(self, mode, **settings):
         return use_cassette(self.path, mode, **settings)
-
-    def open_with(self, mode, settings=None, **parts):
-        """As `open`, with more in the session's `Setup`, such as its observers."""
-        return open_with(self.path, mode, settings, **parts)
 
     def ask(self, *prompts, url=CHAT, headers=None, **fields):
         messages = [{"role": "user", "content": prompt} for prompt in prompts]
@@ -50,6 +46,15 @@ class Bench:
             self.replay(script, **settings)
         return str(caught.value)
 
+    def notices(self, script, **settings):
+        with noticed() as notices:
+            self.replay(script, **settings)
+        return notices
+
+    def bodies(self):
+        """The JSON of each request as it is read back, or `None` if it cannot be."""
+        return bodies_in(shown(self.path))
+
     def lines(self, type="call"):
         lines = map(json.loads, self.path.read_bytes().splitlines())
         return [line for line in lines if line["type"] == type]
@@ -67,17 +72,13 @@ def bench(tmp_path, provider, network):
 @pytest.fixture
 def move(monkeypatch):
     """Sets the folders that a pytest run on some machine would have."""
-
-    def to(root="", basetemp="", tmp_path=""):
-        monkeypatch.setattr(runtime, "folders", Folders(root, basetemp, tmp_path))
-
-    return to
+    return functools.partial(seams.set_folders, monkeypatch)
 
 
 @pytest.fixture
 def new_process(monkeypatch):
     """Forgets which ids were generated."""
-    return lambda: monkeypatch.setattr(runtime.generated, "generations", [Ids()])
+    return lambda: seams.forget_generated_ids(monkeypatch)
 
 
 @pytest.fixture
@@ -90,3 +91,25 @@ def echo(bench, provider):
         assert reply.json() == fields
 
     return echo
+
+
+@pytest.fixture
+def keys(bench, provider):
+    """Records `Request`s into an empty cassette, and gives their hashes.
+
+    The provider is the client's proxy, so it is all that is reached, whatever a URL's port.
+    """
+
+    def keys(*requests):
+        bench.path.unlink(missing_ok=True)
+        with bench.open("record", record_hosts=["127.0.0.1"]):
+            for each in requests:
+                provider.queue(Raw(204))
+                sent = httpx2.Request(
+                    each.method, each.url, headers=each.headers, content=each.body
+                )
+                client.send(sent)
+        return [line["key"]["content_hash"] for line in bench.lines()]
+
+    with httpx2.Client(verify=False, proxy=provider.url, timeout=20) as client:
+        yield keys

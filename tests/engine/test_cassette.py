@@ -5,12 +5,13 @@ import json
 import random
 import re
 import warnings
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from pytest_agentreplay import AgentReplayError, AgentReplayWarning
-from pytest_agentreplay._cassette.reading import load
+from tests.support.command import bodies_in, main, output_of
 from tests.support.provider import Raw, error
 
 LONG = "Ünïcode 🙂 and a line separator \u2028 in a long prompt. " * 12
@@ -20,17 +21,33 @@ def conversation(bench):
     return lambda _: [bench.ask(LONG, *["é"] * turn) for turn in range(3)]
 
 
-def test_a_cassette_cut_at_any_byte_keeps_every_whole_line(bench):
+def ends_of_calls(data):
+    return [match.end() - 1 for match in re.finditer(rb'"type":"call".*\n', data)]
+
+
+def read_back(folder, contents, capsys):
+    """For each file's content, its calls and the number of complaints, by one `show`."""
+    folder.mkdir()
+    paths = [folder / f"{number}.jsonl" for number in range(len(contents))]
+    for path, data in zip(paths, contents, strict=True):
+        path.write_bytes(data)
+    assert main(["show", "--full", "--json", *paths]) in (0, 1)  # It skips a file with no line.
+    out, err = capsys.readouterr()
+    read = {int(Path(each["path"]).stem): each["calls"] for each in json.loads(out)}
+    complaints = Counter(map(int, re.findall(r"(\d+)\.jsonl:", err)))
+    return [(read.get(number, []), complaints[number]) for number in range(len(contents))]
+
+
+def test_a_cassette_cut_at_any_byte_keeps_every_whole_line(bench, tmp_path, capsys):
     bench.record(conversation(bench))
     data = bench.path.read_bytes()
-    ends = [match.end() - 1 for match in re.finditer(rb'"type":"call".*\n', data)]
-    for cut in range(len(data)):
-        bench.path.write_bytes(data[:cut])
-        cassette = load(bench.path)
-        assert len(cassette.calls) == sum(end <= cut for end in ends)
+    ends = ends_of_calls(data)
+    cuts = [data[:cut] for cut in range(len(data))]
+    for cut, (calls, complaints) in enumerate(read_back(tmp_path / "cuts", cuts, capsys)):
+        assert len(calls) == sum(end <= cut for end in ends)
         is_torn = b"\n" not in data[max(0, cut - 1) : cut + 1] and cut > 0
-        assert len(cassette.warnings) == is_torn
-        assert all(map(cassette.content, cassette.calls))
+        assert complaints == is_torn
+        assert all(bodies_in(calls))
 
 
 def test_recording_goes_on_after_a_cut_and_pays_only_for_what_is_missing(bench, provider):
@@ -39,16 +56,16 @@ def test_recording_goes_on_after_a_cut_and_pays_only_for_what_is_missing(bench, 
     inside_a_character = data.index("🙂".encode()) + 2
     for cut in [inside_a_character, *random.Random(1).sample(range(len(data)), 25)]:
         bench.path.write_bytes(data[:cut])
-        kept, heard = len(load(bench.path).calls), len(provider.requests)
+        kept, heard = sum(end <= cut for end in ends_of_calls(data)), len(provider.requests)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", AgentReplayWarning)
             answers = bench.record(conversation(bench))
             assert bench.replay(conversation(bench)) == answers
         assert answers[:kept] == first[:kept]
         assert len(provider.requests) - heard == 3 - kept
-        cassette = load(bench.path)
-        assert cassette.finished
-        assert all(map(cassette.content, cassette.calls))
+        (cassette,) = json.loads(output_of("show", "--full", "--json", bench.path))
+        assert cassette["finished"]
+        assert all(bodies_in(cassette["calls"]))
 
 
 def test_a_lost_part_stops_no_call_from_matching(bench):
@@ -148,19 +165,19 @@ def test_an_answer_edited_by_hand_replays_as_edited(bench):
     assert bench.replay(lambda _: bench.ask("a")) == "a much longer answer"
 
 
-def test_the_loader_survives_any_damage(bench):
+def test_the_loader_survives_any_damage(bench, tmp_path, capsys):
     bench.record(conversation(bench))
     data, rng = bench.path.read_bytes(), random.Random(2)
     pieces = [b"", b'"', b"null", b"[", b"{}", b"\n", b"\xff", b"-1", b"9" * 30, b"\0", b"\\"]
-    survivors = 0
+    contents = []
     for _ in range(1500):
         damaged = bytearray(data)
         for _ in range(rng.randint(1, 3)):
             start = rng.choice([match.end() for match in re.finditer(rb'[":,\[]', damaged)])
             damaged[start : start + rng.choice([0, 1, 3, 18])] = rng.choice(pieces)
-        bench.path.write_bytes(damaged)
-        cassette = load(bench.path)
-        survivors += sum(cassette.content(line) is not None for line in cassette.calls)
+        contents.append(damaged)
+    read = read_back(tmp_path / "damaged", contents, capsys)
+    survivors = sum(call["method"] is not None for calls, _ in read for call in calls)
     assert 1500 < survivors < 4500
 
 
@@ -182,11 +199,10 @@ def test_parts_that_multiply_or_go_in_a_circle_are_refused(bench):
     doubled = [part(str(n + 1), *[{"copy": [str(n), 0, 10**18]}] * 2) for n in range(60)]
     lines += [*doubled[:18], *map(call, ["3", "18", "loop", "absent"])]
     bench.path.write_text("\n".join(map(json.dumps, lines)))
-    cassette = load(bench.path)
-    assert [cassette.content(line) is not None for line in cassette.calls] == [True] + [False] * 3
+    assert [body is not None for body in bench.bodies()] == [True] + [False] * 3
     bench.path.write_text("\n".join(map(json.dumps, [*lines, *doubled[18:], call("60")])))
     with pytest.raises(AgentReplayError, match=r"cassette\.jsonl: .* limit of 1 GiB"):
-        load(bench.path)
+        bench.replay(lambda _: None)
 
 
 def words(rng, size):
@@ -216,8 +232,7 @@ def test_history_is_stored_once(bench, provider, history):
     assert sum(len(request.body) for request in provider.requests) > 2_100_000
     assert bench.path.stat().st_size < 180_000
     assert bench.text().count(system["content"]) == 1
-    cassette = load(bench.path)
-    assert [cassette.content(line).body for line in cassette.calls] == sent
+    assert bench.bodies() == sent
 
 
 def test_a_resumed_recording_does_not_store_its_history_again(bench):

@@ -2,15 +2,17 @@
 
 import asyncio
 import gc
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import anyio
 import httpx2
 import pytest
 
 from pytest_agentreplay import use_cassette
-from pytest_agentreplay._support import files
+from tests.support import seams
 from tests.support.provider import Raw
 
 URL = "http://api.example.test/a"
@@ -90,13 +92,13 @@ def test_blocks_side_by_side_keep_their_calls_apart(tmp_path, network):
 
 def test_a_stream_that_is_collected_in_the_middle_of_a_write_is_kept(bench, provider, monkeypatch):
     provider.queue(Raw(chunks=[b"first", threading.Event()]))
-    append, dropped, steps = files.append, [], []
+    dropped, steps = [], []
 
-    def append_after_a_collection(file, data, **options):
+    def after_a_collection(write, file, data):
         steps.append("begin")
         dropped.clear()
         gc.collect()
-        append(file, data, **options)
+        write(file, data)
         steps.append("end")
 
     def script(_):
@@ -105,10 +107,38 @@ def test_a_stream_that_is_collected_in_the_middle_of_a_write_is_kept(bench, prov
         del reply
         return next(dropped[0]), bench.ask("a")
 
-    monkeypatch.setattr(files, "append", append_after_a_collection)
+    seams.wrap_writes(monkeypatch.setattr, lambda write: partial(after_a_collection, write))
     results = []
     recorder = threading.Thread(target=lambda: results.append(bench.record(script)), daemon=True)
     recorder.start()
     recorder.join(60)
     assert steps == ["begin", "end"] * 3  # The file's lock is not reentrant.
+    assert results == [bench.replay(script)]
+
+
+def test_a_stream_that_is_collected_in_the_middle_of_a_rewrite_is_kept(
+    bench, provider, monkeypatch
+):
+    provider.queue(Raw(chunks=[b"first", threading.Event()]))
+    secret, replace, dropped = "q7Zp2mVx9LkT4wRb", os.replace, []
+
+    def replace_after_a_collection(source, target):
+        dropped.clear()
+        gc.collect()
+        replace(source, target)
+
+    def script(_):
+        reply = bench.client.send(bench.client.build_request("GET", URL), stream=True)
+        dropped.append(reply.iter_bytes())
+        del reply
+        first = next(dropped[0])
+        bench.ask(secret)
+        return first, bench.ask("a", headers={"x-api-key": secret})
+
+    monkeypatch.setattr(os, "replace", replace_after_a_collection)
+    results = []
+    recorder = threading.Thread(target=lambda: results.append(bench.record(script)), daemon=True)
+    recorder.start()
+    recorder.join(60)
+    assert (dropped, secret in bench.text()) == ([], False)
     assert results == [bench.replay(script)]

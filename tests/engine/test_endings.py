@@ -8,18 +8,19 @@ import struct
 import sys
 import threading
 import time
+import urllib.request
 import zlib
 
+import aiohttp
+import httpcore2
 import httpx2
 import pytest
+import requests
 import trio
 import zstandard
 
-from pytest_agentreplay import AgentReplayError, CassetteMiss, Request
-from pytest_agentreplay._engine import playback
-from pytest_agentreplay._engine.answer import Answer, local_answer
-from pytest_agentreplay._engine.handler import Handler
-from pytest_agentreplay._support.model import Ending, Failure, Response
+from pytest_agentreplay import AgentReplayError, CassetteMiss
+from tests.support import seams
 from tests.support.provider import DROP, Raw
 from tests.support.stand_ins import stand_in
 
@@ -51,15 +52,36 @@ def edit_call(bench, **fields):
 @pytest.fixture
 def pauses(monkeypatch):
     """Replay's waits, on a clock that moves a second with each."""
-    waits = []
+    return seams.count_pauses(monkeypatch)
 
-    async def pause(seconds):
-        waits.extend([seconds] if seconds else [])
 
-    monkeypatch.setattr(playback, "_sleep", waits.append)
-    monkeypatch.setattr(playback, "_pause", pause)
-    monkeypatch.setattr(playback, "clock", lambda: len(waits))
-    return waits
+@pytest.fixture
+def below_the_client(monkeypatch):
+    """Has httpx's connection pools take these steps: one before the head, and one for each chunk.
+
+    So a test can act at the very moment at which the caller waits for the provider.
+    """
+
+    def take(step):
+        return step if isinstance(step, bytes) else step()
+
+    def answer_by(before_head, *steps):
+        async def achunks():
+            for step in steps:
+                yield take(step)
+
+        def handle(pool, request):
+            before_head()
+            return httpcore2.Response(200, content=map(take, steps))
+
+        async def ahandle(pool, request):
+            before_head()
+            return httpcore2.Response(200, content=achunks())
+
+        monkeypatch.setattr(httpcore2.ConnectionPool, "handle_request", handle)
+        monkeypatch.setattr(httpcore2.AsyncConnectionPool, "handle_async_request", ahandle)
+
+    return answer_by
 
 
 @pytest.fixture(params=["sync", "async"])
@@ -272,9 +294,20 @@ def test_a_stream_that_is_closed_after_a_chunk_was_abandoned(bench, provider, re
 
 @pytest.mark.parametrize("chunks", [None, [], [b"one"]])
 @pytest.mark.parametrize("is_async", [False, True])
-def test_a_call_that_still_waits_when_its_test_ends_is_open(bench, provider, chunks, is_async):
-    gate = threading.Event()
-    provider.queue(gate if chunks is None else Raw(chunks=[*chunks, gate]))
+def test_a_call_that_still_waits_when_its_test_ends_is_open(
+    bench, below_the_client, chunks, is_async
+):
+    waits, gate = threading.Event(), threading.Event()
+
+    def wait():
+        waits.set()
+        gate.wait(20)
+        return b""
+
+    if chunks is None:
+        below_the_client(wait)
+    else:
+        below_the_client(lambda: None, *chunks, wait)
 
     async def get():
         async with httpx2.AsyncClient(verify=False) as client:
@@ -283,15 +316,9 @@ def test_a_call_that_still_waits_when_its_test_ends_is_open(bench, provider, chu
     thread = threading.Thread(
         target=lambda: asyncio.run(get()) if is_async else bench.client.get(URL)
     )
-    with bench.open("record") as replay:
+    with bench.open("record"):
         thread.start()
-        provider.wait_for(1)
-        (recording,) = replay._session._unfinished
-        deadline = time.monotonic() + 5
-        while chunks is not None and time.monotonic() < deadline:
-            if recording._head and len(recording._chunks) == len(chunks) and recording.waiting:
-                break
-            time.sleep(0.005)
+        assert waits.wait(20)
     endings = [line["ending"] for line in bench.lines()]
     gate.set()
     thread.join()
@@ -324,7 +351,7 @@ def test_the_caller_never_gets_an_empty_chunk(bench, provider, read):
 
 
 def test_an_answer_past_the_size_limit_is_refused_and_not_written(bench, provider, monkeypatch):
-    monkeypatch.setattr("pytest_agentreplay._engine.recording.MAX_BODY", 2**20)
+    seams.set_limit(monkeypatch, "response", 2**20)
     provider.queue(Raw(chunks=[b"a" * 2**20]), Raw(body=b"a" * (2**20 + 1)))
     bench.record(lambda _: bench.client.get(URL))
     with pytest.raises(AgentReplayError, match="limit of 1 MiB"):
@@ -452,8 +479,9 @@ def test_a_replayed_call_lets_other_tasks_run_under_trio(bench):
 
 def test_an_answer_that_no_cassette_gave_comes_at_once(bench, pauses):
     with bench.open("replay") as replay:
-        for session in None, replay._session:
-            assert list(playback.Playback(local_answer(), session).chunks(OSError)) == [b"{}"]
+        assert bench.client.post("https://api.openai.com/v1/traces/ingest").content == b"{}"
+        replay.routes.get(URL).respond(content=b"{}")
+        assert bench.client.get(URL).content == b"{}"
     assert pauses == []
 
 
@@ -468,12 +496,11 @@ def test_a_body_of_a_known_length_is_on_disk_with_its_last_byte(bench, provider)
 def test_a_stream_that_is_read_to_its_end_is_whole_and_says_how_long_it_took(
     bench, provider, read, monkeypatch
 ):
-    clock = iter([1.0, 1.23456])
-    monkeypatch.setattr("pytest_agentreplay._engine.recording.clock", clock.__next__)
+    seams.time_live_call(monkeypatch, 1.0, 1.23456)
     provider.queue(Raw(chunks=[b"one"]))
-    with bench.open("record") as replay:
+    with bench.open("record"):
         read(lambda chunk: None)
-        assert not replay._session._unfinished
+        assert len(bench.lines()) == 1
     assert [(line.get("ending"), line["seconds"]) for line in bench.lines()] == [(None, 0.235)]
 
 
@@ -492,51 +519,71 @@ def test_a_transport_error_replays_for_a_request_that_was_renamed(bench, provide
         edit_call(bench, **fields)
 
 
-def test_an_sdk_may_skip_its_sleep_only_right_after_a_replayed_error(bench, provider):
+@pytest.fixture
+def sdk_skips_its_sleep(monkeypatch):
+    """Sleeps from a module that is named as an SDK, and tells whether that was skipped."""
+    slept, sdk = [], {"__name__": "openai", "time": time}
+    monkeypatch.setattr(time, "sleep", slept.append)
+    exec("def back_off(): time.sleep(1)", sdk)
+
+    def skips():
+        slept.clear()
+        sdk["back_off"]()
+        return not any(slept)
+
+    return skips
+
+
+def test_an_sdk_may_skip_its_sleep_only_right_after_a_replayed_error(
+    bench, provider, sdk_skips_its_sleep
+):
     def script(count):
-        for _ in range(count):
+        for number in range(count):
             with contextlib.suppress(httpx2.TransportError):
-                bench.client.get(URL)
-            yield playback.retry_is_next.get()
+                bench.client.get(URL, params={"n": number})  # Or the sleep is one between polls.
+            yield sdk_skips_its_sleep()
 
     provider.queue(Raw(429), Raw(), Raw(chunks=[b"one", DROP]), Raw(), DROP)
     assert bench.record(lambda _: list(script(5))) == [False] * 5
     assert bench.record(lambda _: list(script(6))) == [True, False, True, False, True, False]
 
 
-def test_a_call_that_got_no_head_is_no_error_to_retry(bench, provider, pauses):
+def test_a_call_that_got_no_head_is_no_error_to_retry(bench, provider, pauses, sdk_skips_its_sleep):
+    def script(_):
+        with contextlib.suppress(CassetteMiss):
+            bench.client.get(URL)
+        skipped.append(sdk_skips_its_sleep())
+
+    skipped = []
     bench.record(lambda _: bench.client.get(URL))
     edit_call(bench, ending="cancelled", response=None)
-    bench.misses(lambda _: bench.client.get(URL))
-    assert not playback.retry_is_next.get()
-
-
-# As an adapter drives a recording, for orders of events that only threads bring about.
-
-READ_ERROR = Failure("read", "reset")
-
-
-@pytest.fixture
-def recording(bench):
-    with bench.open("record") as replay:
-        yield Handler(replay._session).send(Request("GET", URL, {}))
+    bench.misses(script)
+    assert skipped == [False]
 
 
 def endings(bench):
     return [line.get("ending") for line in bench.lines()] if bench.path.exists() else []
 
 
-def test_closing_under_a_reader_is_a_cancellation_and_its_error_changes_nothing(bench, recording):
-    recording.stop()
-    recording.stop(Ending.FAILED, READ_ERROR)
+def test_closing_under_a_reader_is_a_cancellation_and_its_error_changes_nothing(
+    bench, below_the_client
+):
+    def close_and_fail():
+        reply.close()
+        raise httpcore2.ReadError("reset")
+
+    below_the_client(lambda: None, close_and_fail)
+    with bench.open("record"), stream(bench) as reply, pytest.raises(httpx2.ReadError):
+        reply.read()
     assert endings(bench) == ["cancelled"]
 
 
-def test_what_came_after_the_test_ended_is_kept_when_the_stream_is_closed(bench, recording):
-    assert recording.start(200, []).http_version == "HTTP/1.1"
-    recording.save_as_it_stands()
-    recording.feed(b"one")
-    recording.stop()
+def test_what_came_after_the_test_ended_is_kept_when_the_stream_is_closed(bench, provider):
+    provider.queue(Raw(chunks=[b"one", threading.Event()]))
+    with contextlib.ExitStack() as later:
+        with bench.open("record"):
+            reply = later.enter_context(stream(bench))
+        assert (reply.http_version, next(reply.iter_raw())) == ("HTTP/1.1", b"one")
     assert [line["response"]["text"] for line in bench.lines()] == ["", "one"]
 
 
@@ -549,27 +596,43 @@ def test_what_came_after_the_test_ended_is_kept_when_the_stream_is_closed(bench,
     ],
 )
 def test_only_a_call_that_was_never_sent_leaves_no_line(
-    bench, recording, error, has_head, expected
+    bench, below_the_client, error, has_head, expected
 ):
-    if has_head:
-        recording.start(200, [])
-    with pytest.raises(error), recording.sending(lambda _: None, OSError):
+    def fail():
         raise error
-    assert (endings(bench), recording._session._unfinished) == (expected, set())
-    recording.stop()
+
+    below_the_client((lambda: None) if has_head else fail, b"one")
+    with bench.open("record"):
+        with pytest.raises(error), stream(bench):
+            fail()
+        assert endings(bench) == expected
     assert endings(bench) == expected
 
 
-def test_a_transport_error_is_raised_live_as_replay_will_raise_it(bench, recording):
-    with pytest.raises(LookupError), recording.sending(lambda _: READ_ERROR, LookupError):
-        raise ConnectionResetError
+@pytest.mark.parametrize("get", [urllib.request.urlopen, requests.get])
+def test_a_transport_error_is_raised_live_as_replay_will_raise_it(bench, provider, get):
+    def script(_):
+        with pytest.raises(OSError, match="closed connection") as caught:
+            get(URL)
+        return repr(caught.value)
+
+    provider.queue(DROP)
+    assert bench.record(script) == bench.replay(script)
     assert endings(bench) == ["failed"]
 
 
-def test_a_cancellation_that_stands_for_a_timeout_is_raised_as_it_is(bench, recording):
-    with pytest.raises(asyncio.CancelledError), recording.sending(lambda _: READ_ERROR, OSError):
-        raise asyncio.CancelledError
-    assert endings(bench) == ["failed"]
+def test_a_cancellation_reaches_its_caller_as_it_is(bench, provider):
+    async def main():
+        async with aiohttp.ClientSession() as client:
+            call = asyncio.ensure_future(client.get(URL))
+            await asyncio.to_thread(provider.wait_for, 1)
+            call.cancel()
+            await asyncio.wait([call])
+            return call.cancelled()
+
+    provider.queue(threading.Event())
+    assert bench.record(lambda _: asyncio.run(main()))
+    assert endings(bench) == ["cancelled"]
 
 
 @pytest.mark.parametrize(
@@ -595,16 +658,18 @@ def test_an_aws_stream_loses_a_secret_in_a_header_or_a_binary_payload(bench, pro
     assert bench.replay(lambda _: bench.client.get(URL).content) == stream_of("X" * len(SECRET))
 
 
-@pytest.mark.parametrize(("ending", "asks"), [(Ending.COMPLETE, 0), (Ending.ABANDONED, 1)])
-def test_a_client_that_reads_ahead_is_held_only_at_an_end_that_is_not_whole(ending, asks):
-    async def asked():
-        seen.append("asked")
-
+@pytest.mark.parametrize("ending", ["complete", "abandoned"])
+def test_a_client_that_reads_ahead_is_held_only_at_an_end_that_is_not_whole(
+    bench, provider, ending
+):
     async def main():
-        answer = Answer(Response(200, (), b"one"), ending=ending, chunks=[0, 3, 5])
-        async for chunk in playback.Playback(answer).achunks(OSError, asked):
-            seen.append(chunk)
+        async with aiohttp.ClientSession() as client, client.get(URL) as reply:
+            body = await reply.content.readexactly(3)
+            for _ in range(100):  # Reading on past an abandoned stream would be a miss.
+                await asyncio.sleep(0)
+            return body, reply.content.at_eof()
 
-    seen = []
-    asyncio.run(main())
-    assert seen == [b"one"] + ["asked"] * asks
+    provider.queue(Raw(chunks=[b"one"]))
+    bench.record(lambda _: bench.client.get(URL))
+    edit_call(bench, ending=ending, chunks=[0, 3, 5])
+    assert bench.replay(lambda _: asyncio.run(main())) == (b"one", ending == "complete")

@@ -6,7 +6,6 @@ from uuid import uuid4
 
 import pytest
 
-from pytest_agentreplay._engine.runtime import runtime
 from tests.engine.scripts import lose_parts, said
 
 CHAT = "http://api.example.test/v1/chat/completions"
@@ -72,11 +71,11 @@ def test_an_id_that_both_runs_have_stands_only_for_itself(bench):
     assert bench.replay(lambda _: bench.ask(f"a {first}", user="y"), ignore=["user"])
 
 
-def test_an_id_that_was_fixed_then_cannot_stand_for_a_generated_one(bench, new_process):
+def test_an_id_that_was_fixed_then_cannot_stand_for_a_generated_one(bench, new_process, generate):
     fixed = uuid4()
     new_process()
     bench.record(lambda _: [bench.ask(f"a {fixed}"), bench.ask(f"b {uuid4()}")])
-    runtime.generated.generations[0].add(fixed.hex)
+    assert generate(fixed.hex) == fixed
     bench.misses(lambda _: bench.ask(f"a {uuid4()}"))
 
 

@@ -5,24 +5,25 @@ import json
 import random
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pytest_agentreplay import AgentReplayError, Request
-from pytest_agentreplay._matching.content import parse_request
 
 URL = "https://api.example.test/v1/things"
 JSON = {"content-type": "application/json"}
 FORM = {"content-type": "application/x-www-form-urlencoded"}
-SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=200)
+SEEDED = settings(
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=200,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
 
 
 def post(body=b"", url=URL, headers=JSON, method="POST"):
     return Request(method, url, headers, body if isinstance(body, bytes) else body.encode())
-
-
-def key(request):
-    return parse_request(request).hash
 
 
 def multipart(boundary, *parts):
@@ -34,7 +35,7 @@ def multipart(boundary, *parts):
     return post(f"{body}--{boundary}--\r\n", headers=headers)
 
 
-def test_no_two_different_requests_share_a_hash():
+def test_no_two_different_requests_share_a_hash(keys):
     values = """18446744073709551617 18446744073709551618 true 1 1.0 "1" [1] false 0 null "" [] {}
         0.1 0.1000000000000000000001 1e400 2e400 1e-400 -0.0 0.0 NaN Infinity [1,2] [2,1] [[1],2]
         "\\ud800" "\\ud801" "\\u00e9" "e\\u0301" {"b":1,"b":2} {"b":3,"b":2} {"b":2} {"b":null}
@@ -68,8 +69,8 @@ def test_no_two_different_requests_share_a_hash():
     hosts = "https://other.test", "https://api.example.test:8443", "http://api.example.test"
     requests += [post(url=f"{host}/v1/things") for host in hosts]
     by_key = {}
-    for request in requests:
-        assert by_key.setdefault(key(request), request) is request
+    for request, key in zip(requests, keys(*requests), strict=True):
+        assert by_key.setdefault(key, request) is request
 
 
 @pytest.mark.parametrize(
@@ -101,8 +102,9 @@ def test_no_two_different_requests_share_a_hash():
         ),
     ],
 )
-def test_what_does_not_change_the_meaning_is_not_hashed(one, other):
-    assert key(one) == key(other)
+def test_what_does_not_change_the_meaning_is_not_hashed(keys, one, other):
+    first, second = keys(one, other)
+    assert first == second
 
 
 documents = st.recursive(
@@ -126,18 +128,19 @@ def shuffled(value, rng):
 
 @SEEDED
 @given(documents, st.integers(0, 99))
-def test_the_hash_ignores_key_order_and_spelling(document, seed):
+def test_the_hash_ignores_key_order_and_spelling(keys, document, seed):
     respelt = json.dumps(
         shuffled(document, random.Random(seed)), ensure_ascii=False, indent=seed % 3
     )
-    assert key(post(json.dumps(document))) == key(post(respelt))
+    first, second = keys(post(json.dumps(document)), post(respelt))
+    assert first == second
 
 
 @SEEDED
 @given(st.lists(documents, min_size=2, max_size=8))
-def test_documents_share_a_hash_only_if_they_are_equal(some):
+def test_documents_share_a_hash_only_if_they_are_equal(keys, some):
     texts = {json.dumps(document, sort_keys=True) for document in some}
-    assert len({key(post(text)) for text in texts}) == len(texts)
+    assert len(set(keys(*map(post, texts)))) == len(texts)
 
 
 def test_calls_hit_in_any_order_and_identical_ones_in_theirs(bench):

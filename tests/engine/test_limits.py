@@ -6,8 +6,8 @@ import zlib
 
 import pytest
 
-from pytest_agentreplay._cli import main
-from pytest_agentreplay._vcr import exporting
+from tests.support import seams
+from tests.support.command import main
 from tests.support.provider import Raw
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
@@ -79,8 +79,9 @@ READERS = """
 import resource, sys
 import httpx2
 from pytest_agentreplay import AgentReplayError, use_cassette
-from pytest_agentreplay._cli import main
+from importlib.metadata import entry_points
 
+main = entry_points(group="console_scripts")["agent-replay"].load()
 resource.setrlimit(resource.RLIMIT_AS, (400 << 20, 400 << 20))
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 sys.stderr = sys.stdout
@@ -158,7 +159,7 @@ def test_an_export_that_would_be_too_large_is_refused(tmp_path, monkeypatch, cap
     lines = doubled_text(2) + calls(3, ["text", "2"])
     path = tmp_path / "a.jsonl"
     path.write_text("\n".join(json.dumps({"v": 2, **line}) for line in lines))
-    monkeypatch.setattr(exporting, "MAX_BODY", 12_000)
+    seams.set_limit(monkeypatch, "export", 12_000)
     assert main(["export", str(path)]) != 0
     assert "larger than the limit" in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == [path]

@@ -6,11 +6,9 @@ from uuid import uuid4
 
 import pytest
 
-from pytest_agentreplay import CassetteMiss, Request, recorded
-from pytest_agentreplay._engine.answer import Result
-from pytest_agentreplay._support.model import CallKind, Ending
+from pytest_agentreplay import CassetteMiss, recorded
+from tests.support import seams
 from tests.support.provider import Raw
-from tests.support.sessions import observer
 
 URL = "http://api.example.test/things"
 ORDERS = {"volatile": [r"ORD-\d"]}
@@ -189,12 +187,12 @@ def test_a_declared_secret_is_taken_out_as_a_number_too(bench):
     assert (len(stored["pin"]), stored["pin"] != "1000", stored["seed"]) == (4, True, 1001)
 
 
-def test_listeners_hear_of_a_miss_at_once(bench):
-    heard = []
-    listener = observer(refused=lambda _, refusal: heard.append(refusal))
-    with pytest.raises(CassetteMiss) as caught, bench.open_with("replay", observers=[listener]):
-        bench.ask()
-    assert heard == [caught.value]
+def test_a_miss_is_among_the_events_at_once(bench):
+    with pytest.raises(CassetteMiss), bench.open("replay") as replay:  # noqa: PT012
+        with pytest.raises(CassetteMiss) as caught:
+            bench.ask()
+        heard = [(event["kind"], event["cause"]) for event in replay.events]
+    assert heard == [("miss", caught.value.cause)]
 
 
 def test_a_dummy_in_a_secrets_variable_stands_for_the_recorded_secret(bench, monkeypatch):
@@ -208,17 +206,18 @@ def test_a_dummy_in_a_secrets_variable_stands_for_the_recorded_secret(bench, mon
     bench.misses(lambda _: bench.ask("Use other", "ok"))
 
 
-@pytest.mark.parametrize("port", [0, 51])
-def test_a_function_that_is_written_again_adds_its_folders_to_what_it_noted(bench, move, port):
+@pytest.mark.parametrize("address", ["", "localhost:40051"])
+def test_a_function_that_is_written_again_adds_its_folders_to_what_it_noted(bench, move, address):
+    @recorded
+    def places(address):
+        yield from ["nowhere", "/home/ann"]
+
     move(root="/home/ann")
-    with bench.open("record") as replay:
-        session, url = replay._session, f"http://localhost:{port}/" if port else URL
-        parsed = session.parse(Request("GET", url, {}))._replace(kind=CallKind.FUNCTION)
-        reservation = session.decide(parsed)
-        for data in b"{}", b'{"returned":"/home/ann"}':
-            session.complete(reservation, Result(data, Ending.COMPLETE, 0, False, False))
-    noted = bench.lines("step")[1]["volatile"]
-    assert (noted.get("port", 0), list(noted["places"])) == (port, ["<replay:root>"])
+    with bench.open("record"):
+        next(outliving := places(address))
+    list(outliving)
+    first, second = (line.get("volatile", {}).get("places", {}) for line in bench.lines("step"))
+    assert (len(first), second) == (bool(address), {**first, "<replay:root>": ["/home/ann"]})
 
 
 def test_an_exact_match_with_a_port_wins_after_other_values_were_renamed(bench):
@@ -235,5 +234,5 @@ def test_new_ids_hit_a_line_that_another_worker_added_meanwhile(bench):
     with bench.open("replay") as replay:
         bench.ask(f"a {uuid4()}")
         bench.record(lambda _: bench.ask(f"b {uuid4()}"))
-        replay._session.catch_up()
+        seams.catch_up(replay)
         assert bench.ask(f"b {uuid4()}").startswith("answer 2")

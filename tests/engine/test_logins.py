@@ -10,8 +10,8 @@ import pytest
 from websockets.sync.client import connect
 
 from pytest_agentreplay import AgentReplayError
-from pytest_agentreplay._cli import main
 from tests.engine.test_stand_ins import ONE, THREE, TWO, URL, claims_of, jwt
+from tests.support.command import main
 from tests.support.provider import Raw
 
 TOKENS = {"ann": ONE, "bob": TWO + "x"}

@@ -1,6 +1,7 @@
 """A long conversation keeps every promise, although each of its turns is looked at only once."""
 
 import gc
+import hashlib
 import json
 import pickle
 import random
@@ -9,14 +10,12 @@ import tracemalloc
 
 import pytest
 
-from pytest_agentreplay._matching.content import content_hash
-from pytest_agentreplay._matching.repeats import Hasher
-from pytest_agentreplay._secrets.spellings import Spellings, spellings
-from pytest_agentreplay._support.model import Content
 from tests.engine.conftest import CHAT
+from tests.support.command import shown
 from tests.support.provider import Raw
 
 PROMPT = "You help a shop's customers. " * 400
+URL = "http://api.example.test/things"
 TOKEN = "Zq8Xw2Lp9Rt4Vb7Nm3Kd6Hs1"
 
 
@@ -59,17 +58,95 @@ def test_each_call_shows_the_request_that_was_sent(bench):
     assert bench.record(script) == bench.replay(script)
 
 
+def hash_of(body):
+    """That of a POST to `URL`, worked out as the page on the format says."""
+    texts = (
+        json.dumps(each, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+        for each in (["POST", URL, {}, {}, "json"], body)
+    )
+    return hashlib.sha256("\n".join(texts).replace("1e+22", "1e22").encode()).hexdigest()
+
+
+def post_all(bench, bodies):
+    return [bench.client.post(URL, content=body).text for body in bodies]
+
+
+@pytest.fixture
+def numbered(provider, bare_answers):
+    provider.routes["/things"] = lambda request: Raw(body=str(len(provider.requests)))
+
+
+@pytest.mark.usefixtures("numbered")
 @pytest.mark.parametrize("seed", range(10))
-def test_a_stored_form_has_the_same_hash_whatever_was_hashed_before(seed):
-    rng, hasher, items = random.Random(seed), Hasher(), []
+def test_a_stored_form_has_the_same_hash_whatever_was_hashed_before(bench, move, seed):
+    rng, items, texts = random.Random(seed), [], []
     for _ in range(60):
         items = items[: rng.choice([None] * 6 + [-1, -4, -5, -6])]
         items += [{"n": rng.choice([1, 1.0, True])} for _ in range(rng.randrange(4))]
         if items and rng.random() < 0.1:
             items[rng.randrange(len(items))] = {"n": rng.choice([1, 1.0, True])}
         others = dict.fromkeys(rng.choice(["", "", "", "a", "z", "az"]), rng.choice([[], [], 1]))
-        content = Content("POST", CHAT, {}, {}, "json", {"messages": items, **others})
-        assert hasher.of(content) == content_hash(content)
+        texts.append(json.dumps({"messages": items, "folder": "<replay:root>", **others}))
+
+    def script(root):
+        move(root=root)
+        return post_all(bench, [text.replace("<replay:root>", root) for text in texts])
+
+    answers = bench.record(lambda _: script("/home/ann"))
+    hashes = [line["key"]["content_hash"] for line in bench.lines()]
+    assert hashes == [hash_of(json.loads(text)) for text in texts]
+    assert bench.replay(lambda _: script("/srv/bob")) == answers
+
+
+SYSTEM = {"role": "system", "content": "Be brief. " * 819}
+ITEMS = [
+    {"role": "user", "content": "Où est-elle ?"},
+    {"content": [{"n": 1}, {"n": 1.0}, {"n": True}], "role": "tool"},
+    {"messages": [1, 2], "content": '"messages":[ ],{'},
+    *({"n": each} for each in (1, 1.0, True, 1e22)),
+    *("<replay:history>", "]", 1, 11, None, [], {}),
+]
+STYLES = [{}, {"separators": (",", ":")}, {"indent": 1}, {"ensure_ascii": False}]
+
+
+def bodies(rng):
+    """Turns of conversations that mostly grow, and now and then change in any other way."""
+    lists, style = [[SYSTEM], [SYSTEM, ITEMS[0]]], rng.choice(STYLES)
+    for _ in range(40):
+        items = rng.choice(lists)
+        items += rng.choices(ITEMS, k=rng.randrange(3))
+        if rng.random() < 0.2:
+            items[rng.randrange(len(items))] = rng.choice([SYSTEM, *ITEMS])
+        fields = [("messages", items), ("seed", rng.randrange(1000)), ("tools", ITEMS[:2])]
+        if rng.random() < 0.2:
+            decoys = [("a", {"messages": items}), ("b", "messages"), ("c", items), ("d", ITEMS)]
+            fields.insert(rng.randrange(2), rng.choice(decoys))
+        yield json.dumps(dict(fields), **style).encode()
+
+
+@pytest.mark.usefixtures("numbered")
+@pytest.mark.parametrize("seed", range(25))
+def test_a_request_after_others_is_stored_and_hashed_as_it_would_be_alone(bench, seed):
+    def script(replay):
+        answers = post_all(bench, sent)
+        assert [call.request.body for call in replay.calls] == sent
+        return answers
+
+    sent = list(bodies(random.Random(seed)))
+    assert bench.record(script) == bench.replay(script)
+    values = list(map(json.loads, sent))
+    assert repr(bench.bodies()) == repr(values)
+    assert [line["key"]["content_hash"] for line in bench.lines()] == list(map(hash_of, values))
+
+
+@pytest.mark.usefixtures("numbered")
+@pytest.mark.parametrize("end", ["]}", '1],"messages":[]}', "1]} 2", '{"a":1,"a":2}]}'])
+def test_what_is_wrong_after_a_known_history_is_still_found(bench, end):
+    body = json.dumps({"messages": [SYSTEM, 7, 8, 9]})
+    wrong = body.removesuffix("8, 9]}") + end
+    bench.record(lambda _: post_all(bench, [body, wrong]))
+    assert ["text" in line["request"] for line in bench.lines()] == [False, True]
+    assert shown(bench.path)[1]["request"] == wrong
 
 
 def test_each_line_names_the_temporary_files_in_its_history(bench):
@@ -101,18 +178,6 @@ def test_a_secret_that_only_the_first_answer_gives_away_leaves_its_request(bench
     bench.record(lambda replay: bench.client.post(url, json={"note": f"It was {TOKEN}."}))
     assert "It was " in bench.text()
     assert TOKEN not in bench.text()
-
-
-def test_each_spelling_of_many_secrets_is_found_wherever_it_starts():
-    rng, known = random.Random(0), Spellings()
-    secrets = [rng.randbytes(rng.randrange(4, 20)).hex() + "/+" for _ in range(60)]
-    for secret in secrets:
-        known.add(secret)
-    for secret in secrets:
-        for spelling in spellings(secret):
-            text = "." * rng.randrange(20) + spelling + "." * rng.randrange(3)
-            assert known.found_in(text)[spelling] == secret
-    assert known.found_in("Nothing is hidden in this sentence.") == {}
 
 
 def test_a_session_holds_a_history_once(bench, provider):

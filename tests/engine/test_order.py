@@ -16,15 +16,14 @@ import pytest
 import trio.testing
 
 from pytest_agentreplay import recorded, use_cassette
-from pytest_agentreplay._cassette.reading import load
-from pytest_agentreplay._cassette.rebuilding import without
-from pytest_agentreplay._engine import order, rest, turns
-from pytest_agentreplay._engine.session import Session
 from tests.contract.drivers import DRIVERS, AsyncDriver, Call, Seen, TrioHttpx
+from tests.support import seams
+from tests.support.notices import noticed
 from tests.support.provider import DROP, Raw
 
 URL = "http://api.example.test/n"
 ORDER = [2, 0, 3, 1]
+LONG_WAIT = 30
 EVENTS = {"content-type": "text/event-stream"}
 ANSWERS = {
     "plain": lambda: Raw(body={"a": 1}),
@@ -64,7 +63,9 @@ class Race:
     def check(self, bench, script):
         for run in bench.record, bench.replay:
             self.seen.clear()
-            assert not run(lambda replay: (script(), replay._session)[1]).notices
+            with noticed() as notices:
+                run(lambda _: script())
+            assert not notices
             assert self.seen == ORDER
 
 
@@ -75,7 +76,7 @@ def race(provider):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(order, "_MOST_PATIENCE_SECONDS", 0.05)
+    seams.set_patience(monkeypatch, "earlier call", 0.05)
 
 
 def in_threads(work, numbers=range(4), size=4):
@@ -179,7 +180,7 @@ def test_a_head_that_comes_before_its_body_wins_or_loses_as_it_does_on_replay(
             return [(reply.url.query_string, await reply.json(content_type=None)) for reply in seen]
 
     provider.routes["/n"] = answer
-    monkeypatch.setattr("pytest_agentreplay._clients.aiohttp._MOMENT_SECONDS", 20)
+    seams.set_patience(monkeypatch, "aiohttp body", 20)
     assert bench.record(lambda _: asyncio.run(main())) == bench.replay(
         lambda _: asyncio.run(main())
     )
@@ -243,12 +244,8 @@ def test_tasks_that_wait_for_a_slow_disk_together_still_overlap(bench, monkeypat
     async def one_by_one():
         return [await double(number) for number in range(3)]
 
-    def slowly(session, prepare=Session.prepare):
-        time.sleep(0.02)
-        prepare(session)
-
     bench.record(lambda _: asyncio.run(one_by_one()))
-    monkeypatch.setattr(Session, "prepare", slowly)
+    seams.slow_down_reading(monkeypatch, 0.02)
     assert bench.replay(lambda _: asyncio.run(doubled([2, 1, 0]))) == [0, 2, 4]
 
 
@@ -296,44 +293,38 @@ def test_a_child_sees_its_calls_end_in_order_through_the_proxy(bench, provider, 
     [([0, 1, 3], 4, [0, 3, 1]), ([1, 3, 0, 2], 1, [1, 3, 0, 2]), ([1, 3, 0], 2, [3, 0, 1])],
     ids=["removed", "sequential", "smaller pool"],
 )
-def test_a_call_that_does_not_come_is_waited_for_once(bench, race, numbers, size, seen):
-    def script(replay):
-        race.seen.clear()
-        in_threads(getter(bench, race), numbers, size)
-        return replay._session.notices
+def test_a_call_that_does_not_come_is_waited_for_once(
+    bench, race, monkeypatch, numbers, size, seen
+):
+    def work(number):
+        getter(bench, race)(number)
+        ends.append(time.monotonic() - start)
+        seams.set_patience(monkeypatch, "earlier call", LONG_WAIT)  # A second wait would show.
 
     bench.record(lambda _: in_threads(getter(bench, race)))
-    go = turns.TurnQueue._let_go
-    with mock.patch.object(turns.TurnQueue, "_let_go", autospec=True) as let_go:
-        patient = []
-        let_go.side_effect = lambda queue, turn: (
-            patient.append(queue._is_patient),
-            go(queue, turn),
-        )
-        [notice] = bench.replay(script)
+    race.seen.clear()
+    ends, start = [], time.monotonic()
+    [notice] = bench.notices(lambda _: in_threads(work, numbers, size))
     assert "did not end in its turn" in notice
     assert race.seen == seen
-    assert not any(patient)
+    assert 0.05 <= min(ends) <= max(ends) < LONG_WAIT
 
 
-@pytest.fixture
-def never_waits(monkeypatch):
-    return lambda: monkeypatch.setattr(turns.TurnQueue, "join", None)
-
-
-def test_a_sync_call_does_not_hold_up_an_event_loop(bench, race, never_waits):
+def test_a_sync_call_does_not_hold_up_an_event_loop(bench, race, monkeypatch):
     async def work(number):
         getter(bench, race)(number)
 
     bench.record(lambda _: in_threads(getter(bench, race)))
-    never_waits()
+    seams.set_patience(monkeypatch, "earlier call", LONG_WAIT)
     for backend in "asyncio", "trio":
         race.seen.clear()
-        bench.replay(lambda _, backend=backend: in_tasks(work, backend))
+        start = time.monotonic()
+        assert not bench.notices(lambda _, backend=backend: in_tasks(work, backend))
+        assert time.monotonic() - start < LONG_WAIT
         assert sorted(race.seen) == [0, 1, 2, 3]
 
 
-def test_sequential_calls_never_wait_even_within_a_stream(bench, provider, never_waits):
+def test_sequential_calls_never_wait_even_within_a_stream(bench, provider):
     def script(_):
         with bench.client.stream("GET", URL) as reply:
             return [bench.ask(line) for line in reply.iter_lines()], bench.ask("last")
@@ -341,12 +332,19 @@ def test_sequential_calls_never_wait_even_within_a_stream(bench, provider, never
     provider.routes["/n"] = Raw(chunks=[b"one\n", b"two\n"])
     bench.record(script)
     assert "overlaps" not in bench.text()
-    assert not bench.replay(lambda replay: (script(replay), replay._session)[1]).notices
+    assert not bench.notices(script)
     bench.path.unlink()
-    never_waits()
-    assert bench.record(lambda _: [bench.ask("a"), bench.ask("b")]) == bench.replay(
-        lambda _: [bench.ask("a"), bench.ask("b")]
-    )
+    # A call would wait for its turn on an event.
+    waiters, wait = [], threading.Event.wait
+
+    def noting(event, *timeout):
+        waiters.append(threading.current_thread())
+        return wait(event, *timeout)
+
+    with mock.patch.object(threading.Event, "wait", noting):
+        answers = bench.record(lambda _: [bench.ask("a"), bench.ask("b")])
+        assert bench.replay(lambda _: [bench.ask("a"), bench.ask("b")]) == answers
+    assert threading.current_thread() not in waiters
 
 
 def test_the_loser_of_a_race_is_cancelled_again(bench, provider):
@@ -412,7 +410,7 @@ def test_a_thread_that_never_rests_stops_no_call(bench, race, monkeypatch):
 
     bench.record(lambda _: in_threads(getter(bench, race)))
     race.seen.clear()
-    monkeypatch.setattr(rest, "_LONGEST_SECONDS", 0.05)
+    seams.set_patience(monkeypatch, "busy thread", 0.05)
     (spinner := threading.Thread(target=spin, daemon=True)).start()
     bench.replay(lambda _: in_threads(getter(bench, race)))
     spinner.join()
@@ -421,8 +419,7 @@ def test_a_thread_that_never_rests_stops_no_call(bench, race, monkeypatch):
 
 def test_the_end_of_a_cassette_lets_waiting_calls_go(bench, race, monkeypatch):
     bench.record(lambda _: in_threads(getter(bench, race)))
-    monkeypatch.setattr(order, "_LEAST_PATIENCE_SECONDS", 600)
-    monkeypatch.setattr(order, "_MOST_PATIENCE_SECONDS", 600)
+    seams.set_patience(monkeypatch, "earlier call", 600)
     with use_cassette(bench.path, "replay") as replay:
         (late := threading.Thread(target=getter(bench, race), args=[1], daemon=True)).start()
         while not replay.calls:
@@ -442,13 +439,12 @@ def test_a_call_added_later_keeps_its_place_also_after_pruning(bench, provider, 
         provider.routes["/n"] = answer
         race.seen.clear()
         in_threads(getter(bench, race), [9, 0, 1, 3])
-        return list(race.seen), replay._session.notices
+        return list(race.seen)
 
     bench.record(lambda _: in_threads(getter(bench, race)))
-    assert bench.record(script)[0] == bench.replay(script)[0] == [0, 3, 1, 9]
-    dead = list(load(bench.path).answers)[:1]
-    bench.path.write_bytes(without(bench.path.read_bytes(), bench.path, dead, None))
-    assert bench.replay(script) == ([0, 3, 1, 9], set())
+    assert bench.record(script) == bench.replay(script) == [0, 3, 1, 9]
+    seams.prune(bench.path, bench.lines()[:1])
+    assert (bench.notices(script), race.seen) == ([], [0, 3, 1, 9])
 
 
 def test_lines_that_name_no_overlap_end_in_order_when_they_come_together(bench, race):

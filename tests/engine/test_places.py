@@ -8,6 +8,7 @@ from uuid import uuid4
 import pytest
 
 from tests.engine.scripts import numbers, said
+from tests.support import seams
 from tests.support.provider import Provider, Raw
 
 URL = "http://api.example.test/things"
@@ -71,7 +72,7 @@ def test_temporary_folders_are_stored_as_markers(bench, move):
 def test_a_declared_folder_is_renamed_even_inside_the_root(bench, move):
     def script(replay, folder):
         move(root="/home/ann")
-        replay._session.declare_folder("cwd", folder)
+        seams.declare_folder(replay, "cwd", folder)
         return said(bench.ask(f"ls {folder}/a"))
 
     bench.record(lambda replay: script(replay, "/home/ann/one"))
@@ -193,7 +194,7 @@ def test_a_new_line_does_not_take_the_key_of_one_for_the_other_port(bench):
 def test_a_folder_that_is_declared_midway_is_renamed_in_the_history_too(bench):
     with bench.open("record") as replay:
         bench.ask("ls /srv/two")
-        replay._session.declare_folder("cwd", "/srv/two")
+        seams.declare_folder(replay, "cwd", "/srv/two")
         bench.ask("ls /srv/two")
     assert "/srv/two" not in json.dumps(bench.lines()[1]["request"])
 

@@ -5,17 +5,19 @@ import contextlib
 import httpx2
 
 from pytest_agentreplay import AgentReplayError
-from pytest_agentreplay._secrets.names import ACCOUNT_HEADERS
-from pytest_agentreplay._vcr.reading import read
+from tests.support import seams
 from tests.support.provider import Raw
 
 FRAMING = ("content-length", "content-encoding", "transfer-encoding", "host")
+ACCOUNT_HEADERS = """openai-organization openai-project anthropic-organization-id
+    anthropic-workspace-id chatgpt-account-id x-goog-user-project
+    x-ms-client-principal-id""".split()
 
 
 def public_calls(folder):
     for path in sorted(folder.rglob("*.yaml")):
         with contextlib.suppress(AgentReplayError):  # One holds WebSocket frames.
-            yield read(path)
+            yield seams.vcrpy_calls(path)
 
 
 def test_each_replays_byte_for_byte(bench, provider, shared_cassettes):

@@ -5,9 +5,8 @@ import re
 
 import pytest
 
-from pytest_agentreplay._providers.variables import PLACEHOLDER
 from tests.engine.scripts import said
-from tests.support.stand_ins import stand_in
+from tests.support.stand_ins import PLACEHOLDER, stand_in
 
 CHAT = "http://api.example.test/v1/chat/completions"
 URL = "http://api.example.test/things"

@@ -327,7 +327,17 @@ def test_recording_warns_of_a_listed_secret_that_is_too_short(bench, monkeypatch
     ]
 
 
-def test_a_secret_in_the_name_of_a_test_is_not_in_its_finished_line(bench):
-    with bench.open_with("record", owner=f"test_login[{SECRET}]"):
-        bench.ask("a", headers={"x-api-key": SECRET})
-    assert bench.lines("finished")[0]["owner"] == "test_login[__REDACTED__]"
+def test_a_secret_in_the_name_of_a_test_is_not_in_its_finished_line(suite):
+    suite.write(
+        "test_x.py",
+        f"""
+        import httpx2, pytest
+
+        @pytest.mark.parametrize("key", ["{SECRET}"])
+        def test_login(key):
+            httpx2.get("http://api.example.test/things", headers={{"x-api-key": key}})
+        """,
+    )
+    suite.run("--record").assert_outcomes(passed=1)
+    (cassette,) = suite.cassettes()
+    assert suite.lines(cassette, "finished")[0]["owner"] == "test_login[__REDACTED__]"

@@ -4,26 +4,22 @@ import contextlib
 import json
 import os
 import re
+from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
 import httpx2
 import pytest
 
-from pytest_agentreplay import AgentReplayError, CassetteMiss, Request, recorded, use_cassette
-from pytest_agentreplay._api.opening import open_cassette
-from pytest_agentreplay._cassette.lines import Totals
-from pytest_agentreplay._engine.answer import local_answer
-from pytest_agentreplay._engine.file import CassetteFile
-from pytest_agentreplay._engine.handler import Handler
-from pytest_agentreplay._engine.runtime import runtime
-from pytest_agentreplay._engine.session import Setup
-from pytest_agentreplay._engine.sources import Borrowed
-from pytest_agentreplay._providers.variables import PLACEHOLDER
-from pytest_agentreplay._support.errors import Refusal
+from pytest_agentreplay import (
+    AgentReplayError,
+    CassetteMiss,
+    Journal,
+    recorded,
+    use_cassette,
+)
+from tests.support import seams
 from tests.support.provider import DROP, Raw, error
-from tests.support.sessions import observer
-from tests.support.stand_ins import stand_in
+from tests.support.stand_ins import PLACEHOLDER, stand_in
 
 URL = "http://api.example.test/things"
 SECRET = "q7Zp2mVx9LkT4wRb"
@@ -139,19 +135,16 @@ def test_a_cassette_that_cannot_be_opened_is_named_before_anything_is_paid(bench
 @pytest.fixture
 def break_the_disk(bench, monkeypatch, tmp_path):
     """From then on, appending to the cassette fails. With `everywhere`, to any file."""
-    from pytest_agentreplay._support import files
-
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.setattr("os.path.expanduser", lambda path: str(path).replace("~", str(tmp_path)))
-    append = files.append
 
     def break_it(everywhere=False):
-        def failing_append(file, data, **options):
+        def failing_write(write, file, data):
             if everywhere or Path(file.name) == bench.path:
                 raise OSError(28, "No space left on device")
-            append(file, data, **options)
+            write(file, data)
 
-        monkeypatch.setattr(files, "append", failing_append)
+        seams.wrap_writes(monkeypatch.setattr, lambda write: partial(failing_write, write))
 
     return break_it
 
@@ -364,7 +357,7 @@ def test_a_miss_is_not_followed_by_a_report_of_unused_calls(bench):
         contextlib.suppress(CassetteMiss),
     ):
         bench.ask("b")
-    assert len(replay._session.refusals) == 1
+    assert [event["kind"] for event in replay.events] == ["miss"]
 
 
 def test_a_window_fixes_no_volatile_value(bench):
@@ -387,69 +380,37 @@ def test_mode_off_writes_nothing_for_a_secret_that_shows_late(bench):
 def test_outside_pytest_the_projects_folder_is_the_root(bench, monkeypatch, tmp_path):
     (tmp_path / "pyproject.toml").write_text("[tool.pytest.ini_options]")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(runtime, "project", None)
+    seams.leave_pytest(monkeypatch)
     bench.record(lambda _: bench.ask(str(tmp_path)))
     assert bench.lines()[0]["request"]["json"]["messages"][0]["content"] == "<replay:root>"
 
 
-# The plugin drives the rest. These go through the same seams, without a pytest run each.
-
-
-def test_calls_of_a_teardown_are_not_expected_before_it(bench):
-    with bench.open("record") as replay:
-        bench.ask("a")
-        replay._session.begin_teardown()
-        bench.ask("b")
+def test_a_block_expects_the_calls_of_a_teardown_too(bench):
+    bench.record(lambda _: [bench.ask("a"), bench.ask("b")])
+    bench.path.write_text(bench.text().replace('"seq":1', '"seq":1,"teardown":true'))
     assert [line.get("teardown") for line in bench.lines()] == [None, True]
     bench.misses(lambda _: bench.ask("a"), all_used=True)
-    bench.misses(lambda replay: replay._session.check_all_used(teardown_too=False))
-    with bench.open("replay") as replay:
+    bench.replay(lambda _: [bench.ask("a"), bench.ask("b")], all_used=True)
+
+
+def test_a_call_is_on_disk_and_in_the_journal_before_its_block_ends(bench, tmp_path):
+    journal = Journal(tmp_path / "journal")
+    with bench.open("record", journal=journal, run_id="run"):
         bench.ask("a")
-        replay._session.check_all_used(teardown_too=False)
-
-
-def test_listeners_hear_of_each_write_and_of_the_outcome(bench):
-    heard = []
-    listener = observer(
-        written=lambda *_: heard.append(len(bench.lines())),
-        closing=lambda _, passed: heard.append(passed),
-    )
-    with bench.open_with("record", observers=[listener], totals=lambda _: Totals(calls=1)):
-        bench.ask("a")
-    assert heard == [1, True]
-    assert bench.lines("finished")[0]["totals"] == {"calls": 1}
-
-
-@pytest.mark.parametrize("lends", [True, False])
-def test_a_fallback_stands_in_for_the_network(bench, provider, lends):
-    @recorded
-    def tool():
-        return 1
-
-    def borrow(request, unmatched, matcher):
-        assert matcher.shape(unmatched).content.url == URL
-        return Borrowed(local_answer(b"lent"), drifted=True) if lends else None
-
-    fallback = SimpleNamespace(borrow=borrow)
-    with contextlib.suppress(CassetteMiss), bench.open_with("auto", fallback=fallback):
-        tool()
-        key = {"x-api-key": PLACEHOLDER + "openai-api-key"}
-        assert bench.client.get(URL, headers=key).text == "lent"
-    assert (len(bench.lines("step")), provider.requests) == (1, [])
-    assert [line["drifted"] for line in bench.lines()] == [True] * lends
+        assert types(bench.path) == ["call"]
+        assert [event["kind"] for event in journal.read_from("run", 0)] == ["recorded"]
+    assert types(bench.path) == ["call", "finished"]
 
 
 @pytest.mark.parametrize("mode", ["record", "fresh"])
 @pytest.mark.parametrize("has_old", [True, False])
 def test_a_worker_replays_what_another_recorded_while_it_waited(bench, provider, mode, has_old):
-    def take_turn(session):
-        with failing(bench, mode):
-            bench.ask("a")
-        session.catch_up()
-
     if has_old:
         bench.record(lambda _: bench.ask("old"))
-    with bench.open_with(mode, observers=[observer(before_call=take_turn)]) as replay:
+    with bench.open(mode) as replay:
+        with failing(bench, mode):
+            bench.ask("a")
+        seams.catch_up(replay)
         assert bench.ask("a") == f"answer {1 + has_old} to: a"
         assert replay.calls[0].replayed
     assert not new_file(bench).exists()
@@ -475,86 +436,57 @@ def test_catching_up_takes_in_all_that_others_wrote_and_none_of_its_own(bench, p
         bench.ask("old", user="y"), early(), bench.ask("mine", user="x")
         provider.queue(error(500))
         answers = bench.record(lambda _: theirs("x"))
-        replay._session.catch_up()
+        seams.catch_up(replay)
         assert theirs("y") == answers
         bench.ask("old", user="x"), bench.ask("mine", user="y")
         assert [call.replayed for call in replay.calls[2:]] == [True] * 3 + [False] * 2
 
 
-def test_a_fresh_cassette_can_be_held_back_for_acceptance(bench):
-    bench.record(lambda _: bench.ask("a"))
-    with failing(bench, "fresh") as replay:
-        assert not replay._session.unaccepted
-        bench.ask("b")
-        replay._session.catch_up()
-        replay._session.close(passed=True, accept=False)
-    assert types(new_file(bench)) == ["call", "finished"]
-
-
 def test_a_stale_fresh_cassette_is_not_resumed_by_a_run_that_only_records(bench):
     new_file(bench).write_text("")
-    bench.record(lambda replay: [replay._session.catch_up(), bench.ask("a")])
+    bench.record(lambda replay: [seams.catch_up(replay), bench.ask("a")])
     assert new_file(bench).read_text() == ""
 
 
-def test_a_cassette_that_cannot_be_read_fails_the_check_for_unused_calls(bench):
-    with bench.open("replay") as replay:
-        opened = replay._session
-    bench.path.mkdir()
-    setup = Setup(CassetteFile(bench.path), opened.mode, opened.settings, opened.hooks)
-    session = open_cassette(setup).session
-    session.check_all_used()
-    assert "it is a folder" in str(session.refusals[0])
-
-
-def test_a_call_from_the_proxy_is_counted_within_the_parent_that_it_names(bench):
-    request = Request("GET", URL, {})
+def test_a_call_is_counted_within_its_parent_and_no_other(bench):
     bench.record(lambda _: bench.client.get(URL))
-    bench.replay(lambda replay: Handler(replay._session).send(request, parent=""))
-    bench.misses(lambda replay: Handler(replay._session).send(request, parent="other.0"))
+    bench.replay(lambda _: bench.client.get(URL))
+    (line,) = bench.lines()
+    bench.path.write_text(json.dumps({**line, "key": {**line["key"], "parent": "other.0"}}))
+    bench.misses(lambda _: bench.client.get(URL))
 
 
 @pytest.mark.parametrize("is_accepted", [True, False])
 def test_a_fresh_cassette_is_resumed_wherever_another_worker_left_it(bench, is_accepted):
     bench.record(lambda _: bench.ask("old"))
-    tape = CassetteFile(bench.path, fresh=True)
-    assert not tape.cassette.calls
-    with bench.open("fresh") if is_accepted else failing(bench, "fresh"):
-        bench.ask("a"), bench.ask("b")
-    tape.resume()
-    assert (len(tape.cassette.calls), tape.awaits_acceptance) == (2, not is_accepted)
+    with failing(bench, "fresh") as replay:
+        with bench.open("fresh") if is_accepted else failing(bench, "fresh"):
+            answers = bench.ask("a"), bench.ask("b")
+        seams.catch_up(replay)
+        assert (bench.ask("a"), bench.ask("b")) == answers
+        bench.ask("c")
+    resumed = bench.path if is_accepted else new_file(bench)
+    assert (types(resumed).count("call"), new_file(bench).exists()) == (3, not is_accepted)
 
 
-def test_a_line_that_comes_while_the_file_is_held_is_written_afterwards(bench):
+def test_a_script_answers_before_the_cassette_and_takes_no_place_in_it(bench, provider):
     with bench.open("record") as replay:
-        with replay._session._file.held():
-            with replay._session._file.held():
-                bench.ask("a")
-            bench.ask("b")
-            assert not bench.path.exists()
-        assert len(bench.lines()) == 2
-
-
-def test_a_source_of_answers_plugs_in_before_the_cassette(bench, provider):
-    answers = [local_answer(b"given")]
-    source = SimpleNamespace(
-        is_listed=True, is_in_use=lambda: True, answer=lambda _: answers.pop() if answers else None
-    )
-    with bench.open_with("record", sources=[source]) as replay:
-        texts = [bench.client.get(URL).text for _ in range(2)]
-    assert [call.response.body.decode() for call in replay.calls] == texts
+        replay.script("given")
+        texts = [bench.ask("a") for _ in range(2)]
+    assert [call.text for call in replay.calls] == texts
     assert (texts[0], len(provider.requests)) == ("given", 1)
     assert [line["key"]["occurrence"] for line in bench.lines()] == [0]
 
 
-def test_an_observer_can_refuse_a_live_call_and_what_was_paid_for_is_kept(bench, provider):
-    def within_budget(session, parsed):
-        if session.has_written:
-            raise Refusal("The budget is spent.")
-
-    with bench.open_with("record", observers=[observer(before_live_call=within_budget)]) as replay:
+def test_a_budget_refuses_a_live_call_and_what_was_paid_for_is_kept(bench, provider):
+    def script(replay):
         bench.ask("a")
-        with pytest.raises(Refusal):
+        with pytest.raises(BaseException, match=r"budget .* is spent"):
             bench.ask("b")
-    assert list(map(str, replay._session.refusals)) == ["The budget is spent."]
-    assert (types(bench.path), len(provider.requests)) == (["call"], 1)
+        assert [event["kind"] for event in replay.events] == ["recorded", "error"]
+        ended.append(True)
+
+    ended = []
+    with pytest.raises(AgentReplayError, match=r"budget .* is spent"):
+        bench.record(script, budget=1e-9)
+    assert (ended, types(bench.path), len(provider.requests)) == ([True], ["call"], 1)

@@ -10,9 +10,8 @@ import uuid
 import pytest
 
 from pytest_agentreplay import AgentReplayError, CassetteMiss
-from pytest_agentreplay._cli import main
-from pytest_agentreplay._secrets.looks import looks_generated
 from tests.engine.scripts import numbers
+from tests.support.command import main
 from tests.support.provider import Raw
 from tests.support.stand_ins import stand_in
 
@@ -343,7 +342,13 @@ def test_a_window_is_done_under_another_key_too(bench, monkeypatch):
     [string.ascii_letters + string.digits + "-_", string.ascii_lowercase + string.digits],
 )
 @pytest.mark.parametrize(("length", "least"), [(16, 0.9), (24, 0.97), (32, 0.99)])
-def test_nearly_all_that_a_generator_makes_looks_generated(alphabet, length, least):
+def test_nearly_all_that_a_generator_makes_looks_generated(
+    bench, provider, alphabet, length, least
+):
     rng = random.Random(length)
     values = ["".join(rng.choices(alphabet, k=length)) for _ in range(1000)]
-    assert sum(map(looks_generated, values)) >= least * len(values)
+    provider.queue(Raw(204))
+    text = "".join(f"api_key: {value}\n" for value in values)
+    bench.record(lambda _: bench.client.post(URL, json=[text]))
+    ((stored,),) = [part["items"][0]["add"] for part in bench.lines("part")]
+    assert sum(value not in stored for value in values) >= least * len(values)

@@ -3,16 +3,17 @@
 import codecs
 import gzip
 import json
+import re
 import warnings
+from functools import partial
 from uuid import uuid4
 
 import psutil
 import pytest
 
 from pytest_agentreplay import AgentReplayError, AgentReplayWarning, CassetteMiss, recorded
-from pytest_agentreplay._cassette import parts, rebuilding, splitting, writing
-from pytest_agentreplay._cassette.lines import Totals
-from pytest_agentreplay._cassette.reading import load
+from tests.support import seams
+from tests.support.command import bodies_in, output_of, shown
 from tests.support.provider import Raw
 
 URL = "http://api.example.test/things"
@@ -25,11 +26,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::pytest_agentreplay.AgentReplayW
 
 def post(bench, *bodies):
     return [bench.client.post(URL, json=body).text for body in bodies]
-
-
-def bodies(bench):
-    cassette = load(bench.path)
-    return [(content := cassette.content(line)) and content.body for line in cassette.calls]
 
 
 def save(bench, lines):
@@ -92,7 +88,7 @@ def test_a_long_value_becomes_a_part_and_comes_back_whole(bench, body, forms):
     stored = bench.lines()[0]["request"].get("parts", {})
     assert {field: form for field, (form, _) in stored.items()} == forms
     assert all(len(name) == 12 for _, name in stored.values())
-    assert bodies(bench) == [body]
+    assert bench.bodies() == [body]
 
 
 @pytest.mark.parametrize(
@@ -108,33 +104,33 @@ def test_a_long_value_becomes_a_part_and_comes_back_whole(bench, body, forms):
 )
 def test_a_part_copies_the_longest_runs_that_are_worth_it(bench, lists, stored):
     bench.record(lambda _: post(bench, *lists))
-    assert (segments(bench), bodies(bench)) == (stored, lists)
+    assert (segments(bench), bench.bodies()) == (stored, lists)
 
 
 def test_a_list_past_the_limit_of_items_is_stored_as_one_value(bench, monkeypatch):
-    monkeypatch.setattr(splitting, "MAX_ITEMS", 2)
+    seams.set_limit(monkeypatch, "items written", 2)
     bench.record(lambda _: post(bench, [A, B], [A, B, C]))
     assert [line["request"]["parts"][""][0] for line in bench.lines()] == ["list", "value"]
-    assert bodies(bench) == [[A, B], [A, B, C]]
+    assert bench.bodies() == [[A, B], [A, B, C]]
 
 
 @pytest.mark.parametrize(
     ("limit", "value", "readable"),
-    [("MAX_BODY", 804, True), ("MAX_BODY", 803, False), ("MAX_ITEMS", 1, False)],
+    [("request read", 804, True), ("request read", 803, False), ("items read", 1, False)],
 )
 def test_a_request_past_a_limit_is_not_put_together(bench, monkeypatch, limit, value, readable):
     bench.record(lambda _: post(bench, [A, B]))
-    monkeypatch.setattr(parts, limit, value)
-    assert bodies(bench) == [[A, B] if readable else None]
+    seams.set_limit(monkeypatch, limit, value)
+    assert bench.bodies() == [[A, B] if readable else None]
 
 
 @pytest.mark.parametrize("items", [7, [{"copy": ["absent", 0, 1]}]])
 def test_a_part_that_cannot_be_read_is_written_again(bench, items):
     bench.record(lambda _: post(bench, [A]))
     save(bench, [{**bench.lines("part")[0], "items": items}, *bench.lines()])
-    assert bodies(bench) == [None]
+    assert bench.bodies() == [None]
     bench.record(lambda _: post(bench, [A], [A]))
-    assert bodies(bench) == [[A], [A]]
+    assert bench.bodies() == [[A], [A]]
 
 
 @pytest.mark.parametrize("change", ["emptied", "replaced"])
@@ -144,25 +140,26 @@ def test_parts_are_written_again_into_a_file_that_was_changed_meanwhile(bench, c
         if change == "emptied":
             bench.path.write_bytes(b"")
         else:
-            (other := bench.path.with_name("other")).write_bytes(b"\n" * 9999)
-            other.replace(bench.path)
+            replace(bench, b"\n" * 9999)
         post(bench, [A, B])
-    assert bodies(bench) == [[A, B]]
+    assert bench.bodies() == [[A, B]]
 
 
-def test_a_part_that_a_failed_write_lost_is_written_again(bench, request, monkeypatch):
+def test_a_part_that_a_failed_write_lost_is_written_again(bench, monkeypatch, tmp_path):
+    faults = [OSError(28, "No space left on device")]
+
+    def failing_once(write, file, data):
+        if B.encode() in data and faults:
+            raise faults.pop()
+        write(file, data)
+
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    seams.wrap_writes(monkeypatch.setattr, lambda write: partial(failing_once, write))
+    with pytest.raises(AgentReplayError, match="is safe in") as caught:
+        bench.record(lambda _: post(bench, [A], [B]))
+    rescued = re.search(r"safe in (.*?\.jsonl)", str(caught.value))[1]
     bench.record(lambda _: post(bench, [A], [B]))
-    cassette = load(bench.path)
-    first, second = ((line, cassette.content(line)) for line in cassette.calls)
-    bench.path.unlink()
-    appender = writing.Appender(bench.path)
-    request.addfinalizer(appender.close)
-    appender.append(*first)
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
-        patch.setattr("pytest_agentreplay._support.files.append", lambda *_, **__: 1 / 0)
-        appender.append(*second)
-    appender.append(*second)
-    assert bodies(bench) == [[A], [B]]
+    assert bench.bodies() == bodies_in(shown(rescued)) == [[A], [B]]
 
 
 @pytest.mark.parametrize("start", [b"\0\0\0\0\n", codecs.BOM_UTF8])
@@ -257,17 +254,22 @@ def scrub(bench):
 
 
 def prune(bench, *indexes, totals=None):
-    keys = [load(bench.path).calls[index].key for index in indexes]
-    assert writing.rewrite(
-        bench.path, lambda data: rebuilding.without(data, bench.path, keys, totals)
-    )
+    """The indexes count the calls in the order sent."""
+    calls = sorted(bench.lines(), key=lambda line: line.get("seq", 0))
+    seams.prune(bench.path, [calls[index] for index in indexes], totals)
+
+
+def replace(bench, data):
+    """As an editor saves it: into another file, which then takes its place."""
+    (other := bench.path.with_name("other")).write_bytes(data)
+    other.replace(bench.path)
 
 
 def test_a_rewrite_that_has_nothing_to_change_leaves_the_file(bench):
     bench.record(lambda _: bench.ask("a"))
-    before = bench.text()
-    assert not writing.rewrite(bench.path, lambda data: None)
-    assert bench.text() == before
+    before = bench.text(), bench.path.stat().st_ino
+    assert "No secrets" in output_of("scrub", bench.path)
+    assert (bench.text(), bench.path.stat().st_ino) == before
 
 
 @pytest.mark.usefixtures("bare_answers")
@@ -281,7 +283,7 @@ def test_a_rewrite_drops_superseded_lines_and_keeps_what_it_cannot_read(bench):
     assert [line["response"]["status"] for line in bench.lines()] == [201, 200]
     assert [each["id"] for each in bench.lines("part")] == [part["id"]]
     assert "volatile" not in bench.lines()[0]
-    assert bodies(bench)[0] == [A]
+    assert bench.bodies()[0] == [A]
 
 
 def test_a_rewrite_keeps_every_part_for_a_line_of_a_later_version(bench):
@@ -305,7 +307,7 @@ def test_a_rewrite_keeps_what_is_left_of_a_request_that_lost_a_part(bench):
 def test_dropping_a_call_closes_its_gap_and_keeps_the_totals_on_the_last_finish(bench):
     bench.record(lambda _: post(bench, [A], [A], [B]))
     answers = bench.record(lambda _: post(bench, [A], [A], [A]))
-    prune(bench, 0, 2, totals=Totals(calls=2))
+    prune(bench, 0, 2, totals={"calls": 2})
     assert bench.replay(lambda _: post(bench, [A], [A]), all_used=True) == answers[1:]
     assert [line.get("totals") for line in bench.lines("finished")] == [None, {"calls": 2}]
     assert not any("totals" in line for line in bench.lines())
@@ -368,21 +370,22 @@ def test_dropping_a_call_leaves_nothing_of_it_and_no_other_line_worse(bench):
     dropped, first, second = bench.lines()
     lines = [*bench.lines("part"), *bench.lines("finished"), dropped, second, {**first, "seq": 9}]
     save(bench, [*lines, "?"])
-    prune(bench, 0, totals=Totals(calls=2))
+    seams.prune(bench.path, [dropped], {"calls": 2})
     assert bench.replay(lambda _: post(bench, [A], [A])) == answers[1:]
-    assert load(bench.path).finishes[0].totals == Totals(calls=2)
+    bench.path.write_text(bench.text().replace('"?"\n', ""))
+    assert bench.lines("finished")[0]["totals"] == {"calls": 2}
     assert B not in bench.path.read_text()
 
 
 def test_an_empty_file_is_told_from_none(bench):
-    assert not load(bench.path).exists
+    assert "does not exist" in bench.misses(lambda _: bench.ask("a"))
     bench.path.touch()
-    assert load(bench.path).exists
+    assert "does not exist" not in bench.misses(lambda _: bench.ask("a"))
 
 
 def test_a_body_that_is_not_json_is_read_back(bench):
     bench.record(lambda _: bench.client.post(URL, content="plain"))
-    assert bodies(bench) == ["plain"]
+    assert [call["request"] for call in shown(bench.path)] == ["plain"]
 
 
 def open_files(bench):
@@ -414,7 +417,7 @@ def test_a_call_starts_on_a_new_line_after_one_that_another_writer_tore(bench):
         with bench.path.open("ab") as file:
             file.write(b'{"v":1,"ty')
         post(bench, [B], [C])
-    assert bodies(bench) == [[A], [B], [C]]
+    assert bench.bodies() == [[A], [B], [C]]
     assert "\n\n" not in bench.text()
 
 
@@ -423,7 +426,7 @@ def test_parts_are_written_again_into_a_file_that_was_overwritten_with_more(benc
         post(bench, {"history": [A, B]})
         bench.path.write_bytes(b"\n" * 10_000)
         post(bench, {"history": [A, B, C]})
-    assert bodies(bench) == [{"history": [A, B, C]}]
+    assert bench.bodies() == [{"history": [A, B, C]}]
 
 
 def test_parts_are_written_again_into_a_file_that_was_replaced_twice(bench):
@@ -431,14 +434,14 @@ def test_parts_are_written_again_into_a_file_that_was_replaced_twice(bench):
     with bench.open("record"):
         post(bench, [A])
         for _ in range(2):
-            writing.rewrite(bench.path, lambda _: b"\n" * 9999)
+            replace(bench, b"\n" * 9999)
         post(bench, [A, B])
-    assert bodies(bench) == [[A, B]]
+    assert bench.bodies() == [[A, B]]
 
 
 def test_a_call_starts_on_a_new_line_in_a_replacement_of_the_same_size(bench):
     with bench.open("record"):
         post(bench, [A])
-        writing.rewrite(bench.path, lambda data: b"\n" + data[:-1])
+        replace(bench, b"\n" + bench.path.read_bytes()[:-1])
         post(bench, [B])
-    assert bodies(bench) == [[A], [B]]
+    assert bench.bodies() == [[A], [B]]

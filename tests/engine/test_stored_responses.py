@@ -6,11 +6,6 @@ import random
 import pytest
 
 from pytest_agentreplay import AgentReplayWarning
-from pytest_agentreplay._cassette.lines import StoredResponse
-from pytest_agentreplay._cassette.packing import Packer
-from pytest_agentreplay._cassette.reading import parse
-from pytest_agentreplay._support.model import Response
-from tests.engine.test_parts import PATH, call
 from tests.support.provider import Raw
 
 URL = "http://api.example.test/things"
@@ -18,14 +13,24 @@ DOCUMENT = {"z": [1, 1.0, True, {}], "a": {"text": 'Où, "ça": [\n', "none": []
 USUAL = {f"x-usual-{n}": f"the same in each, {n}" for n in range(9)}
 
 
-def through_a_file(responses, data=b""):
-    cassette = parse(data, PATH)
-    packer, numbered = Packer(cassette), enumerate(responses, len(cassette.calls))
-    return data + b"".join(packer.pack(*call(None, n, response=each)) for n, each in numbered)
+@pytest.fixture
+def record(bench, provider, bare_answers):
+    """Records each reply as the answer to a request of its own, counted from `start`."""
+
+    def record(replies, start=0):
+        provider.queue(*replies)
+        bench.record(lambda _: get_all(bench, range(start, start + len(replies))))
+        return bench.path.read_bytes()
+
+    return record
 
 
-def restored(data):
-    return [line.response.restore() for line in parse(data, PATH).calls]
+def get_all(bench, numbers):
+    return [bench.client.get(f"{URL}?{number}") for number in numbers]
+
+
+def replayed(bench, count):
+    return bench.replay(lambda _: get_all(bench, range(count)))
 
 
 @pytest.mark.parametrize(
@@ -46,43 +51,47 @@ def restored(data):
         pytest.param("[" * 2000 + "]" * 2000, False, id="deep"),
     ],
 )
-def test_an_answer_is_stored_as_json_if_its_bytes_can_be_made_from_that(text, is_json):
-    data = through_a_file([response := Response(200, body=text.encode())])
-    assert ("json" in json.loads(data)["response"]) == is_json
-    assert restored(data) == [response]
+def test_an_answer_is_stored_as_json_if_its_bytes_can_be_made_from_that(
+    bench, record, text, is_json
+):
+    record([Raw(body=text.encode())])
+    assert ("json" in bench.lines()[0]["response"]) == is_json
+    assert replayed(bench, 1)[0].content == text.encode()
 
 
-def test_json_with_any_damage_comes_back_byte_for_byte():
-    rng = random.Random(1)
+def test_json_with_any_damage_comes_back_byte_for_byte(bench, record):
+    rng, bodies = random.Random(1), []
     for _ in range(2000):
         text = json.dumps(DOCUMENT, indent=rng.choice([None, 1, 2]), ensure_ascii=False)
         at = rng.randrange(len(text) + 1)
         put = rng.choice([*' \n\r\t"\\,0\x7f\x85\ufeff', "", "\\ud800"])
-        response = Response(200, body=(text[:at] + put + text[at + rng.randrange(2) :]).encode())
-        assert restored(through_a_file([response])) == [response]
+        bodies.append((text[:at] + put + text[at + rng.randrange(2) :]).encode())
+    record([Raw(body=body) for body in bodies])
+    assert [reply.content for reply in replayed(bench, len(bodies))] == bodies
 
 
-def test_an_answer_that_was_saved_in_another_encoding_is_skipped():
-    data = through_a_file([Response(200, body='{"a":"é"}'.encode())])
-    cassette = parse(data.decode().encode("cp1252"), PATH)
-    assert not cassette.calls
-    assert "not UTF-8" in cassette.warnings[0]
-
-
-def test_version_1_gets_no_json_answer():
-    assert StoredResponse.of(Response(200, body=b"{}"), 1).text == "{}"
+def test_an_answer_that_was_saved_in_another_encoding_is_skipped(bench, record):
+    data = record([Raw(body='{"a":"é"}'.encode())])
+    bench.path.write_bytes(data.decode().encode("cp1252"))
+    with pytest.warns(AgentReplayWarning, match="not UTF-8"):
+        bench.misses(lambda _: get_all(bench, [0]))
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_random_headers_come_back_exactly(seed):
-    rng, responses = random.Random(seed), []
+def test_random_headers_come_back_exactly(bench, record, seed):
+    rng, replies = random.Random(seed), []
     for _ in range(60):
         pairs = [pair for pair in USUAL.items() if rng.random() < 0.97]
         names = rng.choices(["date", "set-cookie", "vary", "x-usual-1"], k=rng.randrange(5))
         pairs += [(name, rng.choice(["", "a", "b", USUAL["x-usual-1"]])) for name in names]
         rng.shuffle(pairs)
-        responses.append(Response(200, tuple(sorted(pairs, key=lambda pair: pair[0]))))
-    assert restored(through_a_file(responses[30:], through_a_file(responses[:30]))) == responses
+        headers = {name: [v for n, v in pairs if n == name] for name, _ in pairs}
+        replies.append(Raw(headers=headers))
+    record(replies[:30])
+    record(replies[30:], start=30)
+    for sent, reply in zip(replies, replayed(bench, 60), strict=True):
+        names = set(reply.headers) - {"content-length"}
+        assert {name: reply.headers.get_list(name) for name in names} == sent.headers
 
 
 def fetch(bench):
@@ -124,11 +133,12 @@ def test_a_call_never_answers_without_its_headers(bench, old, new, cause):
         bench.misses(lambda _: fetch(bench))
 
 
-def test_joined_files_that_use_one_id_for_other_headers_keep_them_apart():
-    response = Response(200, tuple(USUAL.items()))
-    first = through_a_file([response]).replace(b"in each", b"by hand")
-    second = through_a_file([response]).replace(b'"content_hash":"0"', b'"content_hash":"1"')
-    values = [each.header("x-usual-0") for each in restored(first + second)]
+def test_joined_files_that_use_one_id_for_other_headers_keep_them_apart(bench, record):
+    first = record([Raw(headers=USUAL)]).replace(b"in each", b"by hand")
+    bench.path.unlink()
+    bench.path.write_bytes(first + record([Raw(headers=USUAL)], start=1))
+    assert len({line["id"] for line in bench.lines("headers")}) == 1
+    values = [reply.headers["x-usual-0"] for reply in replayed(bench, 2)]
     assert values == ["the same by hand, 0", "the same in each, 0"]
 
 

@@ -16,10 +16,6 @@ def asking(bench, name, *values):
     return lambda _: numbers(bench.ask("a", headers={name: value}) for value in values)
 
 
-def notices(bench, script, **settings):
-    return bench.replay(lambda replay: [script(replay), replay._session.notices][1], **settings)
-
-
 @pytest.mark.parametrize(
     "name",
     """X-Tenant-Id X-Amzn-SageMaker-Target-Model X-Amzn-SageMaker-Inference-Component
@@ -36,15 +32,15 @@ def test_another_header_breaks_ties_and_only_its_fingerprint_is_stored(bench):
     bench.record(asking(bench, "x-region", "north", "south", "north"))
     assert bench.replay(asking(bench, "x-region", "south", "north", "north")) == [2, 1, 3]
     assert "south" not in bench.text()
-    assert not notices(bench, asking(bench, "x-region", "south"))
+    assert not bench.notices(asking(bench, "x-region", "south"))
 
 
 def test_a_header_that_differs_is_named_and_the_setting_makes_it_a_miss(bench):
     bench.record(asking(bench, "x-region", "north"))
     other = asking(bench, "x-region", "south")
-    (notice,) = notices(bench, other)
+    (notice,) = bench.notices(other)
     assert ("x-region" in notice, "agent_replay_match_headers" in notice) == (True, True)
-    assert not notices(bench, other, ignore=["headers.x-region"])
+    assert not bench.notices(other, ignore=["headers.x-region"])
     assert "another value of the header x-region" in bench.misses(other, match_headers=["X-Region"])
 
 
@@ -58,7 +54,7 @@ def test_a_header_that_only_looks_like_noise_or_a_credential_is_named(bench, nam
         return lambda _: bench.client.get(URL, headers={name: "side=" * (name == "cookie") + value})
 
     bench.record(get("north"))
-    (notice,) = notices(bench, get("south"))
+    (notice,) = bench.notices(get("south"))
     assert name in notice
 
 
@@ -74,7 +70,7 @@ def test_a_line_that_a_header_ruled_out_still_answers_its_own_call(bench):
 )
 def test_noise_is_neither_stored_nor_named(bench, name):
     bench.record(asking(bench, name, "1"))
-    assert not notices(bench, asking(bench, name, "2"))
+    assert not bench.notices(asking(bench, name, "2"))
     assert "fingerprints" not in bench.text()
 
 

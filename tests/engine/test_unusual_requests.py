@@ -4,11 +4,12 @@ import gzip
 import hashlib
 import itertools
 import json
+import urllib.request
 
 import pytest
 
-from pytest_agentreplay import AgentReplayError, Request
-from pytest_agentreplay._matching.content import parse_request
+from pytest_agentreplay import AgentReplayError
+from tests.support import seams
 
 URL = "http://api.example.test/things"
 JSON, FORM = "application/json", "application/x-www-form-urlencoded"
@@ -84,6 +85,7 @@ def test_an_unusual_media_type_is_stored_with_the_body(bench, media_type, body, 
     ("url", "address", "query", "port"),
     [
         ("https://a.test:443/x", "https://a.test/x", {}, 0),
+        ("https://A.test/x", "https://a.test/x", {}, 0),
         ("http://[2001:db8::1]:81/x", "http://[2001:db8::1]:81/x", {}, 0),
         ("https://a.test/x?se=1", "https://a.test/x", {"se": "1"}, 0),
         ("https://a.test/x?sig=&se=1&a=2", "https://a.test/x", {"a": "2"}, 0),
@@ -93,9 +95,14 @@ def test_an_unusual_media_type_is_stored_with_the_body(bench, media_type, body, 
         ("https://a.test/x?password&key", "https://a.test/x", {"password": None, "key": None}, 0),
     ],
 )
-def test_a_url_is_spelt_in_one_way(url, address, query, port):
-    parsed = parse_request(Request("GET", url, {}, b""))
-    assert (parsed.content.url, parsed.content.query, parsed.port) == (address, query, port)
+def test_a_url_is_spelt_in_one_way(bench, provider, url, address, query, port):
+    """urllib sends a URL as it is given. Its proxy is the provider, so nothing else is reached."""
+    proxies = urllib.request.ProxyHandler({"http": provider.url, "https": provider.url})
+    with bench.open("record", record_hosts=["[::1]"]):
+        urllib.request.build_opener(proxies).open(url).read()
+    (line,) = bench.lines()
+    assert (line["request"]["url"], line["request"].get("query", {})) == (address, query)
+    assert line.get("volatile", {}).get("port", 0) == port
 
 
 def test_headers_are_stored_in_one_order_and_their_lists_in_their_own(bench):
@@ -121,7 +128,7 @@ def test_a_body_that_cannot_be_decompressed_is_keyed_as_it_is(bench, encoding):
 def test_a_request_past_the_size_limit_is_refused_before_it_is_paid_for(
     bench, provider, monkeypatch
 ):
-    monkeypatch.setattr("pytest_agentreplay._matching.content.MAX_BODY", 2**20)
+    seams.set_limit(monkeypatch, "request", 2**20)
     body = gzip.compress(b"a").ljust(2**20, b"\xff")
     bench.record(lambda _: bench.client.post(URL, content=body))
     with pytest.raises(AgentReplayError, match=r"cassette\.jsonl: .* limit of 1 MiB"):
@@ -157,8 +164,20 @@ def test_the_nesting_limit_is_the_same_for_objects_and_lists(bench, wrap, outer)
         bench.record(lambda _: post(201))
 
 
-def test_hooks_see_an_ordinary_fraction_as_a_float():
-    assert parse_request(Request("POST", URL, {}, b"[0.50]")).content.body == [0.5]
+def test_hooks_see_an_ordinary_fraction_as_a_float(bench, pytestconfig):
+    seen = []
+
+    class Plugin:
+        def pytest_agent_replay_normalize(self, request):
+            seen.extend(request.body)
+
+    bench.record(lambda _: bench.client.post(URL, content="[1]"))
+    pytestconfig.pluginmanager.register(plugin := Plugin())
+    try:
+        bench.misses(lambda _: bench.client.post(URL, content="[0.50]"))
+    finally:
+        pytestconfig.pluginmanager.unregister(plugin)
+    assert {(value, type(value)) for value in seen} == {(1, int), (0.5, float)}
 
 
 def test_a_request_in_flight_is_not_changed_by_a_longer_one(bench):

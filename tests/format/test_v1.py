@@ -17,13 +17,13 @@ import pytest
 from websockets.sync.client import connect
 
 from pytest_agentreplay import AgentReplayError, Journal, ToolCall, Usage, recorded, use_cassette
-from pytest_agentreplay._cli import main
-from pytest_agentreplay._engine.runtime import runtime
-from pytest_agentreplay._support.folders import Folders
+from tests.support import seams
+from tests.support.command import main, shown
 
 SAMPLES = Path(__file__).parent / "v1"
 API = "http://api.example.test"
 SYSTEM = {"role": "system", "content": "You help a shop's customers. " * 20}
+FOLDERS = "/ci/shop", "/ci/temp", "test_b1"
 pytestmark = pytest.mark.filterwarnings("error::pytest_agentreplay.AgentReplayWarning")
 
 
@@ -79,11 +79,8 @@ def trouble(replay):
 
 def volatile(replay, user="second-user", port=7002):
     replay.volatile(user)
-    folders = runtime.folders
-    prompt = (
-        f"{user} {uuid4()} {folders.root}/a {folders.basetemp}/{folders.tmp_path}/b "
-        f"{folders.basetemp}/data0 localhost:{port}"
-    )
+    root, basetemp, tmp_path = FOLDERS
+    prompt = f"{user} {uuid4()} {root}/a {basetemp}/{tmp_path}/b {basetemp}/data0 localhost:{port}"
     return [ask(prompt).endswith(prompt), ask("The password is correct-horse-42.")]
 
 
@@ -170,8 +167,27 @@ EXPECTED = {
 @pytest.mark.parametrize("script", EXPECTED, ids=lambda script: script.__name__)
 def test_a_released_cassette_still_replays(script, tmp_path, network, monkeypatch):
     network.unplug()
-    monkeypatch.setattr(runtime, "folders", Folders("/ci/shop", "/ci/temp", "test_b1"))
+    seams.set_folders(monkeypatch, *FOLDERS)
     path = shutil.copy(SAMPLES / f"{script.__name__}.jsonl", tmp_path)
+    with use_cassette(path, "replay", all_used=True, journal=tmp_path / "journal") as replay:
+        assert script(replay) == EXPECTED[script]
+
+
+@pytest.mark.parametrize("script", EXPECTED, ids=lambda script: script.__name__)
+def test_a_released_cassette_is_none_the_worse_for_a_rewrite(
+    script, tmp_path, network, monkeypatch
+):
+    sample = SAMPLES / f"{script.__name__}.jsonl"
+    path = Path(shutil.copy(sample, tmp_path))
+    added = {"v": 2, "type": "finished", "run": "later", "owner": "Wilhelmina-von-Quux"}
+    with path.open("a") as file:
+        file.write(json.dumps(added) + "\n")
+    monkeypatch.setenv("WHO", added["owner"])
+    assert main(["scrub", path, "--env", "WHO"]) == 0
+    assert added["owner"] not in path.read_text("utf-8")
+    assert shown(path) == shown(sample)
+    network.unplug()
+    seams.set_folders(monkeypatch, *FOLDERS)
     with use_cassette(path, "replay", all_used=True, journal=tmp_path / "journal") as replay:
         assert script(replay) == EXPECTED[script]
 

@@ -79,6 +79,20 @@ def test_drifted_calls_are_rewritten_and_stay_marked_until_recorded_again(chat_s
     assert marks(moved, "test_x/test_field") == [False] * 3
 
 
+def test_a_drifted_call_needs_no_key(chat_suite):
+    suite = chat_suite("""
+        import os
+
+        def test_a():
+            key = {"x-api-key": os.environ["OPENAI_API_KEY"]}
+            body = {"model": "m", "messages": [], "seed": "NEW" in os.environ}
+            httpx.post("http://api.example.test/v1/chat/completions", json=body, headers=key)
+    """)
+    suite.run("--record").assert_outcomes(passed=1)
+    suite.run_unplugged(DRIFT, env={"NEW": 1}).assert_outcomes(passed=1)
+    assert marks(suite, "test_x/test_a") == [True]
+
+
 def test_no_cassette_changes_unless_every_answer_fits_and_the_test_passes(chat_suite):
     suite = chat_suite("""
         import os

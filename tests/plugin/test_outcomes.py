@@ -138,20 +138,31 @@ def test_all_used_fails_a_test_that_skips_a_recorded_call(chat_suite):
             ask("one"); ask("two")
     """)
     suite.run("--record").assert_outcomes(passed=1)
+    *calls, finished = (line for line in suite.lines("test_x/test_a") if "run" in line)
+    assert [call.get("teardown") for call in calls] == [None, None, True]
+    assert finished["totals"]["calls"] == 3
     suite.run().assert_outcomes(passed=1)
     suite.edit("test_x.py", '; ask("two")', "")
     assert "all_used" in suite.run().assert_outcomes(failed=1).output
 
 
 def test_a_torn_line_is_a_warning_and_a_folder_is_an_error(chat_suite, provider):
-    suite = chat_suite("def test_a(): ask('a')\ndef test_b(): ask('b')")
+    suite = chat_suite("""
+        def test_a(): ask("a")
+        def test_b(): ask("b")
+
+        @pytest.mark.agent_replay(all_used=True)
+        def test_c(): pass
+    """)
     suite.run("--record", "-k", "test_a").assert_outcomes(passed=1)
     with suite.cassette("test_x/test_a").open("a") as file:
         file.write('{"v":1,"ty')
     suite.cassette("test_x/test_b").mkdir()
-    result = suite.run("--agent-replay").assert_outcomes(passed=1, failed=1)
+    suite.cassette("test_x/test_c").mkdir()
+    result = suite.run("--agent-replay").assert_outcomes(passed=1, failed=2)
     assert "test_a.jsonl:3: skipped a torn line" in result.output
-    assert "test_b.jsonl: cannot read the cassette: it is a folder" in result.output
+    for name in "test_b", "test_c":
+        assert f"{name}.jsonl: cannot read the cassette: it is a folder" in result.output
     assert len(provider.requests) == 1
 
 

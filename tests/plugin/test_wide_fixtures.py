@@ -88,6 +88,7 @@ def test_fresh_renews_a_fixture_only_together_with_all_its_tests(project):
     project.run("--fresh", env={"BREAK": 1}).assert_outcomes(passed=4, failed=2)
     assert contents(project) == before
     assert len(list(project.root.rglob("*.new"))) == len(before)
+    assert project.lines(persona.with_suffix(".jsonl.new"))[-1]["type"] == "finished"
 
     result = project.run("--fresh", "test_x.py").assert_outcomes(passed=3)
     changed = {path for path, data in contents(project).items() if data != before[path]}
