@@ -25,9 +25,12 @@ import pytest
 
 from benchmarks.provider import Handler, prose
 from pytest_agentreplay import AgentReplayError, use_cassette
-from pytest_agentreplay._cli import import_, scrub  # noqa: F401  Or each fork would load them.
-from pytest_agentreplay._cli import main as command
-from pytest_agentreplay._support import files
+from tests.support import seams
+from tests.support.command import main as command
+from tests.support.command import output_of
+
+for name in "import", "scrub":
+    output_of(name, "--help")  # Or each fork would load the command.
 
 TURNS = 12
 CASSETTE = Path("cassettes/test_job/test_job.jsonl")
@@ -322,7 +325,10 @@ def run_with_fault(job, number, code):
 
         return call
 
-    files._write = failing(files._write, lambda file, data: file.write(data[: len(data) // 2]))
+    def write_half(file, data):
+        file.write(data[: len(data) // 2])
+
+    seams.wrap_writes(setattr, lambda write: failing(write, write_half))
     os.fsync, os.replace = failing(os.fsync), failing(os.replace)
     tempfile.tempdir = os.getcwd()
     try:

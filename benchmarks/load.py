@@ -13,7 +13,7 @@ import httpx2
 
 from benchmarks import crashes, provider
 from pytest_agentreplay import use_cassette
-from pytest_agentreplay._cassette.reading import load
+from tests.support.command import bodies_in, shown
 
 SUITE = """
 import gc, json, os, sys
@@ -62,9 +62,9 @@ def shared_cassette_campaign(processes=8, threads=16, calls=5):
             for n in range(processes)
         ]
         assert [os.waitpid(child, 0)[1] for child in children] == [0] * processes
-        cassette = load(path)
-        assert (len(cassette.calls), cassette.skipped) == (total, [])
-        assert all(map(cassette.content, cassette.calls))
+        read = shown(path)
+        assert (len(read), all(bodies_in(read))) == (total, True)
+        assert all(map(json.loads, path.read_bytes().splitlines()))  # No line is torn.
         assert os.waitpid(crashes.fork(lambda: work(url, path, "replay", range(total))), 0)[1] == 0
     yield f"{processes} processes of {threads} threads: all {total} calls replay"
 

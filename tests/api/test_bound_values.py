@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 
 from pytest_agentreplay import AgentReplayError, CassetteMiss, recorded
+from tests.support import seams
 
 DAY = "2025-03-01", "2025-03-02"
 
@@ -130,7 +131,6 @@ def test_a_set_of_ids_that_a_recorded_function_made_replays(opened, monkeypatch)
 
     with opened("record"):
         count(set(make()))
-    # As in a new process.
-    monkeypatch.setattr("pytest_agentreplay._engine.runtime.runtime.generated.generations", [])
+    seams.forget_generated_ids(monkeypatch)
     with opened("replay"):
         assert count(set(make())) == 8

@@ -16,6 +16,7 @@ import pytest
 
 from pytest_agentreplay import CassetteMiss, recorded, use_cassette
 from tests.support import in_a_child as child
+from tests.support import seams
 from tests.support.in_a_child import in_a_process
 from tests.support.provider import DROP, Answer
 
@@ -320,7 +321,7 @@ def test_nothing_is_left_behind_and_a_block_without_children_starts_nothing(suit
             before = held()
             with use_cassette("a.jsonl", "replay"):
                 assert held() == before
-            assert "pytest_agentreplay._children.host" not in sys.modules
+            assert sys.argv[1] not in sys.modules
             for method in {"fork", "spawn"}.intersection(multiprocessing.get_all_start_methods()):
                 with use_cassette("a.jsonl", "replay"):
                     with ProcessPoolExecutor(2, multiprocessing.get_context(method)) as pool:
@@ -328,5 +329,5 @@ def test_nothing_is_left_behind_and_a_block_without_children_starts_nothing(suit
                 assert held() == before, (method, held(), before)
         """,
     )
-    result = suite.python("-W", "always", "job.py")
+    result = suite.python("-W", "always", "job.py", seams.module_for("children"))
     assert (result.exit_code, result.output) == (0, "")

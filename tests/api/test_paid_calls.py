@@ -1,7 +1,6 @@
 """A refusal costs no other function its result, and a greenlet's calls stay with their function."""
 
 import asyncio
-import contextlib
 import json
 import multiprocessing
 import queue
@@ -11,8 +10,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import httpx
 import pytest
 
-from pytest_agentreplay import AgentReplayError, recorded
-from pytest_agentreplay._support.errors import Refusal
+from pytest_agentreplay import AgentReplayError, CassetteMiss, recorded
 
 
 @recorded
@@ -33,8 +31,12 @@ REFUSED = {
 
 
 def swallowing(call):
-    with contextlib.suppress(Refusal):
+    try:
         call()
+    except Exception:
+        raise
+    except BaseException:
+        pass  # A refusal, which is no `Exception`.
 
 
 @pytest.mark.parametrize("refused", REFUSED.values(), ids=REFUSED)
@@ -73,7 +75,7 @@ def test_an_answer_made_up_after_a_refusal_in_a_pool_is_not_kept(opened, network
 
     with pytest.raises(AgentReplayError), opened("record"):
         outer()
-    with pytest.raises(Refusal), opened("replay"):
+    with pytest.raises(CassetteMiss), opened("replay"):
         outer()
 
 
@@ -124,7 +126,7 @@ def test_a_result_is_written_but_not_trusted_if_a_worker_was_refused(opened, net
     with pytest.raises(AgentReplayError), opened("record"):
         outer()
     assert json.loads(cassette.read_text().splitlines()[-1])["result"] == {"returned": "made up"}
-    with pytest.raises(Refusal), opened("replay"):
+    with pytest.raises(CassetteMiss), opened("replay"):
         outer()
 
 

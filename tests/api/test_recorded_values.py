@@ -20,8 +20,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_agentreplay import AgentReplayError, AgentReplayWarning, CassetteMiss, recorded
-from pytest_agentreplay._functions.classes import Classes
-from pytest_agentreplay._functions.values import Encoder, decode, dumps
 from tests.support.provider import ToolCall
 
 if TYPE_CHECKING:
@@ -140,13 +138,21 @@ NESTED = st.recursive(
 )
 
 
-@settings(derandomize=True, database=None, deadline=None)
-@given(NESTED)
-def test_any_nesting_of_values_comes_back_as_it_was(value):
-    classes = Classes(len)
-    assert repr(decode(json.loads(dumps(Encoder(classes).encode(value, ""))), classes)) == repr(
-        value
-    )
+def test_any_nesting_of_values_comes_back_as_it_was(twice):
+    values = []
+
+    @settings(derandomize=True, database=None, deadline=None)
+    @given(NESTED)
+    def collect(value):
+        values.append(value)
+
+    @recorded
+    def get(number):
+        return values[number]
+
+    collect()
+    _, replayed = twice(lambda _: [get(number) for number in range(len(values))])
+    assert list(map(repr, replayed)) == list(map(repr, values))
 
 
 def looped():

@@ -11,8 +11,7 @@ import pydantic
 import pytest
 
 from pytest_agentreplay import AgentReplayWarning, recorded
-from pytest_agentreplay._engine.runtime import runtime
-from pytest_agentreplay._support.folders import Folders
+from tests.support import seams
 from tests.support.stand_ins import stand_in
 
 DAY = "2025-03-01", "2025-03-02"
@@ -25,7 +24,7 @@ def move(monkeypatch, tmp_path):
 
     def move(run):
         root, base = tmp_path / run / "project", tmp_path / run / "temp"
-        monkeypatch.setattr(runtime, "folders", Folders(str(root), str(base), "test_0"))
+        seams.set_folders(monkeypatch, root, base, "test_0")
         return {"root": root, "basetemp": base, "tmp_path": base / "test_0"}
 
     return move

@@ -5,7 +5,7 @@ import openai
 import pytest
 
 from pytest_agentreplay import use_cassette
-from pytest_agentreplay._cli import main
+from tests.support.command import main
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def command(tmp_path, monkeypatch, capsys):
 
     def run(*arguments):
         capsys.readouterr()
-        status = main([str(argument) for argument in arguments])
+        status = main(arguments)
         return Printed(status, *capsys.readouterr())
 
     return run

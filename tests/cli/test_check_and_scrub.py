@@ -8,8 +8,6 @@ import pytest
 import yaml
 
 from pytest_agentreplay import recorded, use_cassette
-from pytest_agentreplay._cassette.reading import load
-from pytest_agentreplay._review.reading import read
 from tests.support.provider import Raw
 from tests.support.stand_ins import stand_in
 
@@ -131,15 +129,20 @@ def test_a_scrubbed_conversation_replays_without_knowing_the_secret(
 
 
 def test_a_key_that_a_stream_splits_is_found_by_its_shape(command, chat, provider):
+    def replayed():
+        with use_cassette(path, "replay") as replay:
+            httpx.post("https://api.openai.com/v1/chat/completions", json=provider.requests[0].json)
+        return replay.calls[0].text
+
     provider.queue(f"Use {KEY.replace('sk-', 'zq-')} now.")
     path = chat("a.jsonl", "Key?", stream=True)
     path.write_text(path.read_text().replace("zq-", "sk-"))
     assert KEY not in path.read_text()
-    assert KEY in read(path).calls[0].meaning.text
+    assert KEY in replayed()
     assert KEY not in command("show").out
     assert found(command("check", "--json")) == [(1, "secret")]
     command("scrub")
-    assert read(path).calls[0].meaning.text == f"Use {stand_in(KEY)} now."
+    assert replayed() == f"Use {stand_in(KEY)} now."
     assert f"assistant Use {stand_in(KEY)} now." in command("show").out
 
 
@@ -181,7 +184,8 @@ def test_requests_that_differ_only_in_a_secret_stay_apart(command, network, monk
     monkeypatch.setenv("B_TOKEN", "Bartholomew-the-Third")
     scrubbed = command("scrub", "--env", "A_TOKEN", "--env", "B_TOKEN")
     assert scrubbed.out.startswith("Scrubbed 3 lines of a.jsonl")
-    assert len({key.content_hash for key in load(Path("a.jsonl")).answers}) == 2
+    lines = map(json.loads, Path("a.jsonl").read_bytes().splitlines())
+    assert len({line["key"]["content_hash"] for line in lines if "key" in line}) == 2
     network.unplug()
     with use_cassette("a.jsonl", "replay"):
         assert ask() == [1, 2, 3]

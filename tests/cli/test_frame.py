@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from pytest_agentreplay._cli import COMMANDS
+from tests.support.command import commands
 from tests.support.provider import ToolCall
 
 MODULE = [sys.executable, "-m", "pytest_agentreplay"]
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", commands())
 def test_every_command_has_help_with_an_example(command, name):
     printed = command(name, "--help")
     assert printed.status == 0

@@ -9,7 +9,7 @@ import pytest
 import vcr
 
 from pytest_agentreplay import recorded, use_cassette
-from pytest_agentreplay._vcr.reading import read
+from tests.support import seams
 from tests.support.provider import DROP, Raw
 from tests.support.stand_ins import stand_in
 
@@ -36,7 +36,7 @@ def test_every_public_cassette_imports_shows_replays_and_exports(
     assert len(imported.json) == len(list(shared_cassettes.glob("*/*.yaml*"))) - 1
     assert command("check", "ours").status == 0
     for each in imported.json:
-        interactions = read(Path(each["source"]))
+        interactions = seams.vcrpy_calls(Path(each["source"]))
         expected = [(e.response.status, e.response.body) for e in interactions]
         shown = command("show", each["path"])
         assert (shown.status, shown.err) == (0, "")

@@ -10,7 +10,8 @@ import requests
 import vcr
 
 from pytest_agentreplay import recorded, use_cassette
-from pytest_agentreplay._cli import textconv
+from tests.support import seams
+from tests.support.command import entry_point, output_of
 from tests.support.provider import Raw
 from tests.support.stand_ins import stand_in
 
@@ -98,7 +99,7 @@ def test_the_textconv_of_the_help_gets_past_a_version_that_cannot_be_read(chat, 
     git("add", ".")
     path.write_text('{\n  "v": 1\n}\n')
     program = f"'{sys.executable}' -m pytest_agentreplay"
-    converter = textconv.EXAMPLE.split("'")[-2].replace("agent-replay", program)
+    converter = output_of("textconv", "--help").split("'")[-2].replace("agent-replay", program)
     (tmp_path / ".gitattributes").write_text("*.jsonl diff=cassette\n")
     shown = git("-c", f"diff.cassette.textconv={converter}", "diff")
     assert b"-  user      Hello" in shown
@@ -107,7 +108,8 @@ def test_the_textconv_of_the_help_gets_past_a_version_that_cannot_be_read(chat, 
 
 @pytest.mark.subprocess
 def test_textconv_shows_the_conversation_and_loads_nothing_slow(chat):
-    script = "import sys; from pytest_agentreplay._cli import main; main(); print(*sys.modules)"
+    entry = entry_point()
+    script = f"import sys; from {entry.module} import {entry.attr} as f; f(); print(*sys.modules)"
     command = [sys.executable, "-c", script, "textconv", chat(NAME, "Hello")]
     *shown, modules = subprocess.check_output(command, text=True).splitlines()
     assert shown[-3:] == [
@@ -120,7 +122,7 @@ def test_textconv_shows_the_conversation_and_loads_nothing_slow(chat):
         "rich",
         "argparse",
         "importlib.metadata",
-        "pytest_agentreplay._secrets",
+        seams.module_for("secrets"),
     }
     assert slow.isdisjoint(modules.split())
 

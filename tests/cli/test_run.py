@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 from pytest_agentreplay import Journal
-from pytest_agentreplay._cli import main
+from tests.support.command import main
 
-MAIN = "import sys; from pytest_agentreplay._cli import main; sys.exit(main())"
+MAIN = "-m", "pytest_agentreplay"
 APP = """
 import json, os, sys, urllib.request
 prompt, status, *rest = sys.argv[1:]
@@ -29,7 +29,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and termina
 
 def arguments(*child, options=()):
     run = ["run", "exec", "--cassette", "c.jsonl", *options]
-    return ["-c", MAIN, *run, "--", sys.executable, "-c", *child]
+    return [*MAIN, *run, "--", sys.executable, "-c", *child]
 
 
 def test_a_command_records_then_replays_in_another_folder_and_a_miss_fails_it(suite):
@@ -110,7 +110,7 @@ def test_a_daemon_that_has_ended_is_gone_while_the_command_runs(suite):
 
 def test_a_tag_without_a_journal_goes_where_events_looks(suite):
     suite.python(*arguments("pass", options=["--tag", "ticket=seventeen"]))
-    assert "seventeen" in suite.python("-c", MAIN, "events", "--json").output
+    assert "seventeen" in suite.python(*MAIN, "events", "--json").output
 
 
 ON_A_TERMINAL = """
@@ -123,14 +123,17 @@ while not interrupts:
 time.sleep(0.6)
 sys.exit(40 + len(interrupts))
 """
-TAKE_TERMINAL = "import fcntl, termios; fcntl.ioctl(0, termios.TIOCSCTTY, 0); "
+WITH_THE_TERMINAL = """
+import fcntl, runpy, termios
+fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+runpy.run_module("pytest_agentreplay", run_name="__main__")
+"""
 
 
 @posix
 def test_the_command_has_the_terminal_and_gets_ctrl_c_once(suite):
     ours, its = os.openpty()
-    command = [sys.executable, *arguments(ON_A_TERMINAL)]
-    command[2] = TAKE_TERMINAL + command[2]
+    command = [sys.executable, "-c", WITH_THE_TERMINAL, *arguments(ON_A_TERMINAL)[len(MAIN) :]]
     streams = dict.fromkeys(["stdin", "stdout", "stderr"], its)
     env = suite.environment()
     with (

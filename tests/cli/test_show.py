@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from dataclasses import asdict
 
 import anthropic
 import httpx
@@ -13,10 +14,7 @@ from websockets.sync.client import connect
 from websockets.sync.server import serve
 
 from pytest_agentreplay import recorded, use_cassette
-from pytest_agentreplay._cassette.requests import request_of
-from pytest_agentreplay._providers.dialects import interpret
-from pytest_agentreplay._review import history
-from pytest_agentreplay._review.reading import read
+from tests.support.command import shown
 from tests.support.provider import DROP, ToolCall, error
 
 
@@ -140,25 +138,19 @@ def ask_responses(turns):
 
 
 @pytest.mark.parametrize("ask", [ask_anthropic, ask_responses])
-def test_a_long_history_is_read_once_and_means_the_same(network, tmp_path, monkeypatch, ask):
+def test_a_long_history_means_what_each_call_meant_alone(command, network, ask):
     turns = []
-    with use_cassette(tmp_path / "a.jsonl", "record"):
+    with use_cassette("a.jsonl", "record") as replay:
         for number in range(1, 31):
             turns.append({"role": "user", "content": f"q{number}"})
             ask(turns)
             turns.append({"role": "assistant", "content": f"answer {number} to: q{number}"})
-    sizes = []
-
-    def measuring(request, *rest):
-        sizes.append(len(request.body))
-        return interpret(request, *rest)
-
-    monkeypatch.setattr(history, "interpret", measuring)
-    calls = read(tmp_path / "a.jsonl").calls
-    assert max(sizes) < len(request_of(calls[-1].content).body) / 3
-    for call in calls[1:]:
-        assert call.meaning == interpret(request_of(call.content), call.response)
-        assert [message.text for message in call.new_messages] == [f"q{call.number}"]
+    for call, live in zip(shown("a.jsonl"), replay.calls, strict=True):
+        meant = {name: getattr(live, name) for name in ("provider", "model", "text", "tool_calls")}
+        meant |= {"messages": list(map(asdict, live.messages)), "usage": asdict(live.usage)}
+        assert {name: call[name] for name in meant} == json.loads(json.dumps(meant))
+    for call in command("show", "--json").json[0]["calls"][1:]:
+        assert [message["text"] for message in call["messages"]] == [f"q{call['number']}"]
 
 
 def test_a_long_history_is_read_again_where_its_instructions_change(network, tmp_path):
@@ -167,8 +159,8 @@ def test_a_long_history_is_read_again_where_its_instructions_change(network, tmp
         for count, system in (18, "Be brief."), (20, "Be kind."):
             body = {"model": "m", "system": system, "messages": turns[:count]}
             httpx.post("https://api.anthropic.com/v1/messages", json=body)
-    calls = read(tmp_path / "a.jsonl").calls
-    assert [call.messages[0].text for call in calls] == ["Be brief.", "Be kind."]
+    calls = shown(tmp_path / "a.jsonl")
+    assert [call["messages"][0]["text"] for call in calls] == ["Be brief.", "Be kind."]
 
 
 def test_an_installed_dialect_and_redaction_apply(command, network, tmp_path):
@@ -184,10 +176,13 @@ def test_an_installed_dialect_and_redaction_apply(command, network, tmp_path):
         "def pytest_agent_replay_redact(text):\n"
         "    return re.findall(r'ACME-\\d+', text)\n"
     )
-    script = "from pytest_agentreplay._cli import main; main(['show']); main(['check'])"
-    out = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert "#1 thinker-1" in out
-    assert "a.jsonl:1: secret" in out
+
+    def printed(name):
+        program = [sys.executable, "-m", "pytest_agentreplay", name]
+        return subprocess.run(program, capture_output=True, text=True, check=False).stdout
+
+    assert "#1 thinker-1" in printed("show")
+    assert "a.jsonl:1: secret" in printed("check")
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")

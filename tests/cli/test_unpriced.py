@@ -3,8 +3,7 @@
 import httpx
 
 from pytest_agentreplay import use_cassette
-from pytest_agentreplay._cli.report.contents import _facts
-from pytest_agentreplay._review.reading import read
+from tests.report.test_report_command import data_of
 
 
 def test_a_call_without_usage_is_unpriced_everywhere(chat, command, tmp_path):
@@ -21,4 +20,6 @@ def test_a_call_without_usage_is_unpriced_everywhere(chat, command, tmp_path):
         assert (total["cost"], total["unpriced"]) == (cost, 1)
     assert "1 call, price unknown" in command("stats", "images.jsonl").out
     assert "unknown" in command("diff", priced, "images.jsonl").out
-    assert sum("unpriced" in _facts(call, str) for call in read(mixed).calls) == 1
+    command("report", mixed, "-o", "report.html")
+    (reported,) = data_of(tmp_path / "report.html")["cassettes"]
+    assert sum("unpriced" in call for call in reported["calls"]) == 1

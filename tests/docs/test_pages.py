@@ -7,11 +7,7 @@ from pathlib import Path
 import pytest
 
 import pytest_agentreplay
-from pytest_agentreplay._matching.headers import (
-    CHOOSING_ENDINGS,
-    CHOOSING_HEADERS,
-    MEANINGFUL_HEADERS,
-)
+from tests.support import seams
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -61,12 +57,7 @@ def test_the_program_in_the_format_page_works_out_our_keys(suite):
 def test_the_format_page_lists_exactly_the_headers_that_are_hashed():
     page = (ROOT / "docs/format.md").read_text("utf-8")
     table = page.partition("| Purpose | Headers |")[2].partition("\n\n")[0]
-    assert set(re.findall(r"`(.+?)`", table)) == {
-        *MEANINGFUL_HEADERS,
-        *CHOOSING_HEADERS,
-        *CHOOSING_ENDINGS,
-        "content-type",
-    }
+    assert set(re.findall(r"`(.+?)`", table)) == {*seams.hashed_headers(), "content-type"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -4,11 +4,12 @@ import inspect
 import re
 from pathlib import Path
 
+import pytest
+
 import pytest_agentreplay
-from pytest_agentreplay._cli import COMMANDS, main, parser_of
-from pytest_agentreplay._plugin.options import SHORT_FLAGS
-from pytest_agentreplay._support import hookspecs
-from pytest_agentreplay._support.settings import NAMES
+from pytest_agentreplay import AgentReplayError, use_cassette
+from tests.support import seams
+from tests.support.command import commands, main, output_of
 
 LISTING = Path(__file__).with_name("public_api.txt")
 
@@ -39,10 +40,19 @@ def python_api():
         yield name + parameters(value) if is_called else name
         if inspect.isclass(value):
             yield from dict.fromkeys(members(name, value))
-    for name, hook in vars(hookspecs).items():
-        if name.startswith(hookspecs.PREFIX):
-            yield name + parameters(hook)
-    yield from (f"setting {name}" for name in NAMES)
+
+
+def hooks(config):
+    for name, hook in vars(config.hook).items():
+        if name.startswith("pytest_agent_replay_"):
+            yield name + parameters(hook.spec.function)
+
+
+def settings(path):
+    """An unknown one is answered with all that there are."""
+    with pytest.raises(AgentReplayError, match="Choose from") as caught:
+        use_cassette(path, "replay", qqq=1)
+    return [f"setting {name}" for name in re.findall(r"\w+", str(caught.value).split("from ")[-1])]
 
 
 def fixtures(suite):
@@ -50,25 +60,28 @@ def fixtures(suite):
     return sorted(f"fixture {it}" for it in re.findall(r"(?m)^(agent_replay.*?) -- ", listed))
 
 
-def spellings(actions):
-    """Read from the parser, as the layout of its help changes with Python's version."""
-    return sorted("/".join(each.option_strings) for each in actions if each.option_strings)
+def spellings(command):
+    """Before Python 3.13, the help repeats an option's value after each of its spellings."""
+    options = output_of(command, "--help").partition("\nexamples:")[0]
+    rows = re.findall(r"(?m)^  (-.*?)(?:  |$)", options)
+    return sorted("/".join(re.findall(r"(?:^|, )(-[\w-]+)", row)) for row in rows)
 
 
 def pytest_flags(suite):
     listed = re.findall(r"(?m)^  (?:-\w\b.*, )?--agent-replay[\w-]*", suite.run("--help").output)
     # The short ones are never registered, so only a run shows that they are taken.
-    short = [flag for flag in SHORT_FLAGS if "unrecognized" not in suite.run(flag).output]
+    short = [flag for flag in seams.short_flags() if "unrecognized" not in suite.run(flag).output]
     return [f"pytest {flag}" for flag in [*sorted(map(str.strip, listed)), *short]]
 
 
 def command_flags():
     taken = [flag for flag in ("-h", "--help", "--version") if main([flag]) == 0]
     yield " ".join(["agent-replay", *taken])
-    for command in COMMANDS:
-        yield " ".join(["agent-replay", command, *spellings(parser_of(command)._actions)])
+    for command in commands():
+        yield " ".join(["agent-replay", command, *spellings(command)])
 
 
-def test_the_public_api_is_as_listed(suite):
-    found = [*python_api(), *fixtures(suite), *pytest_flags(suite), *command_flags()]
-    assert found == LISTING.read_text().splitlines()
+def test_the_public_api_is_as_listed(suite, pytestconfig, tmp_path):
+    found = [*python_api(), *hooks(pytestconfig), *settings(tmp_path / "a.jsonl")]
+    found += [*fixtures(suite), *pytest_flags(suite), *command_flags()]
+    assert sorted(found) == sorted(LISTING.read_text().splitlines())

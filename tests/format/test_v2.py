@@ -17,13 +17,12 @@ import httpx2
 import pytest
 
 from pytest_agentreplay import CassetteMiss, recorded, use_cassette
-from pytest_agentreplay._cli import main
-from pytest_agentreplay._engine.runtime import runtime
-from pytest_agentreplay._support.folders import Folders
 from tests.engine.test_apps import chat, in_http_server
 from tests.format import test_v1 as v1
 from tests.format.test_v1 import API, ask, conversation
 from tests.mcp.plain_client import PlainClient
+from tests.support import seams
+from tests.support.command import main
 
 SAMPLES = Path(__file__).parent / "v2"
 pytestmark = pytest.mark.filterwarnings("error::pytest_agentreplay.AgentReplayWarning")
@@ -172,7 +171,7 @@ EXPECTED = {
 @pytest.mark.parametrize("script", EXPECTED, ids=lambda script: script.__name__)
 def test_a_released_cassette_still_replays(script, tmp_path, network, monkeypatch):
     network.unplug()
-    monkeypatch.setattr(runtime, "folders", Folders("/ci/shop", "/ci/temp", "test_b1"))
+    seams.set_folders(monkeypatch, *v1.FOLDERS)
     path = shutil.copy(SAMPLES / f"{script.__name__}.jsonl", tmp_path)
     with use_cassette(path, "replay", all_used=True) as replay:
         assert script(replay) == EXPECTED[script]

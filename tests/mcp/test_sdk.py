@@ -19,6 +19,7 @@ from mcp.types import CreateMessageResult, Implementation, TextContent
 
 from pytest_agentreplay import CassetteMiss, use_cassette
 from tests.mcp.sdk_server import server as shop
+from tests.support.notices import noticed
 from tests.support.provider import Raw
 
 pytestmark = [
@@ -72,9 +73,9 @@ def test_both_eras_of_the_protocol_replay_without_the_server(path, tmp_path, mod
     assert live[:3] + live[-2 - len(last) :] == ["9 to 5", "1", "2", "all of 1", "packed 1", *last]
     script.unlink()
     for is_shifted in False, True:
-        with use_cassette(path, "replay", mcp="sdk_server.py") as replay:
+        with noticed() as notices, use_cassette(path, "replay", mcp="sdk_server.py"):
             seen = asyncio.run(visit(server, mode, is_shifted=is_shifted))
-            assert not replay._session.notices
+        assert not notices
         # The client runs its callbacks as tasks, so only their order among themselves is fixed.
         for is_progress in True, False:
             now, then = ([e for e in s if (" of " in e) == is_progress] for s in (seen, live))

@@ -12,10 +12,10 @@ import psutil
 import pytest
 
 from pytest_agentreplay import AgentReplayError, CassetteMiss, recorded, use_cassette
-from pytest_agentreplay._cli import main
-from pytest_agentreplay._clients.mcp import player
-from pytest_agentreplay._clients.mcp.commands import is_listed
 from tests.mcp.plain_client import PlainClient
+from tests.support import seams
+from tests.support.command import main
+from tests.support.notices import noticed
 
 pytestmark = pytest.mark.subprocess
 
@@ -23,11 +23,12 @@ pytestmark = pytest.mark.subprocess
 @pytest.fixture
 def talk(path, server):
     def talk(mode, conversation, command=server, settings=None, **client):
-        with use_cassette(path, mode, **settings or {}) as replay:
-            with PlainClient(replay.mcp(command), **client) as connected:
-                result = conversation(connected)
-            talk.notices = replay._session.notices
-        return result
+        with (
+            noticed() as talk.notices,
+            use_cassette(path, mode, **settings or {}) as replay,
+            PlainClient(replay.mcp(command), **client) as connected,
+        ):
+            return conversation(connected)
 
     return talk
 
@@ -116,7 +117,7 @@ def test_a_call_that_never_comes_costs_a_wait_and_a_notice(talk, monkeypatch):
         return [client.begin("hold"), client.call("release"), client.said(), client.said()]
 
     talk("record", both)
-    monkeypatch.setattr(player, "_PATIENCE_SECONDS", 0.1)
+    seams.set_patience(monkeypatch, "earlier MCP call", 0.1)
     assert talk("replay", lambda client: [client.call("hold"), client.said()]) == [
         "released",
         "hold",
@@ -161,7 +162,7 @@ def test_a_cancelled_call_replays_and_waiting_for_it_is_a_miss(talk, monkeypatch
         return client.call("count")
 
     assert talk("record", conversation) == talk("replay", conversation, first_id=9) == "1"
-    monkeypatch.setattr(player, "_PATIENCE_FOR_NO_ANSWER", 0.1)
+    seams.set_patience(monkeypatch, "MCP answer", 0.1)
     with pytest.raises(CassetteMiss, match="waits for an answer that was not recorded"):
         talk("replay", calls("hold"))
 
@@ -210,13 +211,13 @@ def test_servers_of_one_name_are_told_apart_by_how_they_were_started(path, serve
 
     starts = [("a", "north"), ("b", "north"), ("a", "south")]
     for mode, order in ("record", starts), ("replay", starts[::-1]):
-        with use_cassette(path, mode) as replay:
+        with noticed() as notices, use_cassette(path, mode) as replay:
             for argument, region in order:
                 assert ask(replay, argument, region) == [[argument], {"REGION": region}]
-            assert not replay._session.notices
-    with use_cassette(path, "replay") as replay:
+        assert not notices
+    with noticed() as notices, use_cassette(path, "replay") as replay:
         ask(replay, "c", "north")
-        assert "started with other arguments" in "".join(replay._session.notices)
+    assert "started with other arguments" in "".join(notices)
     strict = use_cassette(path, "replay", match_headers="mcp-arguments")
     with pytest.raises(CassetteMiss, match="mcp-arguments"), strict as replay:
         ask(replay, "c", "north")
@@ -333,26 +334,24 @@ def test_a_command_that_is_no_list_of_strings_is_refused(path, command):
         replay.mcp(command)
 
 
-@pytest.mark.parametrize(
-    ("command", "name"),
-    [
-        ("/opt/venv/bin/mcp-server-git --repository .", "mcp-server-git"),
-        ("python3.12 -X utf8 -m mcp_server_time", "mcp_server_time"),
-        ("python ./shop/server.py", "shop/server.py"),
-        ("npx -y @acme/server-files@1.2.0 /data", "@acme/server-files"),
-        ("uvx --from tools==2 mcp-server-fetch", "mcp-server-fetch"),
-        ("uv --directory /work run main.py", "main.py"),
-        ("docker run -i --rm -e TOKEN ghcr.io/acme/server:3", "ghcr.io/acme/server"),
-        ("env DEBUG=1 node /usr/lib/shop/index.js", "index.js"),
-        (r"C:\Tools\shop.exe", "shop"),
-    ],
-)
+LAUNCHED = [
+    ("/opt/venv/bin/mcp-server-git --repository .", "mcp-server-git"),
+    ("python3.12 -X utf8 -m mcp_server_time", "mcp_server_time"),
+    ("python ./shop/server.py", "shop/server.py"),
+    ("npx -y @acme/server-files@1.2.0 /data", "@acme/server-files"),
+    ("uvx --from tools==2 mcp-server-fetch", "mcp-server-fetch"),
+    ("uv --directory /work run main.py", "main.py"),
+    ("docker run -i --rm -e TOKEN ghcr.io/acme/server:3", "ghcr.io/acme/server"),
+    ("env DEBUG=1 node /usr/lib/shop/index.js", "index.js"),
+    (r"C:\Tools\shop.exe", "shop"),
+]
+
+
+@pytest.mark.parametrize(("command", "name"), LAUNCHED)
 def test_a_server_is_named_by_what_its_launcher_runs(path, command, name):
     with pytest.raises(CassetteMiss) as miss, use_cassette(path, "replay") as replay:
         PlainClient(replay.mcp(command.split())).__exit__()
     assert f"to the MCP server {name}\n" in str(miss.value)
-    assert is_listed(command.split(), [name])
-    assert not is_listed(command.split(), ["another"])
 
 
 def test_the_commands_show_calls_as_tools(talk, path, tmp_path, capsys):

@@ -2,7 +2,8 @@
 
 import multiprocessing
 
-from tests.plugin.test_hidden_misses import IMPATIENT, failed
+from tests.plugin.test_hidden_misses import failed
+from tests.support import seams
 
 METHODS = multiprocessing.get_all_start_methods()
 
@@ -54,7 +55,7 @@ def test_waits_for_a_dead_child():
 
 def test_a_pool_that_outlives_its_test_gives_each_call_to_the_test_that_is_running(chat_suite):
     suite, each = chat_suite(SOURCE), len(METHODS)
-    suite.write("conftest.py", IMPATIENT)
+    suite.write("conftest.py", seams.IMPATIENT_WATCHDOG)
     recorded = suite.run("--record").assert_outcomes(passed=3 * each + 1)
     kinds = [line["type"] for line in suite.lines("test_x/test_raised[spawn]")]
     assert kinds == ["call", "call", "finished"]

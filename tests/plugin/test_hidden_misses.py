@@ -5,11 +5,8 @@ import re
 
 import pytest
 
-IMPATIENT = """
-from pytest_agentreplay._plugin import watchdog
+from tests.support import seams
 
-watchdog.PATIENCE_SECONDS = 0.2
-"""
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 
 
@@ -110,7 +107,7 @@ def test_a_miss_in_a_forked_child_fails_its_test(chat_suite):
 
         def test_innocent(): assert caught == [CassetteMiss] * 2
     """)
-    suite.write("conftest.py", IMPATIENT)
+    suite.write("conftest.py", seams.IMPATIENT_WATCHDOG)
     result = suite.run_unplugged("--replay").assert_outcomes(failed=2, errors=2, passed=1)
     assert "3 missed" in result.output
     assert "made in a forked process" in result.output
@@ -171,7 +168,7 @@ def test_a_test_that_waits_for_a_dead_worker_is_ended_and_no_other_is(chat_suite
         def test_innocent():
             assert finished == ["saw", "shared", "clean-up", "debugged"]
     """)
-    suite.write("conftest.py", IMPATIENT)
+    suite.write("conftest.py", seams.IMPATIENT_WATCHDOG)
     result = suite.run_unplugged("--replay").assert_outcomes(failed=5, passed=1)
     assert "test_innocent" not in failed(result)
     assert "pytest --record test_x.py::test_pool" in result.output

@@ -11,8 +11,7 @@ import httpx
 import pytest
 
 from pytest_agentreplay import CassetteMiss, recorded, use_cassette
-from pytest_agentreplay._engine.runtime import runtime
-from pytest_agentreplay._support.folders import Folders
+from tests.support import seams
 from tests.support.provider import error
 
 if sys.version_info >= (3, 11):
@@ -68,7 +67,7 @@ class Case:
 @pytest.fixture
 def case(tmp_path, network, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(runtime, "folders", Folders(root=str(tmp_path)))
+    seams.set_folders(monkeypatch, root=tmp_path)
     return Case(tmp_path / "chat.jsonl")
 
 

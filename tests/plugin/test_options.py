@@ -2,8 +2,6 @@
 
 import pytest
 
-from pytest_agentreplay import AgentReplayError
-from pytest_agentreplay._support.settings import project_settings
 from tests.support.stand_ins import stand_in
 
 MODE = "def test_a(agent_replay): print('MODE', agent_replay.mode)"
@@ -120,12 +118,12 @@ def test_our_modules_are_not_parsed_again_to_rewrite_their_assertions(suite):
     suite.write(
         "test_x.py",
         """
-        import pytest
+        import importlib.util, pytest
 
         def test_a():
-            pytest.register_assert_rewrite("pytest_agentreplay._support.limits")  # As for a wheel.
-            from pytest_agentreplay._support import limits
-            assert type(limits.__loader__).__name__ == "SourceFileLoader"
+            name = "pytest_agentreplay.__main__"
+            pytest.register_assert_rewrite(name)  # As for a wheel.
+            assert type(importlib.util.find_spec(name).loader).__name__ == "SourceFileLoader"
         """,
     )
     suite.run().assert_outcomes(passed=1)
@@ -264,5 +262,7 @@ def test_all_used_is_no_setting_with_pytest_or_without(suite):
     )
     suite.write("pytest.ini", "[pytest]\nagent_replay_all_used = true")
     assert hint in suite.run().output
-    with pytest.raises(AgentReplayError, match=hint):
-        project_settings(suite.root)
+    script = "from pytest_agentreplay import use_cassette; use_cassette('a.jsonl', 'replay')"
+    last = suite.python("-c", script).output.splitlines()[-1]
+    assert "AgentReplayError: " in last
+    assert hint in last

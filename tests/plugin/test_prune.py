@@ -7,8 +7,8 @@ import httpx
 import pytest
 
 from pytest_agentreplay import recorded, use_cassette
-from pytest_agentreplay._cassette.reading import load
-from pytest_agentreplay._cassette.rebuilding import without
+from tests.support import seams
+from tests.support.command import output_of
 from tests.support.provider import error
 from tests.support.stand_ins import stand_in
 
@@ -345,14 +345,14 @@ def test_dropping_a_call_closes_the_gap_in_its_numbering(tmp_path, network):
     path = tmp_path / "gap.jsonl"
     with use_cassette(path, mode="record"):
         answers = [fetch(), fetch()]
-    first = [key for key in load(path).answers if key.name.split("/")[0].endswith(".0")]
-    path.write_bytes(without(path.read_bytes(), path, first, None))
+    lines = map(json.loads, path.read_bytes().splitlines())
+    seams.prune(path, [line for line in lines if "key" in line][:2])  # With the call inside it.
 
     network.unplug()
     with use_cassette(path, mode="replay") as replay:
         assert fetch() == answers[1] != answers[0]
     assert [json.loads(call.request.body)["text"][:6] for call in replay.calls] == ["a long"]
-    assert load(path).finished
+    assert json.loads(output_of("show", "--json", path))[0]["finished"]
 
 
 def test_cassettes_that_a_moved_test_left_behind_stay(chat_suite):

@@ -1,6 +1,5 @@
 """The proxy, as children and the test itself use it."""
 
-import asyncio
 import gc
 import gzip
 import http.client
@@ -11,6 +10,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -22,10 +22,8 @@ import openai
 import pytest
 
 from pytest_agentreplay import AgentReplayError, CassetteMiss, use_cassette
-from pytest_agentreplay._clients.proxy import relay
-from pytest_agentreplay._clients.proxy.echoes import body_without
+from tests.support import seams
 from tests.support.provider import DROP, Answer, Raw, ToolCall, error
-from tests.support.sessions import observer, open_with
 from tests.support.suite import KEYS
 
 OPENAI_KEY, ANTHROPIC_KEY = KEYS["OPENAI_API_KEY"], KEYS["ANTHROPIC_API_KEY"]
@@ -477,7 +475,7 @@ def test_a_stream_that_was_left_in_process_can_be_left_by_a_child(serving, aband
 
 
 def test_a_child_that_reads_past_such_a_stream_misses(serving, abandoned, monkeypatch):
-    monkeypatch.setattr(relay, "_SECONDS_TO_HANG_UP", 0)
+    seams.set_patience(monkeypatch, "hang-up", 0)
     with (
         pytest.raises(CassetteMiss, match="reads more of a response"),
         serving("replay") as proxy,
@@ -489,15 +487,16 @@ def test_a_child_that_reads_past_such_a_stream_misses(serving, abandoned, monkey
 @pytest.mark.parametrize("size", [1, 200_000])
 def test_a_hang_up_ends_the_call_to_the_provider(cassette, network, provider, size):
     provider.queue(threading.Event())
-    saved = threading.Event()
-    listener = observer(written=lambda *_: saved.set())
-    with open_with(cassette, "record", observers=[listener]) as replay, replay.proxy() as proxy:
+    with use_cassette(cassette, "record") as replay, replay.proxy() as proxy:
         with connect(proxy) as connection:
             connection.request(
                 "POST", urlsplit(proxy.url).path + CHAT, json.dumps(chat("a" * size))
             )
             provider.wait_for(1)
-        assert saved.wait(30)
+        deadline = time.monotonic() + 30
+        while not (cassette.exists() and b'"type":"call"' in cassette.read_bytes()):
+            assert time.monotonic() < deadline
+            time.sleep(0.005)
     assert '"cancelled"' in cassette.read_text()
 
 
@@ -535,17 +534,16 @@ def test_a_key_that_the_provider_quotes_does_not_reach_the_child(serving, provid
     assert seen("replay") == recorded
 
 
-def test_a_quoted_key_is_found_wherever_the_chunks_are_cut():
+def test_a_quoted_key_is_found_wherever_the_chunks_are_cut(serving, provider):
     body = f"a {OPENAI_KEY} b {OPENAI_KEY[:5]}".encode()
 
-    async def through(size):
-        async def chunks():
-            for start in range(0, len(body), size):
-                yield body[start : start + size]
+    def through(size):
+        provider.queue(Raw(chunks=[body[at : at + size] for at in range(0, len(body), size)]))
+        return client.post(proxy.url + CHAT, json=chat(str(size)), headers=headers).content
 
-        return b"".join([chunk async for chunk in body_without([OPENAI_KEY], chunks())])
-
-    (result,) = {asyncio.run(through(size)) for size in range(1, len(body) + 1)}
+    with serving("record") as proxy, httpx2.Client() as client:
+        headers = {"authorization": f"Bearer {proxy.env['OPENAI_API_KEY']}"}
+        (result,) = {through(size) for size in range(1, len(body) + 1)}
     assert OPENAI_KEY.encode() not in result
     assert result.endswith(f" b {OPENAI_KEY[:5]}".encode())
 

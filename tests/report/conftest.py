@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from pytest_agentreplay._cli import main
 from tests.report.recordings import record_all
+from tests.support.command import main
 from tests.support.provider import Provider
 
 OFFLINE = [

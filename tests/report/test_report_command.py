@@ -1,14 +1,12 @@
 import json
-import random
 import re
 import shutil
 
 import pytest
 
 from pytest_agentreplay import use_cassette
-from pytest_agentreplay._cli import main
-from pytest_agentreplay._explain.words import marked
 from tests.report.recordings import ask, chat, edit_lines
+from tests.support.command import main
 
 
 @pytest.fixture
@@ -131,52 +129,3 @@ def test_runs_on_other_days_and_calls_without_a_time_follow_each_other(project):
     edit_lines(project / "shop/timed.jsonl", edit)
     [cassette] = reported(project, "shop/timed.jsonl")["cassettes"]
     assert [call["start"] for call in cassette["calls"]] == [0, 2, 8]
-
-
-def test_marked_pieces_make_up_both_texts_and_share_what_is_kept():
-    chance = random.Random(1)
-    for _ in range(500):
-        units = ["a", "bc", " ", " ", ".", "\n", "é", "🙂"]
-        old, new = ("".join(chance.choices(units, k=chance.randrange(30))) for _ in range(2))
-        before, after = marked(old, new)
-        assert ("".join(before), "".join(after)) == (old, new)
-        assert before[::2] == after[::2]
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "marks"),
-    [
-        ("我们明天上午在北京见面讨论这个问题", "我们明天上午在上海见面讨论这个问题", ["上海"]),
-        ("我们明天上午在北京见面", "我们后天下午在北京见面", ["后", "下"]),
-        ("あしたは東京でミーティングがあります", "あしたは大阪でミーティングがあります", ["大阪"]),
-        ("请用Python写代码", "请用Prolog写代码", ["Prolog"]),
-    ],
-)
-def test_a_script_without_spaces_is_marked_by_character(old, new, marks):
-    assert marked(old, new)[1][1::2] == marks
-
-
-def test_small_changes_in_a_long_text_are_all_that_is_marked():
-    old = " ".join(f"Rule {number} holds for all." for number in range(3000))
-    new = old.replace("Rule 7 holds for", "Rule 7 fails in").replace("2990 holds", "2990 bends")
-    before, after = marked(old, new)
-    assert (before[1::2], after[1::2]) == (["holds for", "holds"], ["fails in", "bends"])
-
-
-def test_the_texts_meet_again_after_a_long_insertion():
-    rules = [f"Rule {number} holds for all.\n" for number in range(200)]
-    inserted = "".join(f"Note {number} holds for all.\n" for number in range(200))
-    new = "".join([*rules[:100], inserted, *rules[100:]]).replace(
-        "Rule 150 holds", "Rule 150 bends"
-    )
-    before, after = marked("".join(rules), new)
-    assert (before[1::2], after[1::2]) == (["", "holds"], [inserted, "bends"])
-
-
-def test_past_many_changes_in_one_sentence_the_rest_is_marked_as_one():
-    old = "".join(f"the colour of item {number} is red and " for number in range(300))
-    new = old.replace(" red ", " blue ")
-    before, after = marked(old, new)
-    assert ("".join(before), "".join(after)) == (old, new)
-    assert after[1:-2:2] == ["blue"] * 200
-    assert before[::2] == after[::2]

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from pytest_agentreplay import use_cassette
-from pytest_agentreplay._cli import main
 from tests.report.browsing import click, press, rows, said, settle, texts
 from tests.report.recordings import ask, chat, failing
+from tests.support.command import main
 from tests.support.provider import Answer, Provider, Raw
 
 RESULT = json.dumps({"note": 'the "side door"', "city": "Zürich"})

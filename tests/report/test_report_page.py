@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 from pytest_agentreplay import recorded, use_cassette
-from pytest_agentreplay._cli import main
 from tests.report.browsing import click, press, rows, said, texts
 from tests.report.recordings import HOSTILE, SYSTEM, ask
+from tests.support.command import main
 
 LONG = "odd/long & 100% #é"
 VIEWS = [

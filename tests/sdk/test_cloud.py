@@ -11,10 +11,7 @@ import openai
 import pytest
 from botocore.config import Config
 
-from pytest_agentreplay import CassetteMiss, use_cassette
-from pytest_agentreplay._providers.endpoints import is_login
-from pytest_agentreplay._support.errors import AgentReplayError
-from pytest_agentreplay._support.hosts import target_of
+from pytest_agentreplay import AgentReplayError, CassetteMiss, use_cassette
 from tests.sdk.journey import AWS_KEYS, KEYS, PLACES, metadata_services
 from tests.support.provider import Raw
 
@@ -256,23 +253,6 @@ def test_a_token_exchange_replays_though_its_assertion_differs_and_goes_live_for
     stored = cassette.read_text(encoding="utf-8")
     assert "opaque7Token" not in stored
     assert "signed" not in stored
-
-
-@pytest.mark.parametrize(
-    ("url", "expected"),
-    [
-        ("http://169.254.169.254/latest/api/token", True),
-        ("http://[fd00:ec2::254]/latest/api/token", True),
-        ("http://metadata.google.internal/computeMetadata/v1/project/project-id", True),
-        ("https://portal.sso.eu-west-3.amazonaws.com/federation/credentials", True),
-        ("https://api.anthropic.com/v1/oauth/token", True),
-        ("https://api.anthropic.com/v1/messages", False),
-        ("https://sts.amazonaws.com/", False),
-        ("https://iamcredentials.googleapis.com/v1/projects/-/serviceAccounts/a:signBlob", False),
-    ],
-)
-def test_a_login_is_known_by_its_address(url, expected):
-    assert is_login(target_of(url), None) is expected
 
 
 FOUNDRY_KEY = {"ANTHROPIC_FOUNDRY_API_KEY": "dummy7Foundry3Key9Hd1Ny4Fs8Jp2Tg7X"}

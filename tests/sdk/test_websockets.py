@@ -14,7 +14,7 @@ from websockets.sync.client import connect
 from websockets.sync.server import serve
 
 from pytest_agentreplay import CassetteMiss, use_cassette
-from pytest_agentreplay._engine import conversation
+from tests.support import seams
 from tests.support.network import PORT_VARIABLE, Network
 
 KEY = "sk-proj-dummyRea1time7Qm2Vb9Zt5Lw8Rc3"
@@ -251,7 +251,7 @@ def test_a_conversation_of_a_failed_run_is_recorded_again_from_its_start(server,
 
 
 def test_waiting_for_what_was_never_recorded_is_a_miss(server, path, monkeypatch):
-    monkeypatch.setattr(conversation, "_PATIENCE_SECONDS", 0.0)
+    seams.set_patience(monkeypatch, "WebSocket message", 0.0)
     with use_cassette(path, "record"), connect(URL) as connection:
         connection.send("quiet")
     with pytest.raises(CassetteMiss, match="waits for a message"), use_cassette(path, "replay"):

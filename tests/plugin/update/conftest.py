@@ -3,7 +3,7 @@ import textwrap
 
 import pytest
 
-from pytest_agentreplay._cli import main
+from tests.support.command import main
 from tests.support.provider import Answer
 
 

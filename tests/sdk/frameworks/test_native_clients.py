@@ -5,9 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pytest_agentreplay import CassetteMiss, use_cassette
-from pytest_agentreplay._isolation.native import grpc_address
-from pytest_agentreplay._support.errors import AgentReplayWarning
+from pytest_agentreplay import AgentReplayWarning, CassetteMiss, use_cassette
 
 KINDS = ["unary_unary", "unary_stream", "stream_unary", "stream_stream"]
 
@@ -84,22 +82,6 @@ def test_a_grpc_stub_that_was_built_earlier_is_refused_too(server, tmp_path):
 def test_the_tests_own_grpc_server_is_left_alone(server, tmp_path):
     with use_cassette(tmp_path / "calls.jsonl", "replay"):
         assert call(server.address, "unary_unary") == b"pong"
-
-
-@pytest.mark.parametrize(
-    ("target", "address"),
-    [
-        ("api.example.test", ("api.example.test", None)),
-        ("API.example.test:443", ("api.example.test", 443)),
-        ("dns:///api.example.test:443", ("api.example.test", 443)),
-        ("dns://resolver.test/api.example.test", ("api.example.test", None)),
-        ("ipv6:[::1]:50051", ("::1", 50051)),
-        ("unix:///run/model.sock", None),
-        ("unix-models.example.test:443", ("unix-models.example.test", 443)),
-    ],
-)
-def test_the_host_is_found_in_each_form_of_a_grpc_target(target, address):
-    assert grpc_address(target) == address
 
 
 RUST = """
