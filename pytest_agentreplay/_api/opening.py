@@ -6,13 +6,14 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from .._engine.apps import Apps
 from .._engine.events import EventLog
 from .._engine.runtime import runtime
 from .._engine.session import Session, Setup
 from .._engine.sources import Source
 from .._matching.volatile.machine import Machine
 from .._support.folders import Folders
-from .._support.ports import is_fixed
+from .._support.ports import Ports
 from .replay import Replay
 from .routes import Routes
 from .script import Script
@@ -33,8 +34,12 @@ def open_cassette(setup: Setup, events: EventLog | None = None, root: str = "") 
     script: Script = Script(lambda: session)
     sources: list[Source] = [routes, script, *setup.sources]
     setup = replace(setup, sources=sources, observers=[*setup.observers, script, events])
-    fixed = partial(is_fixed, bound=runtime.bound_ports)
-    folders = (lambda: own) if root else (lambda: runtime.folders)
-    session = Session(setup, Machine(folders, runtime.generated, fixed, runtime.stand_ins))
+    folders = (lambda: own) if root else partial(getattr, runtime, "folders")
+    machine = Machine(folders, runtime.generated, Ports(runtime.bound_ports), runtime.stand_ins, {})
+    session = Session(setup, machine, Apps(_may_be_shared_app))
     runtime.shared.update({id(session): session, id(events): events})
     return OpenCassette(session, events, Replay(session, events, routes, script), script)
+
+
+def _may_be_shared_app(port: int) -> bool:
+    return runtime.shared_apps is not None and runtime.shared_apps.may_be_app(port)

@@ -16,18 +16,17 @@ class Routes:
     """The source of answers behind `Replay.routes`."""
 
     is_listed = False
+    is_in_use = False
 
     @cached_property
     def router(self) -> respx.Router:
         import respx
 
+        self.is_in_use = True
         return respx.Router(assert_all_called=False, assert_all_mocked=False)
 
-    def is_in_use(self) -> bool:
-        return "router" in self.__dict__
-
     def answer(self, request: Request) -> Answer | None:
-        if not (self.is_in_use() and self.router.routes):
+        if not self.router.routes:
             return None
         from .router import answer
 

@@ -30,6 +30,8 @@ class Script(Observer):
         self._process = os.getpid()
         self._lock = native_lock()
         self._waiting: tuple[Queued, ...] = ()
+        self.is_in_use = False
+        """Whether a reply is waiting."""
         self._count = 0
         self._has_run_out = False
 
@@ -38,14 +40,12 @@ class Script(Observer):
 
         with self._lock:
             self._waiting += queued(replies, when, self._count + 1)
+            self.is_in_use = bool(self._waiting)
             self._count += len(replies)
             self._has_run_out = False
 
-    def is_in_use(self) -> bool:
-        return bool(self._waiting)
-
     def answer(self, request: Request) -> Answer | None:
-        if not self._waiting or request.method != "POST":
+        if request.method != "POST":
             return None
         from .model_call import ModelCall
 
@@ -76,4 +76,5 @@ class Script(Observer):
         with self._lock:
             before = self._waiting
             self._waiting = tuple(each for each in before if each is not reply)
+            self.is_in_use = bool(self._waiting)
             return len(self._waiting) < len(before)

@@ -7,7 +7,8 @@ from operator import itemgetter
 from typing import Any
 
 from .._support.model import Headers
-from .lines import Line, as_pairs
+from .lines import HeadersLine
+from .responses import as_pairs
 
 _PAIR_WEIGHT = 16
 
@@ -15,9 +16,10 @@ _PAIR_WEIGHT = 16
 class SharedHeaders:
     """The headers of one `headers` line."""
 
-    def __init__(self, line: Line) -> None:
-        pairs = as_pairs(line.headers or {})
+    def __init__(self, line: HeadersLine) -> None:
+        pairs = as_pairs(line.headers)
         self.id = line.id
+        self.places = line.headers
         self.fixed = tuple(pair for pair in pairs if pair[1] is not None)
         self.open_names = tuple(name for name, value in pairs if value is None)
         self.weight = sum(len(name) + len(value or "") + _PAIR_WEIGHT for name, value in pairs)

@@ -10,18 +10,18 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-from msgspec import Raw
 from msgspec.structs import replace
 
 from .._support.errors import LimitError
 from .._support.limits import MAX_UNFOLDED
 from .._support.model import Content
-from .._wire.canonical import NOT_JSON, encode
+from .._wire.canonical import NOT_JSON
 from .._wire.folding import repeated_size
 from .headers import SharedHeaders
-from .lines import VERSION, Line, StoredResponse, decode_line, encode_line
-from .parts import PartReader, Reference
+from .lines import AnyLine, HeadersLine, Line, PartLine, decode_line, encode_line
+from .parts import PartReader, request_field
 from .reading import Cassette
+from .responses import StoredResponse
 from .sharing import HeaderWriter
 from .splitting import PartWriter
 
@@ -34,59 +34,63 @@ class Packer:
     """
 
     def __init__(self, cassette: Cassette, kept: Collection[str] | None = None) -> None:
-        def staying(lines: dict[str, Line]) -> dict[str, Line]:
+        def staying(lines: dict[str, Any]) -> dict[str, Any]:
             return {name: line for name, line in lines.items() if kept is None or name in kept}
 
         self._parts, self._header_lines = staying(cassette.parts), staying(cassette.headers)
         self._reader = PartReader(self._parts)
-        self._writers = {v: PartWriter(self._parts, self._reader, v) for v in (1, VERSION)}
+        self._writer = PartWriter(self._parts, self._reader)
         self._headers = HeaderWriter(self._header_lines, reuses=kept is None)
         self._weight = cassette.weight if kept is None else 0
         self._is_full = False
-        lines = [*cassette.superseded, *cassette.answers.values()] if kept is None else []
+        lines = cassette.lines if kept is None else []
         self._reader.measure_all(lines)
-        self._writers[VERSION].learn(self._reader.in_use(lines))
+        self._writer.learn(self._reader.in_use(lines))
 
     def take_in(self, data: bytes) -> None:
         """Count the lines that another process has added."""
         for text in data.splitlines():
             with suppress(*NOT_JSON):
-                line = decode_line(text)
-                if line.type == "part":
-                    self._parts.setdefault(line.id, line)
-                    self._reader.look_again()
-                elif line.type == "headers":
-                    self._header_lines.setdefault(line.id, line)
-                elif line.key:
-                    self._measure(line)
-                if response := line.response:
-                    shared = self._header_lines.get(next(iter(response.shared), ""))
-                    self._weight += SharedHeaders(shared).weight if shared else 0
-                    self._weight += repeated_size(response.stream or [])
+                self._take_in(decode_line(text))
 
-    def pack(self, line: Line, content: Content | None) -> bytes:
-        """`line` is given its request. With no `content`, the one that it has stays."""
-        new: list[Line] = []
-        if content is not None:
-            self._store_request(line, content, new)
-        elif line.key:
+    def _take_in(self, line: AnyLine) -> None:
+        if isinstance(line, PartLine):
+            self._parts.setdefault(line.id, line)
+            self._reader.look_again()
+        elif isinstance(line, HeadersLine):
+            self._header_lines.setdefault(line.id, line)
+        elif isinstance(line, Line):
             self._measure(line)
+            if response := line.response:
+                shared = self._header_lines.get(next(iter(response.shared), ""))
+                self._weight += SharedHeaders(shared).weight if shared else 0
+                self._weight += repeated_size(response.stream or [])
+
+    def pack(self, line: AnyLine, content: Content | None) -> bytes:
+        """A call's line is given its request. With no `content`, the one that it has stays."""
+        if not isinstance(line, Line):
+            return encode_line(line)
+        new: list[AnyLine] = []
+        if content is None:
+            self._measure(line)
+        else:
+            self._store_request(line, content, new)
         if line.response:
-            line = replace(line, response=self._packed(line.response, line.v, new))
+            line = replace(line, response=self._packed(line.response, new))
         return b"".join(map(encode_line, [*new, line]))
 
-    def _store_request(self, line: Line, content: Content, new: list[Line]) -> None:
+    def _store_request(self, line: Line, content: Content, new: list[AnyLine]) -> None:
         if not self._is_full:
             try:
-                body, parts = self._writers[line.v].split(content.body, new)
-                line.request = _request(content, body, parts)
+                body, parts = self._writer.split(content.body, new)
+                line.request = request_field(content, body, parts)
                 if parts:
                     self._measure(line)
             except LimitError:
                 self._is_full = True
         if self._is_full:
             new.clear()
-            line.request = _request(content, content.body, {})
+            line.request = request_field(content, content.body, {})
 
     def _measure(self, line: Line) -> None:
         with suppress(LimitError):
@@ -96,24 +100,15 @@ class Packer:
     def _has_room(self, weight: int) -> bool:
         return self._weight + self._reader.weight + weight <= MAX_UNFOLDED
 
-    def _packed(self, response: StoredResponse, version: int, new: list[Line]) -> StoredResponse:
+    def _packed(self, response: StoredResponse, new: list[AnyLine]) -> StoredResponse:
         if response.stream:
             if self._has_room(weight := repeated_size(response.stream)):
                 self._weight += weight
             else:
                 response = replace(response, stream=None, text=response.restore().body.decode())
-        if version > 1 and (found := self._headers.share(response.all_headers(), new)):
+        if found := self._headers.share(response.all_headers(), new):
             shared, values = found
             if self._has_room(shared.weight):
                 self._weight += shared.weight
                 return replace(response, headers={}, shared=(shared.id, *values))
         return response
-
-
-def _request(content: Content, body: Any, parts: dict[str, Reference]) -> Raw:
-    stored: dict[str, Any] = {"method": content.method, "url": content.url}
-    stored |= {"query": content.query} if content.query else {}
-    stored |= {"headers": content.headers} if content.headers else {}
-    stored |= {content.kind: body} if content.kind != "none" else {}
-    stored |= {"parts": parts} if parts else {}
-    return Raw(encode(stored))

@@ -18,8 +18,8 @@ from msgspec import Raw, Struct
 from .._support.errors import LimitError
 from .._support.limits import MAX_BODY, MAX_ITEMS, MAX_NESTING, MAX_UNFOLDED, TOO_MUCH_UNFOLDED
 from .._support.model import BodyKind, Content
-from .._wire.canonical import NOT_JSON, decode
-from .lines import Line
+from .._wire.canonical import NOT_JSON, decode, encode
+from .lines import Line, PartLine
 
 Range = tuple[str, int, int]
 Reference = tuple[Literal["list", "lines", "value", "text"], str]
@@ -104,6 +104,20 @@ _decode_pieces = msgspec.json.Decoder(list[str | Range]).decode
 _decode_references = msgspec.json.Decoder(_References).decode
 
 
+def request_field(content: Content, body: Any, parts: dict[str, Reference]) -> Raw:
+    """A request as its line holds it. `body` is what is left of its own once `parts` are out."""
+    stored: dict[str, Any] = {"method": content.method, "url": content.url}
+    if content.query:
+        stored["query"] = content.query
+    if content.headers:
+        stored["headers"] = content.headers
+    if content.kind != "none":
+        stored[content.kind] = body
+    if parts:
+        stored["parts"] = parts
+    return Raw(encode(stored))
+
+
 def step_of(key: str | int) -> str:
     """One step of a path, spelt as in a JSON pointer."""
     return str(key).replace("~", "~0").replace("/", "~1")
@@ -122,7 +136,7 @@ def _place(value: Any, path: str) -> tuple[Any, Any]:
 class PartReader:
     """The reader that measures a cassette's parts, and puts requests together from them."""
 
-    def __init__(self, lines: Mapping[str, Line]) -> None:
+    def __init__(self, lines: Mapping[str, PartLine]) -> None:
         self.weight = 0
         """What has been measured so far counts for this much against `MAX_UNFOLDED`."""
         self._lines = lines

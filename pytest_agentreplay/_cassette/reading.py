@@ -14,10 +14,24 @@ import msgspec
 
 from .._support.errors import AgentReplayError, LimitError
 from .._support.limits import MAX_NESTING, MAX_UNFOLDED, TOO_MUCH_UNFOLDED
+from .._support.model import Ending
 from .._wire.canonical import NOT_JSON
 from .._wire.folding import repeated_size
 from .headers import SharedHeaders
-from .lines import ANSWER_TYPES, VERSIONS, Key, Line, decode_line
+from .lines import (
+    TYPES,
+    VERSION,
+    AnyLine,
+    AppLine,
+    CallLine,
+    FinishedLine,
+    HeadersLine,
+    Key,
+    Line,
+    PartLine,
+    decode_line,
+    encode_line,
+)
 
 if TYPE_CHECKING:
     from .._support.model import Content
@@ -48,7 +62,7 @@ class Row:
 
     number: int
     data: bytes
-    line: Line | None
+    line: AnyLine | None
 
 
 @dataclass
@@ -60,22 +74,29 @@ class Cassette:
     finished: bool = False
     answers: dict[Key, Line] = field(default_factory=dict)
     """In the order in which their calls ended."""
-    parts: dict[str, Line] = field(default_factory=dict)
-    headers: dict[str, Line] = field(default_factory=dict)
-    finishes: list[Line] = field(default_factory=list)
-    apps: list[Line] = field(default_factory=list)
+    parts: dict[str, PartLine] = field(default_factory=dict)
+    headers: dict[str, HeadersLine] = field(default_factory=dict)
+    finishes: list[FinishedLine] = field(default_factory=list)
+    apps: list[AppLine] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     superseded: list[Line] = field(default_factory=list)
+    recovered: dict[Line, Content] = field(default_factory=dict)
+    """The requests that have lost a part, and that matching has made again."""
     weight: int = 0
     """What its responses count for against `MAX_UNFOLDED`. Its `reader` knows that of the parts."""
 
     def extend(self, lines: list[Line], newer: Cassette) -> None:
-        self.answers = self.answers | {line.key: line for line in lines if line.key}
+        self.answers = self.answers | {line.key: line for line in lines}
         self.parts |= newer.parts
         self.apps = newer.apps
         self.finishes, self.finished = newer.finishes, newer.finished
         for cached in "_finished_runs", "calls", "_children", "reader":
             vars(self).pop(cached, None)
+
+    @property
+    def lines(self) -> list[Line]:
+        """All that answer a key, or did until a later one took their place."""
+        return [*self.superseded, *self.answers.values()]
 
     def stands(self, line: Line) -> bool:
         """False for a provisional line that its own run never confirmed."""
@@ -99,7 +120,7 @@ class Cassette:
     def _children(self) -> dict[str, list[Line]]:
         children: dict[str, list[Line]] = {}
         for line in self.calls:
-            if line.key and line.key.parent:
+            if line.key.parent:
                 children.setdefault(line.key.parent, []).append(line)
         return children
 
@@ -116,7 +137,7 @@ class Cassette:
         try:
             return self.reader.content(line)
         except Unreadable:
-            return None
+            return self.recovered.get(line)
 
     @property
     def warnings(self) -> list[str]:
@@ -149,7 +170,7 @@ def parse(data: bytes, path: Path) -> Cassette:
     try:
         cassette = _parse(data, path)
         if cassette.parts:
-            cassette.reader.measure_all([*cassette.superseded, *cassette.answers.values()])
+            cassette.reader.measure_all(cassette.lines)
             if cassette.weight + cassette.reader.weight > MAX_UNFOLDED:
                 raise LimitError(TOO_MUCH_UNFOLDED)
     except LimitError as error:
@@ -160,56 +181,61 @@ def parse(data: bytes, path: Path) -> Cassette:
     return cassette
 
 
+_ANSWERED = (Ending.COMPLETE, Ending.FAILED)
+_Read = AnyLine | tuple[Fault, str] | None
+"""A line, or why it cannot be used, or `None` for a blank one."""
+
+
 def _parse(data: bytes, path: Path) -> Cassette:
     cassette = Cassette(path, exists=True)
     lines = list(map(_read, _split(data)))
     cassette.weight = _link(lines)
+    _migrate(lines)
     for number, line in enumerate(lines, 1):
-        if isinstance(line, Line):
-            cassette.finished = line.type == "finished"
-            if (key := line.key) is not None:
-                if key in cassette.answers:
-                    cassette.superseded.append(cassette.answers.pop(key))
-                cassette.answers[key] = line
-            elif line.type == "part":
+        match line:
+            case None:
+                continue
+            case Line():
+                if line.key in cassette.answers:
+                    cassette.superseded.append(cassette.answers.pop(line.key))
+                cassette.answers[line.key] = line
+            case PartLine():
                 cassette.parts[line.id] = line
-            elif line.type == "headers":
+            case HeadersLine():
                 cassette.headers[line.id] = line
-            elif line.type == "app":
+            case AppLine():
                 cassette.apps.append(line)
-            else:
+            case FinishedLine():
                 cassette.finishes.append(line)
-        elif line:
-            fault, cause = line
-            cassette.skipped.append(Skipped(number, fault, cause))
-            # Only a torn line shows an unfinished run. We don't record over what we can't judge.
-            cassette.finished = fault is not Fault.TORN
+            case (fault, cause):
+                cassette.skipped.append(Skipped(number, fault, cause))
+                # Only a torn line shows an unfinished run. We record over nothing else.
+                cassette.finished = fault is not Fault.TORN
+                continue
+        cassette.finished = isinstance(line, FinishedLine)
     if cassette.skipped:
         _refuse_other_files(as_utf8(data), cassette)
     return cassette
 
 
-def _link(lines: list[Line | tuple[Fault, str] | None]) -> int:
+def _link(lines: list[_Read]) -> int:
     """Give each response its shared headers, and tell what all the responses unfold to.
 
     Two files that were joined may use one id for other headers, so the nearest line above counts.
+    Where there is none above, the first one below does.
     """
-    weight, known = 0, dict[str, SharedHeaders]()
-    is_complete = False
+    weight = 0
+    backwards = {line.id: line for line in reversed(lines) if isinstance(line, HeadersLine)}
+    known = {name: SharedHeaders(line) for name, line in backwards.items()}
     for index, line in enumerate(lines):
-        if not isinstance(line, Line):
+        if isinstance(line, HeadersLine) and line.headers != known[line.id].places:
+            known[line.id] = SharedHeaders(line)
+        if not isinstance(line, Line) or line.response is None:
             continue
-        if (response := line.response) is None:
-            if line.type == "headers":
-                known[line.id] = SharedHeaders(line)
-            continue
+        response = line.response
         if response.stream:
             weight += repeated_size(response.stream)
         if values := response.shared:
-            if values[0] not in known and not is_complete:
-                below = (each for each in reversed(lines) if isinstance(each, Line))
-                known = {e.id: SharedHeaders(e) for e in below if e.type == "headers"} | known
-                is_complete = True
             if (shared := known.get(values[0])) is None:
                 lines[index] = Fault.TORN, "a call that has lost the line with its response headers"
             elif len(values) != len(shared.open_names) + 1:
@@ -222,58 +248,74 @@ def _link(lines: list[Line | tuple[Fault, str] | None]) -> int:
     return weight
 
 
+def _migrate(lines: list[_Read]) -> list[Line]:
+    """Gives the lines whose text in the file no longer says the same."""
+    usable = [line for line in lines if line and not isinstance(line, tuple)]
+    if all(line.v == VERSION for line in usable):
+        return []
+    from .migration import migrate
+
+    return migrate(usable)
+
+
 def rows(data: bytes) -> list[Row]:
+    """The lines that are not blank."""
     texts = _split(data)
-    _link(lines := list(map(_read, texts)))
-    return [
-        Row(number, text.strip().removeprefix(BOM_UTF8), line if isinstance(line, Line) else None)
-        for number, (text, line) in enumerate(zip(texts, lines, strict=True), 1)
-        if line
-    ]
+    lines = list(map(_read, texts))
+    _link(lines)
+    migrated = set(_migrate(lines))
+    found = []
+    for number, (text, line) in enumerate(zip(texts, lines, strict=True), 1):
+        if isinstance(line, Line) and line in migrated:
+            found.append(Row(number, encode_line(line).rstrip(), line))
+        elif line:
+            usable = None if isinstance(line, tuple) else line
+            found.append(Row(number, text.strip(), usable))
+    return found
 
 
 def as_utf8(data: bytes) -> bytes:
+    """Without byte-order marks. Files that were joined may have one at the start of any line."""
     encoding = json.detect_encoding(data)
-    # Zeros that a crash left at the start would pass for UTF-16 too, but they spell no brace.
-    if encoding == "utf-16" or (encoding.startswith("utf-16") and b"{" in data[:2]):
-        return data.decode(encoding, "replace").encode()
-    return data.removeprefix(BOM_UTF8)
+    # Zeros that a crash left at the start look like UTF-16 too, but they stand beside no quote.
+    if encoding.startswith("utf-16") and b'\0"' in data:
+        data = data.decode(encoding, "replace").encode()
+    return data.removeprefix(BOM_UTF8).replace(b"\n" + BOM_UTF8, b"\n")
 
 
 def _split(data: bytes) -> list[bytes]:
-    data = as_utf8(data)
-    return data.splitlines() if b"\r" in data else data.split(b"\n")
+    return as_utf8(data).splitlines()
 
 
-def _read(text: bytes) -> Line | tuple[Fault, str] | None:
-    """The line, or why it cannot be used, or `None` for a blank one."""
+def _read(text: bytes) -> _Read:
     if not text:
         return None
     try:
         line = decode_line(text)
-        if line.response and line.response.json and not text.isascii():
+        if isinstance(line, Line) and not text.isascii():
             text.decode()  # Nothing else checks the bytes of an answer that stays unparsed.
     except NOT_JSON as error:
-        if text.startswith(BOM_UTF8):
-            return _read(text.lstrip(BOM_UTF8))
         return _diagnosis(text, error) if text.strip() else None
-    if line.v not in VERSIONS or line.type not in _TYPES:
-        return _unknown(line.v, line.type)
-    if (line.key is None) == (line.type in ANSWER_TYPES):
-        return Fault.TORN, f"a {line.type} line with a missing or misplaced key"
-    if line.type == "call" and not (line.response or line.error) and line.ending in _ANSWERED:
+    if not _is_a_known_version(line.v):
+        return _unknown(line.v, None)
+    if b'"v"' not in text:
+        return Fault.TORN, "a malformed line (it has no format version)"
+    if (
+        isinstance(line, CallLine)
+        and line.ending in _ANSWERED
+        and not (line.response or line.error)
+    ):
         return Fault.TORN, "a call with no response"
-    if line.type == "headers" and line.headers is None:
-        return Fault.TORN, "a headers line with no headers"
     return line
 
 
-_TYPES = frozenset([*ANSWER_TYPES, "part", "headers", "app", "finished"])
-_ANSWERED = ("complete", "failed")
+def _is_a_known_version(version: object) -> bool:
+    return version in range(1, VERSION + 1)
 
 
 def _unknown(version: object, kind: object) -> tuple[Fault, str]:
-    what = f"type {kind!r:.40}" if version in VERSIONS else f"format version {version!r:.20}"
+    is_known = _is_a_known_version(version)
+    what = f"type {kind!r:.40}" if is_known else f"format version {version!r:.20}"
     return Fault.UNKNOWN, f"a line of {what}, which needs a newer pytest-agent-replay"
 
 
@@ -290,7 +332,7 @@ def _diagnosis(text: bytes, error: Exception) -> tuple[Fault, str]:
         return Fault.TORN, "a torn line (it is not whole JSON)"
     if isinstance(document, dict) and "v" in document:
         version, kind = document["v"], document.get("type")
-        if version not in VERSIONS or (isinstance(kind, str) and kind not in _TYPES):
+        if not _is_a_known_version(version) or (isinstance(kind, str) and kind not in TYPES):
             return _unknown(version, kind)
     return Fault.TORN, f"a malformed line ({error})"
 

@@ -2,13 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
 from msgspec import structs
 
 from .._support.model import Content
-from .lines import Key, Line, Totals, Volatile, encode_line
+from .lines import (
+    COPIES,
+    FinishedLine,
+    HeadersLine,
+    Key,
+    Line,
+    PartLine,
+    Totals,
+    Volatile,
+    encode_line,
+)
 from .packing import Packer
 from .reading import Cassette, Fault, Row, parse, rows
 
@@ -28,51 +41,66 @@ def rebuild(data: bytes, path: Path, calls: Mapping[Key, Call]) -> bytes:
     if any(each.fault is Fault.UNKNOWN for each in cassette.skipped):
         needed = set(cassette.parts)  # There is no telling which of them such a line uses.
     all_rows = rows(data)
-    last = {row.line.key: row for row in all_rows if row.line and row.line.key}
+    last = {row.line.key: row for row in all_rows if isinstance(row.line, Line)}
     # A line that cannot be read may be mended, and then needs its headers.
     damaged = b"\n".join(row.data for row in all_rows if not row.line)
     needed |= {name for name in cassette.headers if name.encode() in damaged}
     kept = [row for row in all_rows if _stays(row, last, calls, needed)]
-    run_values = _run_values(row.line for row in all_rows if row.line)
+    staying = [calls[row.line.key][0] for row in kept if isinstance(row.line, Line)]
+    lines = iter(_with_run_values(staying, cassette.lines))
     packer, written = Packer(cassette, kept=needed), []
     for row in kept:
-        if not (row.line and row.line.key):
+        if isinstance(row.line, Line):
+            written.append(packer.pack(next(lines), calls[row.line.key][1]))
+        else:
             written.append(row.data + b"\n")
-            continue
-        line, content = calls[row.line.key]
-        line = _with_run_values(line, run_values.pop(line.run, Volatile()))
-        written.append(packer.pack(line, content))
     return b"".join(written)
 
 
 def _stays(row: Row, last: Mapping[Key, Row], calls: Mapping[Key, Call], needed: set[str]) -> bool:
-    if row.line and row.line.key:
+    if isinstance(row.line, Line):
         return last[row.line.key] is row and row.line.key in calls
-    return not row.line or row.line.type not in ("part", "headers") or row.line.id in needed
+    if isinstance(row.line, PartLine | HeadersLine):
+        return row.line.id in needed
+    return True
 
 
-def _run_values(lines: Iterable[Line]) -> dict[str, Volatile]:
-    """What is written once a run must outlive the line that it was written on."""
-    by_run: dict[str, Volatile] = {}
-    for line in lines:
-        if line.volatile:
-            values = by_run.setdefault(line.run, Volatile())
-            values.stand_ins += line.volatile.stand_ins
-            values.ids += line.volatile.ids
-            values.declared |= line.volatile.declared
-            values.renamed += line.volatile.renamed
-    return by_run
+def _with_run_values(staying: list[Line], before: list[Line]) -> list[Line]:
+    """Copies of the lines. A run's value that too few of them have is added to the first ones."""
+    copies = [structs.replace(line, volatile=deepcopy(line.volatile)) for line in staying]
+    by_run: dict[str, list[Line]] = {}
+    for line in copies:
+        by_run.setdefault(line.run, []).append(line)
+    held = Counter((line.run, value) for line in copies for value in _run_values(line))
+    for old in before:
+        for value in _run_values(old):
+            for line in by_run.get(old.run, [])[:COPIES]:
+                if held[old.run, value] < COPIES and _add_run_value(line, *value):
+                    held[old.run, value] += 1
+    return copies
 
 
-def _with_run_values(line: Line, values: Volatile) -> Line:
-    volatile = structs.replace(
-        line.volatile or Volatile(),
-        stand_ins=values.stand_ins,
-        ids=values.ids,
-        declared=values.declared,
-        renamed=values.renamed,
-    )
-    return structs.replace(line, volatile=None if volatile == Volatile() else volatile)
+def _run_values(line: Line) -> Iterator[tuple[str, Any]]:
+    """Those that hold for the line's whole run, each after the name of its field."""
+    if volatile := line.volatile:
+        yield from (("stand_ins", each) for each in volatile.stand_ins)
+        yield from (("ids", each) for each in volatile.ids)
+        yield from (("declared", each) for each in volatile.declared.items())
+        yield from (("renamed", each) for each in volatile.renamed)
+
+
+def _add_run_value(line: Line, field: str, value: Any) -> bool:
+    """Whether the line lacked it."""
+    volatile = line.volatile = line.volatile or Volatile()
+    if field == "declared":
+        is_new = value[0] not in volatile.declared
+        volatile.declared.setdefault(*value)
+        return is_new
+    values = getattr(volatile, field)
+    is_new = value not in values
+    if is_new:
+        values.append(value)
+    return is_new
 
 
 def rekeyed(calls: Mapping[Key, Call], hashes: Mapping[Key, str]) -> dict[Key, Call]:
@@ -87,7 +115,7 @@ def without(data: bytes, path: Path, dropped: Collection[Key], totals: Totals | 
     kept = rows(rebuild(data, path, _numbered(calls, {}, close_gaps=True)))
     written = [row.data + b"\n" for row in kept]
     for index, line in reversed(list(enumerate(row.line for row in kept))):
-        if line and line.type == "finished":
+        if isinstance(line, FinishedLine):
             written[index], totals = encode_line(structs.replace(line, totals=totals)), None
     return b"".join(written)
 

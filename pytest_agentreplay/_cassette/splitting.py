@@ -16,8 +16,8 @@ from msgspec import Raw
 
 from .._support.limits import MAX_BODY, MAX_ITEMS
 from .._wire.canonical import NOT_JSON, encode
-from .._wire.histories import shared_items
-from .lines import Line
+from .._wire.history import shared_items
+from .lines import AnyLine, PartLine
 from .naming import free_name
 from .parts import PartReader, Range, Reference, Segment, Unreadable, step_of
 from .texts import Texts
@@ -70,15 +70,15 @@ class _Draft:
 
 
 class PartWriter:
-    """The writer that splits requests into parts, in the forms that one format version has."""
+    """The writer that splits requests into parts."""
 
-    def __init__(self, lines: dict[str, Line], reader: PartReader, version: int) -> None:
-        self._lines, self._reader, self._version = lines, reader, version
+    def __init__(self, lines: dict[str, PartLine], reader: PartReader) -> None:
+        self._lines, self._reader = lines, reader
         self._items: dict[bytes, _Item] = {}
         self._last: dict[str, tuple[list[Any], list[_Item]]] = {}
         self._texts = Texts()
         self._written: set[str] = set()
-        self._new: list[Line] = []
+        self._new: list[AnyLine] = []
 
     def learn(self, names: Collection[str]) -> None:
         """Let new parts copy from these, which the file holds."""
@@ -98,7 +98,7 @@ class PartWriter:
     def _is_text(self, name: str) -> bool:
         return name in self._lines and bool(self._lines[name].text)
 
-    def split(self, body: Any, new: list[Line]) -> tuple[Any, dict[str, Reference]]:
+    def split(self, body: Any, new: list[AnyLine]) -> tuple[Any, dict[str, Reference]]:
         """What stays in the request, and its `parts`. The lines to write before it go to `new`."""
         self._new = new
         parts: dict[str, Reference] = {}
@@ -116,10 +116,7 @@ class PartWriter:
     def _reference(self, value: Any, place: str) -> Reference:
         if isinstance(value, list) and len(value) <= MAX_ITEMS:
             return "list", self._list(value, place, 0)
-        if isinstance(value, str) and self._version == 1:
-            if 1 < len(lines := value.splitlines(keepends=True)) <= 10_000:
-                return "lines", self._list(lines, place, 0)
-        elif isinstance(value, str) and (name := self._text(value, f"{place}/0")):
+        if isinstance(value, str) and (name := self._text(value, f"{place}/0")):
             return "text", name
         return "value", self._list([value], place, 0)
 
@@ -152,7 +149,7 @@ class PartWriter:
         only = draft.segments[0].copy if len(draft.segments) == 1 else None
         if only and only[1:] == (0, self._reader.part(only[0]).starts[-1]):
             return only[0]
-        name = self._write(Line(v=self._version, type="part"), draft.segments, values)
+        name = self._write(PartLine(items=Raw(encode(draft.segments))))
         self._remember(name, items, draft)
         return name
 
@@ -197,7 +194,7 @@ class PartWriter:
             segment.parts[f"{len(segment.add)}{path}"] = reference
             return None
 
-        if self._version > 1 and item.size >= INLINE_BYTES:
+        if item.size >= INLINE_BYTES:
             value = hollowed(value, "", depth)
         segment.add.append(Raw(encode(value)))
         draft.added.append(position)
@@ -229,17 +226,13 @@ class PartWriter:
             pieces += text[done:start], copy
             done = stop
         entries = list(filter(None, [*pieces, text[done:]]))
-        name = self._write(Line(v=self._version, type="part"), entries, None)
+        name = self._write(PartLine(text=Raw(encode(entries))))
         self._texts.remember(name, text, place, overlaps)
         return name
 
-    def _write(self, line: Line, entries: list[Any], values: list[Any] | None) -> str:
-        data = encode(entries)
-        setattr(line, "text" if values is None else "items", Raw(data))
-        if self._version == 1:
-            line.id = hashlib.sha256(encode(values)[1:-1]).hexdigest()[:16]
-        else:
-            line.id = free_name(data, 12, lambda name: self._is_free(name, line))
+    def _write(self, line: PartLine) -> str:
+        data = bytes(line.items or line.text)
+        line.id = free_name(data, 12, lambda name: self._is_free(name, line))
         if line.id not in self._written:
             self._written.add(line.id)
             self._lines[line.id] = line
@@ -247,7 +240,7 @@ class PartWriter:
             self._new.append(line)
         return line.id
 
-    def _is_free(self, name: str, line: Line) -> bool:
+    def _is_free(self, name: str, line: PartLine) -> bool:
         """The name of a part that cannot be read is, so that writing it again mends the file."""
         other = self._lines.get(name, line)
         if (other.items, other.text) == (line.items, line.text):

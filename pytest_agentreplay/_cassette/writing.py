@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from .._support import files
 from .._support.model import Content
-from .lines import Line
+from .lines import AnyLine
 from .packing import Packer
 from .reading import Cassette, as_utf8, parse
 
@@ -27,7 +27,7 @@ class Appender:
         self._last_data = b""
         self._size = 0
 
-    def append(self, line: Line, content: Content | None = None, *, sync: bool = False) -> None:
+    def append(self, line: AnyLine, content: Content | None = None, *, sync: bool = False) -> None:
         """Write `line` and the lines that it refers to in one go."""
         while True:
             with self._shared as file:

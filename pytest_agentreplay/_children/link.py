@@ -169,8 +169,7 @@ def _in_force() -> tuple[Session | None, list[int]]:
 
 
 def _forked() -> tuple[Any, ...]:
-    session = runtime.current()
-    return "forked", session.released_copy() if session else None
+    return "forked", runtime.current()
 
 
 def _ask_outside(method: str, argument: object) -> object:

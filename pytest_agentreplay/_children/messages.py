@@ -53,7 +53,7 @@ def stays_at_home(thing: object) -> bool:
         return "<" in thing.__qualname__  # type: ignore[attr-defined]
     if issubclass(kind, (type, enum.Enum, BaseException, Playback)):
         return False
-    return kind in (Line, Cassette, MethodType) or kind.__eq__ is object.__eq__
+    return issubclass(kind, (Line, Cassette, MethodType)) or kind.__eq__ is object.__eq__
 
 
 class _Pickler(pickle.Pickler):

@@ -48,13 +48,13 @@ class Remote:
 class RemoteSession(Remote):
     """A session in the parent. Its own methods are those that involve the child's state."""
 
-    def decide(self, *args: Any, **keywords: Any) -> Any:
+    def decide(self, *args: Any) -> Any:
         self._tell_of_variables()
-        return _ask(_call, self, "decide", *args, **keywords)
+        return _ask(_call, self, "decide", *args)
 
-    def decide_on_loopback(self, *args: Any) -> Any:
+    def settle(self, *args: Any) -> Any:
         self._tell_of_variables()
-        return _ask(_call, self, "decide_on_loopback", *args)
+        return _ask(_call, self, "settle", *args)
 
     def complete(self, *args: Any, **keywords: Any) -> None:
         self._tell_of_variables()

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from datetime import date, datetime, timezone
 from typing import Any
 
+from .._cassette.lines import Key, Line, PartLine
 from .._cassette.reading import rows
 from .._review import display
 from .._review.reading import bytes_of, read
@@ -62,11 +63,14 @@ def _by_model(reviewed: ReviewedCassette) -> Iterator[tuple[str, Totals]]:
     for call in reviewed.calls:
         groups[call.model or call.provider or ""].append(call)
     stored = rows(bytes_of(reviewed.path))
-    sizes = {row.line.key or row.line.id: len(row.data) + 1 for row in stored if row.line}
+    sizes: dict[Key | str, int] = {}
+    for row in stored:
+        if isinstance(row.line, Line | PartLine):
+            sizes[row.line.key if isinstance(row.line, Line) else row.line.id] = len(row.data) + 1
     for model, calls in groups.items():
         lines = [call.line for call in calls]
-        lines += [cassette.parts[n] for n in cassette.reader.in_use(lines) & cassette.parts.keys()]
-        yield model, Totals.of(calls, sum(sizes.get(line.key or line.id, 0) for line in lines))
+        names: list[Key | str] = [*(line.key for line in lines), *cassette.reader.in_use(lines)]
+        yield model, Totals.of(calls, sum(sizes.get(name, 0) for name in names))
 
 
 def _days(totals: Totals) -> int | None:

@@ -7,8 +7,7 @@ import socket
 import ssl
 from collections.abc import Iterable
 
-from .._cassette.lines import usual_reason
-from .._support.model import Failure, FailureKind, Request, Response
+from .._support.model import Failure, FailureKind, Request, Response, usual_reason
 from .encoding import encoded_head, encoder_of
 
 _LINE_BREAK = re.compile(r"[\r\n\0]+[ \t]*")

@@ -6,11 +6,10 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from .._cassette.lines import usual_reason
 from .._engine.handler import claim
 from .._engine.playback import Playback
 from .._engine.runtime import runtime
-from .._support.model import Failure, FailureKind, Request, Response
+from .._support.model import Failure, FailureKind, Request, Response, usual_reason
 from .._support.patching import Patches
 from .http1 import request_headers
 

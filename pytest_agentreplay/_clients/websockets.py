@@ -18,13 +18,12 @@ from websockets.exceptions import InvalidMessage, InvalidStatus
 from websockets.frames import Frame, Opcode
 from websockets.http11 import Response as Head
 
-from .._cassette.lines import usual_reason
 from .._engine.conversation import SWITCHING, Recorded, Replayed
 from .._engine.handler import Handler, claim
 from .._engine.playback import Playback
 from .._engine.recording import CorruptBody, Recording
 from .._engine.runtime import runtime
-from .._support.model import Failure, Request, Response
+from .._support.model import Failure, Request, Response, usual_reason
 from .._support.patching import Patches
 from .._wire.messages import DROPPED, Close
 from .websockets_peer import Assembler, Peer, await_after_each

@@ -66,7 +66,8 @@ def local_answer(body: bytes = b"{}") -> Answer:
 def with_todays_ids(answer: Answer, request: Content) -> Answer:
     """For MCP over HTTP. Any other answer comes back as it is."""
     response = answer.response
-    if not (response and mcp.is_from_a_client(request.body)):
+    is_rpc = isinstance(request.body, dict) and "jsonrpc" in request.body
+    if not (response and is_rpc and mcp.is_from_a_client(request.body)):
         return answer
     if (body := mcp.renumbered_answer(response.body, request.body)) == response.body:
         return answer

@@ -7,8 +7,8 @@ it by a note in the cassette: by the last word of its path, and by how many apps
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,7 +52,11 @@ class Shown(NamedTuple):
 class Apps:
     """The servers on loopback that one session has met. Its caller has the session's lock."""
 
-    def __init__(self) -> None:
+    def __init__(self, may_be_shared: Callable[[int], bool]) -> None:
+        """`may_be_shared` tells whether a port may be that of an app of the shared proxy."""
+        self._may_be_shared = may_be_shared
+        self._could_be_ours: dict[int, bool] = {}
+        """By port, what the system has told."""
         self._servers: dict[tuple[int, int], _Server] = {}
         """By port and depth."""
         self._apps: dict[int, _Server] = {}
@@ -71,9 +75,17 @@ class Apps:
             if not depth and (server.is_app or any(not it.call.recorded for it in server.under_way))
         ]
 
-    def owns(
-        self, target: Target, parsed: Parsed, parent: str, matcher: Matcher, may_be_shared: bool
-    ) -> bool:
+    def must_ask_about(self, target: Target, matcher: Matcher) -> bool:
+        """Whether `owns` needs to know who has the port."""
+        return bool(matcher.cassette.apps) and target.port not in self._could_be_ours
+
+    def ask_about(self, target: Target) -> None:
+        port = target.port
+        self._could_be_ours[port] = (
+            self._may_be_shared(port) or may_be_own(port) or is_of_a_child(port)
+        )
+
+    def owns(self, target: Target, parsed: Parsed, parent: str, matcher: Matcher) -> bool:
         """Whether a call to this address on loopback is one to an app."""
         if not (self._apps or matcher.cassette.apps):
             return False
@@ -81,11 +93,9 @@ class Apps:
         if server.is_app or target.port in self._model_ports or target.port == serving.get():
             return server.is_app
         cassette, endpoint = matcher.cassette, _endpoint(target.path)
-        notes = [line.app for line in cassette.apps if line.app and line.depth == server.depth]
+        notes = [line.app for line in cassette.apps if line.depth == server.depth]
         ports = {port for note in notes if endpoint in note.endpoints for port in note.ports}
-        if not ports:
-            return False
-        if not (may_be_shared or may_be_own(target.port) or is_of_a_child(target.port)):
+        if not (ports and self._could_be_ours[target.port]):
             return False
         lines = [line for line in cassette.calls if line.depth == server.depth and _port(line)]
         rivals = [
@@ -93,12 +103,10 @@ class Apps:
             for line in lines
             if _port(line) not in ports and _endpoint(line.address.url) == endpoint
         ]
-        unused = {line.key: line for line in rivals if line.key and line not in matcher.used}
-        trial = matcher.afresh(replace(cassette, answers=unused), matcher.settings)
-        if unused and isinstance(trial.find(parsed, parent), Line):
+        if matcher.would_find(rivals, parsed, parent):
             return False
         # These were answered without a model, before the app had shown itself.
-        matcher.used.update(line for line in lines if _port(line) in ports)
+        matcher.mark_used(line for line in lines if _port(line) in ports)
         server.endpoints.add(endpoint)
         server.is_app, server.has_rivals = True, bool(rivals)
         self._apps[target.port] = server

@@ -99,17 +99,14 @@ class Backlog:
 
     def __init__(self) -> None:
         self._lock = native_lock()
-        self._jobs: deque[Job[Any]] = deque()
+        self.jobs: deque[Job[Any]] = deque()
         self._in_line: list[Job[object]] = []
-
-    def __bool__(self) -> bool:
-        return bool(self._jobs)
 
     def add(self, work: Callable[[], T]) -> Job[T]:
         job = Job(work)
         with self._lock:
-            self._jobs.append(job)
-            is_served = self._jobs[0] is not job
+            self.jobs.append(job)
+            is_served = self.jobs[0] is not job
         if not is_served:
             thread = threading.Thread(target=self._serve, name="agent-replay-backlog")
             with contextlib.suppress(RuntimeError):
@@ -129,15 +126,15 @@ class Backlog:
 
     def wait(self) -> None:
         with self._lock:
-            last = self._jobs[-1] if self._jobs else None
+            last = self.jobs[-1] if self.jobs else None
         if last:
             last.wait()
 
     def _serve(self) -> None:
         is_last = False
         while not is_last:
-            (job := self._jobs[0]).run()
+            (job := self.jobs[0]).run()
             with self._lock:
-                self._jobs.popleft()
-                is_last = not self._jobs
+                self.jobs.popleft()
+                is_last = not self.jobs
                 job.end()  # Before a new thread can end the next job.

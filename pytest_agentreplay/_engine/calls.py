@@ -1,14 +1,18 @@
-"""A call as a session holds it, and the two things that a session can decide about one."""
+"""A call as a session is asked about it and holds it, and what a session can make of one."""
 
 from __future__ import annotations
 
 import enum
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from .._cassette.lines import Line
+from .._matching.content import Parsed
 from .._matching.matcher import Unmatched
+from .._support.hosts import Target
 from .._support.model import CallKind, Editor, Request, Response
 from .answer import Answer, restore
+from .scope import Action, Scope
 
 
 class Origin(enum.Enum):
@@ -69,3 +73,23 @@ class Reservation:
     unmatched: Unmatched
     is_withdrawn: bool = False
     """Then it is never written."""
+
+
+class Question(NamedTuple):
+    """A call that a session is to decide."""
+
+    parsed: Parsed | None
+    """`None` where the address shows that no cassette has the call, and so its body is not read."""
+    request: Request | None = None
+    """`None` for a function."""
+    parent: str | None = None
+    """The name of the line that it is filed under. `None` stands for the running function's."""
+    scope: Scope = Scope.CAPTURE
+    server: Target | None = None
+    """Its address, if that may be an app's."""
+    earlier: Hit | None = None
+    """The answer to an exchange of tokens that it repeats."""
+
+
+Outcome = Hit | Reservation | Action
+"""An answer, a live call to record, or what else the adapter is to do."""

@@ -6,10 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from .released_forks import ReleasedCopy
+from typing import Any
 
 
 @dataclass(slots=True, eq=False)
@@ -33,7 +30,8 @@ class Child:
     """Tells its threads and tasks from each other, and from those of any other process."""
     kind: str = "child"
     """Or `forked`."""
-    released_copy: ReleasedCopy | None = None
+    forked_under: Any = None
+    """The session that was in force at the fork."""
 
 
 child: ContextVar[Child | None] = ContextVar("agent_replay_child", default=None)

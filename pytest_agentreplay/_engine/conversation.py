@@ -171,8 +171,8 @@ class Replayed(_Conversation):
         answer = partial(self._answer, self._request(message))
         if runtime.link:
             answer()
-        elif job := self._session.without_blocking(answer):
-            self.writes.follow(job)
+        else:
+            self.writes.follow(self._session.backlog.add(answer))
 
     def _answer(self, request: Request) -> None:
         if self._over:

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from .._cassette import writing
-from .._cassette.lines import Key, Line
+from .._cassette.lines import AnyLine, Key
 from .._cassette.reading import Cassette, Fault, as_utf8, cause_of, load, parse
 from .._cassette.rebuilding import without
 from .._support.errors import AgentReplayError
@@ -40,7 +40,7 @@ class Draft(CassetteFile):
             self.target = Path(tempfile.mkdtemp(prefix="agent-replay-"), self.path.name)
         super().check_writable()
 
-    def append(self, line: Line, content: Content | None = None, *, sync: bool = False) -> None:
+    def append(self, line: AnyLine, content: Content | None = None, *, sync: bool = False) -> None:
         self.check_writable()
         super().append(line, content)
 

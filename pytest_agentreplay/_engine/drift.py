@@ -13,7 +13,7 @@ from .._explain.nearest import nearest
 from .._matching.content import parse_url
 from .._matching.matcher import Matcher, Unmatched
 from .._matching.mcp import subject_of
-from .._matching.shapes import Shape
+from .._matching.shapes import VALUE_MASK, Shape
 from .._matching.volatile.renaming import Value
 from .._support.errors import CassetteMiss
 from .._support.model import Content, Request
@@ -23,8 +23,6 @@ from .draft import Draft
 from .sources import Borrowed
 
 Candidate = tuple[Line, Shape]
-
-_VALUE_MASK = re.compile(r"<replay:(?:(?:id|volatile|declared|temp)-\w+|port|secret|tmp-[\w.-]*)>")
 
 
 class Drift:
@@ -52,7 +50,7 @@ class Drift:
             if not loose.conflict(line, [old], [new]):
                 loose.bind(line, [old], [new])
         answer = restore(line, matcher.editor(line, parse_url(request.url)[3]), request.method)
-        matcher.used.add(line)
+        matcher.mark_used([line])
         self._lent.setdefault((parent, recorded.hash), []).append(line)
         borrowed = Borrowed(answer, True, changes(recorded, today), line.at or None, line)
         self._draft.borrowed.append(borrowed)
@@ -79,7 +77,7 @@ class Drift:
         for line in matcher.cassette.calls:
             if line.result or line in matcher.used or line.name in self._reserved:
                 continue
-            recorded = loose.recorded(line) if line.key and line.key.parent == parent else None
+            recorded = loose.recorded(line) if line.key.parent == parent else None
             if recorded and _endpoint(recorded.content) == _endpoint(today.content):
                 yield line, recorded
 
@@ -147,7 +145,7 @@ def _by_mask(shape: Shape) -> dict[str, dict[Any, Value]]:
 def _masks(value: Any, path: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
     """Each mask with its place, in the order of a shape's values."""
     if isinstance(value, str):
-        for index, mask in enumerate(_VALUE_MASK.findall(value)):
+        for index, mask in enumerate(VALUE_MASK.findall(value)):
             yield mask, (*path, index)
     elif isinstance(value, list):
         for index, item in enumerate(value):

@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .._cassette.lines import Line
+from .._cassette.lines import AnyLine
 from .._cassette.reading import Cassette, as_utf8, cause_of, load
 from .._support.errors import AgentReplayError
 from .._support.model import Content, Mode
@@ -49,7 +49,7 @@ class CassetteFile:
         """Where lines go."""
         self._appender: Appender | None = None
         self._rescue: Appender | None = None
-        self._waiting: deque[tuple[Line, Content | None, bool]] = deque()
+        self._waiting: deque[tuple[AnyLine, Content | None, bool]] = deque()
         self._is_held = False
         self.seemed_writable = False
         """It stands in for `check_writable` where an event loop cannot wait for that."""
@@ -121,7 +121,7 @@ class CassetteFile:
             ) from None
         self._open()
 
-    def append(self, line: Line, content: Content | None = None, *, sync: bool = False) -> None:
+    def append(self, line: AnyLine, content: Content | None = None, *, sync: bool = False) -> None:
         self._waiting.append((line, content, sync))
         if not self._is_held:
             self._is_held = True
@@ -152,7 +152,7 @@ class CassetteFile:
                 self._release()  # One that fails must not take the rest with it.
             self._is_held = False
 
-    def _write(self, line: Line, content: Content | None, sync: bool) -> None:
+    def _write(self, line: AnyLine, content: Content | None, sync: bool) -> None:
         try:
             if self._rescue:
                 self._rescue.append(line, content)
@@ -182,7 +182,7 @@ class CassetteFile:
         self._appender = self._appender or Appender(self.target)
         return self._appender
 
-    def _rescued(self, line: Line, content: Content | None) -> str:
+    def _rescued(self, line: AnyLine, content: Content | None) -> str:
         """A call that was paid for goes into a copy of the cassette, on another disk with luck."""
         from .._cassette.writing import Appender
 
@@ -210,7 +210,7 @@ class NoFile(CassetteFile):
     def check_writable(self) -> None:
         pass
 
-    def append(self, line: Line, content: Content | None = None, *, sync: bool = False) -> None:
+    def append(self, line: AnyLine, content: Content | None = None, *, sync: bool = False) -> None:
         pass
 
 

@@ -6,32 +6,28 @@ from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 
 from .._support.model import Request
+from .._wire.canonical import NOT_JSON, decode, encode
+from .._wire.history import history_of
 
 _BLOCK = 2048
-_SHORTEST = 4 * _BLOCK
+LONG = 4 * _BLOCK
+"""Bytes in a body that is worth sharing."""
 _REMEMBERED = 8
 """Conversations that go on side by side."""
 _MOST_SEARCHES = 16
+_LATEST = 4
 
 
 class KeptRequest(Request):
     """A request whose body is put together when it is read, from blocks that others share."""
 
-    __slots__ = ("_blocks", "_repeated")
+    __slots__ = ("_blocks",)
     _blocks: Sequence[bytes]
-    _repeated: tuple[int, int]
 
     @classmethod
-    def of(
-        cls,
-        head: Request,
-        headers: Mapping[str, str],
-        blocks: Sequence[bytes],
-        repeated: tuple[int, int],
-    ) -> KeptRequest:
+    def of(cls, head: Request, headers: Mapping[str, str], blocks: Sequence[bytes]) -> KeptRequest:
         request = cls(head.method, head.url, headers)
         object.__setattr__(request, "_blocks", blocks)
-        object.__setattr__(request, "_repeated", repeated)
         return request
 
     @property
@@ -42,18 +38,22 @@ class KeptRequest(Request):
     def body(self, body: bytes) -> None:
         """For `__init__` and pickle. The request is still frozen."""
         object.__setattr__(self, "_blocks", (body,))
-        object.__setattr__(self, "_repeated", (0, 0))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Request) and astuple(self) == astuple(other)
 
     def with_headers(self, headers: Mapping[str, str]) -> KeptRequest:
-        return self.of(self, headers, self._blocks, self._repeated)
+        return self.of(self, headers, self._blocks)
 
     def without_history(self) -> Request:
         """With only its latest messages, which is enough to read the answer by."""
-        (start, end), body = self._repeated, self.body
-        return Request(self.method, self.url, self.headers, body[:start] + body[end:])
+        try:
+            body = decode(self.body)
+        except NOT_JSON:
+            return self
+        _, history = history_of(body)
+        del history[:-_LATEST]
+        return Request(self.method, self.url, self.headers, encode(body))
 
 
 class Keeper:
@@ -62,17 +62,15 @@ class Keeper:
     def __init__(self) -> None:
         self._latest: list[list[bytes]] = []
 
-    def keep(self, request: Request, repeated: tuple[int, int] = (0, 0)) -> Request:
+    def keep(self, request: Request) -> Request:
         body = request.body
-        if len(body) < _SHORTEST:
-            return request
         # A block from the middle tells one conversation from another with the same prompt.
         alike = (each for each in self._latest if each[len(each) // 2][:256] in body)
         earlier = next(alike, None)
         blocks = _in_blocks(body, earlier or next(iter(self._latest), []))
         others = (each for each in self._latest if each is not earlier)
         self._latest = [blocks, *others][:_REMEMBERED]
-        return KeptRequest.of(request, request.headers, blocks, repeated)
+        return KeptRequest.of(request, request.headers, blocks)
 
 
 def _in_blocks(body: bytes, earlier: list[bytes]) -> list[bytes]:

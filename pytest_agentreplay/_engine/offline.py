@@ -8,7 +8,8 @@ from .._cassette.lines import Line
 from .._matching.volatile.literals import spans
 from .._providers import endpoints
 from .._providers.variables import placeholder_in
-from .._secrets.names import is_network_cookie, is_secret_header
+from .._secrets.cookies import is_of_the_network
+from .._secrets.names import is_secret_header
 from .._secrets.secrets import Secrets
 from .._secrets.spellings import credentials_in
 from .._secrets.stand_ins import REDACTED, has_stand_in, stand_ins_in
@@ -53,11 +54,11 @@ def why_not_live(request: Request) -> str | None:
 
 
 def carries_a_stand_in(
-    request: Request, known: Collection[str], secrets: Secrets, released: Collection[Line]
+    request: Request, known: Collection[str], secrets: Secrets, replayed: Collection[Line]
 ) -> bool:
     """Whether a replayed answer gave it. A prompt may also quote one, from a cassette on disk.
 
-    `released` are the lines of version 1 that have been replayed.
+    `known` are the stand-ins of the cassettes that were read, and `replayed` this test's lines.
     """
     headers = dict(request.headers)
     # A WebSocket's handshake goes out as it is.
@@ -68,7 +69,7 @@ def carries_a_stand_in(
         parts = credentials_in(name, value) if value[:6].lower() == "basic " else [value]
         if any(map(has_stand_in, parts)):
             return True
-    if not (known or released):
+    if not known:
         return False
     text = " ".join([request.url, *headers.values(), request.body.decode(errors="replace")])
     if any(match[0] in known for match in stand_ins_in(text)):
@@ -76,11 +77,9 @@ def carries_a_stand_in(
     numbers = (each for each in secrets.numbers if each in known and not secrets.secret_of(each))
     if any(any(spans(text, number)) for number in numbers):
         return True
-    # In version 1 they are all one word, and no line lists them.
-    word = REDACTED.encode()
+    # The bare word tells nothing by itself, since a prompt may quote it from any message of ours.
     return REDACTED in text and any(
-        word in (line.response.restore().body if line.response else bytes(line.result))
-        for line in released
+        line.volatile and REDACTED in line.volatile.stand_ins for line in replayed
     )
 
 
@@ -95,7 +94,7 @@ def without_needless_cookies(request: Request) -> str | None:
     kept = [
         cookie.strip()
         for cookie in header.split(";")
-        if not (has_stand_in(cookie) and (is_api or is_network_cookie(cookie.partition("=")[0])))
+        if not (has_stand_in(cookie) and (is_api or is_of_the_network(cookie.partition("=")[0])))
     ]
     return None if any(map(has_stand_in, kept)) else "; ".join(kept)
 

@@ -39,8 +39,8 @@ class EndingOrder:
         self._closed = False
         self._turns: dict[Line, Turn] = {}
         self._written: dict[Line, int] = {}
-        self._callers: dict[Line, object] = {}
-        """Of the calls that are under way."""
+        self.under_way: dict[Line, object] = {}
+        """The calls that have not ended, each with its caller."""
         self._last_sent: list[tuple[int, object]] = []
         """The number and caller of the last call, and of the last one by another caller."""
         self._arriving: dict[Line, None] = {}
@@ -49,8 +49,7 @@ class EndingOrder:
     # What the session tells it, with its lock held
 
     def sent(self, line: Line, seq: int, *, is_live: bool) -> None:
-        if not (is_live or self._callers or line.overlaps is not None):
-            return
+        """A call was sent that is live, has overlapped others, or may do so today."""
         caller = child.caller if (child := context.child.get()) else this_caller()
         caller = context.caller.get() or caller
         others = [each for each in self._last_sent if each[1] != caller]
@@ -58,12 +57,12 @@ class EndingOrder:
         if is_live and any(each != caller for each in self._callers_under_way()):
             line.overlaps = 0
         if is_live or line.overlaps is not None:
-            self._callers[line] = caller
+            self.under_way[line] = caller
 
     def ended(self, line: Line) -> None:
         """A live call is about to be written."""
         self._written.setdefault(line, len(self._written))
-        caller = self._callers.pop(line, None)
+        caller = self.under_way.pop(line, None)
         if caller and not self._closed:
             # What its own caller sends while it reads a stream comes in order by itself.
             last = next((seq for seq, other in self._last_sent if other != caller), 0)
@@ -71,7 +70,7 @@ class EndingOrder:
                 line.overlaps = last - line.seq
 
     def forget(self, line: Line) -> None:
-        self._callers.pop(line, None)
+        self.under_way.pop(line, None)
 
     def close(self) -> None:
         self._closed = True
@@ -79,9 +78,9 @@ class EndingOrder:
             self._queue.close()
 
     def _callers_under_way(self) -> Iterator[object]:
-        for line, caller in list(self._callers.items()):
+        for line, caller in list(self.under_way.items()):
             if (turn := self._turns.get(line)) and turn.is_over:
-                del self._callers[line]
+                del self.under_way[line]
             else:
                 yield caller
 
@@ -100,7 +99,7 @@ class EndingOrder:
 
     def turn(self, line: Line, *, is_proxied: bool = False) -> Turn | None:
         """The turn of a call that was replayed or has been written, unless it needs none."""
-        if line.overlaps is None and line not in self._together and line not in self._swapped:
+        if line.overlaps is None and line not in self._together:
             return None
         with self._lock:
             if line not in self._turns and _ends_by_itself(line) and not self._closed:
@@ -161,27 +160,10 @@ class EndingOrder:
                 peers.setdefault(_group(line), deque()).append(line)
         return peers
 
-    @cached_property
-    def _swapped(self) -> set[Line]:
-        """Lines of the first format tell of an overlap only by ending out of their order."""
-        swapped: set[Line] = set()
-        rising: dict[object, list[Line]] = {}
-        latest: dict[object, int] = {}
-        for line in self._in_order:
-            group = _group(line)
-            if line.seq < latest.get(group, 0):
-                swapped.add(line)
-                while rising[group] and rising[group][-1].seq > line.seq:
-                    swapped.add(rising[group].pop())
-            else:
-                latest[group] = line.seq
-                rising.setdefault(group, []).append(line)
-        return swapped
-
 
 def _group(line: Line) -> object:
     """Another run has its own count, and the calls inside a replayed function are never made."""
-    return line.run, line.key and line.key.parent
+    return line.run, line.key.parent
 
 
 def _overlap(one: Line, other: Line) -> bool:

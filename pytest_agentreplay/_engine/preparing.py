@@ -1,4 +1,4 @@
-"""The modules that a call imports when it first needs them, which must not happen on a loop."""
+"""What a call loads when it first needs it, which must not happen on an event loop."""
 
 from __future__ import annotations
 
@@ -6,15 +6,17 @@ import importlib
 import sys
 from functools import cache
 
-_TO_REPLAY = """_cassette.parts _engine.turns _matching.loose _matching.v1 _matching.volatile.rebind
-    _secrets.v1 _support.addresses _wire.compression _wire.multipart _wire.rewrite"""
+_TO_REPLAY = """_cassette.parts _engine.turns _matching.loose _matching.lost _matching.wildcards
+    _matching.volatile.rebind _support.addresses _wire.compression _wire.multipart _wire.rewrite"""
 _TO_RECORD = "_engine.recording _engine.writer"
 
 
 def import_ahead(*, may_record: bool) -> None:
     """A process without an event loop keeps its imports lazy."""
     if "asyncio" in sys.modules or "trio" in sys.modules:
-        _import(f"{_TO_REPLAY} {_TO_RECORD * may_record}")
+        _import(_TO_REPLAY)
+        if may_record:
+            _import(_TO_RECORD)
 
 
 @cache

@@ -20,11 +20,10 @@ from functools import partial
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
-from .._cassette.lines import usual_reason
 from .._support.clock import clock
 from .._support.errors import LimitError, Refusal
 from .._support.limits import MAX_BODY
-from .._support.model import Ending, Failure, Response
+from .._support.model import Ending, Failure, Response, usual_reason
 from .._support.printable import shown
 from .._support.tasks import acting_for
 from .._wire.compression import Decoder, decoder_for

@@ -13,27 +13,17 @@ import msgspec
 from msgspec import Raw, structs
 
 from .._cassette import writing
-from .._cassette.lines import (
-    VERSION,
-    Key,
-    Line,
-    StoredResponse,
-    Volatile,
-    as_map,
-    as_pairs,
-    encode_line,
-)
+from .._cassette.lines import FinishedLine, HeadersLine, Key, Line, PartLine, Volatile, encode_line
 from .._cassette.parts import Unreadable
 from .._cassette.reading import Cassette, Row, cause_of, parse, rows
 from .._cassette.rebuilding import Call, calls_of, rebuild, rekeyed
-from .._matching.content import content_hash
+from .._cassette.responses import StoredResponse, as_map, as_pairs
 from .._matching.stored import StoredForms
-from .._secrets import v1
 from .._secrets.secrets import Secrets
 from .._support.errors import AgentReplayError
 from .._support.generated import Ids
 from .._support.model import Editor, Response, apply_edits
-from .._wire.canonical import encode
+from .._wire.canonical import content_hash, encode
 from .._wire.rewrite import rewrite
 from .storing import Noting, note_secrets, redacted, redacted_base64, redacted_result
 
@@ -65,7 +55,7 @@ def leaking_rows(data: bytes, path: Path, secrets: Secrets) -> list[Row]:
     """The lines that hold a secret. There are some exactly if `scrub` would change the file."""
     _, hashes = _clean_calls(cassette := parse(data, path), secrets)
     every = rows(data)
-    changed = [row for row in every if row.line and row.line.key in hashes]
+    changed = [row for row in every if isinstance(row.line, Line) and row.line.key in hashes]
     return _leaking(every, cassette, secrets) or changed
 
 
@@ -76,35 +66,17 @@ def _leaking(every: list[Row], cassette: Cassette, secrets: Secrets) -> list[Row
 def _clean_calls(cassette: Cassette, secrets: Secrets) -> tuple[dict[Key, Call], dict[Key, str]]:
     """The calls with clean requests, and the new hashes of those that changed."""
     _learn(cassette, secrets)
-    forms = {1: StoredForms(_AsOneWord(secrets), None), VERSION: StoredForms(secrets, None)}
+    forms = StoredForms(secrets, None)
     calls, hashes, ids = calls_of(cassette), {}, [_ids_of(cassette)]
     for key, (line, content) in calls.items():
-        if content is None or (clean := forms[line.v].of(content)).content == content:
+        if content is None or (clean := forms.of(content)).content == content:
             continue
         # By these, a machine that does not know the secret can still match the request.
         volatile = copy.deepcopy(line.volatile) or Volatile()
-        if line.v == 1:
-            volatile.secrets += map(v1.fingerprint, clean.secrets)
-        else:
-            note_secrets(volatile, clean, secrets, ids)
+        note_secrets(volatile, clean, secrets, ids)
         calls[key] = structs.replace(line, volatile=volatile), clean.content
         hashes[key] = content_hash(clean.content)
     return calls, hashes
-
-
-class _AsOneWord:
-    """Today's secrets, taken out of a line of version 1 in the way that it is matched."""
-
-    def __init__(self, secrets: Secrets) -> None:
-        self._secrets = secrets
-        self.guess, self.has_news, self.edits = secrets.guess, secrets.has_news, secrets.word_edits
-
-    @property
-    def version(self) -> int:
-        return self._secrets.version
-
-    def field(self, name: str, value: str | int) -> str | int:
-        return self._secrets.field(name, value)
 
 
 def _ids_of(cassette: Cassette) -> Ids:
@@ -117,11 +89,11 @@ def _ids_of(cassette: Cassette) -> Ids:
 
 def _learn(cassette: Cassette, secrets: Secrets) -> None:
     """A secret that one call gives away may stand in any other."""
-    lines, forms = [*cassette.superseded, *cassette.answers.values()], StoredForms(secrets, None)
-    for volatile in filter(None, (line.volatile for line in lines if line.v > 1)):
+    lines, forms = cassette.lines, StoredForms(secrets, None)
+    for volatile in filter(None, (line.volatile for line in lines)):
         secrets.know_stand_ins(volatile.stand_ins + volatile.secrets)
-    for line in cassette.headers.values():
-        secrets.learn_response(_shared_headers(line))
+    for shared in cassette.headers.values():
+        secrets.learn_response(_shared_headers(shared))
     for line in lines:
         if response := _response(line):
             secrets.learn_response(response)
@@ -139,45 +111,64 @@ def _response(line: Line) -> Response | None:
         return None
 
 
-def _shared_headers(line: Line) -> Response:
+def _shared_headers(line: HeadersLine) -> Response:
     """An open place is empty here."""
-    return Response(200, tuple((name, value or "") for name, value in as_pairs(line.headers or {})))
+    return Response(200, tuple((name, value or "") for name, value in as_pairs(line.headers)))
 
 
 def _clean_row(row: Row, cassette: Cassette, secrets: Secrets) -> bytes:
-    if row.line is None or (row.line.response and _response(row.line) is None):
+    old = row.line
+    if old is None or (isinstance(old, Line) and old.response and _response(old) is None):
         return _clean_json(row.data, secrets.word_edits)
-    line = structs.replace(row.line)
-    editor = Noting(secrets.word_edits if line.v == 1 else secrets.edits)
-    line.owner, line.phase = secrets.redact(line.owner), secrets.redact(line.phase)
+    line = structs.replace(old)
+    match line:
+        case Line():
+            _clean_answer(line, secrets)
+        case PartLine():
+            _clean_part(line, cassette, secrets)
+        case HeadersLine():
+            _clean_headers(line, secrets)
+        case FinishedLine():
+            line.owner = secrets.redact(line.owner)
+    return row.data if structs.astuple(line) == structs.astuple(old) else encode_line(line)[:-1]
+
+
+def _clean_headers(line: HeadersLine, secrets: Secrets) -> None:
+    shared = _shared_headers(line)
+    clean = redacted(shared, secrets, secrets.edits)
+    if clean != shared:
+        pairs = zip(as_pairs(line.headers), clean.headers, strict=True)
+        line.headers = as_map([(name, old and new) for (name, old), (_, new) in pairs])
+
+
+def _clean_part(line: PartLine, cassette: Cassette, secrets: Secrets) -> None:
+    if line.items:
+        line.items = Raw(_clean_json(_clean_text_lines(bytes(line.items), secrets), secrets.edits))
+    if line.text:
+        # A secret may straddle its pieces, and a piece alone may only look like one.
+        whole = _whole_text(line, cassette)
+        if (clean := _clean_json(whole, secrets.edits)) != whole:
+            line.text = Raw(clean)
+
+
+def _clean_answer(line: Line, secrets: Secrets) -> None:
+    editor = Noting(secrets.edits)
+    line.phase = secrets.redact(line.phase)
     if response := _response(line):
         clean = redacted(
             replace(response, body=redacted_base64(response.body, secrets)), secrets, editor
         )
-        line.response = line.response if clean == response else StoredResponse.of(clean, line.v)
-    if line.headers:
-        clean = redacted(shared := _shared_headers(line), secrets, editor)
-        if clean != shared:
-            pairs = zip(as_pairs(line.headers), clean.headers, strict=True)
-            line.headers = as_map([(name, old and new) for (name, old), (_, new) in pairs])
+        line.response = line.response if clean == response else StoredResponse.of(clean)
     if line.result:
         result = bytes(line.result)
-        with suppress(ValueError, RecursionError):  # A damaged one is still cleaned as text below.
+        with suppress(ValueError, RecursionError):  # A damaged one is still cleaned as text.
             result = redacted_result(result, secrets, editor)
-        line.result = Raw(result)
+        line.result = Raw(_clean_json(result, editor))
     if line.error:
         line.error = replace(line.error, message=secrets.redact(line.error.message))
-    if line.items:
-        line.items = Raw(_clean_text_lines(bytes(line.items), secrets))
-    if line.text:
-        # A secret may straddle its pieces, and a piece alone may only look like one.
-        whole = _whole_text(line, cassette)
-        if (clean_text := _clean_json(whole, editor)) != whole:
-            line.text = Raw(clean_text)
-    for field in "request", "result", "items":
-        if value := bytes(getattr(line, field)):
-            setattr(line, field, Raw(_clean_json(value, editor)))
-    if editor.stand_ins and line.v > 1 and line.key:
+    if line.request:
+        line.request = Raw(_clean_json(bytes(line.request), editor))
+    if editor.stand_ins:
         known = line.volatile or Volatile()
         stand_ins = list(dict.fromkeys([*known.stand_ins, *editor.stand_ins]))
         line.volatile = structs.replace(known, stand_ins=stand_ins)
@@ -195,11 +186,9 @@ def _clean_row(row: Row, cassette: Cassette, secrets: Secrets) -> bytes:
             },
             renamed=[pair for pair in volatile.renamed if not any(map(secrets.edits, pair))],
         )
-    unchanged = structs.astuple(line) == structs.astuple(row.line)
-    return row.data if unchanged else encode_line(line)[:-1]
 
 
-def _whole_text(line: Line, cassette: Cassette) -> bytes:
+def _whole_text(line: PartLine, cassette: Cassette) -> bytes:
     """The `text` of a part as one piece, or as it is if it cannot be put together."""
     with suppress(Unreadable):
         if line.id in cassette.parts and cassette.parts[line.id].text == line.text:

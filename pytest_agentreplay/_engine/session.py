@@ -1,38 +1,43 @@
-"""A session is one cassette while it is open. Its `decide` settles hit, miss or record.
+"""A session is one cassette while it is open. It settles hit, miss or record for every call.
 
-It is complete when it is built, and changes only through its methods, under its one lock.
+That takes three steps. `_needs` names what must first be fetched from the disk or the system.
+`_look_up` decides, and touches neither. `_carry_out` does what was decided.
+
+A session is complete when it is built, and changes only through its methods, under its one lock.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Concatenate, Final, ParamSpec, Protocol, TypeVar
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Concatenate, Final, NamedTuple, ParamSpec, Protocol, TypeVar
 
-from .._cassette.lines import VERSION, Line, Totals
+from .._cassette.lines import CallLine, Key, Line, Totals, Unstored
 from .._explain.advice import Advice
 from .._matching.content import Parsed, parse_request
 from .._matching.matcher import Matcher, Unmatched
 from .._matching.volatile.machine import Machine
-from .._support.blocking import WouldBlock, about_to_block, is_an_attempt
+from .._support import ports
 from .._support.errors import AgentReplayError, Refusal
 from .._support.hosts import Target, receiver_of
 from .._support.model import CallKind, Mode, Request, Response
 from .._support.printable import printable, shown
 from .._support.settings import Settings
 from .._support.tasks import this_caller
-from .._wire.histories import Histories
 from . import context
 from .answer import Answer, Result, restore, with_todays_ids
 from .apps import Apps, mistaken_for_an_app
 from .backlog import Backlog, Job
-from .calls import Hit, Origin, Reservation, SentCall
+from .calls import Hit, Origin, Outcome, Question, Reservation, SentCall
 from .file import CassetteFile
-from .kept import Keeper
+from .kept import LONG, Keeper
 from .offline import check_credentials
 from .order import EndingOrder
+from .scope import RULES, Action, Scope, Stance
 from .sources import Fallback, Source
 from .state import SessionState
 
@@ -41,16 +46,31 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Need = Callable[[], object]
+"""It fetches something from the disk or the system, or waits."""
+
+_WITH_FILES = frozenset([Action.VISIT, Action.RENEW, Action.RECORD, Action.BORROW, Action.MISS])
+"""The actions that an event loop leaves to a thread. Even the report of a miss reads files."""
+_FAKE_FILES = (
+    "pyfakefs hides the real file system, so the cassette cannot be used.\n  The call "
+    "was not made. Put it between fs.pause() and fs.resume(), or use tmp_path."
+)
+
+
+def files_are_real() -> bool:
+    """False under pyfakefs, where a cassette would be looked for in vain, and then lost."""
+    name: object = os  # It puts an object of its own in this name, in every module.
+    return isinstance(name, ModuleType)
 
 
 class Observer:
     """A follower of a session. It is called with the lock held, and may raise a refusal."""
 
-    def before_call(self, session: Session) -> None:
-        """The cassette is about to be asked."""
+    def need(self, session: Session) -> Need | None:
+        """What must be done before the cassette is asked, if that takes a file or a wait."""
 
-    def unanswered(self, session: Session, unmatched: Unmatched, matcher: Matcher) -> None:
-        """The cassette has no line for a call."""
+    def unanswered(self, session: Session, unmatched: Unmatched, matcher: Matcher) -> Line | None:
+        """The cassette has no line for a call. An estimate gives that of another, to go on with."""
 
     def before_live_call(self, session: Session, parsed: Parsed) -> None:
         """Nothing has answered, so the call is about to be made."""
@@ -63,6 +83,24 @@ class Observer:
 
     def closing(self, session: Session, passed: bool) -> None:
         """The test has ended, and the cassette is about to be finished if it passed."""
+
+
+class Runner:
+    """What runs the tests, as far as a session must know it. This one is for a plain block."""
+
+    def raised_as(self, kind: type[Refusal]) -> type[Refusal]:
+        """The class in which a refusal is raised."""
+        return kind
+
+    def totals_of(self, session: Session) -> Totals | None:
+        """What the session's calls add up to, for its `finished` line."""
+        return None
+
+
+class Filter(Protocol):
+    """A test's own rules for values that must not be in its requests."""
+
+    def filtered_out(self, parsed: Parsed) -> Parsed: ...
 
 
 class Unfinished(Protocol):
@@ -87,13 +125,17 @@ class Setup:
     sources: list[Source] = field(default_factory=list)
     fallback: Fallback | None = None
     observers: list[Observer] = field(default_factory=list)
-    guess: Callable[[Unmatched, Matcher], Line | None] = lambda unmatched, matcher: None
-    """An estimate goes on past a missing call with the line of another. Its test cannot pass."""
-    parse: Callable[[Request, Histories], Parsed] = parse_request
-    """A test's own filters may take values out of a request."""
-    raised_as: Callable[[type[Refusal]], type[Refusal]] = lambda kind: kind
-    """A test runner may mix in a class of its own."""
-    totals: Callable[[Session], Totals | None] = lambda session: None
+    filters: list[Filter] = field(default_factory=list)
+    runner: Runner = field(default_factory=Runner)
+
+
+class _Decision(NamedTuple):
+    """What is to be done with a call, and what the cassette has for it."""
+
+    action: Action
+    question: Question
+    found: Line | Unmatched | None = None
+    seq: int = 0
 
 
 def _refusing(method: Callable[Concatenate[Session, P], T]) -> Callable[Concatenate[Session, P], T]:
@@ -113,154 +155,236 @@ def _refusing(method: Callable[Concatenate[Session, P], T]) -> Callable[Concaten
 class Session(SessionState):
     """An open cassette, with the calls that have been made to it."""
 
-    def __init__(self, setup: Setup, machine: Machine) -> None:
+    def __init__(self, setup: Setup, machine: Machine, apps: Apps) -> None:
         super().__init__(setup.file, setup.mode, setup.settings, setup.hooks, machine)
         self.owner: Final = setup.owner
         self.is_wide: Final = setup.is_wide
         self.advice: Final = setup.advice
         self.order: Final = EndingOrder(self.cassette, self.notice)
         self.backlog: Final = Backlog()
+        self.totals: Totals | None = None
+        """Those of the `finished` line, once this session has written one."""
         self._sources: Final = tuple(setup.sources)
         self._fallback: Final = setup.fallback
         self._observers: Final = tuple(setup.observers)
-        self._parse: Final = setup.parse
-        self._guess: Final = setup.guess
-        self._raised_as: Final = setup.raised_as
-        self._totals: Final = setup.totals
+        self._filters: Final = tuple(setup.filters)
+        self._runner: Final = setup.runner
+        self._apps: Final = apps
 
-        self._histories = Histories()
         self._keeper = Keeper()
-        self._apps = Apps()
         self._unfinished: set[Unfinished] = set()
         self._refusals: tuple[Refusal, ...] = ()
         self._passed = self._closed = False
 
-    def without_blocking(self, decide: Callable[[], T]) -> T | Job[T]:
-        """What `decide` gives. If that takes a file or a wait, the job that will give it."""
-        if not self.backlog and self.is_prepared and self._lock.acquire(blocking=False):
-            sent, token = self._sent, is_an_attempt.set(True)
-            try:
-                return decide()
-            except WouldBlock:
-                self._sent = sent
-            finally:
-                is_an_attempt.reset(token)
-                self._lock.release()
-
-        def in_a_thread() -> T:
-            self.prepare()
-            return decide()
-
-        return self.backlog.add(in_a_thread)
-
-    # Deciding
+    # What is asked of it
 
     def parse(self, request: Request) -> Parsed:
-        return self._parse(request, self._histories)
+        parsed = parse_request(request)
+        for each in self._filters:
+            parsed = each.filtered_out(parsed)
+        return parsed
 
     def has_a_source(self) -> bool:
-        return any(source.is_in_use() for source in self._sources)
+        return any(source.is_in_use for source in self._sources)
 
     def ask_sources(self, request: Request) -> Answer | None:
-        """The answer of the first source that has one. Ask this before `decide`."""
+        """The answer of the first source that has one. Ask this before `settle`."""
         for source in self._sources:
             try:
-                answer = source.answer(request)
+                answer = source.answer(request) if source.is_in_use else None
             except Refusal as refusal:
                 raise self.refuse(refusal) from None
             if answer and source.is_listed:
-                line = Line(v=VERSION, type=CallKind.HTTP.line_type)
+                line = CallLine(key=Key("", 0))  # It is in no cassette.
                 with self._lock:
                     self._unlearnt.append((request.headers, ()))
-                    self._note(None, Origin.GIVEN, line, request).kept = answer.response
+                    self._note(CallKind.HTTP, Origin.GIVEN, line, request).kept = answer.response
             if answer:
                 return answer
         return None
 
-    @_refusing
     def decide(
-        self,
-        parsed: Parsed,
-        request: Request | None = None,
-        parent: str | None = None,
-        again: Hit | None = None,
+        self, parsed: Parsed, request: Request | None = None, parent: str | None = None
     ) -> Hit | Reservation:
-        """A hit, or the reservation to record a live call in. A miss is raised.
+        """As `settle`, for a call that belongs in the cassette whatever its address."""
+        outcome = self.settle(Question(parsed, request, parent))
+        assert not isinstance(outcome, Action)
+        return outcome
 
-        A call that may repeat gets `again` in place of a miss, and is not counted.
-        """
-        for observer in self._observers:
-            observer.before_call(self)
-        return self._decide(parsed, request, parent, again)
-
-    def _decide(
-        self, parsed: Parsed, request: Request | None, parent: str | None, again: Hit | None = None
-    ) -> Hit | Reservation:
-        matcher, seq = self._matcher, self._sent
-        parent = context.parent_name(self) if parent is None else parent
-        self._sent += 1
-        self._unlearnt.append((request.headers if request else {}, parsed.credentials))
+    def settle(self, question: Question) -> Outcome:
+        """Decide a call, and do what follows from that. A miss is raised."""
         child = context.child.get()
-        if (copy := child and child.released_copy) and self.mode is not Mode.FRESH:
-            self._known_secrets()
-            if shared := copy.find(parsed, parent):
-                call = self._note(parsed, Origin.REPLAYED, shared, request)
-                return self._hit(call, parsed, copy.matcher)
-        found: Line | Unmatched | None = matcher.as_sent(parsed, parent)
-        if found is None:
-            self._known_secrets()  # A plain hit does not pay for this.
-            found = matcher.find(parsed, parent)
-        if isinstance(found, Unmatched) and again and not self._fallback:
-            self._sent = seq
-            return again
-        if isinstance(found, Unmatched):
-            for observer in self._observers:
-                observer.unanswered(self, found, matcher)
-            found = self._guess(found, matcher) or found
-        if isinstance(found, Line):
-            self.order.sent(found, seq, is_live=False)
-            return self._hit(self._note(parsed, Origin.REPLAYED, found, request), parsed)
-        fallback = self._fallback if request else None
-        borrowed = fallback.borrow(request, found, matcher) if fallback and request else None
-        if borrowed is None:
-            if fallback or not self._may_record:
-                raise self._miss(found)
-            if request:
-                self._check_stand_ins(request)
-                check_credentials(request)
-            for observer in self._observers:
-                observer.before_live_call(self, parsed)
-        line = self._writer.begin(found, parsed, seq, teardown=self._tearing_down)
-        line.depth = self._apps.depth()
-        origin = Origin.REPLAYED if borrowed else Origin.LIVE
-        reservation = Reservation(self._note(parsed, origin, line, request), found)
-        if borrowed is None:
-            self.order.sent(line, seq, is_live=True)
-            return reservation
-        line.drifted = borrowed.drifted
-        self.complete(reservation, borrowed.answer, borrowed.at)
-        return self._hit(reservation.call, parsed)
+        if child and child.forked_under and child.forked_under.has_line_of_a_fork(question):
+            outcome: Outcome = child.forked_under._settle(question)
+            return outcome
+        return self._settle(question)
+
+    def settle_soon(self, question: Question, then: Callable[[Outcome], T]) -> T | Job[T]:
+        """As `settle`, on an event loop. Gives what `then` makes of the outcome, or a job for that.
+
+        A call waits behind all that is in the backlog, so calls are decided in the order sent.
+        """
+        if self.backlog.jobs or not self._lock.acquire(blocking=False):
+            return self.backlog.add(lambda: then(self.settle(question)))
+        try:
+            decision = self._look_up_if_ready(question)
+            if decision is None:
+                return self.backlog.add(lambda: then(self.settle(question)))
+            if decision.action in _WITH_FILES:
+                return self.backlog.add(lambda: then(self._carry_out(decision)))
+            outcome = self._carry_out(decision)
+        finally:
+            self._lock.release()
+        return then(outcome)
 
     @_refusing
-    def decide_on_loopback(
-        self, parsed: Parsed, request: Request, target: Target, may_be_shared: bool = False
-    ) -> Hit | Reservation | None:
-        """As `decide`, for a server that may be an app. `None` lets the call reach it."""
+    def has_line_of_a_fork(self, question: Question) -> bool:
+        """Whether an older release left a forked child's call here, where the fork was made."""
+        if self._closed or question.parsed is None:
+            return False
+        lines = [line for line in self.cassette().calls if Unstored.PROCESS in line.unstored]
+        return self._matcher.would_find(lines, question.parsed, self._parent_of(question))
+
+    @_refusing
+    def _settle(self, question: Question) -> Outcome:
+        for need in self._needs(question):
+            need()
+        return self._carry_out(self._look_up(question))
+
+    @_refusing
+    def _look_up_if_ready(self, question: Question) -> _Decision | None:
+        return None if any(self._needs(question)) else self._look_up(question)
+
+    # The three steps
+
+    def _needs(self, question: Question) -> Iterator[Need]:
+        """Each may tell what more is needed, so it is fetched before the next is asked for."""
+        parsed, machine = question.parsed, self._machine
+        if parsed and not files_are_real():
+            raise AgentReplayError(_FAKE_FILES)
+        if self._prepared_for != (machine.folders(), self._folders):
+            yield self.prepare
+        if parsed is None:
+            return
         for observer in self._observers:
-            observer.before_call(self)
-        if self._apps.owns(target, parsed, context.parent_name(self), self._matcher, may_be_shared):
-            if self._file.written and (note := self._apps.further_note(target)):
-                self._writer.note_app(note, self._apps.depth())
-            return None
-        decision = self._decide(parsed, request, None)
-        self._apps.decided(target, decision)
-        return decision
+            if need := observer.need(self):
+                yield need
+        if question.server and self._apps.must_ask_about(question.server, self._matcher):
+            yield functools.partial(self._apps.ask_about, question.server)
+        named = {parsed.port} if parsed.port else set()
+        # Only a request that is not found as it was sent is searched for what may differ.
+        if not self._matcher.has_as_sent(parsed, self._parent_of(question)):
+            named |= ports.named_in(parsed.text, question.request.url if question.request else "")
+            if ".amazonaws.com" in parsed.content.url and not machine.aws_profile:
+                yield self._read_aws_profile
+        if named and machine.ports.unknown(named):
+            yield functools.partial(machine.ports.look_up, named)
+
+    def _look_up(self, question: Question) -> _Decision:
+        parsed, request, scope = question.parsed, question.request, question.scope
+        parent = self._parent_of(question)
+        if (
+            parsed
+            and question.server
+            and self._apps.owns(question.server, parsed, parent, self._matcher)
+        ):
+            scope = Scope.APP
+        with_a_line, otherwise = RULES[scope, self._stance]
+        if with_a_line is None or parsed is None:
+            return _Decision(otherwise, question)
+        self._unlearnt.append((request.headers if request else {}, parsed.credentials))
+        found = self._matcher.find(parsed, parent)
+        action = with_a_line if isinstance(found, Line) else otherwise
+        if action is Action.REPEAT:
+            if question.earlier:
+                return _Decision(action, question)  # It is not counted as a call.
+            action = Action.MISS
+        # A replayed token cannot be exchanged for a real one.
+        if action is Action.RENEW and request and self.carries_a_stand_in(request):
+            action = Action.REPLAY
+        self._sent += 1
+        return _Decision(action, question, found, self._sent - 1)
+
+    @_refusing
+    def _carry_out(self, decision: _Decision) -> Outcome:
+        action, question, found, seq = decision
+        if found is None:
+            if action is Action.VISIT and question.server:
+                self._note_visit(question.server)
+            return action
+        if isinstance(found, Unmatched):
+            guesses = [each.unanswered(self, found, self._matcher) for each in self._observers]
+            found = next(filter(None, guesses), found)
+        outcome: Hit | Reservation
+        if isinstance(found, Line):
+            outcome = self._replay(question, found, seq)
+        elif action is Action.RECORD:
+            outcome = self._record(question, found, seq)
+        elif action is Action.BORROW:
+            outcome = self._borrow(question, found, seq)
+        else:
+            raise self._miss(found, seq + 1)
+        if question.server:
+            self._apps.decided(question.server, outcome)
+        return action if action is Action.RENEW else outcome
+
+    def _parent_of(self, question: Question) -> str:
+        if question.parent is not None:
+            return question.parent
+        return context.parent_name(self) if context.parent.get() else ""
+
+    @functools.cached_property
+    def _stance(self) -> Stance:
+        if self._fallback:
+            return Stance.BORROWING
+        return Stance.RECORDING if self._may_record else Stance.OFFLINE
+
+    # What it does with a call
+
+    def _replay(self, question: Question, line: Line, seq: int) -> Hit:
+        assert question.parsed
+        if line.overlaps is not None or self.order.under_way:
+            self.order.sent(line, seq, is_live=False)
+        call = self._note(question.parsed.kind, Origin.REPLAYED, line, question.request)
+        return self._hit(call, question.parsed)
+
+    def _record(self, question: Question, unmatched: Unmatched, seq: int) -> Reservation:
+        if request := question.request:
+            self._check_stand_ins(request)
+            check_credentials(request)
+        for observer in self._observers:
+            observer.before_live_call(self, unmatched.sent.parsed)
+        reservation = self._reserve(Origin.LIVE, question, unmatched, seq)
+        self.order.sent(reservation.call.line, seq, is_live=True)
+        return reservation
+
+    def _borrow(self, question: Question, unmatched: Unmatched, seq: int) -> Hit:
+        assert self._fallback
+        request = question.request
+        borrowed = self._fallback.borrow(request, unmatched, self._matcher) if request else None
+        if borrowed is None:
+            raise self._miss(unmatched, seq + 1)
+        reservation = self._reserve(Origin.REPLAYED, question, unmatched, seq)
+        reservation.call.line.drifted = borrowed.drifted
+        self.complete(reservation, borrowed.answer, borrowed.at)
+        return self._hit(reservation.call, unmatched.sent.parsed)
+
+    def _reserve(
+        self, origin: Origin, question: Question, unmatched: Unmatched, seq: int
+    ) -> Reservation:
+        line = self._writer.begin(unmatched, seq, teardown=self._tearing_down)
+        line.depth = (
+            self._apps.depth() if context.serving.get() or context.is_from_an_app.get() else 0
+        )
+        return Reservation(self._note(unmatched.kind, origin, line, question.request), unmatched)
+
+    def _note_visit(self, server: Target) -> None:
+        if self._file.written and (note := self._apps.further_note(server)):
+            self._writer.note_app(note, self._apps.depth())
 
     @_refusing
     def model_called(self) -> None:
-        """Tell it before deciding. A server that is answering here is thereby an app."""
-        if self._may_record:
-            about_to_block()
+        """Note that a model was called. If a local server made the call, it is the test's app."""
         if (shown := self._apps.model_called()) is None:
             return
         for reservation in reversed(shown.calls):
@@ -275,7 +399,6 @@ class Session(SessionState):
 
     def _withdraw(self, reservation: Reservation) -> None:
         line, reservation.is_withdrawn = reservation.call.line, True
-        assert line.key
         self._calls.remove(reservation.call)
         self._matcher.give_back(line.key)
         self.order.forget(line)
@@ -294,7 +417,7 @@ class Session(SessionState):
         self.order.ended(reservation.call.line)
         self._writer.write(reservation, outcome, at)
         if self._passed:  # The call outlived its test, whose cassette must stay finished.
-            self._writer.finish(self.owner, self._totals(self))
+            self._write_finished()
         if self._closed:
             self._file.close()
         for observer in self._observers:
@@ -305,7 +428,7 @@ class Session(SessionState):
         with self._lock:
             self.order.forget(reservation.call.line)
             self._calls.remove(reservation.call)
-            return self.refuse(self._miss(reservation.unmatched))
+            return self.refuse(self._miss(reservation.unmatched, self._sent))
 
     def refuse(self, error: Refusal | AgentReplayError) -> Refusal:
         """The exception to raise. It is also noted, so that swallowing it is no use."""
@@ -320,7 +443,7 @@ class Session(SessionState):
         )
         with self.secrets() as secrets:
             texts = (printable(secrets.redact(text)) for text in (message, error.cause))
-            refusal = self._raised_as(type(error))(*texts)
+            refusal = self._runner.raised_as(type(error))(*texts)
             refusal.phase = context.phase.get()
             refusal.within = [each.name for each in context.parents_in(self)]
             refusal.thread = this_caller()[0]
@@ -330,23 +453,23 @@ class Session(SessionState):
         return refusal
 
     def _note(
-        self, parsed: Parsed | None, origin: Origin, line: Line, request: Request | None
+        self, kind: CallKind, origin: Origin, line: Line, request: Request | None
     ) -> SentCall:
-        kind, repeated = (parsed.kind, parsed.repeated) if parsed else (CallKind.HTTP, (0, 0))
-        request = request and self._keeper.keep(request, repeated)
-        self._calls.append(call := SentCall(kind, origin, line, request, context.phase.get()))
+        if request and len(request.body) >= LONG:
+            request = self._keeper.keep(request)
+        call = SentCall(kind, origin, line, request, context.phase.get())
+        self._calls.append(call)
         return call
 
-    def _hit(self, call: SentCall, parsed: Parsed, matcher: Matcher | None = None) -> Hit:
-        line, matcher = call.line, matcher or self._matcher
-        within = matcher.cassette.within(line) if call.request is None else []
-        if line.v == 1:
-            self._replayed_v1 += line, *within
-        for inner in within:
-            matcher.used.add(inner)
-            # A phase that was begun inside the function is not begun today.
-            phase = call.phase if inner.phase in ("", line.phase) else inner.phase
-            self._calls.append(SentCall(inner.kind, Origin.REPLAYED, inner, None, phase))
+    def _hit(self, call: SentCall, parsed: Parsed) -> Hit:
+        line, matcher = call.line, self._matcher
+        if call.request is None:  # A function is skipped, and so are the calls that it made.
+            within = matcher.cassette.within(line)
+            matcher.mark_used(within)
+            for inner in within:
+                # A phase that was begun inside the function is not begun today.
+                phase = call.phase if inner.phase in ("", line.phase) else inner.phase
+                self._calls.append(SentCall(inner.kind, Origin.REPLAYED, inner, None, phase))
         editor = matcher.editor(line, parsed.port)
         stored = restore(line, editor, parsed.content.method)
         answer = with_todays_ids(stored, parsed.content)
@@ -363,12 +486,12 @@ class Session(SessionState):
                 "a live call would carry a stand-in",
             )
 
-    def _miss(self, unmatched: Unmatched) -> Refusal:
+    def _miss(self, unmatched: Unmatched, number: int) -> Refusal:
         from .._explain.miss import report
 
-        return report(self._circumstances(), unmatched)
+        return report(self._circumstances(number), unmatched)
 
-    def _circumstances(self) -> Circumstances:
+    def _circumstances(self, number: int) -> Circumstances:
         from .._explain.miss import Circumstances
 
         if self._may_record and self._fallback:
@@ -380,7 +503,7 @@ class Session(SessionState):
         else:
             cause = "the cassette is finished" if self.mode.may_record else "CI is set"
             why = f"Recording is off, because {cause}."
-        where = self._sent, context.phase.get()
+        where = number, context.phase.get()
         is_first, waiting = not self._refusals, self._file.left_waiting
         return Circumstances(self._matcher, self.advice, *where, why, is_first, waiting)
 
@@ -389,7 +512,8 @@ class Session(SessionState):
     @_refusing
     def with_markers(self, text: str) -> str:
         """From now on, answers that name its folders and ports are replayed with today's."""
-        return self._matcher.versions.current.with_markers(text)
+        self._machine.ports.look_up(ports.named_in(b"", text))
+        return self._matcher.around.forms.with_markers(text)
 
     def follow(self, call: Unfinished) -> None:
         self._unfinished.add(call)  # One step needs no lock, and an event loop must not wait.
@@ -408,12 +532,12 @@ class Session(SessionState):
 
         with self._lock:
             try:
-                self._matcher.used.update(self.used().intersection(self._matcher.unused()))
+                self._matcher.mark_used(self.used().intersection(self._matcher.unused()))
                 unused = [
                     each for each in self._matcher.unused() if teardown_too or not each.teardown
                 ]
                 if unused and not self._refusals:
-                    self.refuse(unused_report(self._circumstances(), unused[::-1]))
+                    self.refuse(unused_report(self._circumstances(self._sent), unused[::-1]))
             except AgentReplayError as error:
                 self.refuse(error)
 
@@ -447,9 +571,13 @@ class Session(SessionState):
             observer.closing(self, self._passed)
         if self._passed and any(call.origin is not Origin.GIVEN for call in self._calls):
             if file.written or (self._may_record and not file.cassette.finished):
-                self._writer.finish(self.owner, self._totals(self))
+                self._write_finished()
             if accept and file.awaits_acceptance:
                 file.accept()
+
+    def _write_finished(self) -> None:
+        self.totals = self._runner.totals_of(self)
+        self._writer.finish(self.owner, self.totals)
 
     # What it shows
 
@@ -469,4 +597,4 @@ class Session(SessionState):
 
     @_refusing
     def may_go_live(self) -> bool:
-        return self._may_record and self._fallback is None
+        return self._stance is Stance.RECORDING

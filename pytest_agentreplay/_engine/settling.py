@@ -12,7 +12,14 @@ from pathlib import Path
 
 from msgspec import structs
 
-from .._cassette.lines import Totals, encode_line
+from .._cassette.lines import (
+    AppLine,
+    FinishedLine,
+    Line,
+    PartLine,
+    Totals,
+    encode_line,
+)
 from .._cassette.reading import Cassette, Fault, Row, cause_of, load, parse, rows
 from .._cassette.rebuilding import without
 from .._support import files
@@ -81,7 +88,7 @@ def _rewrite(path: Path, data: bytes, settlement: Settlement) -> int | None:
     # Of two lines with one key the later wins, and the loser still hands on its volatile values.
     ordered = sorted(
         [*map(_on_its_own, rows(data)), *waiting],
-        key=lambda row: not (row.line and row.line.key and stamp(row.line) in dropped),
+        key=lambda row: not (isinstance(row.line, Line) and stamp(row.line) in dropped),
     )
     data = b"".join(row.data + b"\n" for row in ordered)
     answers = parse(data, path).answers
@@ -98,23 +105,24 @@ def _rewrite(path: Path, data: bytes, settlement: Settlement) -> int | None:
 def _beyond(old: Cassette, new: bytes) -> list[Row]:
     """The rows that the `.new` file has of its own."""
     calls = set(map(stamp, [*old.answers.values(), *old.superseded]))
-    notes = {(line.type, line.run, line.at) for line in (*old.finishes, *old.apps)}
+    notes = {(line.run, line.at) for line in old.finishes} | {(e.run, e.at) for e in old.apps}
 
     def is_known(row: Row) -> bool:
-        if (line := row.line) is None:
-            return True
-        if line.type == "part":
-            return line.id in old.parts
-        if line.type == "headers":
-            return True
-        return stamp(line) in calls if line.key else (line.type, line.run, line.at) in notes
+        match row.line:
+            case Line():
+                return stamp(row.line) in calls
+            case PartLine():
+                return row.line.id in old.parts
+            case FinishedLine() | AppLine():
+                return (row.line.run, row.line.at) in notes
+        return True
 
     return [_on_its_own(row) for row in rows(new) if not is_known(row)]
 
 
 def _on_its_own(row: Row) -> Row:
     """With its own headers, so that it means the same wherever it is moved."""
-    is_shared = row.line and row.line.response and row.line.response.shared
+    is_shared = isinstance(row.line, Line) and row.line.response and row.line.response.shared
     return replace(row, data=encode_line(row.line)[:-1]) if row.line and is_shared else row
 
 
@@ -123,10 +131,10 @@ def _without_idle_finishes(data: bytes) -> bytes:
     kept = rows(data)
     if not all(row.line for row in kept):
         return data  # A line that we cannot read may need one.
-    runs = {row.line.run for row in kept if row.line and row.line.key}
-    finishes = [row.line for row in kept if row.line and row.line.type == "finished"]
+    runs = {row.line.run for row in kept if isinstance(row.line, Line)}
+    finishes = [row.line for row in kept if isinstance(row.line, FinishedLine)]
     needed = [line for line in finishes if line.run in runs or line is finishes[-1]]
-    lines = dict.fromkeys(finishes, b"")
+    lines: dict[object, bytes] = dict.fromkeys(finishes, b"")
     for line, before in zip(needed, ["", *(each.run for each in needed)], strict=False):
         follows = None if line.follows is None else before  # Or it would look like a merge.
         lines[line] = encode_line(structs.replace(line, follows=follows))

@@ -20,9 +20,8 @@ class Source(Protocol):
 
     is_listed: bool
     """Whether the calls that it answers are among the test's `calls`."""
-
-    def is_in_use(self) -> bool:
-        """If so, it is asked about every call, also one that we would leave alone."""
+    is_in_use: bool
+    """If so, it is asked about every call, also one that we would leave alone."""
 
     def answer(self, request: Request) -> Answer | None:
         """It runs without the session's lock, so it may wait, or make calls of its own."""

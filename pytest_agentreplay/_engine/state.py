@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Any, Final
 
 from .._cassette.lines import Line
 from .._cassette.reading import Cassette
-from .._matching.matcher import Matcher
-from .._matching.versions import Versions
+from .._matching.matcher import Matcher, Surroundings
+from .._matching.stored import StoredForms
 from .._matching.volatile.machine import Machine
 from .._matching.volatile.places import resolve
+from .._providers.known.bedrock import aws_profile
 from .._secrets.secrets import Secrets
 from .._support.folders import Folders
 from .._support.locks import native_lock
@@ -30,7 +31,6 @@ from .offline import carries_a_stand_in
 from .preparing import import_ahead
 
 if TYPE_CHECKING:
-    from .released_forks import ReleasedCopy
     from .writer import LineWriter
 
 
@@ -47,15 +47,15 @@ class SessionState:
         self._machine: Final = machine
 
         self._lock: Final = native_lock()
-        self._settings = settings
+        self.settings = settings
+        """Only `change_settings` changes it."""
         self._secrets = Secrets(hooks.pytest_agent_replay_redact, settings.secrets)
         self._unlearnt: list[tuple[Mapping[str, str], tuple[str, ...]]] = []
         self._folders: tuple[tuple[str, str], ...] = ()
         self._names: dict[str, object] = {}
-        self._prepared_for: Folders | None = None
+        self._prepared_for: object = None
         self._sent = 0
         self._calls: list[SentCall] = []
-        self._replayed_v1: list[Line] = []
         self._warnings: tuple[str, ...] = ()
         self._notices: set[str] = set()
         self._tearing_down = False
@@ -74,20 +74,21 @@ class SessionState:
 
     def change_settings(self, change: Callable[[Settings], Settings]) -> None:
         with self._lock:
-            self._settings = change(self._settings)
+            self.settings = change(self.settings)
             if "_matcher" in vars(self):
-                self._matcher.settings = self._settings
+                self._matcher.settings = self.settings
 
     def declare_volatile(self, value: str) -> None:
         with self._lock:
-            self._matcher.declared.append(value)
+            self._matcher.around.declared.append(value)
             # Values pair up by their order, so a function that is skipped must still declare its.
             for parent in context.parents_in(self):
                 parent.declared.append(value)
 
     def declare_folder(self, kind: str, folder: str) -> None:
         with self._lock:
-            self._folders += ((kind, folder),) * ((kind, folder) not in self._folders)
+            if (kind, folder) not in self._folders:
+                self._folders += ((kind, folder),)
 
     def claim_name(self, name: str, identity: object) -> bool:
         """Whether no other recorded function has had this name."""
@@ -96,7 +97,8 @@ class SessionState:
 
     def warn(self, warning: str) -> None:
         with self._lock:
-            self._warnings += (warning,) * (warning not in self._warnings)
+            if warning not in self._warnings:
+                self._warnings += (warning,)
 
     def notice(self, text: str) -> None:
         """Add a line to the summary. Unlike a warning, it cannot fail a run."""
@@ -115,12 +117,15 @@ class SessionState:
             if self._prepared_for is None:
                 import_ahead(may_record=self.mode.may_record)
                 self._file.read_ahead(may_record=self.mode.may_record)
-            self._prepared_for = self._today()
-            resolve(self._prepared_for)
+            self._prepared_for = self._machine.folders(), self._folders
+            resolve(self._today())
 
     @property
     def is_prepared(self) -> bool:
-        return self._prepared_for == self._today()
+        return self._prepared_for == (self._machine.folders(), self._folders)
+
+    def _read_aws_profile(self) -> None:
+        self._machine.aws_profile.update({"region": ""} | aws_profile())
 
     def catch_up(self) -> None:
         """Go on from what other processes of this run have written since the cassette was read."""
@@ -138,10 +143,6 @@ class SessionState:
                 self._file.hold_back()
 
     # What it shows
-
-    @property
-    def settings(self) -> Settings:
-        return self._settings
 
     @property
     def sent(self) -> int:
@@ -188,15 +189,7 @@ class SessionState:
     def carries_a_stand_in(self, request: Request) -> bool:
         with self._lock:
             known = self._machine.replayed
-            return carries_a_stand_in(request, known, self._secrets, self._replayed_v1)
-
-    def released_copy(self) -> ReleasedCopy:
-        """For a child that is forked now."""
-        from .released_forks import ReleasedCopy
-
-        with self._lock:
-            used = set(self._matcher.used if "_matcher" in vars(self) else ())
-        return ReleasedCopy(lambda: self._matcher, used)
+            return carries_a_stand_in(request, known, self._secrets, self._matcher.used)
 
     # Built when first needed, with the lock held
 
@@ -211,7 +204,9 @@ class SessionState:
         cassette, machine = self._file.cassette, self._machine._replace(folders=self._today)
         self._warnings += tuple(cassette.warnings)
         rules = functools.partial(normalize, self.hooks)
-        return Matcher(cassette, self._settings, Versions(self._secrets, machine), rules)
+        forms = StoredForms(self._secrets, machine)
+        around = Surroundings(self._secrets, self._known_secrets, machine, forms, rules, [])
+        return Matcher(cassette, self.settings, around)
 
     @functools.cached_property
     def _writer(self) -> LineWriter:

@@ -10,18 +10,19 @@ from functools import lru_cache
 
 from msgspec import Raw
 
-from .._cassette.lines import Line, StoredResponse, Volatile, as_text
+from .._cassette.lines import Line, Volatile
+from .._cassette.responses import StoredResponse
 from .._matching.stored import StoredRequest, ambiguous_parameters
 from .._matching.volatile.ids import mentions
 from .._matching.volatile.literals import spans
+from .._secrets import cookies
 from .._secrets.logprobs import has_logprobs, without_spelt_secrets
 from .._secrets.looks import could_be_credential
-from .._secrets.names import ACCOUNT_HEADERS, is_network_cookie
+from .._secrets.names import ACCOUNT_HEADERS
 from .._secrets.secrets import Certainty, Secrets
-from .._secrets.spellings import first_cookie, is_a_setting
 from .._secrets.stand_ins import has_stand_in
 from .._support.generated import Ids
-from .._support.model import Edit, Editor, Ending, Headers, Response, apply_edits
+from .._support.model import Edit, Editor, Ending, Headers, Response, apply_edits, as_text
 from .._wire import eventstream, mcp, sse
 from .._wire.canonical import encode
 from .._wire.results import rewrite_result
@@ -48,8 +49,8 @@ def store_answer(answer: Answer, line: Line, secrets: Secrets) -> list[str]:
             response = replace(response, body=redacted_base64(response.body, secrets))
         line.response = StoredResponse.of(redacted(response, secrets, editor))
         for value in [value for name, value in response.headers if name == "set-cookie"]:
-            key, secret = first_cookie(value)
-            if secret and not (is_network_cookie(key) or is_a_setting(key, secret)):
+            key, secret = cookies.set_by(value)
+            if secret and not (cookies.is_of_the_network(key) or cookies.is_a_setting(key, secret)):
                 editor.stand_ins[secrets.stand_in(secret)] = None
     if answer.error:
         line.error = replace(answer.error, message=secrets.redact(answer.error.message))
@@ -169,9 +170,9 @@ def _is_confidential(name: str) -> bool:
 
 def _header(name: str, value: str, secrets: Secrets, editor: Editor) -> str:
     if name == "set-cookie":
-        (key, secret), (before, equals, rest) = first_cookie(value), value.partition("=")
+        (key, secret), (before, equals, rest) = cookies.set_by(value), value.partition("=")
         is_done = not secret or has_stand_in(secret) or secret in secrets.numbers
-        if is_done or is_a_setting(key, secret):
+        if is_done or cookies.is_a_setting(key, secret):
             return value
         return before + equals + rest.replace(secret, secrets.stand_in(secret), 1)
     value = apply_edits(value, editor(value))

@@ -14,7 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from .._cassette.lines import Line
+from .._cassette.lines import AnyLine, Line
 from .._cassette.reading import Cassette, as_utf8, cause_of, load
 from .._support.errors import AgentReplayError
 from .._support.model import Content
@@ -74,12 +74,11 @@ class UpdateFile(CassetteFile):
         hidden = {*self.outdated, *_outdated(self.waiting, self._cutoff.waiting)}
         answers = {key: line for key, line in old.answers.items() if line not in hidden}
         for line in self.waiting:
-            assert line.key
             if line not in hidden and not (line.key in answers and old.stands(answers[line.key])):
                 answers[line.key] = line
         # Lines that do not answer may still hold volatile values of their run.
         lines = *old.superseded, *old.answers.values(), *self.waiting
-        others = [line for line in lines if line.key and answers.get(line.key) is not line]
+        others = [line for line in lines if answers.get(line.key) is not line]
         others += [line for line in new.superseded if stamp(line) not in known]
         finished = {line.run for line in old.finishes}
         return replace(
@@ -95,7 +94,7 @@ class UpdateFile(CassetteFile):
         self._copy_the_old()
         super().check_writable()
 
-    def append(self, line: Line, content: Content | None = None, *, sync: bool = False) -> None:
+    def append(self, line: AnyLine, content: Content | None = None, *, sync: bool = False) -> None:
         self._copy_the_old()
         super().append(line, content, sync=sync)
 
@@ -140,5 +139,5 @@ def _outdated(lines: Iterable[Line], before: str) -> list[Line]:
     return [
         line
         for line in lines
-        if line.name in due or (line.key and line.key.parent in due and line.kind.is_websocket)
+        if line.name in due or (line.key.parent in due and line.kind.is_websocket)
     ]

@@ -6,13 +6,15 @@ A replay never imports this.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from itertools import filterfalse
+from typing import TypeVar
 
-from .._cassette.lines import VERSION, App, Line, Totals, Volatile
+from .._cassette.lines import ANSWERS, COPIES, App, AppLine, FinishedLine, Line, Totals, Volatile
 from .._cassette.writing import now
 from .._matching.content import Parsed
 from .._matching.matcher import Matcher, Unmatched
-from .._matching.repeats import without_repeats
 from .._matching.stored import StoredForms, StoredRequest
 from .._matching.volatile.ids import mentions
 from .._matching.volatile.locations import locations_in
@@ -21,12 +23,15 @@ from .._secrets.secrets import Secrets
 from .._support.model import CallKind, Content, Response
 from .._support.tasks import is_on_a_loop
 from .._wire.canonical import encode
+from .._wire.history import history_of, shared_items
 from .._wire.results import texts_of
 from . import context
 from .answer import Answer, Result
 from .calls import Reservation
 from .file import CassetteFile
 from .storing import note_secrets, note_unveiled, store_answer, store_result
+
+T = TypeVar("T")
 
 
 class LineWriter:
@@ -42,8 +47,8 @@ class LineWriter:
         self._file = file
         self._matcher = matcher
         self._secrets = secrets
-        self._generated = matcher.versions.machine.generated
-        self._forms = matcher.versions.current
+        self._generated = matcher.around.machine.generated
+        self._forms = matcher.around.forms
         self._clean_as_of: int | None = None
         """The version of the secrets as of which nothing in the file needs a second look."""
         self._begun = 0
@@ -51,11 +56,14 @@ class LineWriter:
         self._issued: set[str] = set()
         self._last_place: object = None
         self._env: dict[str, str] = {}
-        self._written: set[object] = set()
-        self._last_search: tuple[object, dict[str, str]] = None, {}
+        self._copies: Counter[object] = Counter()
+        """How many lines have each of the run's values."""
+        self._provisional: set[Line] = set()
+        self._last_search: tuple[list[object], dict[str, str]] = [], {}
 
-    def begin(self, unmatched: Unmatched, parsed: Parsed, seq: int, *, teardown: bool) -> Line:
+    def begin(self, unmatched: Unmatched, seq: int, *, teardown: bool) -> Line:
         """A line with what is known when the call is sent."""
+        parsed = unmatched.sent.parsed
         # An HTTP call is decided in a thread. A function or a message cannot wait for one.
         if parsed.kind is CallKind.HTTP or not (self._file.seemed_writable and is_on_a_loop()):
             self._file.check_writable()
@@ -69,7 +77,7 @@ class LineWriter:
             port=parsed.port,
             env={} if parsed.kind.is_code else self._locations(parsed, secrets),
         )
-        line = Line(v=VERSION, type=parsed.kind.line_type, key=unmatched.key, volatile=volatile)
+        line = ANSWERS[parsed.kind.line_type](key=unmatched.key, volatile=volatile)
         line.seq, line.run, line.teardown = seq, self.run, teardown
         line.fingerprints = unmatched.sent.fingerprints
         line.phase = secrets.redact(context.phase.get())
@@ -91,20 +99,24 @@ class LineWriter:
         # A provider in this very process makes its ids as we do. They are still not ours.
         found = mentions(text, self._generated.generations)
         self._issued.update([each.digits for each in found if each.digits not in self._sent])
-        volatile.stand_ins += filter(self._is_new, stand_ins)
+        volatile.stand_ins += self._to_list(stand_ins, volatile.stand_ins)
         self._complete(volatile, reservation.unmatched.stored)
         line.volatile = None if volatile == Volatile() else volatile
+        if line.provisional:
+            self._provisional.add(line)
         line.at = now() if at is None else at
         self._file.append(line, reservation.unmatched.stored.content)
 
     def note_app(self, app: App, depth: int) -> None:
         app = App([*map(self._secrets().redact, app.endpoints)], app.ports)
-        self._file.append(Line(v=VERSION, type="app", app=app, depth=depth, run=self.run, at=now()))
+        self._file.append(AppLine(app=app, depth=depth, run=self.run, at=now()))
 
     def finish(self, owner: str, totals: Totals | None) -> None:
         owner = self._secrets().redact(owner)
-        line = Line(v=VERSION, type="finished", owner=owner, totals=totals, run=self.run, at=now())
+        line = FinishedLine(owner=owner, totals=totals, run=self.run, at=now())
         line.follows = self._file.last_finished_run()
+        if len(self._provisional) > 1:  # They all count only by this line.
+            self._file.append(line)
         self._file.append(line, sync=True)
 
     def scrub(self) -> None:
@@ -142,22 +154,31 @@ class LineWriter:
             note_unveiled(volatile, stored, self._secrets())
         if self._generated.temporary:
             volatile.temporary = self._temporary_names(stored.content)
-        declared = enumerate(map(self._forms.text, matcher.declared))
-        volatile.ids += [each for each in ids if each not in self._issued and self._is_new(each)]
-        volatile.declared |= {index: value for index, value in declared if self._is_new(index)}
-        volatile.renamed += filter(self._is_new, matcher.renamed())
+        declared = enumerate(map(self._forms.text, matcher.around.declared))
+        volatile.ids += self._to_list(filterfalse(self._issued.__contains__, ids), volatile.ids)
+        volatile.declared |= self._to_list(declared, volatile.declared.items())
+        volatile.renamed += self._to_list(matcher.renamed(), volatile.renamed)
 
     def _temporary_names(self, content: Content) -> dict[str, str]:
         """A history that goes on still has those that were found in it before."""
         earlier, found = self._last_search
-        rest = without_repeats(content.body, earlier)
-        text, names = encode([content.url, content.query, rest]), self._generated.temporary.copy()
-        found = {} if rest is content.body else dict(found)
-        found |= {name: at for name, at in names.items() if name.encode() in text}
-        self._last_search = content.body, found
+        field, history = history_of(content.body)
+        if known := shared_items(history, earlier):
+            body, found = {**content.body, field: history[known:]}, dict(found)
+        else:
+            body, found = content.body, {}
+        text = encode([content.url, content.query, body])
+        for name, folder in self._generated.temporary.copy().items():
+            if name.encode() in text:
+                found[name] = folder
+        self._last_search = history, found
         return found
 
-    def _is_new(self, value: object) -> bool:
-        is_new = value not in self._written
-        self._written.add(value)
-        return is_new
+    def _to_list(self, values: Iterable[T], listed: Collection[T]) -> list[T]:
+        """Those of the run's values that too few lines have, and that this one has not `listed`."""
+        copies = self._copies
+        new = [
+            each for each in dict.fromkeys(values) if copies[each] < COPIES and each not in listed
+        ]
+        copies.update(new)
+        return new

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from msgspec import structs
+
 from .._cassette.lines import Line
 from .._cassette.reading import Cassette
 from .._matching.marks import marks_in, unmarked
@@ -16,6 +18,7 @@ from .._matching.mcp import is_mcp, subject_of
 from .._matching.shapes import Shape
 from .._matching.volatile.renaming import ID, SECRET
 from .._support.model import CallKind, Content
+from .._wire import history
 from .differences import Difference, Kind, between
 from .nearest import nearest
 
@@ -33,6 +36,7 @@ class Reason(enum.Enum):
     """It was recorded after other changes to its object. `changes` names the attributes."""
     UNCONFIRMED = enum.auto()
     FIXED_ID = enum.auto()
+    FIXED_PORT = enum.auto()
     NOT_ONE_TO_ONE = enum.auto()
     OTHER_SECRET = enum.auto()
 
@@ -69,7 +73,7 @@ def diagnose(matcher: Matcher, unmatched: Unmatched) -> Diagnosis:
     # Another method or tool of an MCP server is another call, however alike the rest is.
     subject = subject_of(today.content)
     shapes = {line: shape for line, shape in shapes.items() if subject_of(shape.content) == subject}
-    beside = [line for line in shapes if line.key and line.key.parent == key.parent]
+    beside = [line for line in shapes if line.key.parent == key.parent]
     twins = [line for line in beside if shapes[line].is_like(today)]
     waiting = [line for line in beside if kind is CallKind.WINDOW or line not in matcher.used]
     if twins:
@@ -117,16 +121,14 @@ def _of_twins(matcher: Matcher, twins: dict[Line, Shape], today: Shape) -> Diagn
     values = matcher.loose.conflict(line, recorded, today.values)
     if values is None:
         return Diagnosis(Reason.ADDED)  # The line of an earlier occurrence is gone.
-    secrets = [(SECRET, values[0])], [(SECRET, values[1])]
-    if secrets[0][0] in recorded and matcher.loose.conflict(
-        Line(v=line.v, type=line.type), *secrets
-    ):
-        return Diagnosis(Reason.OTHER_SECRET, line, values=values)
-    # An id that is refused even on its own is fixed. Any other clashes with a second value.
-    is_fixed = (ID, values[0]) in recorded and matcher.loose.conflict(
-        Line(v=line.v, type=line.type), [(ID, values[0])], [(ID, values[1])]
-    )
-    return Diagnosis(Reason.FIXED_ID if is_fixed else Reason.NOT_ONE_TO_ONE, line, values=values)
+    # A value that is refused even on its own is fixed. Any other clashes with a second value.
+    alone = structs.replace(line, run="")
+    for kind, reason in (SECRET, Reason.OTHER_SECRET), (ID, Reason.FIXED_ID):
+        old, new = (kind, values[0]), (kind, values[1])
+        if old in recorded and matcher.loose.conflict(alone, [old], [new]):
+            return Diagnosis(reason, line, values=values)
+    is_a_port = all(value != values[0] for _, value in recorded)  # A shape has only its marker.
+    return Diagnosis(Reason.FIXED_PORT if is_a_port else Reason.NOT_ONE_TO_ONE, line, values=values)
 
 
 def is_another_call(differences: Sequence[Difference], kind: CallKind) -> bool:
@@ -141,7 +143,7 @@ def ordered(differences: list[Difference]) -> list[Difference]:
     return sorted(differences, key=lambda each: (each.in_body, _field(each) in _HISTORY))
 
 
-_HISTORY = ("messages", "input", "contents", "prompt", "chat_history")
+_HISTORY = (*history.FIELDS, "prompt")
 _SYSTEM = ("system", "developer", "instructions", "systemInstruction", "system_instruction")
 _TOOLS = ("tools", "functions", "toolConfig")
 _RESULTS = ("tool", "tool_result", "function_call_output", "functionResponse", "toolResult")

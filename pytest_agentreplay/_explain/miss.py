@@ -21,6 +21,7 @@ from .._support.errors import CassetteMiss, Refusal
 from .._support.model import CallKind, Content, Ending
 from .._support.printable import shown
 from .._wire import mcp
+from .._wire.history import history_of
 from . import remedies, what_if
 from .advice import Advice
 from .diagnosis import Diagnosis, Reason, diagnose
@@ -182,7 +183,7 @@ def _explained(at: Circumstances, unmatched: Unmatched, diagnosis: Diagnosis) ->
         return _Finding("other calls have changed the object", details, [_fresh(at), ignoring])
     if reason is Reason.ELSEWHERE:
         place = "on another connection" if is_message else "within another function or window"
-        if line and line.key and not line.key.parent:
+        if line and not line.key.parent:
             place = "outside any function or window"
         detail = f"  It is the same as {recorded}, but that was made {place}."
         return _Finding("a call has moved", [detail], renew)
@@ -207,6 +208,10 @@ _OF_VALUES = {
         "another redacted value",
         "It only looks like a secret, or came in an answer, so it is matched. If the test makes a "
         "new one in each run, declare it with agent_replay.secret(value).",
+    ),
+    Reason.FIXED_PORT: (
+        "another port",
+        "A port is renamed only if the system handed it out, or this process bound it.",
     ),
     Reason.NOT_ONE_TO_ONE: (
         "volatile values do not pair up",
@@ -316,7 +321,7 @@ def _gist(kind: CallKind, content: Content | None) -> str:
     if is_mcp(content):
         arguments = mcp.at(body, "params", "arguments")
         return _call(kind, content) + (f", {brief(arguments, 40)}" if arguments else "")
-    history = body.get("messages") or body.get("input") or body.get("contents") or content.body
+    history = history_of(body)[1] or body.get("input") or content.body
     last = history[-1] if isinstance(history, list) and history else history
     return _call(kind, content) + (f", {brief(last, 40)}" if last else "")
 

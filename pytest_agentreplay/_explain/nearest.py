@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from .._support.model import Content
 from .._wire.canonical import canonical
-from .._wire.histories import shared_items
+from .._wire.history import shared_items
 from .differences import Difference, Kind, between
 
 T = TypeVar("T")

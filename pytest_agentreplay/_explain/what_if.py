@@ -38,9 +38,9 @@ def would_match(
     for remedy in remedies:
         settings = settings.updated({remedy.setting: remedy.entry}, "a suggested setting")
     matcher = real.afresh(cassette, settings)
-    matcher.used.update(each for each in cassette.calls if each is not line)
+    matcher.mark_used(each for each in cassette.calls if each is not line)
     # What the test has paired up so far would be paired up again.
     for kind, new, run, old in real.renamed():
         matcher.loose.renaming.bind(run, [(kind, old)], [(kind, new)])
     today = matcher.shape(unmatched)
-    return line in matcher.loose.candidates(line.v, today, unmatched.key.parent)
+    return line in matcher.loose.candidates(today, unmatched.key.parent)

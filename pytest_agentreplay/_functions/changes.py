@@ -2,7 +2,7 @@
 
 Replay skips a method, so it cannot see what that did. Instead, a run's line names the attributes
 that it changed, and in later keys those carry a mark of that run. A recording and its replay
-make the same marks. Lines of the first release name no attribute, so they make none.
+make the same marks.
 
 Runs that overlap on one object are a group, as nobody can say which of them changed what, or in
 which order. Its mark is made once all of them have run.
@@ -20,7 +20,7 @@ from typing import Any
 
 import msgspec
 
-from .._cassette.lines import Line
+from .._cassette.lines import Line, Unstored
 from .._engine import context
 from .._engine.runtime import runtime
 from .._engine.session import Session
@@ -73,8 +73,8 @@ class _Trail:
     marks: dict[str, str] = field(default_factory=dict)
     skipped: set[str] = field(default_factory=set)
     """The attributes that lack a change, because it was replayed."""
-    skipped_released: bool = False
-    """A line of the first release was replayed, which may or may not have changed it."""
+    skipped_unknown: bool = False
+    """A line was replayed that does not tell whether its run changed the object."""
     live: _Group = field(default_factory=_Group)
     replayed: dict[str, list[Change]] = field(default_factory=dict)
 
@@ -115,7 +115,7 @@ def is_early(session: Session, parsed: Parsed) -> bool:
         return False
     cassette, used = session.cassette(), session.used()
     lines = [line for line in cassette.calls if line not in used and line.result]
-    if any(line.key and line.key.content_hash == parsed.hash for line in lines):
+    if any(line.key.content_hash == parsed.hash for line in lines):
         return False
     if not any(_changes_of(line) for line in lines):
         return False
@@ -143,8 +143,8 @@ class Subject:
         """The run is replayed from `line`."""
         change = _changes_of(line).get(self.name)
         if change is None:
-            if line.v < 2 and hasattr(self._receiver, "__weakref__"):
-                self._trail().skipped_released = True
+            if Unstored.CHANGES in line.unstored and hasattr(self._receiver, "__weakref__"):
+                self._trail().skipped_unknown = True
             return
         trail = self._trail()
         trail.skipped.update(change.attributes)
@@ -209,10 +209,10 @@ class Subject:
         if change.attributes:
             change.mark = f"{self._function.rpartition('.')[2]} {_digest(*sorted(group.runs))}"
             trail.mark(change)
-        elif not (trail.marks or trail.skipped or trail.replayed or trail.skipped_released):
+        elif not (trail.marks or trail.skipped or trail.replayed or trail.skipped_unknown):
             _forget(self._receiver, trail)
         names = self._counting(change.attributes)
-        if names and (trail.skipped_released or self._was_skipped_within()):
+        if names and (trail.skipped_unknown or self._was_skipped_within()):
             self._session.notice(
                 f"{self._function} was recorded after replayed calls whose changes to {names} "
                 "may be missing; use --fresh if those decide its answer"

@@ -9,9 +9,11 @@ import inspect
 from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator
 from typing import Any, TypeVar, overload
 
+from .._engine import context
 from .._engine.backlog import Job
-from .._engine.calls import Hit
+from .._engine.calls import Hit, Outcome, Question
 from .._engine.runtime import runtime
+from .._engine.scope import Action
 from .._engine.session import Session
 from .._matching.content import Parsed
 from .._support.errors import AgentReplayError, Refusal
@@ -85,6 +87,30 @@ class _Keyed:
     def begin(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Replayed | Live | None:
         """`None` where the function is simply to be called."""
         __tracebackhide__ = True
+        run = self._begin(args, keywords, may_wait=True)
+        assert not isinstance(run, Job)
+        return run
+
+    async def abegin(
+        self, args: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Replayed | Live | None:
+        """A live run begins at once, or other tasks might change its arguments meanwhile."""
+        __tracebackhide__ = True
+        session = runtime.current()
+        if session is None or runtime.link or not is_on_a_loop():
+            return self.begin(args, keywords)
+        await session.backlog.in_line(session.prepare, is_needed=not session.is_prepared)
+        if session.may_go_live():
+            return self.begin(args, keywords)
+        if session.backlog.jobs:  # Its key depends on what the calls before it do to its object.
+            return await session.backlog.add(lambda: self.begin(args, keywords)).outcome()
+        run = self._begin(args, keywords, may_wait=False)
+        return await run.outcome() if isinstance(run, Job) else run
+
+    def _begin(
+        self, args: tuple[Any, ...], keywords: dict[str, Any], *, may_wait: bool
+    ) -> Replayed | Live | Job[Replayed | Live] | None:
+        __tracebackhide__ = True
         session = runtime.current()
         if session is None or session.mode is Mode.OFF:
             return None
@@ -98,33 +124,30 @@ class _Keyed:
             changes.Subject(session, self._name, name, value, self._ignored_on(name))
             for name, value in objects.items()
         ]
-        with changes.lock if subjects else contextlib.nullcontext():
+        lock = changes.lock if subjects else contextlib.nullcontext()
+
+        def run_for(decision: Outcome) -> Replayed | Live:
+            __tracebackhide__ = True
+            assert not isinstance(decision, Action)
+            with lock:
+                for subject in subjects:
+                    if isinstance(decision, Hit):
+                        subject.skip(decision.line)
+                    else:
+                        subject.begin(decision.call.line)
+            bound.apply_defaults()
+            classes = Classes(self._function, bound.arguments.values())
+            return begin(session, self._name, decision, classes, [*objects.values()], subjects)
+
+        with lock:
             parsed = self._request(session, bound)
             while subjects and changes.is_early(session, parsed):
                 parsed = self._request(session, bound)
-            decision = decide(session, parsed)
-            for subject in subjects:
-                if isinstance(decision, Hit):
-                    subject.skip(decision.line)
-                else:
-                    subject.begin(decision.call.line)
-        bound.apply_defaults()
-        classes = Classes(self._function, bound.arguments.values())
-        return begin(session, self._name, decision, classes, [*objects.values()], subjects)
-
-    async def abegin(
-        self, args: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> Replayed | Live | None:
-        """A live run begins at once, or other tasks might change its arguments meanwhile."""
-        __tracebackhide__ = True
-        session = runtime.current()
-        if session is None or runtime.link or not is_on_a_loop():
-            return self.begin(args, keywords)
-        await session.backlog.in_line(session.prepare, is_needed=not session.is_prepared)
-        if session.may_go_live():
-            return self.begin(args, keywords)
-        run = session.without_blocking(lambda: self.begin(args, keywords))
-        return await run.outcome() if isinstance(run, Job) else run
+            if may_wait:
+                return run_for(decide(session, parsed))
+            if context.serving.get():
+                session.backlog.add(session.model_called)
+            return session.settle_soon(Question(parsed), run_for)
 
     def _ignored_on(self, name: str) -> set[str]:
         """Attributes, or `self` for the whole object."""

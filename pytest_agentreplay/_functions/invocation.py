@@ -20,16 +20,16 @@ from .._engine.calls import Hit, Reservation
 from .._engine.playback import Playback
 from .._engine.session import Session
 from .._engine.writes import Writes
-from .._matching.content import Parsed, content_hash
+from .._matching.content import Parsed
 from .._secrets.stand_ins import REDACTED
 from .._support.clock import clock
 from .._support.errors import AgentReplayError, CassetteMiss, Refusal
 from .._support.model import CallKind, Content, Ending, Response
 from .._support.printable import shown
 from .._support.tasks import is_on_a_loop, this_caller
-from .._wire.canonical import parse
+from .._wire.canonical import content_hash, parse
 from .._wire.results import rewrite_result
-from . import threads
+from . import credentials, threads
 from .changes import Subject
 from .classes import Classes
 from .exceptions import decode_error, encode_error
@@ -41,9 +41,12 @@ UNSTORABLE_ARGUMENT = "an argument cannot be stored"
 
 
 def request_for(kind: CallKind, name: str, fields: dict[str, Any]) -> Parsed:
+    words: dict[str, str] = {}
+    if "self" in fields or "bound-to" in fields:
+        fields = credentials.without_words(fields, words)
     body, text = parse(dumps(fields))
     content = Content(kind.method, name, {}, {}, "json", body)
-    return Parsed(kind, content, content_hash(content, text))
+    return Parsed(kind, content, content_hash(content, text), text=text, words=words)
 
 
 def decide(session: Session, parsed: Parsed) -> Hit | Reservation:

@@ -151,7 +151,7 @@ class AttributeEncoder(BoundEncoder):
             if isinstance(value, str) and credentials.is_certain(name[1]):
                 with self._session.secrets() as secrets:
                     secrets.learn(value)  # A result or an error may quote it.
-            return None
+            return credentials.as_a_word(name[1], value)
         if hasattr(type(value), "get_secret_value") or credentials.is_header(value):
             return None
         if isinstance(value, ParseResult | SplitResult):

@@ -17,9 +17,9 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 from uuid import UUID
 
-from .._cassette.lines import as_text
 from .._secrets.stand_ins import REDACTED
 from .._support.limits import MAX_NESTING
+from .._support.model import as_text
 from .classes import Classes, annotations_of, is_model, is_named_tuple, is_structure
 from .names import class_name
 

@@ -4,25 +4,21 @@ from __future__ import annotations
 
 import hashlib
 import re
-import sys
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, unquote_plus, unquote_to_bytes
 
-from .._cassette.lines import as_text
 from .._providers.endpoints import is_model_path
 from .._secrets import names
 from .._secrets.looks import looks_generated
 from .._secrets.stand_ins import has_stand_in
-from .._support.blocking import about_to_block
 from .._support.errors import LimitError
 from .._support.hosts import DEFAULT_PORTS, Target, target_of
 from .._support.limits import MAX_BODY
-from .._support.model import BodyKind, CallKind, Content, Request
-from .._wire.canonical import canonical
-from .._wire.histories import Document, Histories, read
-from .._wire.media import Media, may_hold_media, with_markers
+from .._support.model import BodyKind, CallKind, Content, Request, as_text
+from .._wire import media
+from .._wire.canonical import canonical, content_hash, parse
 from .headers import hashed
 
 _SIGNED_TIMES = ("Expires", "se", "st", "skt", "ske")
@@ -30,6 +26,7 @@ _OAUTH_TIME = "oauth_timestamp"
 _MIXED = re.compile(r"\d.*[A-Za-z]|[A-Za-z].*\d|[a-z][A-Z]")
 _SIGNED = re.compile(r"(?i)[?&](?:x-\w+-)?sig(?:nature)?=")
 _FORM = "application/x-www-form-urlencoded"
+_CREDENTIALS = names.CREDENTIAL_FIELDS | {"grant_type", "oauth_signature"}
 _USUAL_ACCEPT = frozenset(
     ["*/*", "application/json", "text/event-stream", "application/vnd.amazon.eventstream"]
 )
@@ -46,63 +43,53 @@ class Parsed(NamedTuple):
     """The values that were left out of it."""
     port: int = 0
     """The loopback port that was left out of its URL."""
-    text: bytes | None = None
-    """The canonical body, where it is at hand."""
+    text: bytes = b""
+    """The canonical body."""
     headers: Mapping[str, str] = {}
     """All that were sent."""
     key: str = ""
     """The one credential, unless it is a signature, which may differ each time."""
-    media: Mapping[str, str] = {}
-    """What the markers in its body stand for."""
-    repeated: tuple[int, int] = (0, 0)
-    """The span of the body as it was sent that holds an earlier request's history."""
+    words: Mapping[str, str] = {}
+    """By their places, the fingerprints of a method's attributes that may be credentials."""
 
 
-def content_hash(content: Content, canonical_body: bytes | None = None) -> str:
-    digest = hashlib.sha256(canonical_head(content))
-    digest.update(canonical_body or canonical(content.body))
-    return digest.hexdigest()
-
-
-def canonical_head(content: Content) -> bytes:
-    """What is hashed before the body."""
-    head = [content.method, content.url, content.query, content.headers, content.kind]
-    return canonical(head) + b"\n"
-
-
-def parse_request(request: Request, histories: Histories | None = None) -> Parsed:
+def parse_request(request: Request) -> Parsed:
     url, query, credentials, port = parse_url(request.url)
     headers = {}
     for name in hashed(tuple(request.headers)):
         if value := _header_value(name, request.headers[name]):
             headers[name] = value
-    kind, document = _body(request, headers, histories)
-    body, text = document.value, document.text
+    kind, body, text = _body(request, headers)
     if isinstance(body, dict) and not _CREDENTIALS.isdisjoint(body):
-        fields = names.CREDENTIAL_FIELDS | (names.GRANT_FIELDS if "grant_type" in body else set())
-        if kind == "form" and "oauth_signature" in body:
-            fields |= names.OAUTH_1
-            body.pop(_OAUTH_TIME, None)
-        for name in [
-            name for name in body if name in fields and isinstance(body[name], str | None)
-        ]:
-            credentials, text = (*credentials, body.pop(name) or ""), b""
-    if len(headers) > 1:
-        headers = dict(sorted(headers.items()))
-    content = Content(request.method, url, query, headers, kind, body)
-    call_kind = CallKind.of_request(request.method, url)
+        credentials += _take_credentials(body, kind)
+        text = b""
+    text = text or canonical(body)
+    content = Content(request.method, url, query, dict(sorted(headers.items())), kind, body)
     given = [*filter(None, credentials)]
     key = given[0] if len(given) == 1 and not _SIGNED.search(request.url) else ""
-    if histories and text and document.settled:
-        digest = histories.sha256(canonical_head(content), document)
-    else:
-        digest = content_hash(content, text)
-    repeated = (0, 0) if "content-encoding" in request.headers else document.repeated
-    sent = credentials, port, text or None, request.headers, key, document.media, repeated
-    return Parsed(call_kind, content, digest, *sent)
+    digest = content_hash(content, text)
+    return Parsed(
+        CallKind.of_request(request.method, url),
+        content,
+        digest,
+        credentials,
+        port,
+        text,
+        request.headers,
+        key,
+    )
 
 
-_CREDENTIALS = names.CREDENTIAL_FIELDS | {"grant_type", "oauth_signature"}
+def _take_credentials(body: dict[str, Any], kind: BodyKind) -> tuple[str, ...]:
+    """Remove them from the top of the body, and give their values."""
+    fields = names.CREDENTIAL_FIELDS
+    if "grant_type" in body:
+        fields |= names.GRANT_FIELDS
+    if kind == "form" and "oauth_signature" in body:
+        fields |= names.OAUTH_1
+        body.pop(_OAUTH_TIME, None)
+    found = [name for name in body if name in fields and isinstance(body[name], str | None)]
+    return tuple(body.pop(name) or "" for name in found)
 
 
 @lru_cache(maxsize=512)
@@ -138,7 +125,6 @@ def parse_url(url: str) -> tuple[str, dict[str, Any], tuple[str, ...], int]:
 def _is_credential(name: str, value: str, target: Target) -> bool:
     if name not in names.AMBIGUOUS_PARAMETERS:
         return names.is_credential_parameter(name)
-    # What is left out here is lost to a line of version 1 too, which kept a value of one case.
     is_made = len(value) >= 16 and bool(_MIXED.search(value[:200])) and looks_generated(value)
     if name.startswith("sig") and (is_made or has_stand_in(value) or not value):
         return True
@@ -155,41 +141,42 @@ def _header_value(name: str, value: str) -> str:
     return ",".join(sorted(set(entries)))  # Some SDKs join a set.
 
 
-def _body(
-    request: Request, headers: dict[str, str], histories: Histories | None
-) -> tuple[BodyKind, Document]:
+def _body(request: Request, headers: dict[str, str]) -> tuple[BodyKind, Any, bytes]:
+    """Its kind, its value with markers for large media, and its canonical text if that is known."""
     data = request.body
     if not data:
-        return "none", Document(None, b"", {})
+        return "none", None, b""
     if len(data) > MAX_BODY:
         raise LimitError(f"a request body is larger than the limit of {MAX_BODY >> 20} MiB")
     if "content-encoding" in request.headers:
         data = _decompressed(data, request.headers["content-encoding"])
-    content_type = request.headers.get("content-type", "")
+    kind, value, text = _read(data, request.headers.get("content-type", ""), headers)
+    if len(data) > media.SMALLEST and media.may_hold_media(data):
+        return kind, media.with_markers(value), b""
+    return kind, value, text
+
+
+def _read(data: bytes, content_type: str, headers: dict[str, str]) -> tuple[BodyKind, Any, bytes]:
+    """As `_body`. An unusual type of content goes into `headers`."""
     media_type = content_type.partition(";")[0].strip().lower()
     # Clients that are given JSON as bytes call it a form, or nothing.
     if "json" in media_type or (media_type in ("", _FORM) and data[:1] in b"{["):
         try:
-            document = histories.read(data) if histories else read(data)
+            value, text = parse(data)
         except ValueError:
             pass
         else:
             if media_type not in ("", _FORM, "application/json"):
                 headers["content-type"] = media_type
-            return "json", document
+            return "json", value, text
     elif media_type == _FORM and re.fullmatch(rb"[!-~]*=[!-~]*", data):
-        return "form", _without_media(_grouped(_pairs(data.decode())), data)
+        return "form", _grouped(_pairs(data.decode())), b""
     elif media_type.startswith("multipart/") and (parts := _parts(data, content_type)) is not None:
-        return "multipart", _without_media(parts, data)
+        return "multipart", parts, b""
     if media_type not in ("", _FORM, "application/octet-stream"):
         headers["content-type"] = media_type
     value = _text_or_digest(data)
-    return "text" if isinstance(value, str) else "binary", _without_media(value, data)
-
-
-def _without_media(value: Any, data: bytes) -> Document:
-    media: Media = {}
-    return Document(with_markers(value, media) if may_hold_media(data) else value, b"", media)
+    return "text" if isinstance(value, str) else "binary", value, b""
 
 
 def _decompressed(data: bytes, encoding: str) -> bytes:
@@ -229,14 +216,10 @@ def _grouped(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _parts(data: bytes, content_type: str) -> dict[str, Any] | None:
-    if not getattr(sys.modules.get("mimetypes"), "inited", False):
-        about_to_block()  # It reads the system's tables.
     import mimetypes
 
     from .._wire import multipart
 
-    if not mimetypes.inited:
-        mimetypes.init()
     parts = multipart.parse(data, content_type)
     if parts is None:
         return None

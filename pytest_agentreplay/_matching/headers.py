@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import base64
-import contextlib
 import re
 from functools import lru_cache
 
-from .._secrets.looks import is_a_dummy, looks_generated
-from .._secrets.names import is_network_cookie, is_secret_header
-from .._secrets.spellings import SESSION, cookies, credentials_in, is_a_setting
-from .._secrets.stand_ins import STAND_IN, digest, fingerprint
+from .._secrets.names import is_secret_header
 
 MEANINGFUL_HEADERS = frozenset(
     """accept accept-language range if-match if-none-match if-modified-since prefer
@@ -21,7 +16,7 @@ MEANINGFUL_HEADERS = frozenset(
     x-goog-upload-offset x-goog-fieldmask x-portkey-provider x-portkey-config
     azureml-model-deployment x-github-api-version notion-version stripe-version""".split()
 )
-"""Those that every format version hashes. Nothing in them is ever renamed."""
+"""Those that choose a version or a part of an API. Nothing in them is ever renamed."""
 CHOOSING_HEADERS = frozenset(
     """x-amzn-sagemaker-target-variant x-amzn-sagemaker-inference-component
     x-amzn-sagemaker-target-container-hostname x-amzn-sagemaker-custom-attributes
@@ -47,8 +42,6 @@ _NOISE = re.compile(
 )
 MCP_ARGUMENTS, MCP_ENVIRONMENT = "mcp-arguments", "mcp-environment"
 """They stand for how an MCP server was started."""
-STRONG = 8
-"""The length of the fingerprint of a credential that a generator made."""
 
 
 @lru_cache(maxsize=1024)
@@ -71,43 +64,3 @@ def hashed(names: tuple[str, ...]) -> tuple[str, ...]:
 def with_fingerprints(names: tuple[str, ...], named: tuple[str, ...]) -> tuple[str, ...]:
     """`named` are those that the user wants matched."""
     return tuple(n for n in names if not is_hashed(n) and (n in named or _has_a_fingerprint(n)))
-
-
-@lru_cache(maxsize=1024)
-def fingerprint_of(name: str, value: str) -> str:
-    """A credential has the same one as its stand-in. It is empty where it tells nothing."""
-    if not is_secret_header(name):
-        return digest(value)[:6]
-    if name == "cookie":
-        own = [of_credential(v) for k, v in cookies(value) if not is_network_cookie(k)]
-        return digest(" ".join(sorted(own)))[:4] if own else ""
-    parts = credentials_in(name, value) or [value]
-    is_signed = " " in parts[0] or "=" in parts[0].rstrip("=")  # So it differs in each call.
-    return "" if is_signed else of_credential(parts[-1])
-
-
-def in_cookies(header: str) -> tuple[str, str]:
-    """The cookie that says who is logged in, and a fingerprint of those that are settings."""
-    pairs = sorted(pair for pair in cookies(header) if not is_network_cookie(pair[0]))
-    logins = (v for k, v in pairs if SESSION.search(k) and not re.search("(?i)[cx]srf", k))
-    settings = [pair for pair in pairs if is_a_setting(*pair)]
-    return next(logins, ""), digest(repr(settings))[:4] if settings else ""
-
-
-@lru_cache(maxsize=64)
-def user_in(authorization: str) -> str:
-    """A fingerprint of the name in Basic credentials, since users may share a password."""
-    with contextlib.suppress(ValueError):
-        if authorization[:6].lower() == "basic ":
-            user = base64.b64decode(authorization[6:]).decode().partition(":")[0]
-            return of_credential(user)[:4]
-    return ""
-
-
-def of_credential(value: str) -> str:
-    """One that a person chose gets only 8 bits, since it may be easy to guess."""
-    if stand_in := STAND_IN.fullmatch(value):
-        mark = stand_in[1] or stand_in[2]
-        return mark if len(mark) == STRONG else mark[:2]
-    is_strong = len(value) >= 16 and looks_generated(value) and not is_a_dummy(value)
-    return fingerprint(value) if is_strong else digest(value)[:2]

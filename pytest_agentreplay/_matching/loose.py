@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence, Set
 
 from .._cassette.lines import Line
 from .._cassette.reading import Cassette
@@ -13,15 +13,14 @@ from .._secrets.stand_ins import REDACTED, STAND_IN, stand_in_for, stand_ins_in
 from .._support.generated import Ids
 from .._support.model import Content
 from .._support.settings import Settings
-from .._wire.canonical import canonical
+from .._wire.canonical import canonical, canonical_head
 from . import unknowns
-from .content import canonical_head
 from .shapes import SECRET_MASK, Masks, Normalize, Shape, declared_mask
-from .shortcut import Shortcut
-from .versions import Versions
+from .stored import StoredForms
 from .volatile.locations import Locations
-from .volatile.places import ROOT
-from .volatile.renaming import ID, SECRET, Renaming, Value
+from .volatile.machine import Machine
+from .volatile.places import ROOT, other_port
+from .volatile.renaming import ID, PLACE, SECRET, Renaming, Value
 
 
 class LooseMatcher:
@@ -30,102 +29,114 @@ class LooseMatcher:
     def __init__(
         self,
         cassette: Cassette,
-        versions: Versions,
+        secrets: Secrets,
+        machine: Machine,
+        forms: StoredForms,
         normalize: Normalize,
-        used: set[Line],
+        used: Set[Line],
     ) -> None:
-        self._cassette = cassette
-        self._versions = versions
-        self._secrets: Secrets = versions.secrets
+        self.cassette = cassette
+        self._secrets = secrets
+        self._machine = machine
+        self._forms = forms
         self._normalize = normalize
-        self._generated = generated = versions.machine.generated
         self._used = used
         self.ids = Ids()
-        self._declared: dict[str, dict[int, str]] = {}
+        self.ids_of: defaultdict[str, list[str]] = defaultdict(list)
+        """Those that each run generated, in the order in which it sent them."""
+        self.declared: dict[str, dict[int, str]] = {}
+        """The values that each run declared, by their order."""
         self._may_differ: set[str] = set()
         """The recorded stand-ins whose secrets may be others today."""
-        self._formats: set[int] = set()
         self._roots: dict[str, None] = {}
         self._temporary: dict[str, str] = {}
-        self._locations = Locations()
+        self._locations = Locations(machine.aws_profile)
         self.renaming = Renaming()
         self._settings: Settings | None = None
         self._state: object = None
         self._masks: Masks
         self._shapes: dict[Line, Shape | None] = {}
-        self._unhashed: dict[tuple[int, str, object], list[Line]] = {}
+        self.lost: list[Line] = []
+        """The lines whose requests cannot be put together."""
+        self._unhashed: dict[tuple[str, object], list[Line]] = {}
         """By their outlines. Hashing every turn of a long conversation would take long."""
-        self._by_shape: dict[tuple[int, str, str], deque[Line]] = {}
-        self.take_in([*cassette.superseded, *cassette.answers.values()])
-        forms = versions.forms(cassette.calls[0].v) if cassette.calls else versions.current
-        self.shortcut = Shortcut(cassette.calls, forms, self.renaming, generated, self.ids)
+        self._by_shape: dict[tuple[str, str], deque[Line]] = {}
+        self.take_in(cassette.lines)
 
     def take_in(self, lines: Iterable[Line]) -> None:
         """Read the volatile values that the recording runs wrote down."""
         self._settings = None
         for line in lines:
-            self._formats.add(line.v)
             if line.volatile:
                 self._may_differ.update(line.volatile.secrets)
                 for digits in line.volatile.ids:
+                    if digits not in self.ids.all:
+                        self.ids_of[line.run].append(digits)
                     self.ids.add(digits)
-                self._declared.setdefault(line.run, {}).update(line.volatile.declared)
+                self.declared.setdefault(line.run, {}).update(line.volatile.declared)
                 self._roots |= dict.fromkeys(line.volatile.places.get(ROOT, ()))
                 self._temporary |= line.volatile.temporary
                 self._locations.take_in(line.volatile.env)
                 self.renaming.tie(line.run, line.volatile.renamed)
 
-    def prepare(self, settings: Settings, exact_hits: list[Line]) -> None:
+    def prepare(self, settings: Settings, exact_hits: deque[Line]) -> None:
         """Bring the recorded shapes up to today's rules, and note what exact hits have fixed."""
         if settings is not self._settings:
             self._settings, self._state = settings, None
             self._masks = Masks(
                 settings,
                 self._normalize,
-                self._generated,
+                self._machine.generated,
                 self.ids,
                 list(self._roots),
                 self._secrets.numbers,
                 self._temporary,
             )
-        if self._state != self._forms_state:
+        if self._state != self._forms.state:
             self._shapes, self._unhashed, self._by_shape = {}, {}, {}
-            for line in self._cassette.calls:
-                if line not in self._used and line.key and (shape := self.recorded(line)):
-                    group = line.v, line.key.parent, shape.outline
-                    self._unhashed.setdefault(group, []).append(line)
-            self._state = self._forms_state
+            self.lost = []
+            for line in self.cassette.calls:
+                if line in self._used:
+                    continue
+                if shape := self.recorded(line):
+                    self._unhashed.setdefault((line.key.parent, shape.outline), []).append(line)
+                else:
+                    self.lost.append(line)
+            self._state = self._forms.state
         while exact_hits:
-            line = exact_hits.pop(0)
+            line = exact_hits.popleft()
             if (shape := self.recorded(line)) and shape.values:
-                self.bind(line, shape.values, self.shortcut.as_sent(line, shape.values))
-
-    @property
-    def _forms_state(self) -> object:
-        return [self._versions.forms(version).state for version in self._formats]
+                self.bind(line, shape.values, shape.values)
 
     def today(self, content: Content, declared: Sequence[str]) -> Shape:
         if self._locations.learn(content) and self._settings:
             self._state = None
-            self.prepare(self._settings, [])
+            self.prepare(self._settings, deque())
         return self._masks.shape(self._locations.today(content), dict(enumerate(declared)))
 
     def recorded(self, line: Line) -> Shape | None:
         if line not in self._shapes:
-            content = self._cassette.content(line)
-            if content is None:
-                self._shapes[line] = None
-                return None
-            content = self._locations.recorded(self._versions.forms(line.v).of(content).content)
-            self._shapes[line] = self._masks.shape(content, self._declared.get(line.run, {}))
+            content = self.cassette.content(line)
+            self._shapes[line] = self.as_recorded(content, line.run) if content else None
         return self._shapes[line]
 
-    def candidates(self, version: int, shape: Shape, parent: str) -> Iterator[Line]:
+    def mend(self, line: Line, content: Content) -> Shape:
+        """Take `content` for the request of a line that has lost its own."""
+        self.cassette.recovered[line] = content
+        shape = self._shapes[line] = self.as_recorded(content, line.run)
+        return shape
+
+    def as_recorded(self, content: Content, run: str) -> Shape:
+        """The shape of a request of that run. What is a secret today is taken out of it too."""
+        content = self._locations.recorded(self._forms.of(content).content)
+        return self._masks.shape(content, self.declared.get(run, {}))
+
+    def candidates(self, shape: Shape, parent: str) -> Iterator[Line]:
         """The unused lines of this shape whose values can be today's, in the order sent."""
-        for line in self._unhashed.pop((version, parent, shape.outline), ()):
+        for line in self._unhashed.pop((parent, shape.outline), ()):
             if recorded := self._shapes[line]:
-                self._by_shape.setdefault((version, parent, recorded.hash), deque()).append(line)
-        lines = self._by_shape.get((version, parent, shape.hash), deque())
+                self._by_shape.setdefault((parent, recorded.hash), deque()).append(line)
+        lines = self._by_shape.get((parent, shape.hash), deque())
         while lines and lines[0] in self._used:
             lines.popleft()
         for line in lines:
@@ -140,6 +151,10 @@ class LooseMatcher:
         self, line: Line, recorded: Sequence[Value], today: Sequence[Value]
     ) -> tuple[str, str] | None:
         for (kind, old), (_, new) in zip(recorded, today, strict=False):
+            if kind == PLACE and (
+                ports := other_port(line, old, new, self._forms.places, self._machine.ports)
+            ):
+                return ports
             if old == new:
                 continue
             # Only an id that was generated then may stand for one that was generated today.
@@ -179,14 +194,13 @@ class LooseMatcher:
         """Learn a value that one side lacks. True if matching should be tried again."""
         for line in lines:
             if recorded := self.recorded(line):
-                infer_secrets = self._infer_words if line.v == 1 else self._infer_secrets
-                if infer_secrets(line, recorded, shape):
+                if self._infer_secrets(recorded, shape):
                     return True
                 if declared and self._infer_declared(line, recorded, shape, declared):
                     return True
         return False
 
-    def _infer_secrets(self, line: Line, recorded: Shape, today: Shape) -> bool:
+    def _infer_secrets(self, recorded: Shape, today: Shape) -> bool:
         """The recording machine knew a secret that is plain text here, or a dummy."""
         stand_ins = [value for kind, value in recorded.values if kind == SECRET]
         filled = stand_ins and unknowns.fill(recorded.content, SECRET_MASK, today.content)
@@ -206,23 +220,11 @@ class LooseMatcher:
             (self._secrets.declare if old in self._may_differ else self._secrets.guess)(new)
         return self._secrets.version != version
 
-    def _infer_words(self, line: Line, recorded: Shape, today: Shape) -> bool:
-        """The same for a line of version 1, which has its fingerprints apart from its request."""
-        from .._secrets.v1 import fingerprint
-
-        known, secrets = line.volatile.secrets if line.volatile else [], self._versions.one_word
-        filled = known and unknowns.fill(recorded.content, REDACTED, today.content)
-        values, version = [value for _, value in filled or () if value != REDACTED], secrets.version
-        if all(fingerprint(each) in known or is_in_a_secrets_variable(each) for each in values):
-            for value in values:
-                secrets.declare(value)
-        return secrets.version != version
-
     def _infer_declared(
         self, line: Line, recorded: Shape, today: Shape, declared: Sequence[str]
     ) -> bool:
         """The line was recorded before the test declared this value."""
-        known = self._declared.setdefault(line.run, {})
+        known = self.declared.setdefault(line.run, {})
         missing = {
             declared_mask(index): index for index in range(len(declared)) if index not in known
         }

@@ -1,36 +1,55 @@
 """The matcher, which hands out a cassette's lines: each once, an exact match first.
 
-Its steps go from cheap to dear, and most requests end at the first: the request as it was sent,
-then with the next line's values in it, then its stored form, then its shape.
+It compares a request as it was sent, then in its stored form, and then by its shape. Most requests
+end at the first step. Nothing but the matcher marks a line as used.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import replace
-from functools import cached_property, partial
-from itertools import count
+from functools import cached_property
+from itertools import chain, count, islice
 from typing import TYPE_CHECKING, NamedTuple
 
-from .._cassette.lines import VERSION, Key, Line
+from .._cassette.lines import Key, Line
 from .._cassette.reading import Cassette
 from .._secrets.looks import is_a_dummy
-from .._secrets.secrets import is_in_a_secrets_variable
-from .._support.blocking import about_to_block
+from .._secrets.secrets import Secrets, is_in_a_secrets_variable
 from .._support.generated import Ids
 from .._support.model import CallKind, Content, Editor
 from .._support.settings import Settings
+from .._wire.canonical import content_hash
+from .._wire.history import Histories
 from .content import Parsed
-from .repeats import Hasher
-from .stored import StoredRequest
-from .ties import Obstacle, Sent, Ties
-from .versions import Versions
-from .volatile.renaming import PLACE
+from .fingerprints import Sent, fingerprinted
+from .stored import StoredForms, StoredRequest
+from .ties import Obstacle, Ties
+from .volatile.machine import Machine
+from .volatile.places import other_port
+from .volatile.renaming import PLACE, Pairs
 from .walk import Walker
 
 if TYPE_CHECKING:
     from .loose import LooseMatcher
     from .shapes import Normalize, Shape
+
+_MOST_LOST = 50
+"""Lines without a request that one call is tried against. Calls mostly keep their order."""
+
+
+class Surroundings(NamedTuple):
+    """What all the matchers of one test have in common."""
+
+    secrets: Secrets
+    catch_up: Callable[[], object]
+    """It lets the secrets learn from the requests so far, which a plain hit need not pay for."""
+    machine: Machine
+    forms: StoredForms
+    normalize: Normalize
+    declared: list[str]
+    """The values that the test has declared as volatile."""
 
 
 class Unmatched(NamedTuple):
@@ -46,9 +65,8 @@ class Unmatched(NamedTuple):
 
 
 class _Form(NamedTuple):
-    """Today's request as one format version stores it."""
+    """Today's request in its stored form, and the hash of that."""
 
-    version: int
     stored: StoredRequest
     hash: str
 
@@ -67,115 +85,161 @@ def _unveiled(content: Content, texts: dict[str, str]) -> Content:
 class Matcher:
     """One test's way through a cassette. Of lines that tie, the one sent first wins."""
 
-    def __init__(
-        self, cassette: Cassette, settings: Settings, versions: Versions, normalize: Normalize
-    ) -> None:
+    def __init__(self, cassette: Cassette, settings: Settings, around: Surroundings) -> None:
         self.cassette = cassette
         self.settings = settings
-        self.versions = versions
-        self.ties = Ties(cassette, versions.is_fixed)
-        self.declared: list[str] = []
-        self.used: set[Line] = set()
-        self._normalize = normalize
-        self._hasher = Hasher()
-        self._formats: list[int] = []
-        """The format versions of the lines, the oldest first."""
+        self.around = around
+        self.ties = Ties(cassette)
+        self._used: set[Line] = set()
+        self.used: Set[Line] = self._used
+        self._histories = Histories()
         self._next: dict[tuple[str, str], int] = {}
         self._reserved: dict[tuple[str, str], int] = {}
         self._exact: set[Line] = set()
-        self._exact_hits: list[Line] = []
+        self._exact_hits: deque[Line] = deque()
         """Those whose values the renaming has not yet been told of."""
         self._loose: LooseMatcher | None = None
-        self._take_in([*cassette.superseded, *cassette.answers.values()])
+        self._take_in(cassette.lines)
 
     def afresh(self, cassette: Cassette, settings: Settings) -> Matcher:
         """A matcher for the same test, which has used no line yet."""
-        matcher = Matcher(cassette, settings, self.versions, self._normalize)
-        matcher.declared = self.declared
-        return matcher
+        return Matcher(cassette, settings, self.around)
 
-    def as_sent(self, parsed: Parsed, parent: str) -> Line | None:
-        """The line for a request that holds nothing to redact or rename."""
-        if parsed.kind is CallKind.WINDOW or len(self._formats) != 1:
-            return None
-        key = Key(parsed.hash, self._next.get((parsed.hash, parent), 0), parent)
-        line = self.cassette.answers.get(key)
-        if line is None or line in self.used or not self.cassette.stands(line):
-            return None
-        sent = self.ties.of(parsed, self.settings)
-        return self._take(line, sent, exact=True) if self.ties.is_best(line, sent) else None
+    def would_find(self, lines: Iterable[Line], parsed: Parsed, parent: str) -> bool:
+        """Whether one of these lines is unused and answers the request. None is marked as used."""
+        unused = {line.key: line for line in lines if line not in self._used}
+        if not unused:
+            return False
+        trial = self.afresh(replace(self.cassette, answers=unused), self.settings)
+        return isinstance(trial.find(parsed, parent), Line)
+
+    def has_as_sent(self, parsed: Parsed, parent: str) -> bool:
+        """Whether a line has the hash of the request, just as that was sent."""
+        return (
+            Key(parsed.hash, self._next.get((parsed.hash, parent), 0), parent)
+            in self.cassette.answers
+        )
 
     def find(self, parsed: Parsed, parent: str) -> Line | Unmatched:
-        sent = self.ties.of(parsed, self.settings)
+        """The line that answers a request, which is used from now on."""
+        sent = fingerprinted(parsed, self.settings, self.around.machine.ports.is_fixed)
         if parsed.kind is CallKind.WINDOW:
             return self._window(sent, parent)
-        found = self._by_shortcut(sent, parent) or self._search(sent, parsed.content, parent)
-        for content in self._other_spellings(parsed.content) if found is None else ():
-            if found := self._search(sent, content, parent):
-                break
+        found = self.ties.choose(self._equal(parsed.hash, parent), sent)
+        if isinstance(found, Line):
+            return self._take(found, sent, exact=True)
+        self.around.catch_up()
+        self._histories.share(parsed.content.body)
+        form, found = self._search(sent, parsed.content, parent)
+        if found is None:
+            for content in self._other_spellings(parsed.content):
+                _, found = self._search(sent, content, parent)
+                if found:
+                    break
         if isinstance(found, Line):
             return found
-        about_to_block()  # A miss report and a live call both read files.
-        _, stored, digest = self._form(parsed, parsed.content, VERSION)
+        return Unmatched(parsed.kind, self._reserve(form.hash, parent), form.stored, sent, found)
+
+    def mark_used(self, lines: Iterable[Line]) -> None:
+        """Count lines as used that have answered in another way, or that need never answer."""
+        self._used.update(lines)
+
+    def _search(
+        self, sent: Sent, content: Content, parent: str
+    ) -> tuple[_Form, Line | Obstacle | None]:
+        """The request's stored form, with its line or with what rules out one like it."""
+        while True:
+            form = self._form(sent.parsed, content)
+            if not any(self.unused()):
+                return form, None
+            obstacle = None
+            is_exact = not self._has_moved_places(form, parent)
+            if is_exact:
+                found = self.ties.choose(self._equal(form.hash, parent), sent)
+                if isinstance(found, Line):
+                    return form, self._take(found, sent, exact=True)
+                obstacle = found
+            shape = self._shape(form.stored.content)
+            # A later occurrence of this very request is not an answer to this one.
+            own = form.hash if is_exact else ""
+            pairs: dict[Line, Pairs] = {}
+            found = self.ties.choose(self._alike(form, shape, parent, own, pairs), sent)
+            if isinstance(found, Line):
+                self.loose.bind(found, *pairs[found])
+                self._count(form.hash, parent)
+                return form, self._take(found, sent)
+            # The search begins again if a line shows a value that today's run lacks.
+            if not self.loose.infer(shape, self._declared(), self.unused()):
+                return form, obstacle or found
+
+    def _form(self, parsed: Parsed, content: Content) -> _Form:
+        stored = self.around.forms.of(content)
+        is_as_sent = stored.content is parsed.content
+        return _Form(stored, parsed.hash if is_as_sent else content_hash(stored.content))
+
+    def _alike(
+        self, form: _Form, shape: Shape, parent: str, own: str, pairs: dict[Line, Pairs]
+    ) -> Iterator[Line]:
+        """The unused lines that differ only where they may. Their values go into `pairs`."""
+        loose = self.loose
+        for line in loose.candidates(shape, parent):
+            if line.key.content_hash != own and (recorded := loose.recorded(line)):
+                pairs[line] = recorded.values, shape.values
+                yield line
+        for line, values in chain(
+            self._by_wildcards(form, parent), self._lost(form, shape, parent)
+        ):
+            if (
+                line.key.content_hash != own
+                and line not in pairs
+                and not loose.conflict(line, *values)
+            ):
+                pairs[line] = values
+                yield line
+
+    def _by_wildcards(self, form: _Form, parent: str) -> Iterator[tuple[Line, Pairs]]:
+        if lines := self._waiting(self._with_wildcards, parent):
+            from .wildcards import Wildcards
+
+            wildcards = Wildcards(form.stored.content, self._shape, self.loose, self.around.secrets)
+            for line in lines:
+                if pairs := wildcards.pairs(line):
+                    yield line, pairs
+
+    def _lost(self, form: _Form, shape: Shape, parent: str) -> Iterator[tuple[Line, Pairs]]:
+        for line in islice(self._waiting(self.loose.lost, parent), _MOST_LOST):
+            from .lost import recovered
+
+            machine = self.around.machine
+            if content := recovered(line, form.stored, self._declared(), self.loose, machine):
+                yield line, (self.loose.mend(line, content).values, shape.values)
+
+    def _waiting(self, lines: list[Line], parent: str) -> list[Line]:
+        return [line for line in lines if line.key.parent == parent and line not in self._used]
+
+    @cached_property
+    def _with_wildcards(self) -> list[Line]:
+        return [line for line in self.cassette.calls if line.unstored]
+
+    def _reserve(self, digest: str, parent: str) -> Key:
+        """The key for a call that no line answers, should it be recorded."""
         group = digest, parent
         occurrence = max(self._reserved.get(group, 0), self._first_free(*group))
-        while (line := self.cassette.answers.get(Key(digest, occurrence, parent))) and (
-            self.cassette.stands(line)
-        ):
+        while self._is_taken(Key(digest, occurrence, parent)):
             occurrence += 1
         self._reserved[group] = occurrence + 1
         if not any(self._equal(*group)):  # One that was ruled out may answer a later call.
             self._next[group] = occurrence + 1
-        return Unmatched(parsed.kind, Key(digest, occurrence, parent), stored, sent, found)
+        return Key(digest, occurrence, parent)
 
-    def _search(self, sent: Sent, content: Content, parent: str) -> Line | Obstacle | None:
-        """In each format version, an equal request goes before one of the same shape."""
-        obstacle = None
-        while any(self.unused()):
-            forms = [self._form(sent.parsed, content, version) for version in self._formats]
-            for form in forms:
-                lines = () if self._has_swapped_places(form) else self._equal(form.hash, parent)
-                found = self.ties.choose((line for line in lines if line.v == form.version), sent)
-                if isinstance(found, Line):
-                    return self._take(found, sent, exact=True)
-                obstacle = obstacle or found
-            shapes = [(form, self._shape(form.stored, form.version)) for form in forms]
-            for form, shape in shapes:
-                if isinstance(
-                    found := self.ties.choose(self._alike(form, shape, parent), sent), Line
-                ):
-                    recorded = self.loose.recorded(found)
-                    self.loose.bind(found, recorded.values if recorded else (), shape.values)
-                    self._count(forms, sent.parsed, content, parent)
-                    return self._take(found, sent)
-                obstacle = obstacle or found
-            if not any(self._infer(form.version, shape) for form, shape in shapes):
-                break
-        return obstacle
+    def _is_taken(self, key: Key) -> bool:
+        line = self.cassette.answers.get(key)
+        return line is not None and self.cassette.stands(line)
 
-    def _form(self, parsed: Parsed, content: Content, version: int) -> _Form:
-        stored = self.versions.of(content, version, parsed.media)
-        is_as_sent = stored.content is parsed.content
-        return _Form(
-            version, stored, parsed.hash if is_as_sent else self._hasher.of(stored.content)
-        )
-
-    def _alike(self, form: _Form, shape: Shape, parent: str) -> Iterator[Line]:
-        # A later occurrence of this very request is not an answer to this one.
-        own = "" if self._has_swapped_places(form) else form.hash
-        lines = self.loose.candidates(form.version, shape, parent)
-        return (line for line in lines if line.key and line.key.content_hash != own)
-
-    def _infer(self, version: int, shape: Shape) -> bool:
-        lines = (line for line in self.unused() if line.v == version)
-        return self.loose.infer(shape, self._declared(version), lines)
-
-    def _count(self, forms: list[_Form], parsed: Parsed, content: Content, parent: str) -> None:
+    def _count(self, digest: str, parent: str) -> None:
         """A call that a line of another hash answers still takes its own occurrence."""
-        current = [] if VERSION in self._formats else [self._form(parsed, content, VERSION)]
-        for digest in {form.hash for form in forms + current}:
-            if not any(self._equal(digest, parent)):
-                self._next[digest, parent] = self._first_free(digest, parent) + 1
+        if not any(self._equal(digest, parent)):
+            self._next[digest, parent] = self._first_free(digest, parent) + 1
 
     def _other_spellings(self, content: Content) -> Iterator[Content]:
         yield from self._with_recorded_keys(content)
@@ -195,32 +259,28 @@ class Matcher:
 
     def _window(self, sent: Sent, parent: str) -> Line | Unmatched:
         """A window has no occurrence and no rules, and answers as often as it is asked."""
-        for version in dict.fromkeys([*self._formats, VERSION]):
-            _, stored, digest = self._form(sent.parsed, sent.parsed.content, version)
-            key = Key(digest, 0, parent)
-            if (line := self.cassette.answers.get(key)) and (
-                line.v == version or version == VERSION
-            ):
-                return self._take(line, sent)
+        self.around.catch_up()
+        stored, digest = self._form(sent.parsed, sent.parsed.content)
+        key = Key(digest, 0, parent)
+        if line := self.cassette.answers.get(key):
+            return self._take(line, sent)
         for line in self.cassette.calls if stored.secrets else ():
-            content = (
-                line.kind is CallKind.WINDOW
-                and line.key
-                and line.key.parent == parent
-                and self.cassette.content(line)
-            )
+            if line.kind is not CallKind.WINDOW or line.key.parent != parent:
+                continue
+            content = self.cassette.content(line)
             if content and self.loose.differs_only_in_secrets(line, content, stored.content):
                 return self._take(line, sent)
         return Unmatched(CallKind.WINDOW, key, stored, sent)
 
     def _take_in(self, lines: list[Line]) -> None:
-        self._formats = sorted({*self._formats, *(line.v for line in lines)})
-        for volatile in filter(None, (line.volatile for line in lines if line.v > 1)):
+        machine = self.around.machine
+        for volatile in filter(None, (line.volatile for line in lines)):
             if stand_ins := volatile.stand_ins + volatile.secrets:
-                self.versions.secrets.know_stand_ins(stand_ins)
-                self.versions.machine.replayed.update(volatile.stand_ins)
+                self.around.secrets.know_stand_ins(stand_ins)
+                machine.replayed.update(volatile.stand_ins)
             for marker, forms in volatile.places.items():
-                self.versions.recorded_ports.update(forms if "port-" in marker else ())
+                if marker.startswith("<replay:port-"):
+                    machine.ports.note_recorded(map(int, filter(str.isdecimal, forms)))
 
     def give_back(self, key: Key) -> None:
         """Free a reserved key, unless a later one has been handed out."""
@@ -236,13 +296,14 @@ class Matcher:
         ]
         self.cassette.extend(lines, newer)
         self._take_in(lines)
-        vars(self).pop("_last_standing", None)
+        for cached in "_last_standing", "_with_wildcards":
+            vars(self).pop(cached, None)
         if self._loose:
             self._loose.take_in(lines)
 
     def editor(self, line: Line, port: int) -> Editor | None:
         moved = self._loose.renaming.moved.get(line.run, {}) if self._loose else {}
-        volatile, guessed = line.volatile, self.versions.secrets.guessed if line.v > 1 else {}
+        volatile, guessed = line.volatile, self.around.secrets.guessed
         has_places = volatile and (volatile.places or volatile.port not in (0, port))
         if not (moved or has_places or guessed):
             return None
@@ -250,9 +311,9 @@ class Matcher:
 
         if line in self._exact and (content := moved and self.cassette.content(line)):
             moved = without_those_in(content, moved)
-        forms = self.versions.forms(line.v)
+        forms = self.around.forms
         places = forms.places.seen
-        if line.result or (line.key and line.key.parent):
+        if line.result or line.key.parent:
             places = forms.fixed_places() | places
         ids = self._loose.ids if self._loose else Ids()
         return editor_for(line, moved, places, port, ids, guessed)
@@ -262,61 +323,45 @@ class Matcher:
             yield from (line for line in reversed(self.cassette.calls) if line not in self.used)
 
     def shape(self, unmatched: Unmatched) -> Shape:
-        """To compare with those of the lines, so in the newest version that they have."""
-        if self._formats == [1]:
-            parsed = unmatched.sent.parsed
-            return self._shape(self.versions.of(parsed.content, 1, parsed.media), 1)
-        return self._shape(unmatched.stored, VERSION)
+        return self._shape(unmatched.stored.content)
 
     def renamed(self) -> list[tuple[str, str, str, str]]:
         return self._loose.renaming.pairs() if self._loose else []
 
     @property
     def loose(self) -> LooseMatcher:
-        loose = self._unprepared()
-        loose.prepare(self.settings, self._exact_hits)
-        return loose
-
-    def _unprepared(self) -> LooseMatcher:
         if self._loose is None:
             from .loose import LooseMatcher
 
-            self._loose = LooseMatcher(self.cassette, self.versions, self._normalize, self.used)
+            secrets, _, machine, forms, normalize, _ = self.around
+            self._loose = LooseMatcher(self.cassette, secrets, machine, forms, normalize, self.used)
+        self._loose.prepare(self.settings, self._exact_hits)
         return self._loose
 
-    def _by_shortcut(self, sent: Sent, parent: str) -> Line | None:
-        if len(self.used) >= len(self.cassette.calls):
-            return None
-        is_best = partial(self.ties.is_best, sent=sent)
-        line = self._unprepared().shortcut.find(sent.parsed, parent, self.used, is_best)
-        if line:
-            self._exact_hits.append(line)  # Its ids aside, it is one.
-        return line and self._take(line, sent)
+    def _shape(self, content: Content) -> Shape:
+        return self.loose.today(content, self._declared())
 
-    def _shape(self, stored: StoredRequest, version: int) -> Shape:
-        return self.loose.today(stored.content, self._declared(version))
+    def _declared(self) -> list[str]:
+        return list(map(self.around.forms.text, self.around.declared))
 
-    def _declared(self, version: int) -> list[str]:
-        return list(map(self.versions.forms(version).text, self.declared))
-
-    def _has_swapped_places(self, form: _Form) -> bool:
-        """Markers that were renamed no longer mean what they say, so they cannot match exactly."""
+    def _has_moved_places(self, form: _Form, parent: str) -> bool:
+        """Whether a marker may stand for another place today than in a line of this hash."""
         moved = self._loose.renaming.moved.values() if self._loose else ()
-        return any(PLACE in kinds for kinds in moved) and PLACE in dict(
-            self._shape(form.stored, form.version).values
-        )
+        is_in_doubt = any(PLACE in kinds for kinds in moved)
+        line = next(self._equal(form.hash, parent), None)
+        if line and not is_in_doubt:
+            places, ports = self.around.forms.places, self.around.machine.ports
+            is_in_doubt = any(other_port(line, each, each, places, ports) for each in places.seen)
+        return is_in_doubt and PLACE in dict(self._shape(form.stored.content).values)
 
     def _take(self, line: Line, sent: Sent, *, exact: bool = False) -> Line:
-        self.used.add(line)
+        self._used.add(line)
         self.ties.take(line, sent)
         if exact:
             self._exact_hits.append(line)
             self._exact.add(line)
-        assert line.key
-        if (
-            self._next.get(group := (line.key.content_hash, line.key.parent), 0)
-            == line.key.occurrence
-        ):
+        group = line.key.content_hash, line.key.parent
+        if self._next.get(group, 0) == line.key.occurrence:
             self._next[group] = line.key.occurrence + 1
         return line
 
@@ -327,25 +372,25 @@ class Matcher:
             line = self.cassette.answers.get(Key(digest, occurrence, parent))
             if line is None:
                 return
+            is_unconfirmed = line.provisional and not self.cassette.stands(line)
             # An error that was never confirmed: step on to its retry, or else take its place.
-            if not self.cassette.stands(line) and occurrence > self._last_standing.get(group, -1):
+            if is_unconfirmed and occurrence > self._last_standing.get(group, -1):
                 return
-            is_spent = line in self.used or not self.cassette.stands(line)
+            is_spent = line in self._used or is_unconfirmed
             if is_spent and occurrence == self._next.get(group, 0):
                 self._next[group] = occurrence + 1
             yield line
 
     def _equal(self, digest: str, parent: str) -> Iterator[Line]:
-        lines = self._occurrences(digest, parent)
-        return (line for line in lines if line not in self.used and self.cassette.stands(line))
+        for line in self._occurrences(digest, parent):
+            if line not in self._used and (not line.provisional or self.cassette.stands(line)):
+                yield line
 
     def _first_free(self, digest: str, parent: str) -> int:
         keys = [line.key for line in self._occurrences(digest, parent)]
-        return keys[-1].occurrence + 1 if keys and keys[-1] else self._next.get((digest, parent), 0)
+        return keys[-1].occurrence + 1 if keys else self._next.get((digest, parent), 0)
 
     @cached_property
     def _last_standing(self) -> dict[tuple[str, str], int]:
-        keys = sorted(
-            (line.key for line in self.cassette.calls if line.key), key=lambda key: key.occurrence
-        )
+        keys = sorted((line.key for line in self.cassette.calls), key=lambda key: key.occurrence)
         return {(key.content_hash, key.parent): key.occurrence for key in keys}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from .._secrets.names import OAUTH_1
 from .._support.jsonpath import JsonPath, changed, without
 from .._support.model import Content
 from .._support.settings import OrderOf, Settings
@@ -19,15 +18,6 @@ def pytest_agent_replay_normalize(request: Content, _settings: Settings) -> None
         request.body = changed(request.body, path, _sorted)
         if path[0] == "query" and path[1:]:
             request.query = changed(request.query, path[1:], _sorted)
-    # Format version 1 kept these.
-    if not OAUTH_1.isdisjoint(request.query):
-        request.query = {name: it for name, it in request.query.items() if name not in OAUTH_1}
-    if (
-        request.kind == "form"
-        and isinstance(request.body, dict)
-        and "oauth_signature" in request.body
-    ):
-        request.body = {name: it for name, it in request.body.items() if name not in OAUTH_1}
     # openai-agents sends this only to api.openai.com, so it comes and goes with the endpoint.
     cache_key = request.body.get("prompt_cache_key") if isinstance(request.body, dict) else None
     if isinstance(cache_key, str) and cache_key.startswith("agents-sdk:"):

@@ -11,11 +11,11 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from .._secrets.stand_ins import stand_ins_in
+from .._secrets.stand_ins import REDACTED, stand_ins_in
 from .._support.generated import GeneratedIds, Ids
 from .._support.model import Content, Edit, apply_edits, without_overlaps
 from .._support.settings import Settings
-from .content import content_hash
+from .._wire.canonical import content_hash, encode
 from .headers import MEANINGFUL_HEADERS
 from .volatile import temporary
 from .volatile.ids import mentions
@@ -28,6 +28,8 @@ Normalize = Callable[[Settings, Content], None]
 
 SECRET_MASK = "<replay:secret>"
 MARKER = re.compile(r"(<replay:(?:media:[\w.+/:-]+|[\w.-]+)>)")
+VALUE_MASK = re.compile(r"<replay:(?:(?:id|volatile|declared|temp)-\w+|port|secret|tmp-[\w.-]*)>")
+"""Each of these in a shape stands for one of its values, in their order."""
 _NEVER_RENAMED = ("model", "api-version", "anthropic_version")
 """A date in one of these names a version, not a day."""
 
@@ -44,7 +46,13 @@ class Shape:
     def hash(self) -> str:
         return content_hash(self.content)
 
-    @property
+    @cached_property
+    def has_bare_words(self) -> bool:
+        """Whether it has `__REDACTED__` with no fingerprint, for which no mask stands."""
+        content = self.content
+        return REDACTED.encode() in encode([content.url, content.query, content.body])
+
+    @cached_property
     def outline(self) -> object:
         """Equal for equal shapes, and quick to make. Each turn of a conversation has its own."""
         fields = self.content.body.values() if isinstance(self.content.body, dict) else ()
@@ -137,12 +145,6 @@ def _without(pattern: re.Pattern[str], text: str) -> str:
 
 def declared_mask(index: int) -> str:
     return f"<replay:declared-{index}>"
-
-
-def never_renamed(content: Content) -> list[object]:
-    fields = [each for each in (content.query, content.body) if isinstance(each, dict)]
-    versions = [each[key] for each in fields for key in _NEVER_RENAMED if key in each]
-    return [*content.headers.values(), *versions]
 
 
 def _without_versions(content: Content) -> Content:

@@ -2,33 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from .._secrets.logprobs import has_logprobs, without_spelt_secrets
 from .._secrets.names import AMBIGUOUS_PARAMETERS
-from .._support.model import Content, Edit, apply_edits
+from .._secrets.secrets import Secrets
+from .._support.model import Content, apply_edits
 from .._wire.canonical import decode
+from .mcp import matched_part
 from .volatile.ids import mentions
 from .volatile.machine import Machine
 from .volatile.places import Places, fixed_places
 from .walk import Walker
-
-
-class Redaction(Protocol):
-    """The rules by which a format version takes secrets out of a request."""
-
-    @property
-    def version(self) -> int: ...
-
-    def has_news(self, version: int, text: str) -> bool:
-        """Whether what it has learnt since that version may be in the text."""
-
-    def guess(self, value: str) -> None: ...
-
-    def field(self, name: str, value: str | int) -> str | int: ...
-
-    def edits(self, text: str) -> list[Edit]: ...
 
 
 class StoredRequest(NamedTuple):
@@ -48,18 +34,13 @@ _Found = tuple[str, str | None]
 class StoredForms:
     """The maker of one test's stored forms, which numbers places as they first appear."""
 
-    def __init__(
-        self,
-        secrets: Redaction,
-        machine: Machine | None,
-        is_fixed: Callable[[int], bool] = lambda port: False,
-    ) -> None:
+    def __init__(self, secrets: Secrets, machine: Machine | None) -> None:
         """With no `machine`, places are left as they are."""
-        self.places = Places(is_fixed)
+        self.places = Places(machine.ports.is_fixed if machine else bool)
         self._secrets = secrets
         self._machine = machine
         self._version = 0
-        self._folders: object = None
+        self._places: object = None
         self._has_logprobs = False
         self._walker = self._new_walker()
 
@@ -69,6 +50,8 @@ class StoredForms:
         return self._current_walker()
 
     def of(self, content: Content) -> StoredRequest:
+        if self._machine and isinstance(content.body, dict) and "jsonrpc" in content.body:
+            content = matched_part(content)
         for _, value in ambiguous_parameters(content):
             self._secrets.guess(value)
         while True:
@@ -90,12 +73,13 @@ class StoredForms:
 
     def _current_walker(self) -> Walker[_Found]:
         """A new secret seldom stands in what has been walked, such as a cookie in each answer."""
-        version, folders = self._secrets.version, self._machine and self._machine.folders()
-        if version != self._version or folders != self._folders:
-            seen = None if self._has_logprobs or folders != self._folders else self._walker.seen
+        version, machine = self._secrets.version, self._machine
+        places = machine and (machine.folders(), machine.ports.varying)
+        if version != self._version or places != self._places:
+            seen = None if self._has_logprobs or places != self._places else self._walker.seen
             if seen is None or self._secrets.has_news(self._version, seen):
                 self._walker, self._has_logprobs = self._new_walker(), False
-            self._version, self._folders = version, folders
+            self._version, self._places = version, places
         return self._walker
 
     def _new_walker(self) -> Walker[_Found]:

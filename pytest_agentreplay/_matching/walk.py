@@ -10,7 +10,7 @@ from .._support.errors import LimitError
 from .._support.limits import MAX_NESTING
 from .._support.model import Content
 from .._wire.canonical import TOO_DEEP, encode
-from .._wire.histories import shared_items
+from .._wire.history import shared_items
 
 Found = TypeVar("Found")
 
@@ -85,7 +85,7 @@ class Walker(Generic[Found]):
         found += known[1]
         return text if known[0] == text else known[0]
 
-    def _history(self, items: list[Any], found: list[Found], depth: int) -> list[Any]:
+    def _list(self, items: list[Any], found: list[Found], depth: int) -> list[Any]:
         """Most often a list has the very items of an earlier one, and a few more."""
         first = encode(items[0])
         old = self._lists.pop(first, None) or _Walked([], [], [], [0])
@@ -125,7 +125,7 @@ class Walker(Generic[Found]):
         if isinstance(value, dict):
             return self._object(value, found, depth)
         if depth < 2:
-            return self._history(value, found, depth)
+            return self._list(value, found, depth)
         items = [self._value(item, found, depth + 1) for item in value]
         return items if any(map(is_not, items, value)) else value
 

@@ -20,6 +20,7 @@ from .._support.model import Mode
 from . import commands, names, options
 from .coverage import Coverage, Plan
 from .journal import RunJournal
+from .runner import Pytest
 
 
 @dataclass(eq=False)
@@ -54,7 +55,7 @@ class Cassettes:
     def open(self, path: Path, plan: Plan, node: Any, owner: str, *more: Observer) -> OpenCassette:
         assert self.test
         advice, file = self._advice(self.test.item, node, path), file_for(path, plan.mode)
-        setup = Setup(file, plan.mode, plan.settings, node.ihook, owner, advice)
+        setup = Setup(file, plan.mode, plan.settings, node.ihook, owner, advice, runner=Pytest())
         setup.is_wide = not isinstance(node, pytest.Item)
         self.config.hook.pytest_agentreplay_opening(setup=setup, node=node)
         setup.observers += more

@@ -12,7 +12,7 @@ from .._clients.adapters import intercepting
 from .._engine.hooks import register_built_ins
 from .._isolation.telemetry import flush_exporters
 from .._support.errors import AgentReplayError
-from . import children, colour, fake_files, feature_hooks, options
+from . import children, colour, feature_hooks, options
 from .between_tests import BetweenTests
 from .cassettes import Cassettes
 from .coverage import Coverage
@@ -38,7 +38,7 @@ def start(config: pytest.Config) -> Run:
     fixtures = WideFixtures(cassettes, fresh, report)
     run = Run(cassettes, report, fixtures, fresh, outcomes, watchdog)
     between = BetweenTests(coverage, report.tally, outcomes.note_outside, cleanup)
-    always = fresh, outcomes, run, fixtures, watchdog, children, between, fake_files, colour
+    always = fresh, outcomes, run, fixtures, watchdog, children, between, colour
     reporting = Summary(config, report.tally), Spending(report.tally, coverage.project)
 
     register_built_ins(config.pluginmanager)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Generator, Iterator
-from functools import cache
 from typing import Any
 
 import pytest
@@ -28,7 +27,6 @@ class Outcomes(Observer):
         self._quiet = contextlib.ExitStack()
 
     def pytest_agentreplay_opening(self, setup: Setup) -> None:
-        setup.raised_as = _as_outcome  # type: ignore[assignment]
         setup.observers.append(self)
 
     def refused(self, session: Session, refusal: Refusal) -> None:
@@ -72,21 +70,6 @@ class Outcomes(Observer):
         if replaced and not hasattr(report, "wasxfail"):
             report.outcome, report.longrepr = "failed", str(failure)
         return report
-
-
-@cache
-def _as_outcome(kind: type[Refusal]) -> type[Refusal]:
-    """pytest cleans up after a fixture only for the exceptions that it knows."""
-
-    def __init__(self: Any, message: str, cause: str = "") -> None:
-        kind.__init__(self, message, cause)
-        self.msg, self.pytrace = message, False
-
-    def __reduce__(self: Any) -> Any:
-        return kind, (self.msg, self.cause)
-
-    members = {"__init__": __init__, "__reduce__": __reduce__, "__module__": kind.__module__}
-    return type(kind.__name__, (kind, Failed), members)
 
 
 @contextlib.contextmanager

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import pytest
 
 from .._api.replay import Replay
-from .._engine.session import Session
+from .._engine.session import Session, files_are_real
 from .._support.errors import AgentReplayError, AgentReplayWarning
 from .._support.model import Mode
-from . import fake_files, names
+from . import names
 from .cassettes import Cassettes, RunningTest
 from .coverage import Plan, is_marked
 from .fixtures.fresh import FreshFixtures
@@ -102,7 +102,7 @@ class Run:
         test = self._running(item)
         test.called = True
         self.cover(item)
-        if test.session and fake_files.are_real():
+        if test.session and files_are_real():
             test.session.prepare()
         yield from self._checked(test, check_all_used)
         test.is_served = self._fixtures.have_called_for(test.item)

@@ -6,8 +6,6 @@ holds its run's totals, and a replay of that same run takes them from there.
 
 from __future__ import annotations
 
-from weakref import WeakKeyDictionary
-
 from .._cassette.lines import Totals
 from .._engine.calls import Origin
 from .._engine.session import Session, Setup
@@ -22,11 +20,8 @@ class Spending:
     def __init__(self, tally: Tally, project: Settings) -> None:
         self._tally = tally
         self._project = project
-        self._finished: WeakKeyDictionary[Session, Totals] = WeakKeyDictionary()
-        """What went into `finished` lines, so that a recording is priced only once."""
 
     def pytest_agentreplay_opening(self, setup: Setup) -> None:
-        setup.totals = self._totals_of
         budget = setup.settings.budget
         if budget is not None and budget != self._project.budget:  # A marker has set it.
             from .._api.budget import CassetteBudget
@@ -34,7 +29,7 @@ class Spending:
             setup.observers.append(CassetteBudget(budget))
 
     def pytest_agentreplay_closed(self, session: Session) -> None:
-        finished = self._finished.pop(session, None)
+        finished = session.totals
         if session.mode is Mode.OFF or not session.sent or not session.calls():
             return
         if finished and all(call.origin is Origin.LIVE for call in session.calls()):
@@ -50,10 +45,6 @@ class Spending:
         spent = calls_of(session, lambda call: call.origin is Origin.LIVE)
         for amount, calls in (self._tally.saved, saved), (self._tally.spent, spent):
             _add(amount, usage_of(calls).total_tokens, costs_of(calls))
-
-    def _totals_of(self, session: Session) -> Totals:
-        self._finished[session] = totals = totals_of(session)
-        return totals
 
 
 def totals_of(session: Session) -> Totals:

@@ -43,6 +43,10 @@ def is_login(target: Target, body: object) -> bool:
     return not signs_in_a_user and _login_at(target).only_if(target.path, fields)
 
 
+def serves_logins(target: Target) -> bool:
+    return _login_at(target) is not _NO_LOGIN
+
+
 def is_metadata_service(target: Target) -> bool:
     return _login_at(target).is_metadata_service
 

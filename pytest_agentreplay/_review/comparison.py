@@ -12,8 +12,8 @@ from typing import TypeVar
 from .._explain.differences import Kind, between
 from .._providers.meaning import Message
 from .._support.model import Content
+from .._wire.history import history_of
 from . import display
-from .history import HISTORY_FIELDS
 from .recorded import RecordedCall, ReviewedCassette
 
 Item = TypeVar("Item")
@@ -192,10 +192,8 @@ def _turn(message: Message | None) -> dict[str, str]:
 
 def _last_turn(call: RecordedCall) -> Content | None:
     body = call.content.body if call.content and call.meaning else None
-    for field in HISTORY_FIELDS if isinstance(body, dict) else ():
-        if body and isinstance(items := body.get(field), list) and items:
-            return Content("", "", {}, {}, "json", {"last_message": items[-1]})
-    return None
+    _, items = history_of(body)
+    return Content("", "", {}, {}, "json", {"last_message": items[-1]}) if items else None
 
 
 def _answer(call: RecordedCall | None) -> dict[str, str]:

@@ -10,10 +10,10 @@ from typing import Any
 
 import msgspec
 
-from .._cassette.lines import as_text
 from .._explain.words import one_line
 from .._providers.meaning import ToolCall, Usage
 from .._support.figures import counted, dollars
+from .._support.model import as_text
 from .._wire.canonical import encode
 from . import sockets
 from .recorded import RecordedCall, Totals

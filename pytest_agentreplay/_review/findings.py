@@ -9,12 +9,12 @@ from itertools import takewhile
 from operator import ne
 from pathlib import Path
 
-from .._cassette.lines import Key, Line
+from .._cassette.lines import FinishedLine, HeadersLine, Key, Line, PartLine
 from .._cassette.reading import Cassette, Fault, Row, rows
 from .._engine.scrub import leaking_rows
-from .._matching.content import content_hash
 from .._secrets.secrets import Secrets
 from .._support.errors import AgentReplayError
+from .._wire.canonical import content_hash
 from .reading import bytes_of, parsed
 
 _AGAIN = "Restore the file, or record it again with `pytest --fresh`."
@@ -22,10 +22,10 @@ _MERGED = (
     "this recording was made without knowing of one above it, as when git merges two branches "
     "with merge=union. Replay may mix their answers. Keep one side, or run `pytest --fresh`."
 )
-_PLACES = {
-    "part": "the text of a request",
-    "headers": "a response header",
-    "finished": "the name of the test",
+_PLACES: dict[type, str] = {
+    PartLine: "the text of a request",
+    HeadersLine: "a response header",
+    FinishedLine: "the name of the test",
 }
 
 
@@ -58,9 +58,8 @@ def _damage(cassette: Cassette, every: list[Row]) -> Iterator[tuple[int | None, 
             yield each.number, "conflict", f"{each.cause}. Keep one side, or record it again."
         elif each.fault is Fault.TORN:
             yield each.number, "torn", f"{each.cause}. Replay skips it; delete the line."
-    last = {row.line.key: row for row in every if row.line and row.line.key}
+    last = {row.line.key: row for row in every if isinstance(row.line, Line)}
     for key, row in last.items():
-        assert key
         line = cassette.answers[key]
         if (content := cassette.content(line)) is None:
             yield row.number, "request", f"the request is damaged or has lost a part. {_AGAIN}"
@@ -85,11 +84,11 @@ def _merges(cassette: Cassette, every: list[Row]) -> Iterator[tuple[int | None, 
         if (line := row.line) is None:
             continue
         is_blind = False
-        if line.key:
+        if isinstance(line, Line):
             earlier = answered.get(line.key, line)
             is_blind = earlier.run != line.run and cassette.stands(earlier)
             answered[line.key] = line
-        elif line.type == "finished":
+        elif isinstance(line, FinishedLine):
             # Workers that share a fixture may finish at once, but only one records its calls.
             unseen = takewhile(partial(ne, line.follows), reversed(finished))
             recorded = {each.run for each in answered.values()}
@@ -103,6 +102,7 @@ def _merges(cassette: Cassette, every: list[Row]) -> Iterator[tuple[int | None, 
 
 def _leaks(leaking: list[Row]) -> Iterator[tuple[int | None, str, str]]:
     for row in leaking:
-        place = _PLACES.get(row.line.type, f"a {row.line.type}") if row.line else "this line"
+        place = f"a {row.line.type}" if isinstance(row.line, Line) else "this line"
+        place = _PLACES.get(type(row.line), place)
         cure = "Revoke it, and take it out with `agent-replay scrub`."
         yield row.number, "secret", f"{place} holds what looks like a secret. {cure}"

@@ -17,8 +17,8 @@ from .._providers.dialects import pytest_agent_replay_dialect as built_in_dialec
 from .._providers.meaning import Meaning, Message
 from .._support.model import Content, Response
 from .._wire.canonical import encode
+from .._wire.history import history_of
 
-HISTORY_FIELDS = ("messages", "input", "contents")
 _LONG = 16
 
 
@@ -105,11 +105,10 @@ class History:
 
 
 def _taken_apart(content: Content) -> _Sent | None:
-    body = content.body
-    for field in HISTORY_FIELDS if isinstance(body, dict) else ():
-        if isinstance(items := body.get(field), list) and len(items) >= _LONG:
-            return _Sent(field, items, replace(content, body={**body, field: None}))
-    return None
+    field, items = history_of(content.body)
+    if len(items) < _LONG:
+        return None
+    return _Sent(field, items, replace(content, body={**content.body, field: None}))
 
 
 def _begins(sent: _Sent, earlier: _Sent) -> bool:

@@ -14,11 +14,11 @@ from .._cassette.reading import Cassette
 from .._matching.mcp import is_mcp
 from .._providers.meaning import Meaning, Message, Usage
 from .._support.model import CallKind, Content, Ending
+from .._wire import history
 from .call import Call, costs_of, tool_calls_of, usage_of
-from .history import HISTORY_FIELDS
 from .mcp import Exchange, exchange_of
 
-_CONVERSATION = (*HISTORY_FIELDS, "system", "systemInstruction", "instructions", "prompt")
+_CONVERSATION = (*history.FIELDS, "system", "systemInstruction", "instructions", "prompt")
 
 
 @dataclass(frozen=True, repr=False)

@@ -59,9 +59,6 @@ _NAMES_A_THING = re.compile(
     r"|cache|partition|sort|primary|foreign|row|object|blob|s3|public|routing|dedup|bos|eos|pad"
     r"|stop)_?(?:key|token)$|client_?(?:request_?)?token$"
 )
-_OF_THE_NETWORK = re.compile(
-    r"(?i)__cf_bm|_cfuvid|__cflb|cf_clearance|AWSALB\w*|ARRAffinity\w*|_abck|bm_sz|GCLB|ak_bmsc"
-)
 
 
 @lru_cache(maxsize=512)
@@ -109,12 +106,6 @@ def names_a_thing(variable: str) -> bool:
 
 def is_password(name: str) -> bool:
     return re.search(r"pass(?:word|wd|phrase)|(?:^|_)(?:pass|pwd)$", name.lower()) is not None
-
-
-@lru_cache(maxsize=256)
-def is_network_cookie(name: str) -> bool:
-    """One that a CDN or a load balancer sets. No server needs it back, and no body quotes it."""
-    return _OF_THE_NETWORK.fullmatch(name.strip()) is not None
 
 
 def is_named_as_secret(variable: str) -> bool:

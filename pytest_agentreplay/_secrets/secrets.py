@@ -13,7 +13,6 @@ import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import chain, count, starmap
-from typing import cast
 from urllib.parse import unquote
 
 from pluggy import HookCaller
@@ -58,8 +57,6 @@ class Secrets:
         self.variables = tuple(variables)
         self.environment: object = None
         """Another object each time that the environment is seen to have changed."""
-        self.told: list[tuple[str, str | re.Pattern[str]]] = []
-        """Each value that it was given, after its header's name, `declared` or `credential`."""
         self.numbers: set[str] = set()
         """The stand-ins of digits that are known to be such."""
         self.guessed: dict[str, str] = {}
@@ -117,8 +114,7 @@ class Secrets:
             self._add(value, certainty)
         for pattern in other._patterns:
             self.declare(pattern)
-        self.told += [each for each in other.told if each not in self._seen]
-        self._seen.update(other.told)
+        self._seen |= other._seen
         self.know_stand_ins(other.numbers)
         self.veiled |= other.veiled
 
@@ -142,32 +138,10 @@ class Secrets:
         if raw == self.environment:
             return
         self.environment = dict(raw)
-        found = tuple(chain.from_iterable(starmap(_secrets_in_variable, list(raw.items()))))
-        if self._stand_ins or self.numbers:  # It knows others already.
-            for secret in found:
-                self._add(secret, Certainty.OWN)
-        elif found:
-            self._begin_as(Secrets._knowing(found))
+        for secret in chain.from_iterable(starmap(_secrets_in_variable, list(raw.items()))):
+            self._add(secret, Certainty.OWN)
         for name in self.variables:
             self.declare(os.environ.get(name, "").strip())
-
-    @staticmethod
-    @lru_cache(maxsize=8)
-    def _knowing(found: tuple[str, ...]) -> Secrets:
-        """Test after test has the same variables, and to copy is quicker than to learn."""
-        secrets = Secrets(cast(HookCaller, None))
-        for secret in found:
-            secrets._add(secret, Certainty.OWN)
-        return secrets
-
-    def _begin_as(self, other: Secrets) -> None:
-        self._certainty |= other._certainty
-        self._stand_ins |= other._stand_ins
-        self._secret_of |= other._secret_of
-        self.numbers |= other.numbers
-        self._learnt += other._learnt
-        self._spellings, self._has_escapes = other._spellings.copy(), other._has_escapes
-        self._edited = {}
 
     def learn_variables(self, environment: dict[str, str]) -> None:
         """Those of a child process."""
@@ -227,7 +201,6 @@ class Secrets:
     def _is_news(self, place: str, value: str | re.Pattern[str]) -> bool:
         if is_news := (place, value) not in self._seen:
             self._seen.add((place, value))
-            self.told.append((place, value))
         return is_news
 
     def _add(self, value: str, certainty: Certainty) -> None:

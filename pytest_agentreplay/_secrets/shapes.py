@@ -13,9 +13,8 @@ from .names import AMBIGUOUS_PARAMETERS, is_credential_parameter
 from .spellings import credentials_in
 from .stand_ins import has_stand_in
 
-# A piece that every such key holds, which is quick to look for, and the whole shape. Lines of
-# version 1 are matched by this table and by `IN_CONTEXT`, so a new shape goes in `_MORE_KEYS`.
-VENDOR_KEYS = {
+# A piece that every such key holds, which is quick to look for, and the whole shape.
+_KEYS = {
     "sk-": r"c?sk-(?=[\w-]*[A-Z0-9])[\w-]{20,}",
     "sk_": r"(?:gsk_|sk_live_|sk_test_)[A-Za-z0-9]{20,}|sk_[a-f0-9]{40,}",
     "ek_": r"ek_[a-f0-9]{32}",
@@ -45,8 +44,6 @@ VENDOR_KEYS = {
     "org-": r"org-(?=[a-z0-9]*[A-Z])[A-Za-z0-9]{24}\b",
     "org_01": r"org_01[a-z0-9]{24}\b",
     "proj_": r"proj_(?=[a-z0-9]*[A-Z])[A-Za-z0-9]{24}\b",
-}
-_MORE_KEYS = {
     "auth_tokens/": r"auth_tokens/[\w-]{20,}",
     "rk_live_": r"rk_live_[A-Za-z0-9]{20,}",
     "whsec_": r"whsec_[A-Za-z0-9+/]{24,}=*",
@@ -56,12 +53,11 @@ _MORE_KEYS = {
     "GOCSPX-": r"GOCSPX-[\w-]{24,}",
     "SG.": r"SG\.[\w-]{22}\.[\w-]{43}",
 }
-_KEYS = VENDOR_KEYS | _MORE_KEYS
 _AS_KEY = bytes(b"k "[not (chr(byte).isalnum() or byte in b"_-./+")] for byte in range(256))
 _SHORTEST_KEY = b"k" * 20
 """One search for this spares most texts a search for each kind of key."""
 # The secret is the group: what is around it only shows that it is one.
-IN_CONTEXT = {
+_IN_CONTEXT = {
     "arn:aws": r"arn:aws[\w-]{0,12}:[\w-]+:[\w-]*:(\d{12}):",
     "Bearer ": r"Bearer ((?=[\w.~+/-]*\d)[\w.~+/-]{20,}[\w=]=*)",
     "@": r"://[^\s/:@]{0,200}:((?=[^\s/@]*\d)[^\s/@]{8,200})@",
@@ -75,7 +71,7 @@ _MORE_IN_CONTEXT = {
     "curl ": (r" (?:-u|--user) [\\\"']{0,4}[^\s:]{1,200}:([^\s\"'\\]{8,200})", False),
 }
 _COOKIES = r"[Cc]ookie: ((?:[\w.-]+=[^\s;\"'\\]*(?:; ?)?)+)"
-PARAMETER = r"(?:[?&]|&amp;|\\u0026)([\w-]{3,24})=([\w%.~+/=-]{8,})"
+_PARAMETER = r"(?:[?&]|&amp;|\\u0026)([\w-]{3,24})=([\w%.~+/=-]{8,})"
 
 # A key may follow an escape, a colour code, the sign of a diff's line or of a shell default, and
 # the file name that grep puts before a line of context.
@@ -108,7 +104,7 @@ def _secrets_in(text: str) -> Iterator[tuple[str, bool]]:
     if _SHORTEST_KEY in text.encode("ascii", "replace").translate(_AS_KEY):
         for piece in filter(text.__contains__, _KEYS):
             yield from ((key, True) for key in _keys(text, piece, _KEYS[piece]))
-    for piece, shape in IN_CONTEXT.items():
+    for piece, shape in _IN_CONTEXT.items():
         for value in compiled(shape).findall(text) if piece in text else ():
             is_plain = piece == "Bearer " and not looks_generated(value)
             is_plain |= piece == "@" and f"{value}@sha256" in text  # The tag of an image.
@@ -171,7 +167,7 @@ def _private_keys(text: str) -> Iterator[str]:
 
 
 def _parameters(text: str) -> Iterator[tuple[str, bool]]:
-    for name, value in compiled(PARAMETER).findall(text):
+    for name, value in compiled(_PARAMETER).findall(text):
         name, value = name.lower(), unquote(value.rstrip("."))
         if is_an_example(value) or name.endswith(
             ("-date", "-expires", "-algorithm", "-signedheaders")

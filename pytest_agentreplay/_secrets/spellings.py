@@ -12,12 +12,10 @@ from itertools import chain
 from urllib.parse import quote, quote_plus
 
 from .._providers.variables import PLACEHOLDER
+from . import cookies
 from .looks import looks_generated
-from .names import is_network_cookie
 from .stand_ins import has_stand_in
 
-SESSION = re.compile(r"(?i)sess|sid(?!e)|auth(?!or\b)|token|key|secret|login")
-"""In the name of a cookie that says who is logged in."""
 _FEW, _WINDOW = 64, 8
 
 
@@ -45,12 +43,6 @@ class Spellings:
         self._by_window: dict[str, list[str]] = {}
         """Each is filed under its first windows, so a text need only be sampled."""
 
-    def copy(self) -> Spellings:
-        new = Spellings()
-        new._secret_of, new._unindexed = self._secret_of.copy(), self._unindexed.copy()
-        new._by_window = {window: each.copy() for window, each in self._by_window.items()}
-        return new
-
     def add(self, secret: str) -> None:
         for spelling in spellings(secret):
             is_new, self._secret_of[spelling] = spelling not in self._secret_of, secret
@@ -73,8 +65,8 @@ class Spellings:
 def credentials_in(name: str, value: str) -> list[str]:
     """The parts of a credential header that may be secret."""
     if name.endswith("cookie"):
-        pairs = [first_cookie(value)] if name == "set-cookie" else cookies(value)
-        return [each for key, each in pairs if not is_network_cookie(key) and looks_generated(each)]
+        header = value.partition(";")[0] if name == "set-cookie" else value
+        return [each for _, each in cookies.own(header) if looks_generated(each)]
     scheme, _, credentials = value.partition(" ")
     if scheme.startswith("AWS4-"):
         return re.findall(r"Credential=([^/]+)", credentials)
@@ -86,19 +78,3 @@ def credentials_in(name: str, value: str) -> list[str]:
     if re.fullmatch(r"(?!.*(?:api|access|subscription|auth|secret)).*[-_]key", name):
         return [value] * (looks_generated(value) or has_stand_in(value))  # Such as x-routing-key.
     return [credentials.strip() or value]
-
-
-def is_a_setting(name: str, value: str) -> bool:
-    """Such as the cookie `theme=dark`. A server chose any other, so a short one is no dummy."""
-    words = r"[A-Za-z_-]{0,15}|\d{1,5}|[A-Z][a-z]+(?:/[A-Z][a-z_]+[A-Z]?[a-z]*)+"
-    return re.fullmatch(words, value) is not None and not SESSION.search(name)
-
-
-def first_cookie(header: str) -> tuple[str, str]:
-    """In `Set-Cookie`, all the rest are its attributes."""
-    return cookies(header.partition(";")[0])[0]
-
-
-def cookies(header: str) -> list[tuple[str, str]]:
-    pairs = [cookie.partition("=") for cookie in header.split(";")]
-    return [(name.strip(), value.strip(' "')) for name, _, value in pairs]

@@ -13,7 +13,7 @@ import re
 from typing import Any
 
 REDACTED = "__REDACTED__"
-"""The start of a stand-in. Alone, it is a secret in a message, or in a line of format version 1."""
+"""The start of a stand-in. Alone, it stands for a secret that need not be told from others."""
 _UUID_START = "00000000-0000-4000-8000-5ec2"
 STAND_IN = re.compile(
     rf"(?:eyJ[\w-]{{1,2000}}\.e[\w-]{{1,20000}}\.)?{REDACTED}([0-9a-f]{{8}}|[0-9a-f]{{4}}|[0-9a-f]{{2}})"

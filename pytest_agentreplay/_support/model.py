@@ -7,6 +7,7 @@ import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 Headers = tuple[tuple[str, str], ...]
@@ -183,3 +184,20 @@ class Mode(str, enum.Enum):
         if self is Mode.AUTO:
             return os.environ.get("CI", "").strip().lower() in ("", "0", "false")
         return self is not Mode.REPLAY
+
+
+def as_text(data: bytes) -> str | None:
+    try:
+        return None if b"\0" in data else data.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+@cache
+def usual_reason(status: int) -> str:
+    from http import HTTPStatus
+
+    try:
+        return HTTPStatus(status).phrase
+    except ValueError:
+        return ""

@@ -10,9 +10,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from .._cassette.lines import usual_reason
 from .._support.hosts import DEFAULT_PORTS
-from .._support.model import Request, Response
+from .._support.model import Request, Response, usual_reason
 
 
 class _Headers(UserDict[str, Any]):

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .._matching.content import Parsed, content_hash, parse_request
+from .._matching.content import Parsed, parse_request
 from .._secrets.looks import is_credential, looks_generated
 from .._secrets.stand_ins import REDACTED
 from .._support.errors import AgentReplayError
@@ -15,7 +15,7 @@ from .._support.hosts import HostRule
 from .._support.jsonpath import JsonPath, Wildcard, parse_path
 from .._support.model import Request
 from .._support.settings import Settings
-from .._wire.histories import Histories
+from .._wire.canonical import content_hash
 
 STANDARD_MATCHERS = frozenset(
     "method uri url scheme host port path query headers body raw_body json_body".split()
@@ -96,13 +96,15 @@ class Options:
             ignore=(*settings.ignore, *ignore),
         )
 
-    def parse(self, request: Request, histories: Histories | None = None) -> Parsed:
+    def parse(self, request: Request) -> Parsed:
+        return self.filtered_out(parse_request(request))
+
+    def filtered_out(self, parsed: Parsed) -> Parsed:
         """The request without its filtered values.
 
         One that looks like a secret is treated as any other, so it is also taken out of
         responses. An ordinary word is blanked where it stands, and nowhere else.
         """
-        parsed = parse_request(request, histories)
         secrets, content = list(parsed.credentials), replace(parsed.content)
 
         def blanked(value: Any, names: list[str], nested: bool = False) -> Any:
@@ -119,7 +121,7 @@ class Options:
             return result
 
         headers = [name.lower() for name in self.filtered("filter_headers")]
-        words = (word for name in headers for word in request.headers.get(name, "").split())
+        words = (word for name in headers for word in parsed.headers.get(name, "").split())
         secrets += [
             word for word in words if looks_generated(word) and re.fullmatch(r"[\w-]+", word)
         ]
@@ -127,7 +129,7 @@ class Options:
         fields = self.filtered("filter_post_data_parameters")
         content.body = blanked(content.body, fields, self._is_nested)
         digest = parsed.hash if content == parsed.content else content_hash(content)
-        return parsed._replace(content=content, hash=digest, credentials=tuple(secrets), text=None)
+        return parsed._replace(content=content, hash=digest, credentials=tuple(secrets))
 
     @property
     def _is_nested(self) -> bool:

@@ -191,7 +191,7 @@ class Player:
         return are_crossed((earlier.words, today.words), stored)
 
     def _see(self, original: Request, filtered: VcrRequest, matcher: Matcher) -> _Seen:
-        secrets = matcher.versions.secrets
+        secrets = matcher.around.secrets
         secrets.learn_headers(original.headers.items())
         for credential in self._options.parse(original).credentials:
             secrets.learn(credential)

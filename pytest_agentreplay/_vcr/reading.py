@@ -15,10 +15,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from .._cassette.lines import usual_reason
 from .._support.errors import AgentReplayError, LimitError
 from .._support.limits import MAX_BODY
-from .._support.model import Headers, Request, Response
+from .._support.model import Headers, Request, Response, usual_reason
 from . import bodies, document
 from .interaction import Interaction, framed
 

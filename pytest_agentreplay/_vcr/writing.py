@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from .._cassette.lines import usual_reason
+from .._support.model import usual_reason
 from .interaction import Interaction, framed
 
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)

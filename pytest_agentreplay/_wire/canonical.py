@@ -1,7 +1,11 @@
-"""Canonical JSON, which loses nothing: two documents that differ never get the same text."""
+"""Canonical JSON, and the hash of a request that is made of it.
+
+It loses nothing: two documents that differ never get the same text.
+"""
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
 from functools import lru_cache
@@ -11,6 +15,7 @@ import msgspec
 
 from .._support.errors import LimitError
 from .._support.limits import MAX_NESTING
+from .._support.model import Content
 
 _NUMBER = re.compile(r"(-?\d+)(?:\.(\d+?)0*)?(?:[eE]\+?(-?)0*(\d+))?")
 TOO_DEEP = f"JSON is nested more than {MAX_NESTING} levels deep"
@@ -54,6 +59,18 @@ def parse(text: bytes) -> tuple[Any, bytes]:
         if colons != result.count(b":") and _repeats_a_key(text):
             raise ValueError("an object repeats a key")
     return document, result
+
+
+def content_hash(content: Content, canonical_body: bytes = b"") -> str:
+    digest = hashlib.sha256(canonical_head(content))
+    digest.update(canonical_body or canonical(content.body))
+    return digest.hexdigest()
+
+
+def canonical_head(content: Content) -> bytes:
+    """What is hashed before the body."""
+    head = [content.method, content.url, content.query, content.headers, content.kind]
+    return canonical(head) + b"\n"
 
 
 def encode_any_text(value: object) -> bytes:

@@ -28,11 +28,11 @@ _SEGMENT_COST, _ITEM_COST = 40, 3
 """Characters that JSON spends on the keys of a segment, and around an item."""
 
 
-def fold(text: str, *, templates: bool = True) -> list[Segment] | None:
+def fold(text: str) -> list[Segment] | None:
     """None for a short text, or one that would not shrink by a tenth."""
     if len(text) < _SHORTEST:
         return None
-    alike = (_fold_run(list(run), templates) for _, run in groupby(_events(text), _shape))
+    alike = (_fold_run(list(run), True) for _, run in groupby(_events(text), _shape))
     # Events of different kinds may still begin alike.
     folded = _merged(chain.from_iterable(alike), lambda events: _fold_run(events, False, 0))
     if _cost(folded) > len(text) * 0.9:

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 from .._support.errors import LimitError
@@ -17,8 +16,6 @@ from .canonical import TOO_DEEP
 
 SMALLEST = 100_000
 """Characters of base64. Anything up to this size is stored."""
-Media = dict[str, str]
-"""What each marker stands for."""
 
 _BASE64 = r"(?<![\w+/-])(?:[\w+/-]{200,}|(?:[\w+/-]{64,76}\r?\n){3}[\w+/\r\n-]+)={0,2}"
 """In one line, or wrapped."""
@@ -41,15 +38,8 @@ def may_hold_media(data: bytes) -> bool:
     return len(data) > SMALLEST and any(b" " not in each and b'"' not in each for each in samples)
 
 
-def with_markers(value: Any, media: Media) -> Any:
-    """What is taken out goes into `media`."""
-    return _changed(value, partial(_marked, media=media))
-
-
-def with_media(value: Any, media: Mapping[str, str]) -> Any:
-    """The value as it was sent."""
-    markers = re.compile("|".join(map(re.escape, media)))
-    return _changed(value, partial(markers.sub, lambda marker: media[marker[0]]))
+def with_markers(value: Any) -> Any:
+    return _changed(value, _marked)
 
 
 def described(text: str) -> tuple[str, int] | None:
@@ -70,7 +60,7 @@ def _changed(value: Any, change: Callable[[str], str], depth: int = 0) -> Any:
     return {name: _changed(each, change, depth + 1) for name, each in value.items()}
 
 
-def _marked(text: str, media: Media) -> str:
+def _marked(text: str) -> str:
     def marker_for(run: re.Match[str]) -> str:
         encoded, start = run[0], run.start()
         if len(encoded) <= SMALLEST:
@@ -81,9 +71,7 @@ def _marked(text: str, media: Media) -> str:
             return encoded
         known = (kind for magic, kind in _TYPES.items() if encoded.startswith(magic))
         kind = declared[1] if declared else next(known, "application/octet-stream")
-        marker = f"<replay:media:{kind}:{_size(encoded)}:{_digest(encoded)}>"
-        media[marker] = encoded
-        return marker
+        return f"<replay:media:{kind}:{_size(encoded)}:{_digest(encoded)}>"
 
     return re.sub(_BASE64, marker_for, text, flags=re.ASCII) if len(text) > SMALLEST else text
 

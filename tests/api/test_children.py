@@ -295,14 +295,28 @@ def test_what_forked_children_recorded_with_the_first_release_still_hits(
     def ask(*prompts):
         return [child.ask(provider.url, prompt).split()[1] for prompt in prompts]
 
-    # The first release recorded these very steps from our provider, and replays them so.
+    # The first release recorded these very steps from our provider, with these answers.
     shutil.copy(RELEASED / "forked.jsonl", cassette)
     with opened(mode, all_used=True):
         answers = [ask("a"), in_a_process("fork", ask, *"ab"), in_a_process("fork", ask, *"aab")]
-        assert [*answers, ask("b")] == [["1"], ["4", "7"], ["4", "5", "7"], ["7"]]
+        assert [*answers, ask("b")] == [["1"], ["2", "3"], ["4", "5", "6"], ["7"]]
     assert not provider.requests
     with pytest.raises(CassetteMiss), opened("replay"):
-        in_a_process("fork", child.error_of, ask, *"bb")
+        in_a_process("fork", child.error_of, ask, *"bbbb")
+
+
+@needs_fork
+def test_a_call_that_the_first_release_left_with_the_pools_cassette_still_hits(
+    opened, provider, tmp_path
+):
+    # The first release recorded these very steps from our provider.
+    around = shutil.copy(RELEASED / "pool.jsonl", tmp_path)
+    with use_cassette(around, "replay"), multiprocessing.get_context("fork").Pool(1) as pool:
+        with opened("replay"):
+            assert pool.apply(child.ask, [provider.url, "a"]) == "answer 1 to: a"
+        with pytest.raises(CassetteMiss), opened("replay"):
+            pool.apply(child.ask, [provider.url, "a"])
+    assert not provider.requests
 
 
 def test_nothing_is_left_behind_and_a_block_without_children_starts_nothing(suite, provider):

@@ -68,7 +68,7 @@ def test_errors_other_traffic_and_marks_are_shown(command, network, provider, tm
         httpx.post("https://shop.example/orders?page=2", json={"id": 17})
         with pytest.raises(httpx.TransportError):
             httpx.get("https://shop.example/stock")
-    first, second, _ = (tmp_path / "a.jsonl").read_text().splitlines()
+    first, second, *_ = (tmp_path / "a.jsonl").read_text().splitlines()
     drifted = json.dumps(json.loads(first) | {"drifted": True})
     (tmp_path / "a.jsonl").write_text(f"{drifted}\n{second}\n{{torn")
     printed = command("show", "a.jsonl")

@@ -80,10 +80,11 @@ def test_an_id_that_was_fixed_then_cannot_stand_for_a_generated_one(bench, new_p
 
 
 @pytest.mark.usefixtures("bare_answers")
-def test_an_id_that_the_provider_repeats_is_still_ours_and_is_noted_once(bench):
+def test_an_id_that_the_provider_repeats_is_still_ours_and_is_noted_twice(bench):
     ours = uuid4()
-    bench.record(lambda _: [bench.ask(f"a {ours}"), bench.ask(f"b {ours}")])
-    assert [line.get("volatile") for line in bench.lines()] == [{"ids": [ours.hex]}, None]
+    bench.record(lambda _: [bench.ask(f"{word} {ours}") for word in "abc"])
+    noted = {"ids": [ours.hex]}
+    assert [line.get("volatile") for line in bench.lines()] == [noted, noted, None]
 
 
 @pytest.mark.parametrize(

@@ -133,15 +133,15 @@ def test_a_declared_value_is_put_back_inside_nested_json(bench, provider):
 
 
 @pytest.mark.usefixtures("bare_answers")
-def test_a_declared_value_is_noted_once_and_without_its_secret(bench):
+def test_a_declared_value_is_noted_twice_and_without_its_secret(bench):
     def script(replay):
         replay.secret(SECRET)
         replay.volatile(f"user {SECRET}")
-        return bench.ask("a"), bench.ask("b")
+        return list(map(bench.ask, "abc"))
 
     bench.record(script)
     noted = {"declared": {"0": f"user {stand_in(SECRET)}"}}
-    assert [line.get("volatile") for line in bench.lines()] == [noted, None]
+    assert [line.get("volatile") for line in bench.lines()] == [noted, noted, None]
 
 
 @pytest.mark.parametrize(

@@ -320,11 +320,13 @@ def test_the_variable_behind_an_endpoint_is_noted_for_each_call_that_used_it(ben
     assert noted == [["OPENAI_BASE_URL"], []]
 
 
-def test_a_run_notes_once_what_it_renamed(bench):
+def test_a_run_notes_twice_what_it_renamed(bench):
     bench.record(lambda _: bench.ask("open ORD-1"))
-    bench.record(lambda _: list(map(bench.ask, ["open ORD-2", "a", "b"])), volatile=[r"ORD-\d"])
+    bench.record(
+        lambda _: list(map(bench.ask, ["open ORD-2", "a", "b", "c"])), volatile=[r"ORD-\d"]
+    )
     noted = [len(line.get("volatile", {}).get("renamed", ())) for line in bench.lines()]
-    assert noted == [0, 1, 0]
+    assert noted == [0, 1, 1, 0]
 
 
 def test_a_function_of_an_outer_cassette_is_no_parent_in_an_inner_one(bench, tmp_path):

@@ -197,7 +197,8 @@ def test_utf16_is_told_from_damage(bench, saved):
         (b'"v"', "malformed", False),
         (b'{"v":1,"type":"\xff"}', "not UTF-8", False),
         (b'{"v":1,"request":' + b"[" * 2_000_000, "nested", False),
-        (b'{"v":1,"type":"finished",%b}' % KEY.encode(), "misplaced key", False),
+        (b'{"v":1,"type":"step"}', "missing required field `key`", False),
+        (b'{"type":"finished"}', "no format version", False),
         (b'{"v":1,"type":"call",%b}' % KEY.encode(), "no response", False),
     ],
     ids=lambda value: str(value)[:30],
@@ -327,7 +328,7 @@ def test_dropping_the_line_that_noted_a_runs_values_keeps_them(bench):
     noted = bench.lines()[1]["volatile"]
     assert sorted(noted) == ["declared", "ids", "renamed"]
     prune(bench, 1)
-    assert [line.get("volatile") for line in bench.lines()[1:]] == [noted, None]
+    assert [line.get("volatile") for line in bench.lines()[1:]] == [noted, noted]
     bench.replay(lambda replay: script(replay, "eve", "acd"))
 
 

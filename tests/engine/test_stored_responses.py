@@ -110,8 +110,9 @@ def answers(bench, provider):
     return bench.record(lambda _: fetch(bench))
 
 
-def test_headers_that_repeat_are_stored_once(bench, answers):
-    assert bench.text().count(USUAL["x-usual-0"]) == 1
+def test_headers_that_repeat_are_stored_twice_so_that_one_line_may_be_lost(bench, answers):
+    assert len(bench.lines()) > 2
+    assert bench.text().count(USUAL["x-usual-0"]) == 2
     assert bench.replay(lambda _: fetch(bench)) == answers
 
 
@@ -148,6 +149,6 @@ def test_a_late_secret_leaves_the_shared_headers(bench, provider):
     provider.routes["/things"] = Raw(body={"say": secret}, headers=headers)
     bench.record(lambda replay: (fetch(bench), replay.secret(secret)))
     assert secret not in bench.text()
-    assert bench.text().count(USUAL["x-usual-1"]) == 1
+    assert bench.text().count(USUAL["x-usual-1"]) == 2
     (stand_in, *others), *_ = bench.replay(lambda _: fetch(bench))
     assert others == [stand_in, f"for {stand_in}"]

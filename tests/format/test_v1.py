@@ -77,7 +77,7 @@ def trouble(replay):
         return [*seen, next(reply.iter_bytes())]
 
 
-def volatile(replay, user="second-user", port=7002):
+def volatile(replay, user="second-user", port=5001):
     replay.volatile(user)
     root, basetemp, tmp_path = FOLDERS
     prompt = f"{user} {uuid4()} {root}/a {basetemp}/{tmp_path}/b {basetemp}/data0 localhost:{port}"

@@ -10,9 +10,10 @@ import pytest
 
 from pytest_agentreplay import Content, Response, use_cassette
 from pytest_agentreplay._cassette import splitting
-from pytest_agentreplay._cassette.lines import Key, Line, StoredResponse
+from pytest_agentreplay._cassette.lines import CallLine, Key
 from pytest_agentreplay._cassette.packing import Packer
 from pytest_agentreplay._cassette.reading import parse
+from pytest_agentreplay._cassette.responses import StoredResponse
 from pytest_agentreplay._review import history
 from tests.cli.test_show import ask_anthropic, ask_responses
 from tests.support.command import shown
@@ -23,8 +24,8 @@ PATH = Path("cassette.jsonl")
 def packed(bodies):
     packer, lines = Packer(parse(b"", PATH)), []
     for number, body in enumerate(bodies):
-        stored = StoredResponse.of(Response(200), 2)
-        line = Line(v=2, type="call", key=Key(str(number), 0), response=stored, seq=number)
+        stored = StoredResponse.of(Response(200))
+        line = CallLine(key=Key(str(number), 0), response=stored, seq=number)
         lines.append(packer.pack(line, Content("POST", "u", {}, {}, "json", body)))
     return b"".join(lines)
 

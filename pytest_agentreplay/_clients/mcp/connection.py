@@ -193,6 +193,6 @@ class Connection:
 def _was_replied_to(session: Session, parent: str, request_id: object) -> bool:
     """The recording's client may have closed the connection first."""
     cassette = session.cassette()
-    within = (line for line in cassette.answers.values() if line.key and line.key.parent == parent)
+    within = (line for line in cassette.answers.values() if line.key.parent == parent)
     bodies = (content.body for line in within if (content := cassette.content(line)))
     return any(mcp.at(body, "id") in (request_id, None) for body in bodies)

@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 from ..._providers.provider import Provider
 from ..._providers.registry import PROVIDERS
 from ..._providers.variables import ENDPOINTS, PLACEHOLDER, placeholder, users_value
-from ..._secrets.v1 import could_be_secret
+from ..._secrets.looks import is_credential
 from ..._support.errors import AgentReplayError
 from ..._support.model import Request
 
@@ -36,7 +36,7 @@ class Upstream:
     @property
     def secrets(self) -> list[str]:
         """Its keys, but for a word such as "ollama" that stands where none is needed."""
-        keys = filter(could_be_secret, self.keys.values())
+        keys = filter(is_credential, self.keys.values())
         return [key for key in keys if not key.startswith(PLACEHOLDER)]
 
     def child_env(self, proxy_url: str) -> dict[str, str]:

@@ -10,7 +10,6 @@ from ..._providers.known.azure import RESOURCE_IN_URL, RESOURCE_URL
 from ..._providers.known.bedrock import AWS_REGION, AWS_REGIONS, REGION_IN_URL, aws_profile
 from ..._providers.known.google import PROJECT_IN_URL, VERTEX_URL, WORKSPACE_IN_URL, WORKSPACE_URL
 from ..._providers.variables import ENDPOINTS, PLACEHOLDER, users_value
-from ..._support.blocking import about_to_block
 from ..._support.model import Content
 from ..content import parse_url
 
@@ -44,10 +43,11 @@ def locations_in(content: Content, port: int) -> dict[str, str]:
 class Locations:
     """The common address of a recorded request and today's, where today's is a placeholder."""
 
-    def __init__(self) -> None:
+    def __init__(self, profile: Mapping[str, str]) -> None:
+        """`profile` is this machine's for AWS, once a call to AWS has had it read."""
         self._recorded: dict[tuple[str, str], None] = {}
         self._unknown: set[str] = set()
-        self._profile: dict[str, str] | None = None
+        self._profile = profile
 
     def take_in(self, variables: Mapping[str, str]) -> None:
         self._recorded |= dict.fromkeys(variables.items())
@@ -67,13 +67,6 @@ class Locations:
         parts = _parts(content)
         return _blanked(content, {kind for kind in self._unknown if PLACEHOLDER in parts[kind]})
 
-    @property
-    def _region_of_profile(self) -> str:
-        if self._profile is None:
-            about_to_block()
-            self._profile = aws_profile()
-        return self._profile.get("region", "")
-
     def _moved(self, content: Content) -> Content:
         """Today's request is moved too: its code may name the place that a variable also did."""
         url = content.url
@@ -83,7 +76,7 @@ class Locations:
         aws = _AWS.match(url)
         regions = [value for name, value in self._recorded if name in AWS_REGIONS]
         stands_in = aws and regions and not any(map(users_value, AWS_REGIONS))
-        if aws and stands_in and aws[1] in (*regions, self._region_of_profile):
+        if aws and stands_in and aws[1] in (*regions, self._profile.get("region")):
             url = url[: aws.start(1)] + AWS_REGION + url[aws.end(1) :]
             url = url.replace(f"s3.{AWS_REGION}.", "s3.", 1)  # There, S3's host names no region.
         return replace(content, url=url)

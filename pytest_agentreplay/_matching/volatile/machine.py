@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..._support.folders import Folders
 from ..._support.generated import GeneratedIds
+from ..._support.ports import Ports
 
 
 class Machine(NamedTuple):
@@ -14,7 +15,8 @@ class Machine(NamedTuple):
 
     folders: Callable[[], Folders]
     generated: GeneratedIds
-    is_fixed: Callable[[int], bool]
-    """Whether a loopback port is the same in every run."""
+    ports: Ports
     replayed: set[str]
     """The stand-ins of the cassettes that this process has read."""
+    aws_profile: dict[str, str]
+    """It is filled in before the first call to AWS is decided."""

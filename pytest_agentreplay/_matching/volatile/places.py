@@ -9,8 +9,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from urllib.parse import quote, quote_plus
 
+from ..._cassette.lines import Line
 from ..._support.folders import Folders
 from ..._support.model import Edit, without_overlaps
+from ..._support.ports import IN_TEXT, Ports
 
 ROOT = "<replay:root>"
 BASETEMP = "<replay:basetemp>"
@@ -18,9 +20,6 @@ TMP_PATH = "<replay:tmp_path>"
 NUMBERED = re.compile(r"<replay:(port|tmp-[\w.-]*?)-\d+>")
 """Numbered as they first appear in a test, so a number can change with the order of calls."""
 
-_PORT = re.compile(
-    r"(?:localhost|(?<![\d.])(?:127(?:\.\d{1,3}){3}|0\.0\.0\.0)|\[::1\])(?::|%3A)(\d{2,5})(?!\d)"
-)
 _BEFORE = re.compile(r"(?:^|[^\w.-]|\\[nrt]|%[0-9A-F]{2})\Z", re.ASCII)
 _AFTER = re.compile(r"(?![\w-]|\.\w)", re.ASCII)  # Chinese, for one, has no spaces.
 _WINDOWS = re.compile(r"[A-Za-z]:[\\/]|\\\\")
@@ -139,12 +138,6 @@ class Places:
         self.seen: dict[str, list[str]] = {}
         self._numbered: dict[str, dict[str, str]] = {}
 
-    def copy(self) -> Places:
-        places = Places(self._is_fixed)
-        places.seen = dict(self.seen)
-        places._numbered = {kind: dict(markers) for kind, markers in self._numbered.items()}
-        return places
-
     def edits(self, text: str, folders: Folders) -> list[Edit]:
         edits: list[Edit] = []
         if not ("/" in text or "\\" in text or "%" in text or ":" in text):
@@ -160,7 +153,7 @@ class Places:
         for form in _forms(folders.root):
             edits += folder_edits(text, form, ROOT)
         if "localhost" in text or "127." in text or "::1" in text or "0.0.0.0" in text:
-            for match in _PORT.finditer(text):
+            for match in IN_TEXT.finditer(text):
                 if not self._is_fixed(int(port := match[1])):
                     edits.append(Edit(*match.span(1), self._marker("port", port, [port])))
         edits = without_overlaps(edits)
@@ -220,5 +213,18 @@ def moved_folder_edits(text: str, old_forms: Sequence[str], new_forms: Sequence[
 
 def moved_port_edits(text: str, ports: Mapping[str, str]) -> list[Edit]:
     return [
-        Edit(*match.span(1), ports[match[1]]) for match in _PORT.finditer(text) if match[1] in ports
+        Edit(*match.span(1), ports[match[1]])
+        for match in IN_TEXT.finditer(text)
+        if match[1] in ports
     ]
+
+
+def other_port(
+    line: Line, old: str, new: str, today: Places, ports: Ports
+) -> tuple[str, str] | None:
+    """The ports behind a line's marker and today's, if today's is another and is fixed."""
+    then = line.volatile.places.get(old) if line.volatile else None
+    now = today.seen.get(new)
+    if not (then and now and new.startswith("<replay:port-")) or then == now:
+        return None
+    return None if ports.may_differ(int(now[0])) else (then[0], now[0])

@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 ID, PATTERN, PLACE, DECLARED, SECRET = "id", "pattern", "place", "declared", "secret"
 Value = tuple[str, str]
 """A kind and a value."""
+Pairs = tuple[list[Value], list[Value]]
+"""A line's values, and those of today's request that stand for them."""
 
 
 class Renaming:
@@ -47,6 +49,10 @@ class Renaming:
                 self._recorded.setdefault((each_run, kind, new), old)
                 if old != new:
                     self.moved.setdefault(each_run, {}).setdefault(kind, {})[old] = new
+
+    def recorded_values(self, run: str, kind: str) -> dict[str, str]:
+        """That run's value for each of today's that has one."""
+        return {new: old for (*of, new), old in self._recorded.items() if of == [run, kind]}
 
     def pairs(self) -> list[tuple[str, str, str, str]]:
         """For the lines of this run, so that a later one can tie both runs together."""

@@ -57,7 +57,7 @@ class Updating(Observer):
     matcher: Matcher | None = None
     """Known once a call is missing, and only for use under the session's lock."""
 
-    def before_call(self, session: Session) -> None:
+    def need(self, session: Session) -> None:
         self.session = session
 
     def unanswered(self, session: Session, unmatched: Unmatched, matcher: Matcher) -> None:

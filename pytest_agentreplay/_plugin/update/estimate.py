@@ -47,7 +47,7 @@ class Estimate:
     def pytest_agentreplay_opening(self, setup: Setup) -> None:
         if updating := self._cassettes.open.get(setup.file.path):
             self._forecasts[updating] = forecast = Forecast(updating)
-            setup.guess = forecast.guess
+            setup.observers.append(forecast)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(

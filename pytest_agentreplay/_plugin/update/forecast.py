@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 
 from ..._cassette.lines import Line
-from ..._engine.session import Session
+from ..._engine.session import Observer, Session
 from ..._explain.counterparts import Wording, counterpart
 from ..._matching.matcher import Matcher, Unmatched
 from ..._providers import prices
@@ -25,7 +25,7 @@ _BYTES_PER_TOKEN = 4
 _BASE64 = re.compile(rb"[A-Za-z0-9+/]{256,}")
 
 
-class Forecast:
+class Forecast(Observer):
     """The guesses that have kept one session going, and what they add up to."""
 
     def __init__(self, updating: Updating) -> None:
@@ -34,13 +34,13 @@ class Forecast:
         """By the identity of the missing call."""
         self._found = Update()
 
-    def guess(self, call: Unmatched, matcher: Matcher) -> Line | None:
+    def unanswered(self, session: Session, unmatched: Unmatched, matcher: Matcher) -> Line | None:
         """The old line to answer a missing call with. Each answers once."""
-        taken, parent = {*matcher.used, *self._guessed.values()}, call.key.parent
+        taken, parent = {*matcher.used, *self._guessed.values()}, unmatched.key.parent
         lines = sorted([*matcher.cassette.calls, *self._updating.file.outdated], key=_by_order)
-        beside = (line for line in lines if line.key and line.key.parent == parent)
-        if found := counterpart(matcher, call, (line for line in beside if line not in taken)):
-            self._guessed[id(call)] = found.line
+        beside = (line for line in lines if line.key.parent == parent)
+        if found := counterpart(matcher, unmatched, (line for line in beside if line not in taken)):
+            self._guessed[id(unmatched)] = found.line
         return found.line if found else None
 
     @property

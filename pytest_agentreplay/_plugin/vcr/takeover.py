@@ -12,13 +12,12 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from ..._engine.session import Session, Setup
-from ..._matching.content import Parsed, parse_request
+from ..._matching.content import Parsed
 from ..._support.errors import AgentReplayError
-from ..._support.model import Mode, Request
+from ..._support.model import Mode
 from ..._support.printable import printable
 from ..._vcr.cassette_view import CassetteView
 from ..._vcr.options import Options
-from ..._wire.histories import Histories
 from .. import names
 from ..cassettes import Cassettes
 from ..coverage import is_for_vcr, other_recorders
@@ -47,8 +46,8 @@ class _VcrTest:
         self.options: Options | None = None
         self.moving: MovingTest | None = None
 
-    def parse(self, request: Request, histories: Histories) -> Parsed:
-        return (self.options.parse if self.options else parse_request)(request, histories)
+    def filtered_out(self, parsed: Parsed) -> Parsed:
+        return self.options.filtered_out(parsed) if self.options else parsed
 
 
 class Takeover:
@@ -78,7 +77,7 @@ class Takeover:
         if not isinstance(node, pytest.Item):
             return
         self._test = test = _VcrTest()
-        setup.parse = test.parse
+        setup.filters.append(test)
         if self._move and setup.mode is Mode.REPLAY and self.is_ours(node):
             test.moving = self._move.begin(setup, node)
 

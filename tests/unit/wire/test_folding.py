@@ -32,7 +32,6 @@ def test_events_that_differ_in_several_places_fold_to_rows():
     (run,) = fold(text := "".join(events))
     assert [(int(n), json.loads(f'"{word}"')) for n, word in run["each"]] == [*enumerate(WORDS)]
     assert unfold([run]) == text.encode()
-    assert "template" not in json.dumps(fold(text, templates=False))
 
 
 def test_no_word_is_cut_where_events_begin_or_end_alike():
