@@ -44,9 +44,10 @@ def request_for(kind: CallKind, name: str, fields: dict[str, Any]) -> Parsed:
     words: dict[str, str] = {}
     if "self" in fields or "bound-to" in fields:
         fields = credentials.without_words(fields, words)
+    marks = {f":value of {place}": mark for place, mark in words.items()}
     body, text = parse(dumps(fields))
     content = Content(kind.method, name, {}, {}, "json", body)
-    return Parsed(kind, content, content_hash(content, text), text=text, words=words)
+    return Parsed(kind, content, content_hash(content, text), text=text, marks=marks)
 
 
 def decide(session: Session, parsed: Parsed) -> Hit | Reservation:

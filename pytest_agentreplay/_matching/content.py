@@ -49,8 +49,11 @@ class Parsed(NamedTuple):
     """All that were sent."""
     key: str = ""
     """The one credential, unless it is a signature, which may differ each time."""
-    words: Mapping[str, str] = {}
-    """By their places, the fingerprints of a method's attributes that may be credentials."""
+    marks: Mapping[str, str] = {}
+    """The fingerprints that a function brings along. Each must agree with a line that has it too.
+
+    A name starts with a colon, and the rest of it says in a miss report what has changed.
+    """
 
 
 def parse_request(request: Request) -> Parsed:
@@ -152,6 +155,7 @@ def _body(request: Request, headers: dict[str, str]) -> tuple[BodyKind, Any, byt
         data = _decompressed(data, request.headers["content-encoding"])
     kind, value, text = _read(data, request.headers.get("content-type", ""), headers)
     if len(data) > media.SMALLEST and media.may_hold_media(data):
+        del text  # It is as large as the media.
         return kind, media.with_markers(value), b""
     return kind, value, text
 

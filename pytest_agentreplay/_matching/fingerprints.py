@@ -53,8 +53,7 @@ def fingerprinted(parsed: Parsed, settings: Settings, is_fixed: Callable[[int], 
     others = {CREDENTIAL: parsed.key} if parsed.key else {}
     if parsed.key and _is_a_word(parsed.key):
         found[WORD] = fingerprint(parsed.key)
-    for place, mark in parsed.words.items():
-        found[f"{WORD} {place}"] = mark
+    found |= parsed.marks
     if user := user_in(headers.get("authorization", "")):
         found[USER] = user
     if "cookie" in headers and _goes_by_cookies(parsed):

@@ -121,12 +121,12 @@ class Ties:
                 f"port {sent.fingerprints[PORT]} in the place of {line.fingerprints[PORT]}",
                 rule,
             )
+        if WORD in names and WORD in sent.fingerprints and WORD in line.fingerprints:
+            rule = "A plain word is no credential, whatever its field is called."
+            return Obstacle(line, "another word where a credential would stand", rule)
         for name in names:
-            if name.startswith(WORD) and name in sent.fingerprints and name in line.fingerprints:
-                rule = "A plain word is no credential, whatever its field is called."
-                place = name.removeprefix(WORD).strip()
-                where = f"in {place}" if place else "where a credential would stand"
-                return Obstacle(line, f"another word {where}", rule)
+            if name in sent.parsed.marks and name in line.fingerprints:
+                return Obstacle(line, f"another {name[1:]}", "That can change what it gives.")
         for side, other in self._pairs(line, sent):
             name = str(side[0])
             if self._paired.get(side, other) != other:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from .._cassette.lines import Line, Unstored
 from .._secrets.looks import is_a_dummy, is_credential
@@ -19,6 +18,7 @@ from .._secrets.stand_ins import REDACTED, digest, has_stand_in
 from .._support.model import Content
 from .._support.ports import IN_TEXT
 from . import unknowns
+from .attributes import with_attributes_of
 from .headers import MEANINGFUL_HEADERS
 from .loose import LooseMatcher
 from .shapes import VALUE_MASK, Shape
@@ -26,7 +26,6 @@ from .volatile.renaming import PATTERN, PLACE, Pairs, Value
 from .walk import Walker
 
 _PORT_MASK = "<replay:port>"
-_ATTRIBUTE = re.compile(r"(?i)(?:key|token|pass|pwd)$")
 _STAND_BY = re.compile(r"(?i)dummy|fake|change.?me|^sk-")
 """Words for a key that is not at hand."""
 
@@ -62,7 +61,7 @@ class Wildcards:
         if Unstored.SECRETS in line.unstored:
             then, now = _without_oauth(then), _without_keys(now, then, hidden)
         if Unstored.ATTRIBUTES in line.unstored:
-            now = replace(now, body=_with_attributes_of(then.body, now.body))
+            now = replace(now, body=with_attributes_of(then.body, now.body))
         if then is not content:
             recorded = self._loose.as_recorded(then, line.run)
         if Unstored.SECRETS in line.unstored and recorded.has_bare_words:
@@ -158,27 +157,3 @@ def _without_oauth(then: Content) -> Content:
         {k: value for k, value in then.body.items() if k not in OAUTH_1} if is_form else then.body
     )
     return replace(then, query=query, body=body)
-
-
-def _with_attributes_of(then: Any, now: Any, is_held: bool = False) -> Any:
-    """Today's arguments, with each key or token of their object as the line has it, or lacks it."""
-    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
-        return [_with_attributes_of(old, new, is_held) for old, new in zip(then, now, strict=True)]
-    if not (isinstance(then, dict) and isinstance(now, dict)):
-        return now
-    result = {}
-    for name in now | then:
-        if is_held and _ATTRIBUTE.search(name) and _is_hidden(then.get(name), now.get(name)):
-            if name in then:
-                result[name] = then[name]
-        elif name in now:
-            is_within = is_held or name.partition("-")[0] in ("self", "cls")
-            result[name] = _with_attributes_of(then.get(name), now[name], is_within)
-    return result
-
-
-def _is_hidden(old: Any, new: Any) -> bool:
-    """Whether two values of an attribute differ only in how each release keeps it off the disk."""
-    if old is None:
-        return isinstance(new, str) and len(new) >= 8
-    return new is None and isinstance(old, str) and (is_a_dummy(old) or is_credential(old))
