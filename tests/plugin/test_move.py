@@ -8,6 +8,8 @@ from importlib.util import find_spec
 import pytest
 import yaml
 
+from tests.support.provider import Raw
+
 MOVE = "--agent-replay-from-vcr"
 TAKE_OVER = "-o", "agent_replay_vcr=true"
 CHAT = "http://api.example.test/v1/chat/completions"
@@ -358,3 +360,27 @@ def test_prune_removes_nothing_on_the_evidence_of_a_half_moved_suite(chat_suite)
         result = suite.run_unplugged("--agent-replay-prune", *TAKE_OVER, env={"BROKEN": broken})
         assert said in result.output
         assert moved(suite) == before
+
+
+@pytest.mark.parametrize("scope", ["class", "module"])
+def test_a_wide_autouse_fixture_takes_nothing_from_a_test_outside_a_class(
+    chat_suite, provider, scope
+):
+    provider.routes["/rows"] = Raw(body=[])
+    suite = chat_suite(f"""
+        pytestmark = pytest.mark.vcr(filter_query_parameters=["who"])
+
+        @pytest.fixture(scope="{scope}", autouse=True)
+        def as_in_pytest_django(): pass
+
+        def test_moved():
+            assert ask("a") == "about a"
+
+        def test_recorded():
+            httpx.get("http://api.example.test/rows?who=annabel").raise_for_status()
+    """)
+    old(suite, "test_moved", call("a"))
+    suite.run_unplugged(MOVE, "-k", "moved").assert_outcomes(passed=1)
+    assert moved(suite) == ["test_moved"]
+    suite.run("--record", *TAKE_OVER, "-k", "recorded").assert_outcomes(passed=1)
+    assert "annabel" not in suite.cassette("test_x/test_recorded").read_text()

@@ -74,7 +74,8 @@ class Takeover:
                 item.add_marker("vcr")
 
     def pytest_agentreplay_opening(self, setup: Setup, node: Any) -> None:
-        if not isinstance(node, pytest.Item):
+        # Not by the node: outside a class, pytest gives a fixture of class scope the test's own.
+        if names.fixture_of(setup.owner):
             return
         self._test = test = _VcrTest()
         setup.filters.append(test)
