@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING, Any
 
 import aiohttp
 from aiohttp import ConnectionTimeoutError, SocketTimeoutError
+from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 
 from .._engine.handler import claim
 from .._engine.playback import Playback, is_plain_type
 from .._engine.runtime import runtime
 from .._support.model import Failure, Request
-from .._support.patching import Patches
+from .._support.patching import Patches, always, rely_on
 from .aiohttp_peer import Peer, hang_up_all
 from .http1 import Framing, request_headers, socket_error, socket_failure
 
@@ -32,6 +33,9 @@ _MOMENT_SECONDS = 0.25
 
 
 def patch(module: Any, patches: Patches) -> None:
+    rely_on(aiohttp.ClientRequest, "_continue", "_timer", "_traces", "connection_key")
+    rely_on(aiohttp.StreamReader, "_protocol", "_wait")
+    rely_on(ResponseHandler, "_payload", "force_close", "set_response_params", "start_timeout")
     real_connect, real_close = module.TCPConnector.connect, module.TCPConnector.close
 
     @functools.wraps(real_connect)
@@ -63,13 +67,12 @@ def patch(module: Any, patches: Patches) -> None:
             req._continue.set_result(True)
         return Connection(connector, req.connection_key, peer.protocol, asyncio.get_running_loop())
 
-    @functools.wraps(real_close)
     def close(connector: Any, *args: Any, **keywords: Any) -> Any:
         hang_up_all(connector)
         return real_close(connector, *args, **keywords)
 
-    patches.set(module.TCPConnector, "connect", connect)
-    patches.set(module.TCPConnector, "close", close)
+    patches.set(module.TCPConnector, "connect", connect, when=always)
+    patches.set(module.TCPConnector, "close", close, when=always)
 
 
 async def _request(req: Any, url: str) -> Request:

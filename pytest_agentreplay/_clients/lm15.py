@@ -10,7 +10,7 @@ from .._engine.handler import claim
 from .._engine.playback import Playback
 from .._engine.runtime import runtime
 from .._support.model import Failure, FailureKind, Request, Response, usual_reason
-from .._support.patching import Patches
+from .._support.patching import Patches, always, rely_on
 from .http1 import request_headers
 
 if TYPE_CHECKING:
@@ -30,6 +30,8 @@ _ERRORS: dict[str, FailureKind] = {
 
 
 def patch(transports: Any, patches: Patches) -> None:
+    rely_on(transports.StdlibTransport, "_closed")
+    rely_on(transports.StdlibAsyncTransport, "_closed")
     send, asend = transports.StdlibTransport.stream, transports.StdlibAsyncTransport._do_stream
     failure_of = functools.partial(_failure_of, transports)
     error_for = functools.partial(_error_for, transports)
@@ -82,8 +84,8 @@ def patch(transports: Any, patches: Patches) -> None:
 
         return _response(transports.AsyncTransportResponse, head, chunks, release)
 
-    patches.set(transports.StdlibTransport, "stream", stream)
-    patches.set(transports.StdlibAsyncTransport, "_do_stream", astream)
+    patches.set(transports.StdlibTransport, "stream", stream, when=always)
+    patches.set(transports.StdlibAsyncTransport, "_do_stream", astream, when=always)
 
 
 def _request(request: Any) -> Request:

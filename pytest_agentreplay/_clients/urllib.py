@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
 import http.client
 import ssl
 from typing import Any
@@ -13,15 +12,15 @@ from .._engine.handler import claim
 from .._engine.playback import Playback
 from .._engine.runtime import runtime
 from .._support.model import Failure, Request
-from .._support.patching import Patches
+from .._support.patching import Patches, always, rely_on
 from . import http_client
 from .http1 import request_headers, socket_failure
 
 
 def patch(urllib_request: Any, patches: Patches) -> None:
+    rely_on(urllib_request.Request, "_data")
     send = urllib_request.AbstractHTTPHandler.do_open
 
-    @functools.wraps(send)
     def do_open(handler: Any, http_class: Any, req: Any, **options: Any) -> Any:
         url, method = req.full_url.partition("#")[0], req.get_method()
         receiver = claim(url)
@@ -52,7 +51,7 @@ def patch(urllib_request: Any, patches: Patches) -> None:
 
         return send(handler, stand_in, req)
 
-    patches.set(urllib_request.AbstractHTTPHandler, "do_open", do_open)
+    patches.set(urllib_request.AbstractHTTPHandler, "do_open", do_open, when=always)
 
 
 def _failure_of(error: BaseException) -> Failure | None:

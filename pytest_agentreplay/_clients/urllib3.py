@@ -6,7 +6,6 @@ Redirects, retries and the mocks of those clients are all above that.
 from __future__ import annotations
 
 import copy
-import functools
 import inspect
 import socket
 import ssl
@@ -21,7 +20,7 @@ from .._engine.handler import claim
 from .._engine.playback import Playback
 from .._engine.runtime import runtime
 from .._support.model import Failure, Request
-from .._support.patching import Patches
+from .._support.patching import Patches, always, rely_on
 from . import http_client
 from .http1 import request_headers, socket_error, socket_failure
 
@@ -37,8 +36,11 @@ def patch(urllib3: Any, patches: Patches) -> None:
     # Version 2 builds its response here, and reads it unless it is told not to.
     builds_response = "preload_content" in inspect.signature(make_request).parameters
     unread = {"preload_content": False, "response_conn": None} if builds_response else {}
+    rely_on(urllib3.HTTPConnectionPool, "_raise_timeout")
+    rely_on(urllib3.HTTPResponse, "_original_response")
+    if builds_response:
+        rely_on(HTTPConnection, "_has_connected_to_proxy")
 
-    @functools.wraps(prepare_proxy)
     def _prepare_proxy(pool: Any, conn: Any) -> None:
         _awaiting_tunnel.add(conn)  # Whether the call goes live is not known yet.
 
@@ -49,10 +51,10 @@ def patch(urllib3: Any, patches: Patches) -> None:
             pool._raise_timeout(err=error, url=pool.proxy.url, timeout_value=conn.timeout)
             raise
 
-    @functools.wraps(make_request)
     def _make_request(pool: Any, conn: Any, method: str, url: str, *args: Any, **how: Any) -> Any:
         needs_tunnel = conn in _awaiting_tunnel
-        _awaiting_tunnel.discard(conn)
+        if needs_tunnel:
+            _awaiting_tunnel.discard(conn)
 
         def send(**changes: Any) -> Any:
             if needs_tunnel:
@@ -88,7 +90,7 @@ def patch(urllib3: Any, patches: Patches) -> None:
         return make_request(pool, stand_in, method, url, **how)
 
     patches.set(urllib3.HTTPSConnectionPool, "_prepare_proxy", _prepare_proxy)
-    patches.set(urllib3.HTTPConnectionPool, "_make_request", _make_request)
+    patches.set(urllib3.HTTPConnectionPool, "_make_request", _make_request, when=always)
 
 
 def _relaying(recording: Any, request: Request, real: Any, conn: Any) -> http_client.Socket:

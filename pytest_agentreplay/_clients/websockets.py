@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 from collections.abc import Callable, Generator, Iterator
 from contextvars import ContextVar
-from types import FunctionType, coroutine
+from types import coroutine
 from typing import Any
 
 from websockets.client import ClientProtocol
@@ -24,7 +25,7 @@ from .._engine.playback import Playback
 from .._engine.recording import CorruptBody, Recording
 from .._engine.runtime import runtime
 from .._support.model import Failure, Request, Response, usual_reason
-from .._support.patching import Patches
+from .._support.patching import Patches, rely_on
 from .._wire.messages import DROPPED, Close
 from .websockets_peer import Assembler, Peer, await_after_each
 
@@ -38,13 +39,19 @@ _opening: ContextVar[Recorded | None] = ContextVar("agent_replay_opening", defau
 
 def patch(module: Any, patches: Patches) -> None:
     if module.__name__ == "websockets.client":
+        rely_on(ClientProtocol, "close_rcvd_then_sent", "handshake_exc", "send_frame")
         patches.set(ClientProtocol, "__init__", _listening(ClientProtocol.__init__))
-    elif module.__name__ == "websockets.asyncio.client":
+        return
+    assembler = importlib.import_module("..messages", module.__name__).Assembler
+    rely_on(assembler, "get_in_progress")
+    rely_on(module.ClientConnection, "protocol", "recv_messages")
+    if module.__name__ == "websockets.asyncio.client":
+        rely_on(assembler, "frames")
         _patch_asyncio(module.connect, patches)
     elif hasattr(module, "reconnect"):
         _patch_sync_class(module.reconnect, patches)
-    else:
-        _patch_sync_function(module.connect, patches)
+    else:  # Before version 17.1 it is a function, which users import by name.
+        patches.divert(module.connect, _attempting)
 
 
 def _patch_asyncio(connect: Any, patches: Patches) -> None:
@@ -93,22 +100,16 @@ def _patch_sync_class(reconnect: Any, patches: Patches) -> None:
     patches.set(reconnect, "connect", replacement)
 
 
-def _patch_sync_function(function: Any, patches: Patches) -> None:
-    """Before version 17.1. Its code is replaced, since users import the function by name."""
-    connect = FunctionType(function.__code__, function.__globals__)
-    connect.__kwdefaults__ = function.__kwdefaults__
-
-    def replacement(uri: str, **options: Any) -> Any:
+def _attempting(connect: Callable[..., Any]) -> Callable[..., Any]:
+    def attempt(uri: str, **options: Any) -> Any:
+        if runtime.is_left_alone():
+            return connect(uri, **options)
         # `unix` keeps it from setting TCP options on the pair of sockets.
         return _Attempt(uri, options).run(
             lambda: connect(uri, **options), functools.partial(connect, unix=True)
         )
 
-    def forward(*args: Any, _to: Any, **options: Any) -> Any:
-        return _to(*args, **options)
-
-    patches.set(function, "__kwdefaults__", {"_to": replacement})
-    patches.set(function, "__code__", forward.__code__)
+    return attempt
 
 
 def _remembering(init: Callable[..., None]) -> Callable[..., None]:

@@ -5,19 +5,23 @@ from __future__ import annotations
 import re
 import sys
 import time
+from bisect import insort
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from .._cassette.lines import Line
 from .._support.clock import clock
 from .._support.errors import CassetteMiss
-from .._support.model import Ending, Failure, Response
+from .._support.model import Ending, Failure, Request, Response
 from .._support.printable import shown
-from .._support.tasks import this_caller, trio_task
+from .._support.tasks import trio_task
 from .._wire import sse
+from .._wire.compression import Encoder, encoder_for
 from .answer import Answer
 from .session import Session
 
@@ -26,8 +30,8 @@ if TYPE_CHECKING:
 
 ErrorFor = Callable[[Failure], BaseException]
 """Turns a transport error into the client's own exception."""
-Replayed = tuple[Session, Line, object]
-"""A line, with the session that gave it and its caller."""
+Replayed = tuple[Session | None, Line | None]
+"""The session that gave an answer, and its line. An answer that was made up has none."""
 
 retry_is_next: ContextVar[bool] = ContextVar("agent_replay_retry_is_next", default=False)
 """The last call here was a replayed error, so an SDK's next sleep would wait for nothing."""
@@ -64,8 +68,7 @@ class Playback:
         self._what = what
         self._closed = False
         self._turn: Turn | None = None
-        if (retry := answer.may_be_retried) or retry_is_next.get():
-            retry_is_next.set(retry)
+        retry_is_next.set(answer.may_be_retried)
 
     @property
     def is_whole(self) -> bool:
@@ -89,7 +92,7 @@ class Playback:
         return _event_end_of(response.header("content-type"))
 
     def head(self, error_for: ErrorFor) -> Response:
-        self._note_as_last()
+        last_replayed.set((self._session, self.line))
         if self._session and self.line:
             self._turn = self._session.order.turn(self.line)
         if self._turn and self._ends_with_its_head(reads_ahead=False):
@@ -104,7 +107,7 @@ class Playback:
         self, error_for: ErrorFor, *, reads_ahead: bool = False, is_proxied: bool = False
     ) -> Response:
         """A client that `reads_ahead` has a plain body as soon as its caller has the head."""
-        self._note_as_last()
+        last_replayed.set((self._session, self.line))
         await self._let_others_run(is_proxied)
         if self._turn and self._ends_with_its_head(reads_ahead or is_proxied):
             await self._turn.atake()
@@ -151,10 +154,6 @@ class Playback:
         if self._session and self.line:
             self._turn = self._session.order.turn(self.line)
         self.close()
-
-    def _note_as_last(self) -> None:
-        session, line = self._session, self.line
-        last_replayed.set((session, line, this_caller()) if session and line else None)
 
     async def _let_others_run(self, is_proxied: bool) -> None:
         """A live call does, and code depends on that."""
@@ -240,6 +239,26 @@ class Playback:
 
     def _still(self, deadline: float) -> bool:
         return not (self._closed or (self._session and self._session.closed)) and clock() < deadline
+
+
+def as_it_came(head: Response, encoding: str, request: Request) -> tuple[Response, Encoder | None]:
+    """The head to show for an answer that came with `encoding`, and the encoder of its body.
+
+    A cassette holds the plain body, but a caller may read the bytes as they came. So the body is
+    compressed again, if today's request accepts that.
+    """
+    is_wanted = encoding and _accepts(request.headers.get("accept-encoding", ""), encoding)
+    encoder = encoder_for(encoding) if is_wanted else None
+    if encoder is None:
+        return head, None
+    headers = [each for each in head.headers if each[0] != "content-length"]
+    insort(headers, ("content-encoding", encoder.name), key=itemgetter(0))
+    return replace(head, headers=tuple(headers)), encoder
+
+
+def _accepts(header: str, encoding: str) -> bool:
+    names = {each.partition(";")[0].strip() for each in header.lower().split(",")}
+    return not names.isdisjoint([encoding.removeprefix("x-"), "*"])
 
 
 def is_last_event(content_type: str, body: bytes | bytearray) -> bool:

@@ -12,7 +12,7 @@ import contextlib
 import functools
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -45,7 +45,7 @@ class Runtime:
     def __init__(self) -> None:
         self.project: Project | None = None
         self.folders = Folders()
-        self.generated = GeneratedIds()
+        self.generated = GeneratedIds(self.is_left_alone)
         self.bound_ports: set[int] = set()
         self.stand_ins: set[str] = set()
         """Those of the cassettes that were read. Code may keep one beyond its test."""
@@ -53,8 +53,10 @@ class Runtime:
         """It takes the calls that no cassette is open for."""
         self.own: ContextVar[Session | None] = ContextVar("agent_replay_own", default=None)
         """The session of the `use_cassette` block that this context is in."""
-        self.other_recorders: tuple[Callable[[], bool], ...] = ()
-        """Each tells whether another recorder has a cassette open."""
+        self.client_checks: tuple[Callable[[Session], None], ...] = ()
+        """One for each client that we cannot intercept. It raises if a session needs that."""
+        self.other_recorders: tuple[Sized, ...] = ()
+        """Each is empty unless another recorder has a cassette open."""
         self.other_openings = 0
         """How many cassettes vcrpy has opened."""
         self.proxies: dict[int, dict[str, Any]] = {}
@@ -82,6 +84,7 @@ class Runtime:
         self._patches: dict[object, tuple[int, Patches]] = {}
         self._placeholders: list[Placeholders] = []
         self._blocks = 0
+        self._is_in_a_test = False
 
     @functools.cached_property
     def addresses(self) -> AddressBook:
@@ -104,7 +107,32 @@ class Runtime:
         session = self.own.get()
         if session is not None and not session.closed:
             return session
-        return self.link.current() if self.link and not self._sessions else self.innermost
+        # A worker that was forked by a test that is left alone still has that test's `None`.
+        if self.link and not any(self._sessions):
+            return self.link.current()  # type: ignore[no-any-return]
+        return self.innermost
+
+    def is_left_alone(self) -> bool:
+        """Whether a test is running, and no cassette is in force."""
+        return self._is_in_a_test and not self.link and not any(self._sessions)
+
+    def patches_apply(self, /, *args: object, **keywords: object) -> bool:
+        """The condition of every patch that names none of its own."""
+        return not self.is_left_alone()
+
+    @contextlib.contextmanager
+    def in_a_test(self, is_in_one: bool) -> Iterator[None]:
+        """Around a test. With `False`, around what may serve later tests, as a wide fixture may."""
+        outer, self._is_in_a_test = self._is_in_a_test, is_in_one
+        try:
+            yield
+        finally:
+            self._is_in_a_test = outer
+
+    def check_clients(self, session: Session) -> None:
+        """Raise if the calls of a client that has been imported would pass `session` by."""
+        for check in self.client_checks:
+            check(session)
 
     def forget_sessions(self) -> None:
         """In a forked child, which leaves them to its parent."""
@@ -113,7 +141,11 @@ class Runtime:
 
     @contextlib.contextmanager
     def in_force(self, session: Session | None) -> Iterator[None]:
-        (sessions := self._sessions).append(session)
+        # A wide fixture is checked at its set-up alone, since its teardown must always run.
+        if self.client_checks and session and not session.is_wide:
+            self.check_clients(session)
+        sessions = self._sessions
+        sessions.append(session)
         try:
             yield
         finally:
@@ -141,15 +173,14 @@ class Runtime:
 
     def is_live(self) -> bool:
         """Whether what leaves from here has been let out, by us or by another recorder."""
-        others = self.other_recorders
-        return self._live.get() or (bool(others) and any(is_open() for is_open in others))
+        return self._live.get() or any(self.other_recorders)
 
     @contextlib.contextmanager
     def patched(self, patch: Callable[[Patches], None]) -> Iterator[None]:
         """The first to enter with `patch` applies it, and the last to leave undoes it."""
         try:
             with self._lock:
-                users, patches = self._patches.get(patch) or (0, Patches())
+                users, patches = self._patches.get(patch) or (0, Patches(self.patches_apply))
                 self._patches[patch] = users + 1, patches
                 if not users:
                     patch(patches)

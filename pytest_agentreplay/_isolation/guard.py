@@ -35,7 +35,15 @@ def patch(patches: Patches) -> None:
         "sendmsg": _guarded_sendmsg,
     }.items():
         if hasattr(socket.socket, name):  # Windows has no `sendmsg`.
-            patches.set(socket.socket, name, guarded(getattr(socket.socket, name)))
+            patches.set(socket.socket, name, guarded(getattr(socket.socket, name)), when=applies)
+
+
+def applies(*args: object, **keywords: object) -> bool:
+    """The guard's condition. A client's cache may hand a made-up address to any later test."""
+    if runtime.patches_apply():
+        return True
+    hosts = [it[0] if type(it) is tuple and it else it for it in (*args, *keywords.values())]
+    return any(runtime.addresses.is_made_up(host) for host in hosts if type(host) is str)
 
 
 def checked_address(address: Any, family: int = socket.AF_UNSPEC) -> Any:
@@ -112,9 +120,19 @@ def _connect_datagrams(connect: Callable[[Any], Any], sock: socket.socket, addre
 
 
 def _check(sock: socket.socket, pieces: Iterable[Any]) -> None:
+    if sock not in _checks and sock.type == socket.SOCK_DGRAM:
+        _check_peer(sock)
     check = _checks.get(sock)
     if check and not check(head_of(pieces)):
         _checks.pop(sock, None)
+
+
+def _check_peer(sock: socket.socket) -> None:
+    """Watch a socket for datagrams that was connected before, in a test that is left alone."""
+    with contextlib.suppress(OSError):  # It is not connected.
+        peer = sock.getpeername()
+        if isinstance(peer, tuple) and sock.family in (socket.AF_INET, socket.AF_INET6):
+            _checks[sock] = check_of_datagrams(peer)
 
 
 def _guarded_send(send: Callable[..., Any]) -> Callable[..., Any]:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._engine.connections import is_guarded
-from .._support.patching import Patches
-from .guard import Check, check_of_datagrams, check_of_stream, checked_address, head_of
+from .._support.patching import Patches, always
+from .guard import Check, applies, check_of_datagrams, check_of_stream, checked_address, head_of
 from .look_ups import patch_loop
 
 
@@ -18,14 +18,14 @@ def patch(module: Any, patches: Patches) -> None:
     guards = {"sock_connect": _sock_connect}
     if module.__name__ == "uvloop":
         patch_loop(loop, patches)
+        patches.set(loop, "start_tls", _with_own_transport(loop.start_tls), when=always)
         guards |= {
             "create_connection": _create_connection,
             "create_datagram_endpoint": _create_datagram_endpoint,
-            "start_tls": _with_own_transport,
         }
     for name, guarded in guards.items():
         real = getattr(loop, name)
-        patches.set(loop, name, functools.wraps(real)(guarded(real)))
+        patches.set(loop, name, guarded(real), when=applies)
 
 
 def _sock_connect(real: Callable[..., Any]) -> Callable[..., Any]:

@@ -9,19 +9,20 @@ import functools
 import inspect
 import os
 import re
-import warnings
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from .._engine.connections import check_connection
 from .._engine.runtime import runtime
 from .._providers.registry import PROVIDERS
-from .._support.errors import AgentReplayWarning
 from .._support.hosts import is_loopback, target_of
-from .._support.patching import Patches
+from .._support.patching import Patches, always, rely_on
 from .look_ups import port_number
+
+if TYPE_CHECKING:
+    from .._engine.session import Session
 
 _KINDS = ("UnaryUnary", "UnaryStream", "StreamUnary", "StreamStream")
 _ADDRESS = re.compile(r"(?:(?:dns|ipv[46]|xds):(?://[^/]*/)?)?(?:\[(.+?)\]|([^:,]*))(?::(\d+))?")
@@ -37,21 +38,36 @@ _targets: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 def patch(module: Any, patches: Patches) -> None:
     if module.__name__ == "grpc._channel":
         for kind in (*_KINDS, "SingleThreadedUnaryStream"):
-            _check_calls(getattr(module, f"_{kind}MultiCallable"), _sync_target, patches)
+            callable_type = getattr(module, f"_{kind}MultiCallable")
+            rely_on(callable_type, "_target")
+            _check_calls(callable_type, _sync_target, patches)
     elif module.__name__ == "grpc.aio._channel":
-        patches.set(module.Channel, "__init__", _noting_target(module.Channel.__init__))
+        # A channel that any test has built may serve a covered one.
+        noting = _noting_target(module.Channel.__init__)
+        patches.set(module.Channel, "__init__", noting, when=always)
         for kind in _KINDS:
-            _check_calls(getattr(module, f"{kind}MultiCallable"), _async_target, patches)
+            callable_type = getattr(module, f"{kind}MultiCallable")
+            rely_on(callable_type, "_references")
+            _check_calls(callable_type, _async_target, patches)
     elif module.__name__ == "psycopg.generators":
-        for name in {"connect", "connect_start"} & vars(module).keys():
+        # Which of the two it has depends on its version.
+        for name in {"connect", "connect_start"} & vars(module).keys() or ["connect"]:
             patches.set(module, name, _checked_postgres(getattr(module, name)))
     elif _has_known_routes(module):
         for name in "run", "arun":
             patches.set(module, name, _checked_route(getattr(module, name)))
     else:
-        # No error: most of litellm is Python, and is recorded whatever its version.
-        message = "This version of litellm has a Rust client whose calls go out live, unnoticed."
-        warnings.warn(message, AgentReplayWarning, stacklevel=1)
+        patches.put(runtime, "client_checks", (*runtime.client_checks, _warn_of_litellm))
+        session = runtime.current()
+        if session:
+            _warn_of_litellm(session)
+
+
+def _warn_of_litellm(session: Session) -> None:
+    """No error: most of litellm is Python, and is recorded whatever its version."""
+    from importlib.metadata import version
+
+    session.warn(f"litellm {version('litellm')} has a Rust client whose calls go out unnoticed.")
 
 
 def grpc_address(target: str) -> tuple[str, int | None] | None:
@@ -74,8 +90,8 @@ def _check_calls(callable_type: type, read_target: Callable[[Any], str], patches
         return check_and_call
 
     for name in "__call__", "with_call", "future":
-        if name in vars(callable_type):
-            patches.set(callable_type, name, checked(vars(callable_type)[name]))
+        if hasattr(callable_type, name):
+            patches.set(callable_type, name, checked(getattr(callable_type, name)))
 
 
 def _is_to_be_recorded(host: str, port: int | None) -> bool:
@@ -85,7 +101,7 @@ def _is_to_be_recorded(host: str, port: int | None) -> bool:
 
 
 def _sync_target(multi_callable: Any) -> str:
-    return str(getattr(multi_callable, "_target", b"").decode() or _UNKNOWN_HOST)
+    return str(multi_callable._target.decode() or _UNKNOWN_HOST)
 
 
 def _async_target(multi_callable: Any) -> str:

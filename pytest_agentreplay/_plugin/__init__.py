@@ -5,6 +5,8 @@ The rest is imported by `activate`, once something asks for recording or replay.
 
 from __future__ import annotations
 
+import contextlib
+import sys
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +14,8 @@ import pytest
 
 from . import plain_imports  # isort: skip  First, so that it covers the rest.
 from .._engine.runtime import Project, runtime
-from .._support import generated, hookspecs
+from .._support import hookspecs
 from .._support.folders import Folders
-from .._support.patching import Patches
 from . import options
 from .options import COLLECTED, NAME
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _RUN = pytest.StashKey["Run"]()
 _WATCHING = pytest.StashKey[bool]()
+_USE_CASSETTE = "pytest_agentreplay._api.block"
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -76,15 +78,29 @@ def pytest_testnodedown(node: Any) -> None:
 
 
 @pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
+    try:
+        with runtime.in_a_test(True):
+            return (yield)
+    finally:
+        # Where cassettes are in use, a later test may send an id that this one has left behind,
+        # in a module that it imported or an object that it cached.
+        if _RUN not in item.config.stash and _USE_CASSETTE not in sys.modules:
+            runtime.generated.wipe_scratch()
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_fixture_setup(
     fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
 ) -> Generator[None, Any, Any]:
     node = request.node
     known = len(node.own_markers)
-    value = yield
+    is_wide = fixturedef.scope != "function"
+    with runtime.in_a_test(False) if is_wide else contextlib.nullcontext():
+        value = yield
     if any(marker.name == NAME for marker in node.own_markers[known:]):
         run = activate(request.config)
-        if isinstance(node, pytest.Item) and fixturedef.scope == "function":
+        if isinstance(node, pytest.Item) and not is_wide:
             run.cover(node)
     if fixturedef.argname in ("tmp_path_factory", "tmpdir_factory") and hasattr(
         value, "getbasetemp"
@@ -126,7 +142,7 @@ def _watch(config: pytest.Config) -> None:
     if config.stash.setdefault(_WATCHING, False):
         return
     config.stash[_WATCHING] = True
-    patches, outer = Patches(), (runtime.folders, runtime.project)
+    watching, outer = contextlib.ExitStack(), (runtime.folders, runtime.project)
 
     def project() -> Any:
         from .._engine.hooks import register_built_ins
@@ -135,11 +151,12 @@ def _watch(config: pytest.Config) -> None:
         return options.settings(config), config.hook
 
     def restore() -> None:
-        patches.undo()
+        watching.close()
         plain_imports.end()
         runtime.folders, runtime.project = outer
 
     config.add_cleanup(restore)
     plain_imports.begin()
-    generated.watch(runtime.generated, patches)
+    watching.enter_context(runtime.patched(runtime.generated.watch))
+    watching.enter_context(runtime.in_a_test(False))  # This run may be inside a test, by pytester.
     runtime.folders, runtime.project = Folders(str(config.rootpath)), Project(project, set(), [])

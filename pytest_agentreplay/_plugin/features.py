@@ -11,7 +11,6 @@ from .._children.following import followed
 from .._clients.adapters import intercepting
 from .._engine.hooks import register_built_ins
 from .._isolation.telemetry import flush_exporters
-from .._support.errors import AgentReplayError
 from . import children, colour, feature_hooks, options
 from .between_tests import BetweenTests
 from .cassettes import Cassettes
@@ -50,11 +49,8 @@ def start(config: pytest.Config) -> Run:
         from .forked import ForkedTests
 
         config.pluginmanager.register(ForkedTests(report))  # Last, so that it wraps the others.
-    try:
-        cleanup.enter_context(intercepting())
-        cleanup.enter_context(followed())
-    except AgentReplayError as error:
-        raise pytest.UsageError(str(error)) from None
+    cleanup.enter_context(intercepting())
+    cleanup.enter_context(followed())
     cleanup.callback(flush_exporters)
     return run
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from .._api.replay import Replay
+from .._clients.adapters import own_marks
 from .._engine.session import Session, files_are_real
 from .._support.errors import AgentReplayError, AgentReplayWarning
 from .._support.model import Mode
@@ -157,6 +158,7 @@ class Run:
             test.cassette = self._cassettes.open(path, plan, test.item, name)
             self._fixtures.share_secrets_with(test.cassette.session)
             self._fresh.hold_back(test.item, test.cassette.session)
+        test.exit.enter_context(own_marks())
         test.exit.enter_context(self._cassettes.entered(test.session))
 
     def _end(self, *, passed: bool) -> None:

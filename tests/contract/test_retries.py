@@ -5,6 +5,7 @@ import time
 
 import pytest
 import requests
+from urllib3 import Retry
 
 from pytest_agentreplay import CassetteMiss
 from tests.contract.sdks import SDKS
@@ -71,3 +72,15 @@ def test_a_miss_is_not_retried(tape, waits, sdk):
     with pytest.raises(CassetteMiss), tape.replaying():
         SDKS[sdk]()
     assert waits == []
+
+
+def test_one_replayed_error_shortens_one_wait(tape, provider, waits):
+    provider.queue(error(429))
+
+    def act():
+        requests.get("https://api.example.com")
+        for _ in range(2):
+            Retry(backoff_factor=1).increment().increment().sleep()
+
+    tape.both(act)
+    assert waits == [2, 2, 2]

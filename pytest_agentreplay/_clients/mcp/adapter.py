@@ -13,8 +13,7 @@ _STARTER = "_create_platform_compatible_process"
 
 
 def patch(module: ModuleType, patches: Patches) -> None:
-    if (start := getattr(module, _STARTER, None)) is None:
-        return  # Before 1.6. Most who have the package do not use the setting, and must not fail.
+    start = getattr(module, _STARTER)
 
     @functools.wraps(start)
     async def start_ours(command: str, args: list[str], *more: Any, **keywords: Any) -> Any:
