@@ -7,11 +7,10 @@ import socket
 import ssl
 from collections.abc import Iterable
 
+from .._engine.playback import as_it_came
 from .._support.model import Failure, FailureKind, Request, Response, usual_reason
-from .encoding import encoded_head, encoder_of
 
 _LINE_BREAK = re.compile(r"[\r\n\0]+[ \t]*")
-_CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]+)[^\r\n]*\r\n")
 # The first class of each kind is the one raised for an error that another client recorded.
 _SOCKET_ERRORS: dict[FailureKind, tuple[type[OSError], ...]] = {
     "connect": (ConnectionRefusedError, socket.gaierror, ConnectionResetError, OSError),
@@ -30,8 +29,7 @@ class Framing:
     """The bytes that a server would send: `head`, each chunk through `frame`, and `end`."""
 
     def __init__(self, response: Response, request: Request, encoding: str) -> None:
-        self._encoder = encoder_of(encoding, request)
-        response = encoded_head(response, self._encoder)
+        response, self._encoder = as_it_came(response, encoding, request)
         bodiless = request.method == "HEAD" or response.status in (204, 304)
         self._chunked = not bodiless and not response.header("content-length")
         lines = [f"HTTP/1.1 {response.status} {response.reason or usual_reason(response.status)}"]
@@ -52,52 +50,6 @@ class Framing:
 
     def _framed(self, data: bytes) -> bytes:
         return b"%x\r\n%b\r\n" % (len(data), data) if self._chunked and data else data
-
-
-class RequestReader:
-    """A request, put together from the bytes that a client would send."""
-
-    def __init__(self, method: str, url: str) -> None:
-        self.sent = bytearray()
-        self._method = method
-        self._url = url
-        self._headers: dict[str, str] | None = None
-        self._read = 0
-        self._chunks: list[bytearray] = []
-
-    def feed(self, data: bytes) -> bool:
-        """Whether the request is whole now."""
-        sent = self.sent
-        sent += data
-        if self._headers is None:
-            if (end := sent.find(b"\r\n\r\n")) < 0:
-                return False
-            lines = re.split(r"\r\n(?![ \t])", sent[:end].decode("latin-1"))[1:]
-            pairs = (line.partition(":") for line in lines)
-            self._headers = request_headers((name, value.strip()) for name, _, value in pairs)
-            self._read = end + 4
-        if not self._is_chunked:
-            length = self._headers.get("content-length", "")
-            return len(sent) - self._read >= (int(length) if length.isdecimal() else 0)
-        while size := _CHUNK_SIZE.match(sent, self._read):
-            start, end = size.end(), size.end() + int(size[1], 16)
-            if start == end:
-                return sent.endswith(b"\r\n\r\n")
-            if len(sent) < end + 2:
-                break
-            self._chunks.append(sent[start:end])
-            self._read = end + 2
-        return False
-
-    def request(self) -> Request:
-        rest = self.sent[self._read :]
-        # What is not framed as it should be still counts, or two such bodies would be one.
-        body = b"".join([*self._chunks, b"" if self._is_chunked and rest[:3] == b"0\r\n" else rest])
-        return Request(self._method, self._url, self._headers or {}, body)
-
-    @property
-    def _is_chunked(self) -> bool:
-        return "chunked" in (self._headers or {}).get("transfer-encoding", "").lower()
 
 
 def request_headers(pairs: Iterable[tuple[object, object]]) -> dict[str, str]:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import importlib
+import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from .._engine.connections import check_upgrade
 from .._engine.handler import claim
-from .._engine.playback import Playback
+from .._engine.playback import Playback, as_it_came
 from .._engine.runtime import runtime
 from .._support.model import Failure, FailureKind, Request, Response
-from .._support.patching import Patches
+from .._support.patching import Patches, rely_on
 from .._wire.compression import Encoder
 from . import users_respx
-from .encoding import aencoded, encoded, encoded_head, encoder_of
 
 if TYPE_CHECKING:
     from .._engine.recording import Recording
@@ -37,56 +40,72 @@ ERRORS: dict[str, FailureKind] = {
 
 
 def patch(httpx: Any, patches: Patches) -> None:
+    httpcore = importlib.import_module(httpx.__name__.replace("httpx", "httpcore"))
+    for transport in httpx.HTTPTransport, httpx.AsyncHTTPTransport:
+        rely_on(transport, "_pool")
+    for pool in httpcore.ConnectionPool, httpcore.AsyncConnectionPool:
+        rely_on(pool, "_uds")
     send, asend = httpx.HTTPTransport.handle_request, httpx.AsyncHTTPTransport.handle_async_request
     client = _Client(httpx)
 
     @functools.wraps(send)
-    def handle_request(transport: Any, request: Any) -> Any:
+    def handle_request(self: Any, request: Any) -> Any:
         url = str(request.url)
         receiver = claim(url)
-        if receiver is None or _is_left_alone(transport, send):
-            return send(transport, request)
-        if users_respx.is_active(httpx) and (mocked := users_respx.answer(request)):
+        if receiver is None or _is_left_alone(self, send):
+            return send(self, request)
+        mocked = users_respx.answer(request) if _has_respx_routes(httpx) else None
+        if mocked:
             return mocked
-        sent = _request(request, url, request.read())
+        if _is_an_upgrade(request):
+            check_upgrade(url, by=f"a WebSocket of {httpx.__name__}, which cannot be recorded")
+            with runtime.live():
+                return send(self, request)
+        sent = Request(request.method, url, dict(request.headers.items()), request.read())
         outcome = receiver.send(sent)
         if isinstance(outcome, Playback):
             head = outcome.head(client.error_for)
             return client.replayed(outcome, sent, head, outcome.chunks)
         if outcome is None:
             with runtime.live():
-                return send(transport, request)
+                return send(self, request)
         outcome.correct(request.headers)
         with outcome.sending(client.failure_of):
-            real = send(transport, request)
+            real = send(self, request)
         chunks = outcome.relay(real.stream, client.failure_of, client.error_for)
         return client.relayed(outcome, sent, real, chunks)
 
     @functools.wraps(asend)
-    async def handle_async_request(transport: Any, request: Any) -> Any:
+    async def handle_async_request(self: Any, request: Any) -> Any:
         url = str(request.url)
         receiver = claim(url)
-        if receiver is None or _is_left_alone(transport, asend):
-            return await asend(transport, request)
-        if users_respx.is_active(httpx) and (mocked := await users_respx.aanswer(request)):
+        if receiver is None or _is_left_alone(self, asend):
+            return await asend(self, request)
+        mocked = await users_respx.aanswer(request) if _has_respx_routes(httpx) else None
+        if mocked:
             return mocked
-        sent = _request(request, url, await request.aread())
+        if _is_an_upgrade(request):
+            check_upgrade(url, by=f"a WebSocket of {httpx.__name__}, which cannot be recorded")
+            with runtime.live():
+                return await asend(self, request)
+        sent = Request(request.method, url, dict(request.headers.items()), await request.aread())
         outcome = await receiver.asend(sent)
         if isinstance(outcome, Playback):
             head = await outcome.ahead(client.error_for)
             return client.replayed(outcome, sent, head, outcome.achunks)
         if outcome is None:
             with runtime.live():
-                return await asend(transport, request)
+                return await asend(self, request)
         outcome.correct(request.headers)
         async with outcome.asending(client.failure_of):
-            real = await asend(transport, request)
+            real = await asend(self, request)
         chunks = outcome.arelay(real.stream, client.failure_of, client.error_for)
         async with outcome.writes.awaited():  # A response without a body has ended here.
             return client.relayed(outcome, sent, real, chunks)
 
-    patches.set(httpx.HTTPTransport, "handle_request", handle_request)
-    patches.set(httpx.AsyncHTTPTransport, "handle_async_request", handle_async_request)
+    # They need no disguise: they have the parameters of the originals, and `claim` lets calls by.
+    patches.put(httpx.HTTPTransport, "handle_request", handle_request)
+    patches.put(httpx.AsyncHTTPTransport, "handle_async_request", handle_async_request)
 
 
 def failure_of(httpx: Any, error: BaseException) -> Failure | None:
@@ -103,18 +122,15 @@ def _is_left_alone(transport: Any, send: Any) -> bool:
     return bool(over_unix_socket) or getattr(send, "__module__", "").startswith("pytest_httpx")
 
 
-def _request(request: Any, url: str, body: bytes) -> Request:
-    sent = dict(raw := request.headers.raw)
-    values = b"\n".join(sent.values()).decode("latin-1")
-    headers = dict(zip(_lower_case(*sent), values.split("\n"), strict=False))
-    if not (len(headers) == len(raw) == values.count("\n") + 1 and values.isascii()):
-        headers = dict(request.headers.items())  # Slower, but it joins repeats and decodes.
-    return Request(request.method, url, headers, body)
+def _has_respx_routes(httpx: Any) -> bool:
+    """respx patches only the httpx that it imported."""
+    mocks = sys.modules.get("respx.mocks")
+    return mocks is not None and mocks.httpx is httpx and bool(mocks.HTTPCoreMocker.routers)
 
 
-@functools.lru_cache(maxsize=64)
-def _lower_case(*names: bytes) -> list[str]:
-    return [name.decode("latin-1").lower() for name in names]
+def _is_an_upgrade(request: Any) -> bool:
+    """Whether the caller wants the connection itself. After an offer of HTTP/2, it does not."""
+    return bool(request.headers.get("upgrade", "h2c") != "h2c")
 
 
 def _start(recording: Recording, real: Any) -> Response:
@@ -133,19 +149,19 @@ class _Client:
         self.Stream = type("Stream", (_Stream, httpx.SyncByteStream, httpx.AsyncByteStream), {})
 
     def replayed(self, playback: Playback, request: Request, head: Response, chunks: Any) -> Any:
-        encoder = encoder_of(playback.answer.encoding, request)
+        head, encoder = as_it_came(head, playback.answer.encoding, request)
         if playback.is_whole and not playback.is_events:
             body = encoder.feed(head.body) + encoder.finish() if encoder else head.body
             stream = self._httpx.ByteStream(body)
         else:
             stream = self.Stream(chunks(self.error_for), encoder, playback.close)
-        return self._response(encoded_head(head, encoder), stream)
+        return self._response(head, stream)
 
     def relayed(self, recording: Recording, request: Request, real: Any, chunks: Any) -> Any:
         head = _start(recording, real)
-        encoder = encoder_of(recording.encoding, request)
+        head, encoder = as_it_came(head, recording.encoding, request)
         stream = self.Stream(chunks, encoder, recording.stop, real.stream, recording.writes)
-        return self._response(encoded_head(head, encoder), stream)
+        return self._response(head, stream)
 
     def _response(self, head: Response, stream: Any) -> Any:
         extensions = {"http_version": head.http_version.encode()}
@@ -182,10 +198,10 @@ class _Stream:
         self._writes = writes
 
     def __iter__(self) -> Iterator[bytes]:
-        return encoded(self._chunks, self._encoder) if self._encoder else self._chunks
+        return _encoded(self._chunks, self._encoder) if self._encoder else self._chunks
 
     def __aiter__(self) -> AsyncIterator[bytes]:
-        return aencoded(self._chunks, self._encoder) if self._encoder else self._chunks
+        return _aencoded(self._chunks, self._encoder) if self._encoder else self._chunks
 
     def close(self) -> None:
         try:
@@ -202,3 +218,15 @@ class _Stream:
         finally:
             if self._real:
                 await self._real.aclose()
+
+
+def _encoded(chunks: Iterator[bytes], encoder: Encoder) -> Iterator[bytes]:
+    yield from map(encoder.feed, chunks)
+    yield encoder.finish()
+
+
+async def _aencoded(chunks: Any, encoder: Encoder) -> AsyncIterator[bytes]:
+    async with contextlib.aclosing(chunks):
+        async for chunk in chunks:
+            yield encoder.feed(chunk)
+    yield encoder.finish()

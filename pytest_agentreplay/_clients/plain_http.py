@@ -7,7 +7,6 @@ call that goes live. urllib3 and urllib have made their claim by the time that t
 from __future__ import annotations
 
 import contextlib
-import functools
 import http.client
 import io
 import socket
@@ -15,6 +14,7 @@ import ssl
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from .._engine.connections import is_guarded
 from .._engine.handler import Handler, claim
@@ -22,13 +22,15 @@ from .._engine.playback import Playback
 from .._engine.runtime import runtime
 from .._support.hosts import DEFAULT_PORTS, is_loopback, target_of
 from .._support.model import Failure, Request
-from .._support.patching import Patches
+from .._support.patching import Patches, rely_on
+from .._support.ports import may_be_own
 from . import http_client
-from .http1 import RequestReader, socket_failure
+from .http1 import socket_failure
 
 if TYPE_CHECKING:
     from .._engine.outside import Outside
     from .._engine.recording import Recording
+    from .request_reader import RequestReader
 
 _SOCKS_ERRORS = """GeneralProxyError ProxyConnectionError SOCKS5AuthError SOCKS5Error SOCKS4Error
     HTTPError""".split()
@@ -40,21 +42,26 @@ def patch(module: Any, patches: Patches) -> None:
         for each in module.HTTPConnectionWithTimeout, module.HTTPSConnectionWithTimeout:
             patches.set(each, "connect", _put_off(each.connect, is_a_probe=False))
         return
+    rely_on(module.HTTPConnection, "_tunnel_host", "_tunnel_port", "_HTTPConnection__response")
     putrequest = module.HTTPConnection.putrequest
 
-    @functools.wraps(putrequest)
+    def applies(conn: Any = None, /, *args: object, **keywords: object) -> bool:
+        """A connection that a covered test has used still has our socket, and its last call."""
+        return runtime.patches_apply() or isinstance(getattr(conn, "sock", None), _LateSocket)
+
     def claiming(conn: Any, method: str, url: str, *args: Any, **keywords: Any) -> None:
         if isinstance(conn.sock, _LateSocket):
             conn.sock.end_call()
         putrequest(conn, method, url, *args, **keywords)
         if method != "CONNECT" and _is_on_the_network(conn):
             address = _address(conn, url or "/")
-            if (receiver := claim(address)) and not _was_left_alone(receiver, address):
+            receiver = claim(address)
+            if receiver and not _was_left_alone(receiver, address):
                 if not isinstance(conn.sock, _LateSocket):
                     conn.sock = _LateSocket(conn)
                 conn.sock.begin_call(receiver, method, address)
 
-    patches.set(module.HTTPConnection, "putrequest", claiming)
+    patches.set(module.HTTPConnection, "putrequest", claiming, when=applies)
     for each in module.HTTPConnection, module.HTTPSConnection:
         patches.set(each, "connect", _put_off(each.connect, is_a_probe=True))
 
@@ -62,7 +69,6 @@ def patch(module: Any, patches: Patches) -> None:
 def _put_off(connect: Callable[[Any], None], *, is_a_probe: bool) -> Callable[[Any], None]:
     """`is_a_probe`: the caller may only want to know whether the server is there."""
 
-    @functools.wraps(connect)
     def put_off(conn: Any) -> None:
         is_ours = is_guarded() and not getattr(conn, "_agent_replay_connecting", False)
         if is_ours and _is_on_the_network(conn) and not (is_a_probe and _is_reachable(conn)):
@@ -88,15 +94,20 @@ def _is_reachable(conn: Any) -> bool:
 
 
 def _was_left_alone(receiver: Handler | Outside, address: str) -> bool:
-    """A server on loopback still answers a test that has not been recorded with this adapter."""
-    if not target_of(address).loopback:
+    """Whether replay lets a server on loopback answer, since the cassette knows nothing of it."""
+    target = target_of(address)
+    if not target.loopback:
         return False
     if not isinstance(receiver, Handler):
         return True
     session = receiver.session
     if session.may_go_live() or session.has_a_source():
         return False
-    return not any(line.v > 1 for line in session.cassette().calls)
+    recorded = [urlsplit(line.address.url) for line in session.cassette().calls]
+    if any(is_loopback(url.hostname or "") and url.path == target.path for url in recorded):
+        return False
+    # A server of this process may be the app that makes the recorded calls.
+    return not recorded or may_be_own(target.port)
 
 
 def _server(conn: Any) -> tuple[str, int]:
@@ -153,6 +164,8 @@ class _LateSocket:
         self._live_response: http.client.HTTPResponse | None = None
 
     def begin_call(self, receiver: Handler | Outside, method: str, url: str) -> None:
+        from .request_reader import RequestReader
+
         self._unsent = receiver, RequestReader(method, url)
 
     def end_call(self) -> None:
@@ -216,7 +229,7 @@ class _LateSocket:
         assert self._unsent
         (receiver, reader), self._unsent = self._unsent, None
         request = reader.request()
-        if "upgrade" in request.headers:  # What follows is not HTTP.
+        if request is None or "upgrade" in request.headers:  # It is not HTTP, or will not stay so.
             self._connected().sendall(reader.sent)
         elif (outcome := receiver.send(request)) is None:
             with runtime.live():

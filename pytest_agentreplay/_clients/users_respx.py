@@ -6,12 +6,6 @@ import sys
 from typing import Any
 
 
-def is_active(httpx: Any) -> bool:
-    """It patches only the httpx that it imported."""
-    mocks = sys.modules.get("respx.mocks")
-    return mocks is not None and mocks.httpx is httpx and bool(mocks.HTTPCoreMocker.routers)
-
-
 def answer(request: Any) -> Any:
     """The mocked response, or `None` where a route lets the call pass through."""
     mocks = sys.modules["respx.mocks"]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from .._providers import endpoints
 from .._support.errors import CassetteMiss
-from .._support.hosts import is_loopback
+from .._support.hosts import closest_rule, is_loopback, target_of
 from .._support.model import Mode
 from .runtime import runtime
 
@@ -39,6 +40,17 @@ def check_connection(host: str, port: int | None = None, *, by: str = "") -> Non
         f"  It comes from {client}.\n  {cure}"
     )
     raise session.refuse(CassetteMiss(message, f"connection to {name} refused"))
+
+
+def check_upgrade(url: str, *, by: str) -> None:
+    """As `check_connection`, for a call after which the connection no longer speaks HTTP.
+
+    The guard would not see one that reuses an open connection, or goes to a model on loopback.
+    """
+    session, target = runtime.current(), target_of(url)
+    is_listed = session and closest_rule(session.settings.record_hosts, target)
+    if not target.loopback or is_listed or endpoints.is_model_path(target.path):
+        check_connection(target.host, target.port, by=by)
 
 
 def _guarding_session(port: int | None = None, *names: str) -> Session | None:

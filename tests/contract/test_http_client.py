@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import socket
 import xmlrpc.client
 from contextlib import closing
 
@@ -120,3 +121,39 @@ def test_a_model_on_loopback_answers_a_test_that_was_never_recorded_with_it(tape
         ask("hi")
     with pytest.raises(CassetteMiss), tape.replaying():
         ask("ho")
+
+
+def test_a_cassette_with_other_calls_lets_only_a_server_of_this_process_answer(tape, provider):
+    def ask(host, port):
+        with closing(http.client.HTTPConnection(host, port)) as connection:
+            return answer(connection, "/v1/chat/completions", body=body)
+
+    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "hi"}]})
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        port_of_another = closed.getsockname()[1]
+    with tape.recording():
+        ask(HOST, 80)
+    with use_cassette(tape.path, "replay"):
+        assert ask("127.0.0.1", provider.port)["choices"]
+    with pytest.raises(CassetteMiss), tape.replaying():
+        ask("127.0.0.1", port_of_another)
+
+
+def test_a_head_that_is_not_http_is_never_sent_on_replay(tape, provider):
+    with (
+        pytest.raises(CassetteMiss, match=f"{HOST}:80"),
+        use_cassette(tape.path, "replay"),
+        closing(http.client.HTTPConnection(HOST)) as connection,
+    ):
+        answer(connection, headers={"no name": "value"})
+    assert not provider.requests
+
+
+def test_a_request_needs_no_host_header(tape):
+    def act():
+        with closing(http.client.HTTPConnection(HOST)) as connection:
+            connection.putrequest("GET", "/", skip_host=True)
+            connection.endheaders()
+            return json.load(connection.getresponse())["answer"]
+
+    assert tape.both(act) == 1
