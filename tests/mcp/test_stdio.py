@@ -383,3 +383,16 @@ def test_the_commands_show_calls_as_tools(talk, path, tmp_path, capsys):
     main(["report", str(path), "-o", str(tmp_path / "report.html")])
     page = (tmp_path / "report.html").read_text()
     assert all(piece in page for piece in ['"tool call"', '"tool result"', "tools/call work"])
+
+
+def test_a_command_of_a_closed_cassette_is_not_served_by_one_that_is_open(path, server):
+    with use_cassette(path, "record") as outer:
+        outer.mcp(server)
+        with use_cassette(path.with_name("inner.jsonl"), "record") as inner:
+            command = inner.mcp(server)
+        assert b"has ended" in subprocess.run(command, capture_output=True, timeout=30).stderr
+
+
+def test_a_stub_reaches_its_test_by_a_port_where_sockets_have_no_names(talk, monkeypatch):
+    seams.listen_on_a_port(monkeypatch)
+    assert talk("record", calls("count")) == talk("replay", calls("count")) == ["1"]

@@ -69,6 +69,11 @@ def leave_pytest(patch):
     patch.setattr(_runtime(), "project", None)
 
 
+def listen_on_a_port(patch):
+    """Children and MCP stubs then reach this process as they do on macOS and Windows."""
+    _set(patch, "_clients.listener._HAS_NAMES", False)
+
+
 # Limits and time
 
 

@@ -1,22 +1,19 @@
-"""The listener that stubs call, which lasts until its cassette is closed.
-
-Its socket is made with `_socket`, out of reach of our own guard, and of pytest-socket's.
-"""
+"""The command that stands for an MCP server, and the door by which its stubs call the test."""
 
 from __future__ import annotations
 
 import _socket
 import contextlib
-import hmac
 import json
 import os
 import sys
 import threading
 from collections.abc import Iterable
 
-from ..._engine import context
 from ..._engine.session import Session
+from ..._isolation.threads import carried
 from ..._support.errors import AgentReplayError
+from ..listener import Door
 from . import stub
 from .commands import Start
 from .connection import Connection
@@ -38,33 +35,24 @@ def command_for(session: Session, command: Iterable[str | os.PathLike[str]]) -> 
     texts = [os.fspath(word) for word in words]
     if stub.__file__ in texts:
         return texts
-    return [sys.executable, "-I", "-S", stub.__file__, *_Listener(session).address, *texts]
+    return [sys.executable, "-I", "-S", stub.__file__, *_Stubs(session).door.address, *texts]
 
 
-class _Listener:
+class _Stubs:
     """The test's end for one command, which may be started any number of times."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._parent = context.parent.get()
-        self._socket = _socket.socket()
-        self._socket.setblocking(True)
-        self._socket.bind((stub.HOST, 0))
-        self._socket.listen(128)
-        self._port, self._key = self._socket.getsockname()[1], os.urandom(16).hex()
-        self.address = str(self._port), self._key
         self._is_closed = False
         self._served: dict[Connection, tuple[threading.Thread, stub.Link]] = {}
-        self._accepting = threading.Thread(target=self._accept, daemon=True)
-        self._accepting.start()
+        # A server's calls belong to the function and the phase in which its command was made.
+        self.door = Door(carried(self._serve))
         session.follow(self)
 
     def save_as_it_stands(self) -> None:
         """Its test is ending, and so do its servers."""
         self._is_closed = True
-        with contextlib.closing(_socket.socket()) as waker, contextlib.suppress(OSError):
-            waker.connect((stub.HOST, self._port))
-        self._accepting.join(_SECONDS_TO_END)
+        self.door.close()
         served = dict(self._served)
         for connection in served:
             connection.end()
@@ -73,24 +61,15 @@ class _Listener:
             with contextlib.suppress(OSError):  # The stub is stuck.
                 link.socket.shutdown(_socket.SHUT_RDWR)
 
-    def _accept(self) -> None:
-        with contextlib.closing(self._socket):
-            while True:
-                socket = _socket.socket(fileno=self._socket._accept()[0])  # type: ignore[attr-defined]
-                if self._is_closed:
-                    return socket.close()
-                threading.Thread(target=self._serve, args=[stub.Link(socket)], daemon=True).start()
-
-    def _serve(self, link: stub.Link) -> None:
-        with contextlib.closing(link.socket):
-            lines = stub.lines_from(link.socket)
-            key, _, start = next(lines, b"")[1:].partition(b" ")
-            if not hmac.compare_digest(key, self._key.encode()):
-                return
-            connection = Connection(self._session, link, Start(**json.loads(start)))
-            self._served[connection] = threading.current_thread(), link
-            if self._is_closed:
-                connection.end()
-            with context.holding(context.parent, self._parent):
-                connection.serve(lines)
-            del self._served[connection]
+    def _serve(self, socket: _socket.socket) -> None:
+        link, lines = stub.Link(socket), stub.lines_from(socket)
+        try:
+            start = Start(**json.loads(next(lines, b"")[1:]))
+        except ValueError:
+            return  # The stub was killed before it had said all.
+        connection = Connection(self._session, link, start)
+        self._served[connection] = threading.current_thread(), link
+        if self._is_closed:
+            connection.end()
+        connection.serve(lines)
+        del self._served[connection]

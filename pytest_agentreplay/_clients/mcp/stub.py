@@ -1,4 +1,4 @@
-"""The program that an MCP client starts in place of its server: `stub.py PORT KEY COMMAND...`.
+"""The program that an MCP client starts in place of its server: `stub.py PLACE KEY COMMAND...`.
 
 It passes each line to the test's process, and decides nothing. When told to, it starts the real
 server, which thereby gets the environment and the folder that the client chose. It runs in a bare
@@ -21,7 +21,6 @@ from collections.abc import Iterator
 
 HELLO, CLIENT, CLIENT_ENDED, SERVER, SERVER_ENDED = b"H", b"C", b"c", b"S", b"s"
 START, NOT_STARTED, STOP, EXIT = b"R", b"r", b"K", b"X"
-HOST = "127.0.0.1"
 _GRACE_SECONDS = 1.0
 _CHUNK = 2**16
 _LONGEST_LINE = 2**29
@@ -53,8 +52,6 @@ class Link:
     """The socket between the stub and the test's process. Any thread may send."""
 
     def __init__(self, socket: _socket.socket) -> None:
-        socket.setblocking(True)  # Whatever the default time-out.
-        socket.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
         self.socket = socket
         self._lock = threading.Lock()
 
@@ -127,16 +124,30 @@ def _pass_input_on(link: Link) -> None:
     link.send(CLIENT_ENDED)
 
 
-def main(port: str, key: str, *command: str) -> int:
-    link = Link(_socket.socket())
+def connect(place: str, key: str) -> _socket.socket:
+    """Go in by a door of the test's listener, as `listener.connect` does."""
+    if place.isdecimal():
+        socket = _socket.socket()
+        socket.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
+        socket.connect(("127.0.0.1", int(place)))
+    else:
+        socket = _socket.socket(_socket.AF_UNIX)
+        socket.connect(f"\0{place}")
+    socket.sendall(key.encode())
+    if not socket.recv(1):
+        raise ConnectionRefusedError("The door is closed.")
+    return socket
+
+
+def main(place: str, key: str, *command: str) -> int:
     try:
-        link.socket.connect((HOST, int(port)))
+        link = Link(connect(place, key))
     except OSError:
         sys.exit("agent-replay: the test that this command was made for has ended.")
     for number in signal.SIGTERM, signal.SIGINT:
         signal.signal(number, lambda *_: sys.exit(1))
     start = {"command": command, "env": dict(os.environ), "cwd": os.getcwd()}
-    link.send(HELLO, f"{key} {json.dumps(start)}".encode())
+    link.send(HELLO, json.dumps(start).encode())
     threading.Thread(target=_pass_input_on, args=[link], daemon=True).start()
     client, server = _Output(1), None
     try:
