@@ -11,12 +11,16 @@ from .._engine.events import EventLog
 from .._engine.runtime import runtime
 from .._engine.session import Session, Setup
 from .._engine.sources import Source
+from .._engine.sweep import RunFiles, Sweeper, SweptFile
 from .._matching.volatile.machine import Machine
 from .._support.folders import Folders
+from .._support.model import Mode
 from .._support.ports import Ports
 from .replay import Replay
 from .routes import Routes
 from .script import Script
+
+_RUN_FILES = RunFiles()
 
 
 class OpenCassette(NamedTuple):
@@ -36,10 +40,16 @@ def open_cassette(setup: Setup, events: EventLog | None = None, root: str = "") 
     setup = replace(setup, sources=sources, observers=[*setup.observers, script, events])
     folders = (lambda: own) if root else partial(getattr, runtime, "folders")
     machine = Machine(folders, runtime.generated, Ports(runtime.bound_ports), runtime.stand_ins, {})
-    session = Session(setup, machine, Apps(_may_be_shared_app))
+    session = Session(setup, machine, Apps(_may_be_shared_app), _sweeper(setup, events))
     runtime.shared.update({id(session): session, id(events): events})
     return OpenCassette(session, events, Replay(session, events, routes, script), script)
 
 
 def _may_be_shared_app(port: int) -> bool:
     return runtime.shared_apps is not None and runtime.shared_apps.may_be_app(port)
+
+
+def _sweeper(setup: Setup, events: EventLog) -> Sweeper | None:
+    if setup.mode is Mode.OFF or not setup.mode.may_record:
+        return None
+    return Sweeper(SweptFile(setup.file.path, events.scrub), _RUN_FILES)

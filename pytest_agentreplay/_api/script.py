@@ -33,7 +33,6 @@ class Script(Observer):
         self.is_in_use = False
         """Whether a reply is waiting."""
         self._count = 0
-        self._has_run_out = False
 
     def add(self, replies: Sequence[object], when: object) -> None:
         from .replies import queued
@@ -42,7 +41,6 @@ class Script(Observer):
             self._waiting += queued(replies, when, self._count + 1)
             self.is_in_use = bool(self._waiting)
             self._count += len(replies)
-            self._has_run_out = False
 
     def answer(self, request: Request) -> Answer | None:
         if request.method != "POST":
@@ -63,12 +61,9 @@ class Script(Observer):
 
             session.refuse(unused_report(self._waiting, self._count, session))
 
-    def unanswered(self, session: Session, unmatched: object, matcher: object) -> None:
-        self._has_run_out = bool(self._count) and not self._waiting
-
     def refused(self, session: Session, refusal: Refusal) -> None:
         """The refusal says to record the call, which may not be what the test is after."""
-        if self._has_run_out:
+        if self._count and not self._waiting and session.has_lacked_a_line:
             session.notice("the script was used up, and a later call may need a reply too")
 
     def _take(self, reply: Queued) -> bool:

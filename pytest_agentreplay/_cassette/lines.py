@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable
-from typing import Annotated, ClassVar
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import astuple, replace
 
-from .._support.model import CallKind, Ending, Failure
+from .._support.model import CallKind, Content, Ending, Failure
 from .responses import ABSENT, StoredResponse, as_map
 
 VERSION = 3
@@ -51,9 +51,11 @@ class Volatile(Struct, omit_defaults=True):
     """The texts in the request that an earlier answer has only as stand-ins, by those."""
     temporary: dict[str, str] = {}
     """The names from `tempfile` in the request, each with the system's folder for them."""
-    # These four are written on the first two lines of a run that need them, so one may be lost.
+    # These five are written on the first two lines of a run that need them, so one may be lost.
     stand_ins: list[str] = []
     """Those that the answers hold."""
+    cookies: list[str] = []
+    """Those that the answers set, and that have no stand-in, as `name=value`."""
     ids: list[str] = []
     declared: dict[int, str] = {}
     renamed: list[tuple[str, str, str, str]] = []
@@ -85,11 +87,19 @@ class Address(Struct):
     url: str = ""
 
 
+class _Headers(Struct):
+    """The headers of a stored request, which can be read without the rest of it."""
+
+    headers: dict[str, str] = {}
+
+
 class Unstored(str, enum.Enum):
     """What an older release left out of a line. In matching it is a wildcard."""
 
     HEADERS = "headers"
-    """The fingerprints of the request, and the headers that choose a tenant or a form of answer."""
+    """All headers of the request but a few well-known ones, and its credentials."""
+    SOME_HEADERS = "some-headers"
+    """The cookies, the volatile values in a header, and the headers with no fingerprint."""
     SECRETS = "secrets"
     """Which secret each `__REDACTED__` stands for, and the parameters that seemed to be keys."""
     PROCESS = "process"
@@ -153,6 +163,14 @@ class Line(_Tagged, kw_only=True):
             return _decode_address(self.request)
         except (msgspec.MsgspecError, ValueError, RecursionError):
             return Address()
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """Those of its request that are part of its key."""
+        try:
+            return _decode_headers(self.request).headers
+        except (msgspec.MsgspecError, ValueError, RecursionError):
+            return {}
 
     @property
     def kind(self) -> CallKind:
@@ -227,6 +245,7 @@ ANSWERS: dict[str, type[Line]] = {each.type: each for each in (CallLine, StepLin
 TYPES = frozenset([*ANSWERS, "part", "headers", "app", "finished"])
 
 _decode_address = msgspec.json.Decoder(Address).decode
+_decode_headers = msgspec.json.Decoder(_Headers).decode
 decode_line: Callable[[bytes], AnyLine] = msgspec.json.Decoder(
     CallLine | StepLine | WindowLine | PartLine | HeadersLine | AppLine | FinishedLine
 ).decode
@@ -244,3 +263,17 @@ def encode_line(line: AnyLine) -> bytes:
         for character in "\x85\u2028\u2029":
             data = data.replace(character.encode(), b"\\u%04x" % ord(character))
     return data
+
+
+def request_field(content: Content, body: Any, parts: Mapping[str, Any]) -> Raw:
+    """A request as its line holds it. `body` is what is left of its own once `parts` are out."""
+    stored: dict[str, Any] = {"method": content.method, "url": content.url}
+    if content.query:
+        stored["query"] = content.query
+    if content.headers:
+        stored["headers"] = content.headers
+    if content.kind != "none":
+        stored[content.kind] = body
+    if parts:
+        stored["parts"] = parts
+    return Raw(_encode(stored))

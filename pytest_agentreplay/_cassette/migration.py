@@ -6,6 +6,7 @@ it did not store is named in the line's `unstored`, which matching takes for a w
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,15 +18,56 @@ from .._support.errors import LimitError
 from .._support.model import Ending
 from .._wire import media
 from .._wire.canonical import content_hash, encode
-from .lines import VERSION, AnyLine, CallLine, Key, Line, PartLine, Unstored, Volatile
-from .parts import PartReader, Unreadable, request_field
+from .lines import (
+    VERSION,
+    AnyLine,
+    CallLine,
+    Key,
+    Line,
+    PartLine,
+    Unstored,
+    Volatile,
+    request_field,
+)
+from .parts import PartReader, Unreadable
 
 _UNSTORED = {
     (1, "call"): (Unstored.HEADERS, Unstored.SECRETS, Unstored.PROCESS),
     (1, "step"): (Unstored.SECRETS, Unstored.PROCESS, Unstored.ATTRIBUTES, Unstored.CHANGES),
     (1, "window"): (Unstored.SECRETS,),
+    (2, "call"): (Unstored.SOME_HEADERS,),
     (2, "step"): (Unstored.ATTRIBUTES,),
 }
+_SPELT_OUT_BY_1 = frozenset(
+    """accept accept-language range if-match if-none-match if-modified-since prefer
+    last-event-id soapaction x-http-method-override anthropic-beta anthropic-version
+    openai-beta x-amz-target x-amzn-bedrock-guardrailidentifier
+    x-amzn-bedrock-guardrailversion x-amzn-bedrock-trace x-amzn-bedrock-service-tier
+    x-amzn-bedrock-performanceconfig-latency x-amzn-bedrock-accept x-goog-upload-command
+    x-goog-upload-offset x-goog-fieldmask x-portkey-provider x-portkey-config
+    azureml-model-deployment x-github-api-version notion-version stripe-version""".split()
+)
+_SPELT_OUT_BY_2 = frozenset(
+    """x-amzn-sagemaker-target-variant x-amzn-sagemaker-inference-component
+    x-amzn-sagemaker-target-container-hostname x-amzn-sagemaker-custom-attributes
+    x-amzn-bedrock-agentcore-runtime-user-id x-user-id x-customer-id x-on-behalf-of stripe-account
+    x-respond-with x-target-selector x-remove-selector x-with-links-summary x-with-images-summary
+    x-retain-images x-locale extra-parameters x-amz-copy-source""".split()
+)
+_ENDINGS_OF_2 = re.compile(
+    r"(?:^|[-_])(?:tenant|model|deployment|format)(?:[-_]?(?:id|name|slug))?$"
+)
+
+
+def tells_of_header(line: Line, name: str) -> bool:
+    """Whether a line that lacks this header thereby shows that its request had none."""
+    if name in _SPELT_OUT_BY_1 or name == "content-type":
+        return True
+    if Unstored.HEADERS in line.unstored:
+        return False
+    if Unstored.SOME_HEADERS in line.unstored:
+        return name in _SPELT_OUT_BY_2 or _ENDINGS_OF_2.search(name) is not None
+    return True
 
 
 def migrate(lines: Sequence[AnyLine]) -> list[Line]:

@@ -18,8 +18,8 @@ from .._support.model import Content
 from .._wire.canonical import NOT_JSON
 from .._wire.folding import repeated_size
 from .headers import SharedHeaders
-from .lines import AnyLine, HeadersLine, Line, PartLine, decode_line, encode_line
-from .parts import PartReader, request_field
+from .lines import AnyLine, HeadersLine, Line, PartLine, decode_line, encode_line, request_field
+from .parts import PartReader
 from .reading import Cassette
 from .responses import StoredResponse
 from .sharing import HeaderWriter

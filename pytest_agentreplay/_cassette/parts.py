@@ -18,7 +18,7 @@ from msgspec import Raw, Struct
 from .._support.errors import LimitError
 from .._support.limits import MAX_BODY, MAX_ITEMS, MAX_NESTING, MAX_UNFOLDED, TOO_MUCH_UNFOLDED
 from .._support.model import BodyKind, Content
-from .._wire.canonical import NOT_JSON, decode, encode
+from .._wire.canonical import NOT_JSON, decode
 from .lines import Line, PartLine
 
 Range = tuple[str, int, int]
@@ -102,20 +102,6 @@ class Part(Struct, eq=False):
 _decode_segments = msgspec.json.Decoder(list[Segment]).decode
 _decode_pieces = msgspec.json.Decoder(list[str | Range]).decode
 _decode_references = msgspec.json.Decoder(_References).decode
-
-
-def request_field(content: Content, body: Any, parts: dict[str, Reference]) -> Raw:
-    """A request as its line holds it. `body` is what is left of its own once `parts` are out."""
-    stored: dict[str, Any] = {"method": content.method, "url": content.url}
-    if content.query:
-        stored["query"] = content.query
-    if content.headers:
-        stored["headers"] = content.headers
-    if content.kind != "none":
-        stored[content.kind] = body
-    if parts:
-        stored["parts"] = parts
-    return Raw(encode(stored))
 
 
 def step_of(key: str | int) -> str:

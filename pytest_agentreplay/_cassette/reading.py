@@ -90,7 +90,7 @@ class Cassette:
         self.parts |= newer.parts
         self.apps = newer.apps
         self.finishes, self.finished = newer.finishes, newer.finished
-        for cached in "_finished_runs", "calls", "_children", "reader":
+        for cached in "_finished_runs", "calls", "_children", "reader", "spelt_out_headers":
             vars(self).pop(cached, None)
 
     @property
@@ -110,6 +110,12 @@ class Cassette:
     def calls(self) -> list[Line]:
         """The lines that answer, in the order that they were sent."""
         return sorted(filter(self.stands, self.answers.values()), key=lambda line: line.seq)
+
+    @cached_property
+    def spelt_out_headers(self) -> list[str]:
+        """The request headers that its lines have in their keys, where others have fingerprints."""
+        with_some = (line for line in self.lines if b'"headers"' in bytes(line.request))
+        return sorted({name for line in with_some for name in line.headers} - {"content-type"})
 
     def within(self, line: Line) -> list[Line]:
         """The calls that were made inside `line`, at any depth."""

@@ -84,6 +84,7 @@ def _run_values(line: Line) -> Iterator[tuple[str, Any]]:
     """Those that hold for the line's whole run, each after the name of its field."""
     if volatile := line.volatile:
         yield from (("stand_ins", each) for each in volatile.stand_ins)
+        yield from (("cookies", each) for each in volatile.cookies)
         yield from (("ids", each) for each in volatile.ids)
         yield from (("declared", each) for each in volatile.declared.items())
         yield from (("renamed", each) for each in volatile.renamed)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .._api.opening import open_cassette
+from .._cassette.lines import Unstored
 from .._engine.answer import Answer
 from .._engine.file import CassetteFile
 from .._engine.hooks import installed_hooks
@@ -31,7 +32,10 @@ class _Imported:
 
     def borrow(self, request: Request, unmatched: Unmatched, matcher: Matcher) -> Borrowed:
         interaction = next(self._waiting)
-        return Borrowed(Answer(interaction.response), at=interaction.at)
+        # Its recorder may have filtered any header out, or put another value in its place.
+        return Borrowed(
+            Answer(interaction.response), at=interaction.at, unstored=(Unstored.HEADERS,)
+        )
 
 
 def as_cassette(interactions: Sequence[Interaction], root: Path, settings: Settings) -> bytes:

@@ -35,7 +35,7 @@ def secrets_by_file(variables: Sequence[str] = ()) -> Callable[[Path], Secrets]:
 
     def secrets_of(path: Path) -> Secrets:
         names = (*settings_of(path.absolute().parent)[1].secrets, *variables)
-        secrets = Secrets(installed_hooks().pytest_agent_replay_redact, names)
+        secrets = Secrets(installed_hooks().pytest_agent_replay_redact, names, audits=True)
         secrets.learn_environment()
         return secrets
 

@@ -86,6 +86,8 @@ def restore(line: Line, editor: Editor | None, method: str = "") -> Answer:
 def _restored(line: Line, editor: Editor | None, method: str) -> Answer:
     response = line.response.restore() if line.response else None
     if response and editor:
+        from .._secrets.logprobs import without_spelt_secrets
+        from .._secrets.spellings import has_logprobs
         from .._wire.rewrite import is_plainly_untouched, rewrite
 
         headers = tuple(
@@ -97,6 +99,8 @@ def _restored(line: Line, editor: Editor | None, method: str) -> Answer:
         )
         body = response.body
         if not is_plainly_untouched(body, editor):
+            if has_logprobs(body):
+                body = without_spelt_secrets(body, editor)
             body = rewrite(body, response.header("content-type"), editor)
         response = replace(response, headers=headers, body=body)
     if response and line.ending is Ending.COMPLETE and method != "HEAD":

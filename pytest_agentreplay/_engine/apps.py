@@ -18,7 +18,7 @@ from .._matching.content import Parsed
 from .._matching.matcher import Matcher
 from .._support.errors import CassetteMiss
 from .._support.hosts import Target
-from .._support.ports import is_of_a_child, may_be_own
+from .._support.ports import is_of_multiprocessing, may_be_own
 from .._support.printable import shown
 from .calls import Hit, Reservation
 from .context import is_from_an_app, serving
@@ -82,7 +82,7 @@ class Apps:
     def ask_about(self, target: Target) -> None:
         port = target.port
         self._could_be_ours[port] = (
-            self._may_be_shared(port) or may_be_own(port) or is_of_a_child(port)
+            self._may_be_shared(port) or may_be_own(port) or is_of_multiprocessing(port)
         )
 
     def owns(self, target: Target, parsed: Parsed, parent: str, matcher: Matcher) -> bool:

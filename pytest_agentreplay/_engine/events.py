@@ -9,9 +9,11 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
-from .._journal.journal import Journal, left_executing
+from .._journal.journal import Journal, left_executing, stream_of
+from .._journal.stream import Stream
 from .._secrets.secrets import Secrets
 from .._support.errors import AgentReplayError, CassetteMiss
 from .._support.model import Mode
@@ -64,11 +66,16 @@ class EventLog(Observer):
         with session.secrets() as secrets:
             written = self._events[: self._written]
             self._events = [_cleaned(event, secrets) for event in self._events]
-            if self.journal and written != self._events[: self._written]:
-                from .._journal.scrub import scrub
+            if written != self._events[: self._written]:
+                self.scrub(secrets)
 
-                with self._writing():
-                    scrub(self.journal.folder, self.run_id, lambda each: _cleaned(each, secrets))
+    def scrub(self, secrets: Secrets) -> None:
+        """Take the secrets out of all that the run has written to the journal."""
+        if self.journal and self._written:
+            from .._journal.scrub import scrub
+
+            with self._writing():
+                scrub(self.journal.folder, self.run_id, lambda each: _cleaned(each, secrets))
 
     def events(self, session: Session) -> list[Event]:
         """Those of this opening of the cassette."""
@@ -99,8 +106,13 @@ class EventLog(Observer):
                 with self._writing():
                     if not self._written:
                         self._prepare()
-                    self.journal.extend(self.run_id, waiting)
+                    self._stream.extend(waiting)
                 self._written = len(self._events)
+
+    @cached_property
+    def _stream(self) -> Stream:
+        assert self.journal
+        return stream_of(self.journal.folder, self.run_id)
 
     def _catch_up(self, session: Session, secrets: Secrets) -> None:
         new, refusals = session.calls(self._calls), session.refusals[self._refusals :]
@@ -108,8 +120,9 @@ class EventLog(Observer):
         self._refusals += len(refusals)
         calls, self._under_way = self._under_way + new, []
         for call in calls if session.mode is not Mode.OFF else ():
-            if call.replayed or call.recorded:
-                kind, address = "hit" if call.replayed else "recorded", call.line.address
+            is_replayed = call.origin is Origin.REPLAYED
+            if is_replayed or call.line.at:  # A line has its date once it is written.
+                kind, address = "hit" if is_replayed else "recorded", call.line.address
                 where = {"method": address.method, "url": secrets.redact(address.url)}
                 event = self._stamped({"kind": kind, "phase": call.phase}, secrets)
                 self._events.append(event | where | {"key": call.line.name})

@@ -7,9 +7,8 @@ from collections.abc import Collection
 from .._cassette.lines import Line
 from .._matching.volatile.literals import spans
 from .._providers import endpoints
-from .._providers.variables import placeholder_in
-from .._secrets.cookies import is_of_the_network
-from .._secrets.names import is_secret_header
+from .._providers.variables import PLACEHOLDER, placeholder_in
+from .._secrets.names import is_network_cookie, is_secret_header
 from .._secrets.secrets import Secrets
 from .._secrets.spellings import credentials_in
 from .._secrets.stand_ins import REDACTED, has_stand_in, stand_ins_in
@@ -34,10 +33,8 @@ def why_not_live(request: Request) -> str | None:
         return None
     secret = {name: value for name, value in request.headers.items() if is_secret_header(name)}
     credentials = " ".join(secret.values())
-    variable = placeholder_in(f"{request.url} {credentials}") or placeholder_in(
-        request.body[:4096].decode(errors="replace")
-    )
-    if variable:
+    text = f"{request.url} {credentials} {request.body[:4096].decode(errors='replace')}"
+    if PLACEHOLDER in text and (variable := placeholder_in(text)):
         return (
             f"{variable} is not set, and a live call to {target.host} needs it.\n"
             f"  The call was not made. Set {variable}, and run again.\n"
@@ -94,7 +91,7 @@ def without_needless_cookies(request: Request) -> str | None:
     kept = [
         cookie.strip()
         for cookie in header.split(";")
-        if not (has_stand_in(cookie) and (is_api or is_of_the_network(cookie.partition("=")[0])))
+        if not (has_stand_in(cookie) and (is_api or is_network_cookie(cookie.partition("=")[0])))
     ]
     return None if any(map(has_stand_in, kept)) else "; ".join(kept)
 

@@ -45,7 +45,7 @@ class Action(enum.Enum):
     PASS = enum.auto()
     """It goes out as it is, unrecorded."""
     SEND = enum.auto()
-    """As `PASS`, but it is refused if it carries a placeholder for a key."""
+    """As `PASS`, but it is refused if it carries a placeholder or a stand-in."""
     VISIT = enum.auto()
     """As `PASS`, but a path of the app that is new is noted in the cassette."""
     EXPORT = enum.auto()

@@ -19,13 +19,13 @@ from .._cassette.reading import Cassette, Row, cause_of, parse, rows
 from .._cassette.rebuilding import Call, calls_of, rebuild, rekeyed
 from .._cassette.responses import StoredResponse, as_map, as_pairs
 from .._matching.stored import StoredForms
-from .._secrets.secrets import Secrets
+from .._secrets.secrets import Author, Secrets
 from .._support.errors import AgentReplayError
 from .._support.generated import Ids
 from .._support.model import Editor, Response, apply_edits
 from .._wire.canonical import content_hash, encode
 from .._wire.rewrite import rewrite
-from .storing import Noting, note_secrets, redacted, redacted_base64, redacted_result
+from .storing import author_of, editor_for, note_secrets, redacted, redacted_base64, redacted_result
 
 
 def scrub(path: Path, secrets: Secrets) -> bool:
@@ -95,13 +95,19 @@ def _learn(cassette: Cassette, secrets: Secrets) -> None:
     for shared in cassette.headers.values():
         secrets.learn_response(_shared_headers(shared))
     for line in lines:
-        if response := _response(line):
-            secrets.learn_response(response)
-        if line.result:
-            secrets.learn_response(Response(200, body=bytes(line.result)))
+        # The request comes first, or a secret that the model repeats would count as made up.
         if content := cassette.content(line):
             secrets.learn_headers(content.headers.items())
             forms.of(content)
+        if response := _response(line):
+            secrets.learn_response(response, _author(line, response, cassette))
+        if line.result:
+            secrets.learn_response(Response(200, body=bytes(line.result)))
+
+
+def _author(line: Line, response: Response | None, cassette: Cassette) -> Author:
+    content = cassette.content(line)
+    return author_of(content, response) if content and response else Author.SERVICE
 
 
 def _response(line: Line) -> Response | None:
@@ -123,7 +129,7 @@ def _clean_row(row: Row, cassette: Cassette, secrets: Secrets) -> bytes:
     line = structs.replace(old)
     match line:
         case Line():
-            _clean_answer(line, secrets)
+            _clean_answer(line, _author(line, _response(line), cassette), secrets)
         case PartLine():
             _clean_part(line, cassette, secrets)
         case HeadersLine():
@@ -151,8 +157,8 @@ def _clean_part(line: PartLine, cassette: Cassette, secrets: Secrets) -> None:
             line.text = Raw(clean)
 
 
-def _clean_answer(line: Line, secrets: Secrets) -> None:
-    editor = Noting(secrets.edits)
+def _clean_answer(line: Line, author: Author, secrets: Secrets) -> None:
+    editor = editor_for(author, secrets)
     line.phase = secrets.redact(line.phase)
     if response := _response(line):
         clean = redacted(

@@ -21,7 +21,9 @@ from .._explain.advice import Advice
 from .._matching.content import Parsed, parse_request
 from .._matching.matcher import Matcher, Unmatched
 from .._matching.volatile.machine import Machine
-from .._support import ports
+from .._matching.volatile.places import ports_in
+from .._secrets.secrets import Author
+from .._secrets.stand_ins import REDACTED
 from .._support.errors import AgentReplayError, Refusal
 from .._support.hosts import Target, receiver_of
 from .._support.model import CallKind, Mode, Request, Response
@@ -43,14 +45,18 @@ from .state import SessionState
 
 if TYPE_CHECKING:
     from .._explain.miss import Circumstances
+    from .sweep import Sweeper
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Need = Callable[[], object]
 """It fetches something from the disk or the system, or waits."""
 
-_WITH_FILES = frozenset([Action.VISIT, Action.RENEW, Action.RECORD, Action.BORROW, Action.MISS])
+_WITH_FILES = frozenset(
+    [Action.SEND, Action.VISIT, Action.RENEW, Action.RECORD, Action.BORROW, Action.MISS]
+)
 """The actions that an event loop leaves to a thread. Even the report of a miss reads files."""
+_STAND_IN = REDACTED.encode()
 _FAKE_FILES = (
     "pyfakefs hides the real file system, so the cassette cannot be used.\n  The call "
     "was not made. Put it between fs.pause() and fs.resume(), or use tmp_path."
@@ -155,7 +161,8 @@ def _refusing(method: Callable[Concatenate[Session, P], T]) -> Callable[Concaten
 class Session(SessionState):
     """An open cassette, with the calls that have been made to it."""
 
-    def __init__(self, setup: Setup, machine: Machine, apps: Apps) -> None:
+    def __init__(self, setup: Setup, machine: Machine, apps: Apps, sweeper: Sweeper | None) -> None:
+        """A session that may not record has no `sweeper`, and so changes no file."""
         super().__init__(setup.file, setup.mode, setup.settings, setup.hooks, machine)
         self.owner: Final = setup.owner
         self.is_wide: Final = setup.is_wide
@@ -164,12 +171,15 @@ class Session(SessionState):
         self.backlog: Final = Backlog()
         self.totals: Totals | None = None
         """Those of the `finished` line, once this session has written one."""
+        self.has_lacked_a_line = False
+        """Whether the last call that it was asked for had none."""
         self._sources: Final = tuple(setup.sources)
         self._fallback: Final = setup.fallback
         self._observers: Final = tuple(setup.observers)
         self._filters: Final = tuple(setup.filters)
         self._runner: Final = setup.runner
         self._apps: Final = apps
+        self._sweeper: Final = sweeper
 
         self._keeper = Keeper()
         self._unfinished: set[Unfinished] = set()
@@ -274,7 +284,7 @@ class Session(SessionState):
         named = {parsed.port} if parsed.port else set()
         # Only a request that is not found as it was sent is searched for what may differ.
         if not self._matcher.has_as_sent(parsed, self._parent_of(question)):
-            named |= ports.named_in(parsed.text, question.request.url if question.request else "")
+            named |= ports_in(parsed.text, question.request.url if question.request else "")
             if ".amazonaws.com" in parsed.content.url and not machine.aws_profile:
                 yield self._read_aws_profile
         if named and machine.ports.unknown(named):
@@ -311,7 +321,10 @@ class Session(SessionState):
         if found is None:
             if action is Action.VISIT and question.server:
                 self._note_visit(question.server)
+            if action is Action.SEND and question.request:
+                self._let_out(question.request)
             return action
+        self.has_lacked_a_line = isinstance(found, Unmatched)
         if isinstance(found, Unmatched):
             guesses = [each.unanswered(self, found, self._matcher) for each in self._observers]
             found = next(filter(None, guesses), found)
@@ -354,6 +367,11 @@ class Session(SessionState):
             check_credentials(request)
         for observer in self._observers:
             observer.before_live_call(self, unmatched.sent.parsed)
+        # These two may be on an event loop, and neither has headers that would show a secret.
+        if not (unmatched.kind.is_code or unmatched.kind is CallKind.MESSAGE):
+            self._sweep()
+        if self._sweeper and (taken := self._sweeper.file.keys):
+            unmatched = unmatched._replace(key=self._matcher.key_beside(unmatched.key, taken))
         reservation = self._reserve(Origin.LIVE, question, unmatched, seq)
         self.order.sent(reservation.call.line, seq, is_live=True)
         return reservation
@@ -366,6 +384,7 @@ class Session(SessionState):
             raise self._miss(unmatched, seq + 1)
         reservation = self._reserve(Origin.REPLAYED, question, unmatched, seq)
         reservation.call.line.drifted = borrowed.drifted
+        reservation.call.line.unstored = borrowed.unstored
         self.complete(reservation, borrowed.answer, borrowed.at)
         return self._hit(reservation.call, unmatched.sent.parsed)
 
@@ -377,6 +396,21 @@ class Session(SessionState):
             self._apps.depth() if context.serving.get() or context.is_from_an_app.get() else 0
         )
         return Reservation(self._note(unmatched.kind, origin, line, question.request), unmatched)
+
+    def _sweep(self) -> None:
+        """What has turned out to be a secret leaves the run's files before it is sent."""
+        secrets = self._known_secrets()
+        if self._sweeper and (secrets.unswept or self._sweeper.file.found):
+            with self._file.held():
+                self._sweeper.sweep(secrets)
+
+    def _let_out(self, request: Request) -> None:
+        """A call to a live host is not recorded, but it may still carry or give away a secret."""
+        self._check_stand_ins(request)
+        check_credentials(request)
+        self._unlearnt.append((request.headers, ()))
+        if self._stance is Stance.RECORDING:
+            self._sweep()
 
     def _note_visit(self, server: Target) -> None:
         if self._file.written and (note := self._apps.further_note(server)):
@@ -472,10 +506,23 @@ class Session(SessionState):
                 self._calls.append(SentCall(inner.kind, Origin.REPLAYED, inner, None, phase))
         editor = matcher.editor(line, parsed.port)
         stored = restore(line, editor, parsed.content.method)
+        if self._unlearnt and stored.response and _STAND_IN in stored.response.body:
+            self._known_secrets()  # Today's request may hold the secret that it stands for.
+            editor = matcher.editor(line, parsed.port)
+            stored = restore(line, editor, parsed.content.method)
+        if self._may_record and stored.response:
+            self._note_model_answer(line, parsed, stored.response)
         answer = with_todays_ids(stored, parsed.content)
         call.is_as_stored = editor is None and answer is stored
         call.kept = None if call.is_as_stored else answer.response
         return Hit(line, editor, answer)
+
+    def _note_model_answer(self, line: Line, parsed: Parsed, response: Response) -> None:
+        """A later call may be recorded, and send back a password that this answer made up."""
+        from .storing import author_of
+
+        if author_of(parsed.content, response) is Author.MODEL:
+            self._secrets.note_model_answer(lambda: restore(line, None).response)
 
     def _check_stand_ins(self, request: Request) -> None:
         if self.carries_a_stand_in(request):
@@ -512,7 +559,7 @@ class Session(SessionState):
     @_refusing
     def with_markers(self, text: str) -> str:
         """From now on, answers that name its folders and ports are replayed with today's."""
-        self._machine.ports.look_up(ports.named_in(b"", text))
+        self._machine.ports.look_up(ports_in(b"", text))
         return self._matcher.around.forms.with_markers(text)
 
     def follow(self, call: Unfinished) -> None:
@@ -555,12 +602,16 @@ class Session(SessionState):
         finally:
             with self._lock:
                 self._closed = True
+                if self._sweeper:
+                    self._sweeper.close()
                 self._file.close()
 
     @_refusing
     def _finish(self, passed: bool, accept: bool) -> None:
         file = self._file
         if file.written:
+            self._secrets.unswept += self._writer.issued
+            self._sweep()
             self._writer.scrub()
             for name in self._secrets.too_short():
                 self.warn(f"The value of {name} is too short to be redacted.")

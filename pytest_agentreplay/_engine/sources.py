@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from .._cassette.lines import Line
+from .._cassette.lines import Line, Unstored
 from .._matching.matcher import Matcher, Unmatched
 from .._support.model import Request
 from .answer import Answer
@@ -39,6 +39,8 @@ class Borrowed:
     """When the provider gave it. `None` dates it today."""
     replaces: Line | None = None
     """The line of this cassette that had it."""
+    unstored: tuple[Unstored, ...] = ()
+    """What the source does not tell of the request."""
 
 
 class Fallback(Protocol):

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, Final
 
 from .._cassette.lines import Line
 from .._cassette.reading import Cassette
-from .._matching.matcher import Matcher, Surroundings
+from .._matching.matcher import Matcher
 from .._matching.stored import StoredForms
+from .._matching.surroundings import Surroundings
 from .._matching.volatile.machine import Machine
 from .._matching.volatile.places import resolve
 from .._providers.known.bedrock import aws_profile
@@ -156,7 +157,7 @@ class SessionState:
     @property
     def notices(self) -> set[str]:
         with self._lock:
-            return self._notices | (self._matcher.ties.notices if self._sent else set())
+            return set(self._notices)
 
     @property
     def has_written(self) -> bool:
@@ -223,7 +224,5 @@ class SessionState:
         secrets.learn_environment()
         while self._unlearnt:
             headers, credentials = self._unlearnt.pop()
-            secrets.learn_headers(headers.items())
-            for credential in credentials:
-                secrets.learn(credential)
+            secrets.learn_request(headers.items(), credentials)
         return secrets

@@ -15,20 +15,28 @@ from .._cassette.responses import StoredResponse
 from .._matching.stored import StoredRequest, ambiguous_parameters
 from .._matching.volatile.ids import mentions
 from .._matching.volatile.literals import spans
-from .._secrets import cookies
-from .._secrets.logprobs import has_logprobs, without_spelt_secrets
+from .._providers.endpoints import is_model_path, may_be_model_path, names_a_model
+from .._secrets.logprobs import without_spelt_secrets
 from .._secrets.looks import could_be_credential
-from .._secrets.names import ACCOUNT_HEADERS
-from .._secrets.secrets import Certainty, Secrets
+from .._secrets.names import (
+    ACCOUNT_HEADERS,
+    cookie_set_by,
+    is_a_login,
+    is_a_setting,
+    is_network_cookie,
+)
+from .._secrets.secrets import Author, Certainty, Secrets
+from .._secrets.spellings import has_logprobs
 from .._secrets.stand_ins import has_stand_in
 from .._support.generated import Ids
-from .._support.model import Edit, Editor, Ending, Headers, Response, apply_edits, as_text
+from .._support.model import Content, Edit, Editor, Ending, Headers, Response, apply_edits, as_text
 from .._wire import eventstream, mcp, sse
 from .._wire.canonical import encode
 from .._wire.results import rewrite_result
 from .._wire.rewrite import is_plainly_untouched, rewrite
 from .answer import Answer, Result
 
+_JSON = (b"{", b"[")
 _BETWEEN_VALUES = '\n"\n'
 """No name before it is taken to go with the value after it."""
 # In the result of a function, and in a message from a WebSocket.
@@ -38,19 +46,39 @@ _OUR_BASE64 = re.compile(
 )
 
 
-def store_answer(answer: Answer, line: Line, secrets: Secrets) -> list[str]:
+def author_of(request: Content, response: Response) -> Author:
+    """Who wrote the response. An error is the provider's own, and may quote a key."""
+    url = request.url
+    is_to_a_model = is_model_path(url) or (may_be_model_path(url) and names_a_model(request.body))
+    # A realtime session is asked for at a model's path too, and is answered with a key.
+    if is_to_a_model and response.status < 300 and "/realtime" not in url:
+        return Author.MODEL
+    return Author.LOGIN if is_a_login(url, request.body) else Author.SERVICE
+
+
+def settings_set_by(response: Response) -> list[str]:
+    """The cookies that it sets, and that are written as they are."""
+    cookies = (cookie_set_by(value) for name, value in response.headers if name == "set-cookie")
+    return [f"{name}={value}" for name, value in cookies if is_a_setting(name, value)]
+
+
+def editor_for(author: Author, secrets: Secrets) -> Noting:
+    return Noting(secrets.known_edits if author is Author.MODEL else secrets.edits)
+
+
+def store_answer(answer: Answer, line: Line, secrets: Secrets, author: Author) -> list[str]:
     """Gives the stand-ins that it put in. `secrets` has learnt from the response already."""
     line.ending, line.provisional = answer.ending, _is_provisional(answer)
     line.chunks, line.gates = list(answer.chunks), list(answer.gates)
     line.seconds, line.encoding = round(answer.seconds, 3), answer.encoding
-    editor = Noting(secrets.edits)
+    editor = editor_for(author, secrets)
     if response := answer.response:
         if answer.ending is Ending.OPEN:  # As a WebSocket's messages are.
             response = replace(response, body=redacted_base64(response.body, secrets))
         line.response = StoredResponse.of(redacted(response, secrets, editor))
         for value in [value for name, value in response.headers if name == "set-cookie"]:
-            key, secret = cookies.set_by(value)
-            if secret and not (cookies.is_of_the_network(key) or cookies.is_a_setting(key, secret)):
+            key, secret = cookie_set_by(value)
+            if secret and not (is_network_cookie(key) or is_a_setting(key, secret)):
                 editor.stand_ins[secrets.stand_in(secret)] = None
     if answer.error:
         line.error = replace(answer.error, message=secrets.redact(answer.error.message))
@@ -138,7 +166,7 @@ def redacted(response: Response, secrets: Secrets, editor: Editor) -> Response:
                 rewrite(original, response.header("content-type"), editor),
             )
     clean = secrets.redact_binary
-    if eventstream.is_stream(body):
+    if not body.startswith(_JSON) and eventstream.is_stream(body):
         frames, rest = eventstream.decode(body)  # Frame by frame, so that the checksums stay right.
         body = eventstream.encode(
             eventstream.Frame(clean(frame.headers), clean(frame.payload)) for frame in frames
@@ -170,14 +198,17 @@ def _is_confidential(name: str) -> bool:
 
 def _header(name: str, value: str, secrets: Secrets, editor: Editor) -> str:
     if name == "set-cookie":
-        (key, secret), (before, equals, rest) = cookies.set_by(value), value.partition("=")
+        (key, secret), (before, equals, rest) = cookie_set_by(value), value.partition("=")
         is_done = not secret or has_stand_in(secret) or secret in secrets.numbers
-        if is_done or cookies.is_a_setting(key, secret):
+        if is_done or is_a_setting(key, secret):
             return value
         return before + equals + rest.replace(secret, secrets.stand_in(secret), 1)
+    secrets.edits(value)  # Whoever wrote the body, the headers are the server's.
     value = apply_edits(value, editor(value))
     is_done = has_stand_in(value) or value in secrets.numbers or not value
-    is_left = _is_confidential(name) and not is_done and could_be_credential(value)
+    is_left = not is_done and (
+        name in ACCOUNT_HEADERS or (_is_confidential(name) and could_be_credential(value))
+    )
     return secrets.stand_in(value) if is_left else value
 
 
@@ -186,7 +217,11 @@ def _is_provisional(answer: Answer) -> bool:
     if answer.may_be_retried or answer.ending is not Ending.COMPLETE or answer.response is None:
         return True
     body = answer.response.body
+    if b'"jsonrpc"' in body and mcp.tells_of_a_failure(body):
+        return True
+    if body.startswith(_JSON):
+        return False
     if eventstream.is_stream(body):
         frames = eventstream.decode(body)[0]
         return bool(frames) and frames[-1].header(":message-type") in ("exception", "error")
-    return mcp.tells_of_a_failure(body) or (sse.is_stream(body) and sse.ends_in_error(body))
+    return sse.is_stream(body) and sse.ends_in_error(body)

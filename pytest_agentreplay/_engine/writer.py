@@ -6,6 +6,7 @@ A replay never imports this.
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from itertools import filterfalse
@@ -19,7 +20,7 @@ from .._matching.stored import StoredForms, StoredRequest
 from .._matching.volatile.ids import mentions
 from .._matching.volatile.locations import locations_in
 from .._matching.volatile.places import named_in
-from .._secrets.secrets import Secrets
+from .._secrets.secrets import Author, Secrets
 from .._support.model import CallKind, Content, Response
 from .._support.tasks import is_on_a_loop
 from .._wire.canonical import encode
@@ -29,7 +30,14 @@ from . import context
 from .answer import Answer, Result
 from .calls import Reservation
 from .file import CassetteFile
-from .storing import note_secrets, note_unveiled, store_answer, store_result
+from .storing import (
+    author_of,
+    note_secrets,
+    note_unveiled,
+    settings_set_by,
+    store_answer,
+    store_result,
+)
 
 T = TypeVar("T")
 
@@ -51,6 +59,8 @@ class LineWriter:
         self._forms = matcher.around.forms
         self._clean_as_of: int | None = None
         """The version of the secrets as of which nothing in the file needs a second look."""
+        self.issued: list[str | re.Pattern[str]] = []
+        """The secrets that answers gave away. To sweep for each at once would take too long."""
         self._begun = 0
         self._sent: set[str] = set()
         self._issued: set[str] = set()
@@ -86,19 +96,30 @@ class LineWriter:
     def write(self, reservation: Reservation, outcome: Answer | Result, at: str | None) -> None:
         line = reservation.call.line
         volatile = line.volatile or Volatile()
+        secrets = self._secrets()
+        unswept = len(secrets.unswept)
         if isinstance(outcome, Answer):
+            author = Author.SERVICE
             if outcome.response:
-                self._learn(outcome.response, reservation)
-            stand_ins = store_answer(outcome, line, self._secrets())
+                author = author_of(reservation.unmatched.stored.content, outcome.response)
+                self._learn(outcome.response, author, reservation)
+                cookies = settings_set_by(outcome.response)
+                self._matcher.around.machine.replayed.update(cookies)
+                volatile.cookies += self._to_list(cookies, volatile.cookies)
+            stand_ins = store_answer(outcome, line, secrets, author)
             text = outcome.response.body.decode(errors="replace") if outcome.response else ""
         else:
-            stand_ins = store_result(outcome, line, self._secrets())
+            stand_ins = store_result(outcome, line, secrets)
             text = (texts_of(outcome.data) if outcome.has_yielded else outcome.data).decode()
             # A function knows folders that no request has named.
             volatile.places = named_in(text, self._forms.fixed_places()) | volatile.places
         # A provider in this very process makes its ids as we do. They are still not ours.
         found = mentions(text, self._generated.generations)
         self._issued.update([each.digits for each in found if each.digits not in self._sent])
+        self.issued += secrets.unswept[unswept:]
+        del secrets.unswept[unswept:]
+        issued = filter(None, (secrets.secret_of(it) for it in stand_ins if it not in secrets.sent))
+        self._matcher.around.machine.replayed.update(issued)
         volatile.stand_ins += self._to_list(stand_ins, volatile.stand_ins)
         self._complete(volatile, reservation.unmatched.stored)
         line.volatile = None if volatile == Volatile() else volatile
@@ -127,10 +148,10 @@ class LineWriter:
             with self._file.held():
                 scrub(self._file.target, secrets)
 
-    def _learn(self, response: Response, reservation: Reservation) -> None:
+    def _learn(self, response: Response, author: Author, reservation: Reservation) -> None:
         """The first answer often names the account. That alone need not cost a scrub."""
         secrets, line = self._secrets(), reservation.call.line
-        secrets.learn_response(response)
+        secrets.learn_response(response, author)
         is_alone = self._begun == 1 and not (self._file.written or self._file.cassette.exists)
         if is_alone and (version := secrets.version) != self._clean_as_of:
             content = reservation.unmatched.stored.content
@@ -140,11 +161,10 @@ class LineWriter:
                 self._clean_as_of = version
 
     def _locations(self, parsed: Parsed, secrets: Secrets) -> dict[str, str]:
-        place = parsed.content.url, parsed.port, secrets.version, secrets.environment
+        place = parsed.content.url, parsed.port, secrets.environment
         if place != self._last_place:
-            found = locations_in(parsed.content, parsed.port).items()
-            self._last_place, self._env = place, {name: secrets.redact(url) for name, url in found}
-        return self._env
+            self._last_place, self._env = place, locations_in(parsed)
+        return {name: secrets.redact(url) for name, url in self._env.items()}
 
     def _complete(self, volatile: Volatile, stored: StoredRequest) -> None:
         matcher = self._matcher

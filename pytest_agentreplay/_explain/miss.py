@@ -211,7 +211,7 @@ _OF_VALUES = {
     ),
     Reason.FIXED_PORT: (
         "another port",
-        "A port is renamed only if the system handed it out, or this process bound it.",
+        "A port is renamed only if this process or one of its children has bound it.",
     ),
     Reason.NOT_ONE_TO_ONE: (
         "volatile values do not pair up",

@@ -10,9 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from .._support import files
 from .._support.errors import AgentReplayError
-from . import lines
+from . import stream
 from .folder import derive_run_id, is_plain, stream_path, streams, trim
 
 __all__ = ["Journal", "derive_run_id", "left_executing", "trim"]
@@ -37,16 +36,7 @@ class Journal:
 
     def extend(self, run_id: str, events: Iterable[Mapping[str, Any]]) -> range:
         """Add events in one write and return their offsets. If one is invalid, none is added."""
-        path = stream_path(self.folder, run_id)
-        encoded = [lines.encode(event) for event in events]
-        if not encoded:
-            return range(0)
-        with files.locked(path) as file:
-            first = lines.next_offset(file)
-            offsets = range(first, first + len(encoded))
-            title = b"" if first or is_plain(run_id) else lines.title_line(run_id)
-            files.append(file, title + b"".join(map(lines.event_line, offsets, encoded)))
-        return offsets
+        return stream_of(self.folder, run_id).extend(events)
 
     def read_from(self, run_id: str, offset: int = 0) -> list[dict[str, Any]]:
         """The events at `offset` and after it. An unknown run has none."""
@@ -76,13 +66,17 @@ class Journal:
                 run_ids.append(path.stem)
                 continue
             with suppress(FileNotFoundError), path.open("rb") as file:
-                if run_id := lines.title(file):
+                if run_id := stream.title(file):
                     run_ids.append(run_id)
         return run_ids
 
     def _events(self, run_id: str, offset: int) -> Iterator[dict[str, Any]]:
         with suppress(FileNotFoundError), stream_path(self.folder, run_id).open("rb") as file:
-            yield from lines.events(file, offset)
+            yield from stream.events(file, offset)
+
+
+def stream_of(folder: Path, run_id: str) -> stream.Stream:
+    return stream.Stream(stream_path(folder, run_id), "" if is_plain(run_id) else run_id)
 
 
 def left_executing(events: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:

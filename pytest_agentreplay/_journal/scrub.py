@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .._support import files
-from . import lines
+from . import stream
 from .folder import stream_path
 
 Clean = Callable[[dict[str, Any]], dict[str, Any]]
@@ -27,6 +27,6 @@ def _cleaned(line: bytes, clean: Clean) -> bytes:
         version, offset = event.pop("v"), event.pop("offset")
     except (ValueError, TypeError, KeyError, RecursionError):
         return line
-    if version != lines.VERSION or type(offset) is not int or (cleaned := clean(event)) == event:
+    if version != stream.VERSION or type(offset) is not int or (cleaned := clean(event)) == event:
         return line
-    return lines.event_line(offset, lines.encode(cleaned))
+    return stream.event_line(offset, stream.encode(cleaned))

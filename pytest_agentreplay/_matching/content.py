@@ -19,7 +19,6 @@ from .._support.limits import MAX_BODY
 from .._support.model import BodyKind, CallKind, Content, Request, as_text
 from .._wire import media
 from .._wire.canonical import canonical, content_hash, parse
-from .headers import hashed
 
 _SIGNED_TIMES = ("Expires", "se", "st", "skt", "ske")
 _OAUTH_TIME = "oauth_timestamp"
@@ -27,9 +26,6 @@ _MIXED = re.compile(r"\d.*[A-Za-z]|[A-Za-z].*\d|[a-z][A-Z]")
 _SIGNED = re.compile(r"(?i)[?&](?:x-\w+-)?sig(?:nature)?=")
 _FORM = "application/x-www-form-urlencoded"
 _CREDENTIALS = names.CREDENTIAL_FIELDS | {"grant_type", "oauth_signature"}
-_USUAL_ACCEPT = frozenset(
-    ["*/*", "application/json", "text/event-stream", "application/vnd.amazon.eventstream"]
-)
 
 
 class Parsed(NamedTuple):
@@ -58,16 +54,13 @@ class Parsed(NamedTuple):
 
 def parse_request(request: Request) -> Parsed:
     url, query, credentials, port = parse_url(request.url)
-    headers = {}
-    for name in hashed(tuple(request.headers)):
-        if value := _header_value(name, request.headers[name]):
-            headers[name] = value
+    headers: dict[str, str] = {}
     kind, body, text = _body(request, headers)
     if isinstance(body, dict) and not _CREDENTIALS.isdisjoint(body):
         credentials += _take_credentials(body, kind)
         text = b""
     text = text or canonical(body)
-    content = Content(request.method, url, query, dict(sorted(headers.items())), kind, body)
+    content = Content(request.method, url, query, headers, kind, body)
     given = [*filter(None, credentials)]
     key = given[0] if len(given) == 1 and not _SIGNED.search(request.url) else ""
     digest = content_hash(content, text)
@@ -132,16 +125,6 @@ def _is_credential(name: str, value: str, target: Target) -> bool:
     if name.startswith("sig") and (is_made or has_stand_in(value) or not value):
         return True
     return is_model_path(target.path) or (name == "key" and target.host.endswith(".googleapis.com"))
-
-
-@lru_cache(maxsize=256)
-def _header_value(name: str, value: str) -> str:
-    if name != "accept" and not name.endswith("-beta"):
-        return value
-    entries = [entry.strip() for entry in value.split(",")]
-    if name == "accept":
-        return "" if _USUAL_ACCEPT.issuperset(entries) else value
-    return ",".join(sorted(set(entries)))  # Some SDKs join a set.
 
 
 def _body(request: Request, headers: dict[str, str]) -> tuple[BodyKind, Any, bytes]:

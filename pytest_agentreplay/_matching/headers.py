@@ -1,66 +1,70 @@
-"""What each header of a request counts for: hashed, a credential, noise, or a tie-breaker."""
+"""The volatile values in a header or a cookie, of which a line has only a fingerprint.
+
+Where a header has such values, two things follow its plain fingerprint: that of its shape, and the
+values. So `job <uuid>` is renamed like any text of the body, and the rest of it is never written.
+"""
 
 from __future__ import annotations
 
 import re
-from functools import lru_cache
+from urllib.parse import quote, unquote
 
-from .._secrets.names import is_secret_header
-
-MEANINGFUL_HEADERS = frozenset(
-    """accept accept-language range if-match if-none-match if-modified-since prefer
-    last-event-id soapaction x-http-method-override anthropic-beta anthropic-version
-    openai-beta x-amz-target x-amzn-bedrock-guardrailidentifier
-    x-amzn-bedrock-guardrailversion x-amzn-bedrock-trace x-amzn-bedrock-service-tier
-    x-amzn-bedrock-performanceconfig-latency x-amzn-bedrock-accept x-goog-upload-command
-    x-goog-upload-offset x-goog-fieldmask x-portkey-provider x-portkey-config
-    azureml-model-deployment x-github-api-version notion-version stripe-version""".split()
-)
-"""Those that choose a version or a part of an API. Nothing in them is ever renamed."""
-CHOOSING_HEADERS = frozenset(
-    """x-amzn-sagemaker-target-variant x-amzn-sagemaker-inference-component
-    x-amzn-sagemaker-target-container-hostname x-amzn-sagemaker-custom-attributes
-    x-amzn-bedrock-agentcore-runtime-user-id x-user-id x-customer-id x-on-behalf-of stripe-account
-    x-respond-with x-target-selector x-remove-selector x-with-links-summary x-with-images-summary
-    x-retain-images x-locale extra-parameters x-amz-copy-source""".split()
-)
-"""They choose a tenant, a model or a form of answer, as do those that end in these words."""
-CHOOSING_ENDINGS = ("tenant", "model", "deployment", "format")
-_CHOOSES = re.compile(rf"(?:^|[-_])(?:{'|'.join(CHOOSING_ENDINGS)})(?:[-_]?(?:id|name|slug))?$")
-_NOISE = re.compile(
-    r"""(?x)
-      ^(?:host|connection|keep-alive|te|expect|upgrade|origin|referer|baggage|b3|dpop|cache-control
-         |pragma|accept-encoding|transfer-encoding|originator|x-app|x-b3-.*)$
-    | ^x-amz-(?!meta-|acl|tagging|storage|copy)
-    | ^(?:content|sec|proxy|x-forwarded|x-stainless|x-fern|x-datadog|x-codex|amz-sdk|langsmith
-         |x-goog-(?:hash|api-client|request)|x-ms-(?:client|return)|x-litellm)\b
-    | (?:user|client|sdk)[-_]?agent$ | (?<!api-)(?<!model-)(?<!prompt-)(?<!schema-)version
-    | (?:^|[-_])(?:date$|span(?:id)?\b|time\b(?!-zone)|runtime$) | timestamp|timeout
-    | retry|retries|attempt|trace|tracing|nonce|signature|checksum
-    | idempoten|digest|telemetry|(?:request|correlation|invocation|session|client|thread)[-_]?id$
-    """
-)
-MCP_ARGUMENTS, MCP_ENVIRONMENT = "mcp-arguments", "mcp-environment"
-"""They stand for how an MCP server was started."""
+from .._cassette.lines import Line, Unstored
+from .._secrets.stand_ins import STAND_IN
+from .._support.generated import Ids
+from .._support.settings import Settings
+from .fingerprints import of_value
+from .shapes import VALUE_MASK, Masks, names_a_version
+from .surroundings import Surroundings
+from .volatile.renaming import Pairs, Value
 
 
-@lru_cache(maxsize=1024)
-def is_hashed(name: str) -> bool:
-    is_listed = name in MEANINGFUL_HEADERS or name in CHOOSING_HEADERS
-    return is_listed or (_CHOOSES.search(name) is not None and not _NOISE.search(name))
+class VolatileHeaders:
+    """Today's rules, as they apply to headers and cookies."""
+
+    def __init__(self, settings: Settings, around: Surroundings) -> None:
+        self.settings = settings
+        self._around = around
+        generated, numbers = around.machine.generated, around.secrets.numbers
+        self._masks = Masks(
+            settings, around.normalize, generated, Ids(), (), numbers, {}, masks_all=True
+        )
+
+    def fingerprint(self, name: str, value: str) -> tuple[str, list[Value]]:
+        """What a new line has for the header, and the volatile values in that."""
+        shape, values = self._shape(name, value)
+        if shape == value:
+            return of_value(value), []
+        spelt = (f"{kind}:{quote(each, errors='replace')}" for kind, each in values)
+        return " ".join([of_value(value), of_value(shape), *spelt]), values
+
+    def pairs(self, line: Line, name: str, value: str) -> Pairs | None:
+        """`None` unless today's header differs from the line's in nothing but volatile values."""
+        plain, *rest = line.fingerprints[name].split(" ")
+        # The line may have been written before anything showed that the value is a secret.
+        if stand_in := STAND_IN.fullmatch(value):
+            mark = stand_in[1] or stand_in[2]
+            if mark[:6] == plain[: len(mark)]:
+                return [], []
+        shape, values = self._shape(name, value)
+        if not rest:
+            # An older line does not tell whether its header had such values.
+            is_unknown = Unstored.SOME_HEADERS in line.unstored and shape != value
+            return ([], []) if is_unknown else None
+        recorded = [
+            (kind, unquote(each)) for kind, _, each in (it.partition(":") for it in rest[1:])
+        ]
+        return (recorded, values) if rest[0] == of_value(shape) else None
+
+    def _shape(self, name: str, value: str) -> tuple[str, list[Value]]:
+        if names_a_version(name):
+            return value, []
+        forms = self._around.forms
+        declared = list(map(forms.text, self._around.declared))
+        shape, values = self._masks.text(forms.text(value), declared)
+        return VALUE_MASK.sub(_kind_of_mask, shape), values
 
 
-def _has_a_fingerprint(name: str) -> bool:
-    is_credential = is_secret_header(name) and "signature" not in name
-    return is_credential or not _NOISE.search(name)
-
-
-@lru_cache(maxsize=256)
-def hashed(names: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(filter(is_hashed, names))
-
-
-@lru_cache(maxsize=256)
-def with_fingerprints(names: tuple[str, ...], named: tuple[str, ...]) -> tuple[str, ...]:
-    """`named` are those that the user wants matched."""
-    return tuple(n for n in names if not is_hashed(n) and (n in named or _has_a_fingerprint(n)))
+def _kind_of_mask(mask: re.Match[str]) -> str:
+    """Without the number of its rule, which changes when another rule is added before it."""
+    return re.sub(r"(?<=volatile)-\d+", "", mask[0])

@@ -8,17 +8,17 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from .._cassette.lines import Line
 from .._cassette.reading import Cassette
 from .._secrets.looks import is_a_dummy
-from .._secrets.secrets import Certainty, Secrets, is_in_a_secrets_variable
+from .._secrets.secrets import Certainty, is_in_a_secrets_variable
 from .._secrets.stand_ins import REDACTED, STAND_IN, stand_in_for, stand_ins_in
 from .._support.generated import Ids
 from .._support.model import Content
 from .._support.settings import Settings
 from .._wire.canonical import canonical, canonical_head
 from . import unknowns
-from .shapes import SECRET_MASK, Masks, Normalize, Shape, declared_mask
-from .stored import StoredForms
+from .shapes import SECRET_MASK, Masks, Shape, declared_mask
+from .surroundings import Surroundings
+from .volatile.ids import mentions
 from .volatile.locations import Locations
-from .volatile.machine import Machine
 from .volatile.places import ROOT, other_port
 from .volatile.renaming import ID, PLACE, SECRET, Renaming, Value
 
@@ -26,20 +26,12 @@ from .volatile.renaming import ID, PLACE, SECRET, Renaming, Value
 class LooseMatcher:
     """The shapes of a cassette's lines, and the renaming under which they are today's."""
 
-    def __init__(
-        self,
-        cassette: Cassette,
-        secrets: Secrets,
-        machine: Machine,
-        forms: StoredForms,
-        normalize: Normalize,
-        used: Set[Line],
-    ) -> None:
+    def __init__(self, cassette: Cassette, around: Surroundings, used: Set[Line]) -> None:
         self.cassette = cassette
-        self._secrets = secrets
-        self._machine = machine
-        self._forms = forms
-        self._normalize = normalize
+        self._secrets = around.secrets
+        self._machine = machine = around.machine
+        self._forms = around.forms
+        self._normalize = around.normalize
         self._used = used
         self.ids = Ids()
         self.ids_of: defaultdict[str, list[str]] = defaultdict(list)
@@ -162,6 +154,8 @@ class LooseMatcher:
                 return old, new
             # A guessed secret may name what is asked for, and a replayed one is what it was.
             certainty = self._secrets.certainty_of(new) if kind == SECRET else Certainty.OWN
+            if kind == SECRET and is_in_a_secrets_variable(self._secrets.secret_of(old) or "\0"):
+                return old, new  # The recorded one is at hand, so the test chose another.
             if certainty is not Certainty.OWN and not (certainty and old in self._may_differ):
                 return old, new
         return self.renaming.conflict(line.run, *self._to_pair(recorded, today))
@@ -212,8 +206,9 @@ class LooseMatcher:
             if new != SECRET_MASK
         ]
         for old, new in unknown:
-            is_dummy = is_in_a_secrets_variable(new) or is_a_dummy(new)
-            if stand_in_for(new) != old and not (is_dummy and old in self._may_differ):
+            is_generated = any(mentions(new, self._machine.generated.generations))
+            is_known = is_generated or is_in_a_secrets_variable(new) or is_a_dummy(new)
+            if stand_in_for(new) != old and not (is_known and old in self._may_differ):
                 return False
         version = self._secrets.version
         for old, new in unknown:

@@ -7,49 +7,39 @@ end at the first step. Nothing but the matcher marks a line as used.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain, count, islice
 from typing import TYPE_CHECKING, NamedTuple
 
-from .._cassette.lines import Key, Line
+from .._cassette.lines import Key, Line, Unstored
 from .._cassette.reading import Cassette
 from .._secrets.looks import is_a_dummy
-from .._secrets.secrets import Secrets, is_in_a_secrets_variable
+from .._secrets.secrets import is_in_a_secrets_variable
 from .._support.generated import Ids
 from .._support.model import CallKind, Content, Editor
 from .._support.settings import Settings
 from .._wire.canonical import content_hash
 from .._wire.history import Histories
 from .content import Parsed
-from .fingerprints import Sent, fingerprinted
-from .stored import StoredForms, StoredRequest
+from .fingerprints import Sent, fingerprinted, with_headers
+from .stored import StoredRequest
+from .surroundings import Surroundings
 from .ties import Obstacle, Ties
-from .volatile.machine import Machine
 from .volatile.places import other_port
 from .volatile.renaming import PLACE, Pairs
 from .walk import Walker
 
 if TYPE_CHECKING:
+    from .leeway import Leeway
     from .loose import LooseMatcher
-    from .shapes import Normalize, Shape
+    from .shapes import Shape
 
+_WORTH_SHARING = 4096
+"""Bytes in a request whose history is compared with earlier ones."""
 _MOST_LOST = 50
 """Lines without a request that one call is tried against. Calls mostly keep their order."""
-
-
-class Surroundings(NamedTuple):
-    """What all the matchers of one test have in common."""
-
-    secrets: Secrets
-    catch_up: Callable[[], object]
-    """It lets the secrets learn from the requests so far, which a plain hit need not pay for."""
-    machine: Machine
-    forms: StoredForms
-    normalize: Normalize
-    declared: list[str]
-    """The values that the test has declared as volatile."""
 
 
 class Unmatched(NamedTuple):
@@ -89,7 +79,10 @@ class Matcher:
         self.cassette = cassette
         self.settings = settings
         self.around = around
-        self.ties = Ties(cassette)
+        self._ties = Ties(cassette)
+        self._pairs: dict[Line, Pairs] = {}
+        """Those of the lines that the search under way has found by their shapes."""
+        self._last_keyed: tuple[Parsed, Parsed] | None = None
         self._used: set[Line] = set()
         self.used: Set[Line] = self._used
         self._histories = Histories()
@@ -115,6 +108,7 @@ class Matcher:
 
     def has_as_sent(self, parsed: Parsed, parent: str) -> bool:
         """Whether a line has the hash of the request, just as that was sent."""
+        parsed = self._keyed(parsed)
         return (
             Key(parsed.hash, self._next.get((parsed.hash, parent), 0), parent)
             in self.cassette.answers
@@ -122,14 +116,18 @@ class Matcher:
 
     def find(self, parsed: Parsed, parent: str) -> Line | Unmatched:
         """The line that answers a request, which is used from now on."""
-        sent = fingerprinted(parsed, self.settings, self.around.machine.ports.is_fixed)
+        parsed = self._keyed(parsed)
+        sent = fingerprinted(parsed, self.settings, self.around.machine)
         if parsed.kind is CallKind.WINDOW:
             return self._window(sent, parent)
-        found = self.ties.choose(self._equal(parsed.hash, parent), sent)
+        found = (
+            self._choose(self._equal(parsed.hash, parent), sent) if self.cassette.answers else None
+        )
         if isinstance(found, Line):
             return self._take(found, sent, exact=True)
         self.around.catch_up()
-        self._histories.share(parsed.content.body)
+        if len(parsed.text) > _WORTH_SHARING:
+            self._histories.share(parsed.content.body)
         form, found = self._search(sent, parsed.content, parent)
         if found is None:
             for content in self._other_spellings(parsed.content):
@@ -138,7 +136,11 @@ class Matcher:
                     break
         if isinstance(found, Line):
             return found
-        return Unmatched(parsed.kind, self._reserve(form.hash, parent), form.stored, sent, found)
+        stored = form.stored
+        if sent.values:
+            sent, ids = self._leeway.as_stored(sent)
+            stored = stored._replace(ids=stored.ids + ids)
+        return Unmatched(parsed.kind, self._reserve(form.hash, parent), stored, sent, found)
 
     def mark_used(self, lines: Iterable[Line]) -> None:
         """Count lines as used that have answered in another way, or that need never answer."""
@@ -155,17 +157,15 @@ class Matcher:
             obstacle = None
             is_exact = not self._has_moved_places(form, parent)
             if is_exact:
-                found = self.ties.choose(self._equal(form.hash, parent), sent)
+                found = self._choose(self._equal(form.hash, parent), sent)
                 if isinstance(found, Line):
                     return form, self._take(found, sent, exact=True)
                 obstacle = found
             shape = self._shape(form.stored.content)
             # A later occurrence of this very request is not an answer to this one.
             own = form.hash if is_exact else ""
-            pairs: dict[Line, Pairs] = {}
-            found = self.ties.choose(self._alike(form, shape, parent, own, pairs), sent)
+            found = self._choose(self._alike(form, sent, shape, parent, own), sent)
             if isinstance(found, Line):
-                self.loose.bind(found, *pairs[found])
                 self._count(form.hash, parent)
                 return form, self._take(found, sent)
             # The search begins again if a line shows a value that today's run lacks.
@@ -174,34 +174,71 @@ class Matcher:
 
     def _form(self, parsed: Parsed, content: Content) -> _Form:
         stored = self.around.forms.of(content)
+        self.around.secrets.note_sent(stored.secrets)
         is_as_sent = stored.content is parsed.content
         return _Form(stored, parsed.hash if is_as_sent else content_hash(stored.content))
 
+    def _keyed(self, parsed: Parsed) -> Parsed:
+        """With the headers in its content that the lines of this cassette have in their keys."""
+        names = self.cassette.spelt_out_headers
+        if not names and parsed.content.headers.keys() <= {"content-type"}:
+            return parsed
+        if self._last_keyed is None or self._last_keyed[0] is not parsed:
+            self._last_keyed = parsed, with_headers(parsed, names)
+        return self._last_keyed[1]
+
+    def _choose(self, lines: Iterable[Line], sent: Sent) -> Line | Obstacle | None:
+        """The one whose fingerprints agree best. `_pairs` then has what it would rename."""
+        self._pairs.clear()
+        return self._ties.choose(lines, sent, self._obstacle)
+
+    def _obstacle(self, line: Line, names: list[str], sent: Sent) -> Obstacle | None:
+        """Why the line is no answer, given that these of its fingerprints differ."""
+        found = self._leeway.judge(line, names, sent)
+        if isinstance(found, Obstacle):
+            return found
+        if not found[0]:
+            return None
+        old, new = self._pairs.get(line, ([], []))
+        self._pairs[line] = old + found[0], new + found[1]
+        if self.loose.conflict(line, *self._pairs[line]):
+            rule = "Its volatile values are renamed one to one, and these do not pair up."
+            return Obstacle(line, "another value in a header or a cookie", rule)
+        return None
+
+    @cached_property
+    def _leeway(self) -> Leeway:
+        from .leeway import Leeway
+
+        return Leeway(self.around, self._shapes_for)
+
+    def _shapes_for(self, line: Line, sent: Sent) -> tuple[Shape | None, Shape]:
+        stored = self.around.forms.of(sent.parsed.content)
+        return self.loose.recorded(line), self._shape(stored.content)
+
     def _alike(
-        self, form: _Form, shape: Shape, parent: str, own: str, pairs: dict[Line, Pairs]
+        self, form: _Form, sent: Sent, shape: Shape, parent: str, own: str
     ) -> Iterator[Line]:
-        """The unused lines that differ only where they may. Their values go into `pairs`."""
-        loose = self.loose
+        """The unused lines that differ only where they may. Their values go into `_pairs`."""
+        loose, pairs = self.loose, self._pairs
         for line in loose.candidates(shape, parent):
             if line.key.content_hash != own and (recorded := loose.recorded(line)):
                 pairs[line] = recorded.values, shape.values
                 yield line
-        for line, values in chain(
-            self._by_wildcards(form, parent), self._lost(form, shape, parent)
-        ):
-            if (
-                line.key.content_hash != own
-                and line not in pairs
-                and not loose.conflict(line, *values)
-            ):
+        others = chain(self._by_wildcards(form, sent, parent), self._lost(form, shape, parent))
+        for line, values in others:
+            is_new = line.key.content_hash != own and line not in pairs
+            if is_new and not loose.conflict(line, *values):
                 pairs[line] = values
                 yield line
 
-    def _by_wildcards(self, form: _Form, parent: str) -> Iterator[tuple[Line, Pairs]]:
+    def _by_wildcards(self, form: _Form, sent: Sent, parent: str) -> Iterator[tuple[Line, Pairs]]:
         if lines := self._waiting(self._with_wildcards, parent):
             from .wildcards import Wildcards
 
-            wildcards = Wildcards(form.stored.content, self._shape, self.loose, self.around.secrets)
+            wildcards = Wildcards(
+                form.stored.content, sent.values, self._shape, self.loose, self.around.secrets
+            )
             for line in lines:
                 if pairs := wildcards.pairs(line):
                     yield line, pairs
@@ -219,7 +256,9 @@ class Matcher:
 
     @cached_property
     def _with_wildcards(self) -> list[Line]:
-        return [line for line in self.cassette.calls if line.unstored]
+        return [
+            line for line in self.cassette.calls if set(line.unstored) - {Unstored.SOME_HEADERS}
+        ]
 
     def _reserve(self, digest: str, parent: str) -> Key:
         """The key for a call that no line answers, should it be recorded."""
@@ -278,9 +317,16 @@ class Matcher:
             if stand_ins := volatile.stand_ins + volatile.secrets:
                 self.around.secrets.know_stand_ins(stand_ins)
                 machine.replayed.update(volatile.stand_ins)
+            machine.replayed.update(volatile.cookies)
             for marker, forms in volatile.places.items():
                 if marker.startswith("<replay:port-"):
                     machine.ports.note_recorded(map(int, filter(str.isdecimal, forms)))
+
+    def key_beside(self, key: Key, taken: Set[Key]) -> Key:
+        """A reserved key, or a later one if a rewrite of the file has given it to another line."""
+        while key in taken:
+            key = self._reserve(key.content_hash, key.parent)
+        return key
 
     def give_back(self, key: Key) -> None:
         """Free a reserved key, unless a later one has been handed out."""
@@ -303,9 +349,9 @@ class Matcher:
 
     def editor(self, line: Line, port: int) -> Editor | None:
         moved = self._loose.renaming.moved.get(line.run, {}) if self._loose else {}
-        volatile, guessed = line.volatile, self.around.secrets.guessed
+        volatile, sent = line.volatile, self.around.secrets.sent
         has_places = volatile and (volatile.places or volatile.port not in (0, port))
-        if not (moved or has_places or guessed):
+        if not (moved or has_places or sent):
             return None
         from .volatile.rebind import editor_for, without_those_in
 
@@ -316,7 +362,7 @@ class Matcher:
         if line.result or line.key.parent:
             places = forms.fixed_places() | places
         ids = self._loose.ids if self._loose else Ids()
-        return editor_for(line, moved, places, port, ids, guessed)
+        return editor_for(line, moved, places, port, ids, sent)
 
     def unused(self) -> Iterator[Line]:
         if len(self.used) < len(self.cassette.calls):
@@ -333,8 +379,7 @@ class Matcher:
         if self._loose is None:
             from .loose import LooseMatcher
 
-            secrets, _, machine, forms, normalize, _ = self.around
-            self._loose = LooseMatcher(self.cassette, secrets, machine, forms, normalize, self.used)
+            self._loose = LooseMatcher(self.cassette, self.around, self.used)
         self._loose.prepare(self.settings, self._exact_hits)
         return self._loose
 
@@ -356,7 +401,9 @@ class Matcher:
 
     def _take(self, line: Line, sent: Sent, *, exact: bool = False) -> Line:
         self._used.add(line)
-        self.ties.take(line, sent)
+        self._ties.take(line, sent)
+        if pairs := self._pairs.pop(line, None):
+            self.loose.bind(line, *pairs)
         if exact:
             self._exact_hits.append(line)
             self._exact.add(line)

@@ -25,6 +25,8 @@ def pytest_agent_replay_normalize(request: Content, _settings: Settings) -> None
 
 
 def _sorted(value: object) -> object:
+    if isinstance(value, dict):  # Such as the properties of a schema.
+        return dict(sorted(value.items()))
     return sorted(value, key=canonical) if isinstance(value, list) else value
 
 

@@ -7,7 +7,7 @@ new recording.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -16,15 +16,13 @@ from .._support.generated import GeneratedIds, Ids
 from .._support.model import Content, Edit, apply_edits, without_overlaps
 from .._support.settings import Settings
 from .._wire.canonical import content_hash, encode
-from .headers import MEANINGFUL_HEADERS
+from .surroundings import Normalize
 from .volatile import temporary
 from .volatile.ids import mentions
 from .volatile.literals import in_a_models_name, spans, spellings
 from .volatile.places import NUMBERED, ROOT, folder_edits
 from .volatile.renaming import DECLARED, ID, PATTERN, PLACE, SECRET, Value
 from .walk import Walker
-
-Normalize = Callable[[Settings, Content], None]
 
 SECRET_MASK = "<replay:secret>"
 MARKER = re.compile(r"(<replay:(?:media:[\w.+/:-]+|[\w.-]+)>)")
@@ -74,7 +72,11 @@ class Masks:
         recorded_roots: Sequence[str],
         numbers: Collection[str],
         recorded_names: Mapping[str, str],
+        *,
+        masks_all: bool = False,
     ) -> None:
+        """Ids and temporary names are masked only if the recording has any, or with `masks_all`."""
+        self._masks_all = masks_all
         self._normalize = partial(normalize, settings)
         self._ignored = [rule for rule in settings.ignore if isinstance(rule, re.Pattern)]
         # Of two that start together the longer wins, so a datetime goes before its date.
@@ -97,6 +99,11 @@ class Masks:
             self._walkers[key] = Walker(lambda text, found: self._masked(text, found, key))
         masked, values = self._walkers[key].content(_without_versions(content))
         return Shape(_with_versions(masked, content), values)
+
+    def text(self, text: str, declared: Sequence[str]) -> tuple[str, list[Value]]:
+        """The shape of one text of today's, such as a header, with the values that it masks."""
+        values: list[Value] = []
+        return self._masked(text, values, tuple(enumerate(declared))), values
 
     def _masked(self, text: str, found: list[Value], declared: Sequence[tuple[int, str]]) -> str:
         for root in self._recorded_roots:
@@ -130,10 +137,10 @@ class Masks:
             for match in pattern.finditer(text):
                 if match[0] and not in_a_models_name(text, match.start()):
                     yield Edit(*match.span(), f"<replay:volatile-{index}>"), (PATTERN, match[0])
-        if self._recorded_ids.all and len(text) >= 8:
+        if (self._masks_all or self._recorded_ids.all) and len(text) >= 8:
             for each in mentions(text, [self._recorded_ids, *self._generated.generations]):
                 yield Edit(each.start, each.end, f"<replay:id-{each.form}>"), (ID, each.digits)
-        if self._recorded_names and len(text) >= 8:
+        if (self._masks_all or self._recorded_names) and len(text) >= 8:
             yield from temporary.masks(text, {**self._recorded_names, **self._generated.temporary})
 
 
@@ -147,13 +154,18 @@ def declared_mask(index: int) -> str:
     return f"<replay:declared-{index}>"
 
 
+def names_a_version(header: str) -> bool:
+    """Whether a date in this header is no day, as in `anthropic-version`."""
+    return header.endswith(("version", "beta"))
+
+
 def _without_versions(content: Content) -> Content:
     def less(fields: object) -> object:
         if not isinstance(fields, dict):
             return fields
         return {key: None if key in _NEVER_RENAMED else value for key, value in fields.items()}
 
-    headers = {k: v for k, v in content.headers.items() if k not in MEANINGFUL_HEADERS}
+    headers = {k: v for k, v in content.headers.items() if not names_a_version(k)}
     return replace(content, headers=headers, query=less(content.query), body=less(content.body))  # type: ignore[arg-type]
 
 

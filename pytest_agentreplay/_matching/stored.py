@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .._secrets.logprobs import has_logprobs, without_spelt_secrets
+from .._secrets.logprobs import without_spelt_secrets
 from .._secrets.names import AMBIGUOUS_PARAMETERS
 from .._secrets.secrets import Secrets
+from .._secrets.spellings import has_logprobs
 from .._support.model import Content, apply_edits
 from .._wire.canonical import decode
 from .mcp import matched_part

@@ -7,19 +7,18 @@ that it does have is matched as in any other line.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from .._cassette.lines import Line, Unstored
+from .._cassette.migration import tells_of_header
 from .._secrets.looks import is_a_dummy, is_credential
 from .._secrets.names import AMBIGUOUS_PARAMETERS, OAUTH_1, is_credential_field
 from .._secrets.secrets import Secrets, is_in_a_secrets_variable
 from .._secrets.stand_ins import REDACTED, digest, has_stand_in
 from .._support.model import Content
-from .._support.ports import IN_TEXT
 from . import unknowns
 from .attributes import with_attributes_of
-from .headers import MEANINGFUL_HEADERS
 from .loose import LooseMatcher
 from .shapes import VALUE_MASK, Shape
 from .volatile.renaming import PATTERN, PLACE, Pairs, Value
@@ -36,12 +35,14 @@ class Wildcards:
     def __init__(
         self,
         today: Content,
+        headers: Mapping[str, str],
         shape_of: Callable[[Content], Shape],
         loose: LooseMatcher,
         secrets: Secrets,
     ) -> None:
-        """`today` is in its stored form."""
+        """`today` is in its stored form, and `headers` are those of it that are matched."""
         self._today = today
+        self._headers = headers
         self._shape_of = shape_of
         self._shape = shape_of(today)
         self._loose = loose
@@ -57,7 +58,8 @@ class Wildcards:
         hidden: list[str] = []
         then, now = content, self._today
         if Unstored.HEADERS in line.unstored:
-            now = _without_new_headers(now, then, hidden)
+            now = _without_new_headers(now, then, line)
+            hidden += self._headers.values()
         if Unstored.SECRETS in line.unstored:
             then, now = _without_oauth(then), _without_keys(now, then, hidden)
         if Unstored.ATTRIBUTES in line.unstored:
@@ -109,7 +111,7 @@ def _hidden_ports(
 ) -> tuple[Value, Value] | None:
     """A number that stands in a wildcard may be any number, and so it may where it is a port."""
     recorded = line.volatile.places.get(old[1]) if line.volatile and old[0] == PLACE else None
-    if recorded and new in hidden and IN_TEXT.fullmatch(f"localhost:{new}"):
+    if recorded and new in hidden and new.isdecimal():
         return (PATTERN, recorded[0]), (PATTERN, new)
     return None
 
@@ -130,11 +132,10 @@ def _with_bare_words(now: Content) -> Content:
     return Walker[None](lambda text, found: text, hidden).content(now)[0]
 
 
-def _without_new_headers(now: Content, then: Content, hidden: list[str]) -> Content:
-    """What is left out goes into `hidden`."""
-    stored = MEANINGFUL_HEADERS | {"content-type", *then.headers}
-    hidden += [value for name, value in now.headers.items() if name not in stored]
-    return replace(now, headers={k: value for k, value in now.headers.items() if k in stored})
+def _without_new_headers(now: Content, then: Content, line: Line) -> Content:
+    """Those that later lines of its cassette have in their keys."""
+    names = [name for name in now.headers if name in then.headers or tells_of_header(line, name)]
+    return replace(now, headers={name: now.headers[name] for name in names})
 
 
 def _without_keys(now: Content, then: Content, hidden: list[str]) -> Content:

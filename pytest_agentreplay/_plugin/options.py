@@ -40,7 +40,7 @@ _SETTINGS = {
     "telemetry_hosts": ("linelist", "Never recorded, and answered locally: host[:port][/path]"),
     "ignore": ("linelist", "Left out of matching: JSON paths, or /patterns/"),
     "volatile": ("linelist", "Renamed for matching: patterns, date, datetime or uuid"),
-    "match_headers": ("linelist", "More request headers that must be as they were recorded"),
+    "match_headers": ("linelist", "Headers that count as noise, and must be matched anyway"),
     "secrets": ("linelist", "Environment variables whose values are never written"),
     "mcp": ("linelist", "MCP servers to record when the mcp package starts them, by program"),
     "placeholders": ("bool", "Set a placeholder for each unset key (default: true)"),

@@ -11,13 +11,8 @@ from typing import Any
 from .._support.model import Editor
 from .._wire.canonical import encode_any_text
 
-_HINT = re.compile(rb'"(?:logprobs|logprobsResult)"\s*:\s*(?:\{|\[\s*\{)')
 _Token = tuple[list[Any], int, list[list[Any]]]
 """A list, a token's place in it, and the lists of alternatives that run beside it."""
-
-
-def has_logprobs(data: bytes) -> bool:
-    return b'"logprobs' in data and _HINT.search(data) is not None
 
 
 def without_spelt_secrets(body: bytes, editor: Editor) -> bytes:

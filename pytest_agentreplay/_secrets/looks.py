@@ -76,7 +76,11 @@ def _is_random(run: str) -> bool:
     if len(run) < 10:
         return False
     pieces = _PIECE.findall(run)
-    in_words = sum(len(piece) for piece in pieces if _is_a_word(piece))
+    words = list(filter(_is_a_word, pieces))
+    in_words = sum(map(len, words))
+    # A name in code, such as `ERC20TokenV2Upgradeable`, is mostly long words with capitals.
+    if sum(len(word) for word in words if len(word) > 4 and word.istitle()) > 0.6 * len(run):
+        return False
     if len(run) >= 16:
         is_strewn = len(re.findall(r"[A-Za-z]\d+(?=[A-Za-z])", run)) > 1 and in_words < 0.85 * len(
             run

@@ -1,4 +1,4 @@
-"""The headers, parameters, fields and variables that hold secrets, going by their names."""
+"""The headers, cookies, parameters, fields and variables that hold secrets, by their names."""
 
 from __future__ import annotations
 
@@ -59,6 +59,11 @@ _NAMES_A_THING = re.compile(
     r"|cache|partition|sort|primary|foreign|row|object|blob|s3|public|routing|dedup|bos|eos|pad"
     r"|stop)_?(?:key|token)$|client_?(?:request_?)?token$"
 )
+LOGIN_COOKIE = re.compile(r"(?i)sess|sid(?!e)|auth(?!or\b)|token|key|secret|login")
+"""In the name of a cookie that says who is logged in."""
+_OF_THE_NETWORK = re.compile(
+    r"(?i)__cf_bm|_cfuvid|__cflb|cf_clearance|AWSALB\w*|ARRAffinity\w*|_abck|bm_sz|GCLB|ak_bmsc"
+)
 
 
 @lru_cache(maxsize=512)
@@ -98,6 +103,21 @@ def may_hold_a_secret(name: str) -> bool:
     return bool(is_variable or _MAY_HOLD_ONE.search(plain)) and not _NAMES_A_THING.search(plain)
 
 
+def is_issued_at_a_login(field: str) -> bool:
+    """Whether a generated value under this name says who is logged in, if a login answers so."""
+    return (
+        re.search(r"(?i)(?:^sid|session(?:[-_]?id)?|ticket|token|^key|[-_]key|jwt)$", field)
+        is not None
+    )
+
+
+def is_a_login(url: str, fields: object) -> bool:
+    """Whether a request logs in, by its path or by the fields of its body."""
+    if isinstance(fields, dict) and any(is_password(str(name)) for name in fields):
+        return True
+    return re.search(r"(?i)/(?:log-?[io]n|sign[-_]?in|auth\w*|token)(?:[/.]|$)", url) is not None
+
+
 def names_a_thing(variable: str) -> bool:
     """Whether its value says what is asked for, as that of `CACHE_KEY` does."""
     things = r"(?:^|_)(?:cache|partition|sort|row|object|blob|idempotency|dedup)_key$"
@@ -111,3 +131,30 @@ def is_password(name: str) -> bool:
 def is_named_as_secret(variable: str) -> bool:
     name = variable.upper()
     return SECRET_VARIABLE.search(name) is not None and not _NOT_THE_SECRET.search(name)
+
+
+def cookies_in(header: str) -> list[tuple[str, str]]:
+    """The names and values in a `Cookie` header."""
+    split = [cookie.partition("=") for cookie in header.split(";")]
+    return [(name.strip(), value.strip(' "')) for name, _, value in split]
+
+
+def own_cookies(header: str) -> list[tuple[str, str]]:
+    """Those of a `Cookie` header that the server itself goes by."""
+    return [pair for pair in cookies_in(header) if not is_network_cookie(pair[0])]
+
+
+def cookie_set_by(header: str) -> tuple[str, str]:
+    """The cookie of a `Set-Cookie` header. All the rest of it are attributes."""
+    return cookies_in(header.partition(";")[0])[0]
+
+
+def is_network_cookie(name: str) -> bool:
+    """One that a CDN or a load balancer sets. No server needs it back, and no body quotes it."""
+    return _OF_THE_NETWORK.fullmatch(name.strip()) is not None
+
+
+def is_a_setting(name: str, value: str) -> bool:
+    """Such as the cookie `theme=dark`. A server chose any other, so a short one is no dummy."""
+    words = r"[A-Za-z_-]{0,15}|\d{1,5}|[A-Z][a-z]+(?:/[A-Z][a-z_]+[A-Z]?[a-z]*)+"
+    return re.fullmatch(words, value) is not None and not LOGIN_COOKIE.search(name)

@@ -10,7 +10,7 @@ import enum
 import json
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import chain, count, starmap
 from urllib.parse import unquote
@@ -20,9 +20,8 @@ from pluggy import HookCaller
 from .._providers.variables import PLACEHOLDER
 from .._support.model import Edit, Response, apply_edits
 from . import names
-from .assignments import is_guessed
 from .looks import could_be_credential, is_an_example, is_credential, looks_generated
-from .shapes import compiled, secrets_in
+from .shapes import compiled, is_guessed, secrets_in, vendor_keys_in
 from .spellings import Spellings, credentials_in, spellings
 from .stand_ins import REDACTED, claims_of, has_stand_in, stand_in_for, stand_ins_in
 
@@ -32,7 +31,7 @@ _ISSUED = {
     '"user_id"': r'"user_id"\s*:\s*"((?:user|org)_[A-Za-z0-9]{20,})"',
     "_token=": r"(?:^|&)(?:access|refresh|id)_token=([^&\s]+)",
 }
-_FIELD = r'"([\w-]{4,40})\\*"\s*:\s*\\*"((?:[^"\\\s]|\\/){8,})\\*"'
+_FIELD = r'"([\w-]{3,40})\\*"\s*:\s*\\*"((?:[^"\\\s]|\\/){8,})\\*"'
 # Not a bare "token", since every answer counts its tokens.
 _FIELD_HINTS = (
     'token" token\\ secret key" key\\ assertion passw signature encrypted redacted'.split()
@@ -43,26 +42,44 @@ class Certainty(enum.IntEnum):
     """How a secret came to be known."""
 
     GUESSED = 1
-    """By a name that stood before it. It may just as well name what is asked for."""
+    """By its looks, or by a name before it. It is kept off the disk, and is still matched."""
     SURE = 2
+    """It was generated, and stood in a credential's place or in a published signing scheme."""
     OWN = 3
     """It is sure, and comes from this machine or this test, so another machine may lack it."""
+
+
+class Author(enum.Enum):
+    """Who wrote an answer, which decides what in it may be taken for a secret."""
+
+    MODEL = enum.auto()
+    """Nothing is, unless it is known to be one."""
+    SERVICE = enum.auto()
+    """What looks like one is, or has the name of one."""
+    LOGIN = enum.auto()
+    """So is any generated value that is named as a session or a ticket."""
 
 
 class Secrets:
     """One test's secrets. `find` is the `pytest_agent_replay_redact` hook."""
 
-    def __init__(self, find: HookCaller, variables: Iterable[str] = ()) -> None:
+    def __init__(
+        self, find: HookCaller, variables: Iterable[str] = (), *, audits: bool = False
+    ) -> None:
+        """One that `audits` a cassette takes a vendor's key for one even where a model wrote it."""
+        self._audits = audits
         self.find = find
         self.variables = tuple(variables)
         self.environment: object = None
         """Another object each time that the environment is seen to have changed."""
         self.numbers: set[str] = set()
         """The stand-ins of digits that are known to be such."""
-        self.guessed: dict[str, str] = {}
-        """By its stand-in, each that is only guessed. Code that has sent one gets it back."""
+        self.sent: dict[str, str] = {}
+        """By its stand-in, each that a request of today has held. An answer has it for real."""
         self.veiled: dict[str, str] = {}
         """By its stand-in, each text that an answer hid and that is no secret anywhere else."""
+        self.unswept: list[str | re.Pattern[str]] = []
+        """Those that files of the run may still hold. Whoever sweeps for them empties it."""
         self._certainty: dict[str, Certainty] = {}
         self._stand_ins: dict[str, str] = {}
         self._secret_of: dict[str, str] = {}
@@ -72,6 +89,9 @@ class Secrets:
         self._has_escapes = False
         self._patterns: list[re.Pattern[str]] = []
         self._opaque: set[str] = set()
+        self._model_answers: list[Callable[[], Response | None]] = []
+        """They are read only once a value is suspected, which is seldom."""
+        self._model_texts: set[str] = set()
         self._edited: dict[str, list[Edit]] = {}
         """Short texts, with their edits. Keys and headers come again in every call."""
         self._seen: set[tuple[str, str | re.Pattern[str]]] = set()
@@ -96,6 +116,7 @@ class Secrets:
             self._add(value, Certainty.OWN)
         else:
             self._patterns.append(value)
+            self.unswept.append(value)
             self._learnt.append(None)
             self._edited = {}
 
@@ -106,7 +127,27 @@ class Secrets:
 
     def guess(self, value: str) -> None:
         if looks_generated(value) and not is_an_example(value):
-            self._add(value, Certainty.GUESSED)
+            self._suspect(value, Certainty.GUESSED)
+
+    def note_model_answer(self, response: Callable[[], Response | None]) -> None:
+        """What a model has made up is no secret, however it looks, also when it is sent back."""
+        self._model_answers.append(response)
+
+    def learn_request(self, headers: Iterable[tuple[str, str]], credentials: Sequence[str]) -> None:
+        """Learn from the places of a request of today that only credentials have."""
+        values = [*credentials]
+        for name, value in headers:
+            if names.is_secret_header(name):
+                self.learn_headers([(name, value)])
+                values += credentials_in(name, value)
+        for value in credentials:
+            self.learn(value)
+        self.note_sent(filter(self._certainty.__contains__, values))
+
+    def note_sent(self, values: Iterable[str]) -> None:
+        for value in values:
+            if value in self._stand_ins and PLACEHOLDER not in value:
+                self.sent[self._stand_ins[value]] = value
 
     def take_from(self, other: Secrets) -> None:
         """Know what `other` knows, such as a token that a fixture fetched."""
@@ -117,6 +158,8 @@ class Secrets:
         self._seen |= other._seen
         self.know_stand_ins(other.numbers)
         self.veiled |= other.veiled
+        self._model_answers += other._model_answers
+        self._model_texts |= other._model_texts
 
     def know_stand_ins(self, stand_ins: Iterable[str]) -> None:
         if new := set(filter(str.isdecimal, stand_ins)) - self.numbers:
@@ -154,23 +197,32 @@ class Secrets:
     def learn_headers(self, headers: Iterable[tuple[str, str]]) -> None:
         for name, value in headers:
             if names.is_secret_header(name) and self._is_news(name, value):
-                is_chosen = name not in names.ACCOUNT_HEADERS
-                for each in credentials_in(name, value):
-                    if is_credential(each) if is_chosen else looks_generated(each):
-                        self._add(each, Certainty.SURE)
+                for each in filter(is_credential, credentials_in(name, value)):
+                    self._add(each, Certainty.SURE)
 
-    def learn_response(self, response: Response) -> None:
+    def learn_response(self, response: Response, author: Author = Author.SERVICE) -> None:
         self.learn_headers(response.headers)
         text = response.body.decode(errors="ignore")
-        for piece, shape in _ISSUED.items():
-            for value in compiled(shape).findall(text) if piece in text else ():
-                self.learn(unquote(value))
-        if '"' in text and any(map(text.lower().__contains__, _FIELD_HINTS)):
-            for name, value in compiled(_FIELD).findall(text):
-                if name != "data":
-                    self.field(name, value.replace("\\/", "/"))
-                elif "redacted_thinking" in text or "reasoning.encrypted" in text:
-                    self._note_opaque(value.replace("\\/", "/"))
+        if author is Author.MODEL:
+            self.note_model_answer(lambda: response)
+        else:
+            for piece, shape in _ISSUED.items():
+                for value in compiled(shape).findall(text) if piece in text else ():
+                    self.learn(unquote(value))
+        has_hints = author is Author.LOGIN or any(map(text.lower().__contains__, _FIELD_HINTS))
+        for name, spelt in compiled(_FIELD).findall(text) if has_hints else ():
+            value = spelt.replace("\\/", "/")
+            is_hidden_reasoning = "redacted_thinking" in text or "reasoning.encrypted" in text
+            if name in names.OPAQUE_FIELDS or (name == "data" and is_hidden_reasoning):
+                self._note_opaque(value)
+            elif (
+                author is Author.LOGIN
+                and names.is_issued_at_a_login(name)
+                and looks_generated(value)
+            ):
+                self._add(value, Certainty.SURE)
+            elif author is not Author.MODEL:
+                self.field(name, value)
 
     def field(self, name: str, value: str | int) -> str | int:
         """Learn from a field of some JSON. A number that is secret becomes text, to be edited."""
@@ -181,17 +233,35 @@ class Secrets:
             self._note_opaque(value)
         elif names.is_credential_field(name):
             if looks_generated(value) and not is_an_example(value):
-                self.learn(value)
+                self._suspect(value, Certainty.SURE)
         elif name.lower() == "password":
             # A form's label, its error message and a masked value stand under this name too.
             is_text = " " in value and not re.search(r"[A-Za-z]\d|\d[A-Za-z]", value)
-            if could_be_credential(value) and not is_text and len(set(value)) > 1:
-                self.learn(value)
-        elif names.is_spelt_as_a_header(name):
-            self.learn_headers([(name.lower(), value)])  # Headers for a tool or an MCP server.
+            if is_credential(value) and not is_text and len(set(value)) > 1:
+                self._suspect(
+                    value, Certainty.SURE if looks_generated(value) else Certainty.GUESSED
+                )
+        elif names.is_spelt_as_a_header(name) and names.is_secret_header(name.lower()):
+            # Headers for a tool or an MCP server. Under such a name, plain words may be a status.
+            for each in filter(could_be_credential, credentials_in(name.lower(), value)):
+                self._suspect(each, Certainty.SURE)
         elif is_guessed(name, value):
-            self._add(value, Certainty.GUESSED)
+            self._suspect(value, Certainty.GUESSED)
         return value
+
+    def _suspect(self, value: str, certainty: Certainty) -> None:
+        """Take a value for a secret by its looks or its name, unless a model has made it up."""
+        if value in self._certainty or not self._is_made_up(value):
+            self._add(value, certainty)
+
+    def _is_made_up(self, value: str) -> bool:
+        while self._model_answers:
+            from .._wire.rewrite import texts_in
+
+            if response := self._model_answers.pop()():
+                self._model_texts |= texts_in(response.body, response.header("content-type"))
+        escaped = json.dumps(value)[1:-1]  # The arguments of a tool call are JSON within a text.
+        return any(value in text or escaped in text for text in self._model_texts)
 
     def _note_opaque(self, value: str) -> None:
         if value not in self._opaque and compiled(r"[\w+/-]{24,}=*").fullmatch(value):
@@ -209,11 +279,10 @@ class Secrets:
         if value in REDACTED or has_stand_in(value) or value in self.numbers:
             return
         self._certainty[value] = certainty
+        self.unswept.append(value)
         self._has_escapes |= json.dumps(value) != f'"{value}"'
         self._spellings.add(value)
-        self.guessed.pop(stand_in := self.stand_in(value), None)
-        if certainty is Certainty.GUESSED:
-            self.guessed[stand_in] = value
+        self.stand_in(value)
         self._learnt.append(None if value.isdecimal() else value)  # JSON may hold it as a number.
         self._edited = {}
 
@@ -258,8 +327,14 @@ class Secrets:
         return list(edits)
 
     def _edits(self, text: str) -> list[Edit]:
-        for secret, is_sure in secrets_in(text):  # It may come again without what gave it away.
-            self._add(secret, Certainty.SURE if is_sure else Certainty.GUESSED)
+        for secret, is_signed in secrets_in(text):  # It may come again without what gave it away.
+            self._suspect(secret, Certainty.SURE if is_signed else Certainty.GUESSED)
+        return self.known_edits(text)
+
+    def known_edits(self, text: str) -> list[Edit]:
+        """A stand-in for each secret in `text` that is known already, or that a hook names."""
+        for key in vendor_keys_in(text) if self._audits else ():
+            self._add(key, Certainty.GUESSED)
         found = self._spellings.found_in(text)
         for piece in pieces_by_hook(self.find, text):
             self.learn(piece)
@@ -353,8 +428,9 @@ def _secrets_in_variable(raw_name: str | bytes, raw_value: str | bytes) -> tuple
     found = list(filter(could_be_credential, map(unquote, passwords)))
     if not names.is_named_as_secret(name) or names.names_a_thing(name):
         return tuple(found)
-    is_chosen = PLACEHOLDER in value or names.is_password(name)
-    return (
-        *found,
-        *[value] * (could_be_credential(value) if is_chosen else looks_generated(value)),
-    )
+    if PLACEHOLDER in value or names.is_password(name):
+        # People choose these, and a long one may be a phrase of plain words.
+        is_secret = is_credential(value) or is_credential(value.replace(" ", "-"))
+    else:
+        is_secret = looks_generated(value)
+    return (*found, value) if is_secret else tuple(found)

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from urllib.parse import unquote
 
-from .assignments import assigned_in
 from .looks import could_be_credential, is_an_example, is_made_of_words, looks_generated
-from .names import AMBIGUOUS_PARAMETERS, is_credential_parameter
+from .names import AMBIGUOUS_PARAMETERS, is_credential_parameter, is_password, may_hold_a_secret
 from .spellings import credentials_in
 from .stand_ins import has_stand_in
 
@@ -62,13 +61,13 @@ _IN_CONTEXT = {
     "Bearer ": r"Bearer ((?=[\w.~+/-]*\d)[\w.~+/-]{20,}[\w=]=*)",
     "@": r"://[^\s/:@]{0,200}:((?=[^\s/@]*\d)[^\s/@]{8,200})@",
 }
-# Here the group counts only if it looks generated. The flag says whether it is sure then.
-_MORE_IN_CONTEXT = {
-    "hooks.slack.com/": (r"hooks\.slack\.com/services/\w+/\w+/(\w{20,})", True),
-    "/api/webhooks/": (r"/api/webhooks/\d+/([\w-]{40,})", True),
-    ":AA": (r"\d{8}:(AA[\w-]{33})\b", True),  # A Telegram bot's.
-    "@": (r"://(?:[^\s/:@]{0,200}:)?([^\s/:@\"',]{12,200})@", False),
-    "curl ": (r" (?:-u|--user) [\\\"']{0,4}[^\s:]{1,200}:([^\s\"'\\]{8,200})", False),
+# Here the group counts only if it looks generated.
+_GENERATED_IN_CONTEXT = {
+    "hooks.slack.com/": r"hooks\.slack\.com/services/\w+/\w+/(\w{20,})",
+    "/api/webhooks/": r"/api/webhooks/\d+/([\w-]{40,})",
+    ":AA": r"\d{8}:(AA[\w-]{33})\b",  # A Telegram bot's.
+    "@": r"://(?:[^\s/:@]{0,200}:)?([^\s/:@\"',]{12,200})@",
+    "curl ": r" (?:-u|--user) [\\\"']{0,4}[^\s:]{1,200}:([^\s\"'\\]{8,200})",
 }
 _COOKIES = r"[Cc]ookie: ((?:[\w.-]+=[^\s;\"'\\]*(?:; ?)?)+)"
 _PARAMETER = r"(?:[?&]|&amp;|\\u0026)([\w-]{3,24})=([\w%.~+/=-]{8,})"
@@ -80,19 +79,33 @@ _PRIVATE_KEY = r"PRIVATE KEY(?: BLOCK)?-----"
 _ROW = r"[A-Za-z0-9+/]{20,}=*"
 _COLOUR = r"(?:\x1b|\\{1,8}(?:u001[bB]|x1[bB]|033))(?:\[[\d;]*[mK]|\(B)"
 _SHORTEST = 14
+# Prose and code use these words too, so a value after one counts only if it reads like neither.
+_NAME_ENDS = b"key token secret pass pwd credential auth _pat".split()
+_ASSIGNED = rb"""
+    [\w-]{0,20} (?P<name_end>) [\\"'`*\]]{0,8}
+    (?: :\ ? (?:optional\[)? (?:secret)?str (?:ing|\]|\ \|\ none)? )?
+    (?: [ \t]|\\t ){0,40}
+    (?P<sign> (?:,|:\ ?\{)? (?:\s|\\{1,8}[nr]){0,24} [\\"]{0,4} value [\\"]{0,4} :
+            | :- | => | :?:= | \?= | [:=,>|] | \ is\  | [ \t] )
+    (?: \*\*\  )? (?: \s|\\{1,8}[nrt] ){0,12}
+    (?: (?:secret\w{0,6}\(|[br])? \\{0,16} (?P<quote>["'`]) )? (?: (?:basic|bearer|token)\  )?
+    (?: (?(quote) (?P<quoted> [^\s"'`\\]{8,500} ) \\{0,16} (?P=quote) | (?!) )
+      | (?P<bare> (?: [^\s"'`\\,;&<>(){}\[\]] | &(?!&|\w+[=;]) ){8,500} ) (?P<call>\()? )
+"""
+_CODE = re.compile(r"/|\.[A-Za-z_]|\{\w*\}|\$[{(]|^\$\d|^[a-z_]*passw[a-z_]*\d?$|^\*.*\*$")
 
 
 def secrets_in(text: str) -> Iterator[tuple[str, bool]]:
-    """Each with whether it is sure."""
+    """Each with whether it belongs to a signed URL, and so is another each time."""
     if len(text) < _SHORTEST:
         return
     yield from _secrets_in(text)
     if "[" in text and (plain := _without_colours(text)) != text:
-        for value, is_sure in _secrets_in(plain):
-            yield value, is_sure
+        for value, is_signed in _secrets_in(plain):
+            yield value, is_signed
             if value not in text and len(value) < 500:  # A part of it is highlighted.
                 coloured = re.findall(f"(?:{_COLOUR})*".join(map(re.escape, value)), text)
-                yield from ((each, is_sure) for each in coloured)
+                yield from ((each, is_signed) for each in coloured)
 
 
 def _without_colours(text: str) -> str:
@@ -101,26 +114,35 @@ def _without_colours(text: str) -> str:
 
 
 def _secrets_in(text: str) -> Iterator[tuple[str, bool]]:
+    for value in _by_shape(text):
+        yield value, False
+    if "=" in text and "?" in text:
+        yield from _parameters(text)
+
+
+def vendor_keys_in(text: str) -> Iterator[str]:
     if _SHORTEST_KEY in text.encode("ascii", "replace").translate(_AS_KEY):
         for piece in filter(text.__contains__, _KEYS):
-            yield from ((key, True) for key in _keys(text, piece, _KEYS[piece]))
+            yield from _keys(text, piece, _KEYS[piece])
+
+
+def _by_shape(text: str) -> Iterator[str]:
+    yield from vendor_keys_in(text)
     for piece, shape in _IN_CONTEXT.items():
         for value in compiled(shape).findall(text) if piece in text else ():
             is_plain = piece == "Bearer " and not looks_generated(value)
             is_plain |= piece == "@" and f"{value}@sha256" in text  # The tag of an image.
             if not (is_plain or is_an_example(value) or has_stand_in(value) or value[0] in "<${%"):
-                yield value, True
-    for piece, (shape, is_sure) in _MORE_IN_CONTEXT.items():
+                yield value
+    for piece, shape in _GENERATED_IN_CONTEXT.items():
         for value in compiled(shape).findall(text) if piece in text else ():
             if looks_generated(value) and not is_an_example(value):
-                yield value, is_sure
+                yield value
     for header in compiled(_COOKIES).findall(text) if "ookie: " in text else ():
-        yield from ((value, False) for value in credentials_in("cookie", header))
+        yield from credentials_in("cookie", header)
     if "PRIVATE KEY" in text:
-        yield from ((each, True) for each in _private_keys(text))
-    if "=" in text and "?" in text:
-        yield from _parameters(text)
-    yield from ((value, False) for value in assigned_in(text))
+        yield from _private_keys(text)
+    yield from _assigned_in(text)
 
 
 def _keys(text: str, piece: str, shape: str) -> Iterator[str]:
@@ -167,16 +189,70 @@ def _private_keys(text: str) -> Iterator[str]:
 
 
 def _parameters(text: str) -> Iterator[tuple[str, bool]]:
-    for name, value in compiled(_PARAMETER).findall(text):
-        name, value = name.lower(), unquote(value.rstrip("."))
+    for match in compiled(_PARAMETER).finditer(text):
+        name, value = match[1].lower(), unquote(match[2].rstrip("."))
         if is_an_example(value) or name.endswith(
             ("-date", "-expires", "-algorithm", "-signedheaders")
         ):
             continue
-        if is_credential_parameter(name) and could_be_credential(value):
-            yield value, True
-        elif name in AMBIGUOUS_PARAMETERS and looks_generated(value):
-            yield value, name.startswith("sig")  # A signature differs each time.
+        is_certain = is_credential_parameter(name) and could_be_credential(value)
+        if is_certain or (name in AMBIGUOUS_PARAMETERS and looks_generated(value)):
+            around = text[max(0, match.start() - 1000) : match.end() + 1000]
+            yield value, _is_of_a_signed_url(name, around)
+
+
+def _is_of_a_signed_url(name: str, around: str) -> bool:
+    """Whether AWS, Google or Azure has signed the URL with this parameter, as they publish it."""
+    if name.startswith(("x-amz-", "x-goog-")) or name == "awsaccesskeyid":
+        return True
+    if name == "sig":
+        return compiled(r"\bsv=\d{4}-\d\d-\d\d").search(around) is not None
+    return (
+        name == "signature"
+        and compiled("AWSAccessKeyId=|GoogleAccessId=|Key-Pair-Id=").search(around) is not None
+    )
+
+
+def is_guessed(name: str, value: str) -> bool:
+    """Whether a field or variable of this name seems to hold a secret."""
+    # A table's primary key is short, and that of a cloud account is long.
+    is_of_an_account = len(value) >= 40 and re.search("(?i)(?:prim|second)ary_?key$", name)
+    if not (may_hold_a_secret(name) or is_of_an_account) or is_an_example(value):
+        return False
+    is_strewn_with_signs = len(value) >= 32 and len(set(value) & set("!@#$%^&*(=+")) >= 5
+    if looks_generated(value) or (is_strewn_with_signs and not re.search(r"[\s\[{]", value)):
+        return True
+    return (
+        is_password(name)
+        and not (" " in value or _CODE.search(value))
+        and could_be_credential(value)
+    )
+
+
+def _assigned_in(text: str) -> Iterator[str]:
+    lower = text.encode("ascii", "replace").lower()
+    for word in _NAME_ENDS:
+        for match in _assignment(word).finditer(lower) if word in lower else ():
+            before = text[max(0, match.start() - 40) : match.end("name_end")]
+            name = re.split(r"\\[nrt]|(?! (?i:key)$)[^\w-]", before)[-1].replace(" ", "_")
+            value = text[slice(*match.span("quoted" if match["quoted"] else "bare"))].rstrip(".:")
+            is_other = match["call"] or "://" in value or _may_be_prose(name, match["sign"], value)
+            if not is_other and is_guessed(name, value):
+                yield value
+
+
+def _may_be_prose(name: str, sign: bytes, value: str) -> bool:
+    """In a sentence or a list, any word may come next, with its punctuation."""
+    if sign.strip() not in (b"", b",", b"is", b"|") or name.startswith("--"):
+        return False
+    is_listed = sign in b",|" and not name.isupper()
+    is_mixed = not is_listed and value.isascii() and re.search(r"(?i)[a-z][!-,@]?\d|\d[a-z]", value)
+    return name.lower() == "token" or not (is_mixed or looks_generated(value))
+
+
+@lru_cache
+def _assignment(word: bytes) -> re.Pattern[bytes]:
+    return re.compile(word + b"(?=" + _ASSIGNED + b")", re.VERBOSE)
 
 
 @lru_cache(maxsize=256)

@@ -12,10 +12,11 @@ from itertools import chain
 from urllib.parse import quote, quote_plus
 
 from .._providers.variables import PLACEHOLDER
-from . import cookies
 from .looks import looks_generated
+from .names import own_cookies
 from .stand_ins import has_stand_in
 
+_LOGPROBS = re.compile(rb'"(?:logprobs|logprobsResult)"\s*:\s*(?:\{|\[\s*\{)')
 _FEW, _WINDOW = 64, 8
 
 
@@ -62,11 +63,16 @@ class Spellings:
         return {each: self._secret_of[each] for each in likely if each in text}
 
 
+def has_logprobs(data: bytes) -> bool:
+    """Whether a body may spell a secret token by token."""
+    return b'"logprobs' in data and _LOGPROBS.search(data) is not None
+
+
 def credentials_in(name: str, value: str) -> list[str]:
     """The parts of a credential header that may be secret."""
     if name.endswith("cookie"):
         header = value.partition(";")[0] if name == "set-cookie" else value
-        return [each for _, each in cookies.own(header) if looks_generated(each)]
+        return [each for _, each in own_cookies(header) if looks_generated(each)]
     scheme, _, credentials = value.partition(" ")
     if scheme.startswith("AWS4-"):
         return re.findall(r"Credential=([^/]+)", credentials)

@@ -5,21 +5,13 @@ from __future__ import annotations
 import _socket
 import contextlib
 import os
-import re
 import stat
 import sys
 from collections.abc import Container, Iterable
-from itertools import product
 
-IN_TEXT = re.compile(
-    r"(?:localhost|(?<![\d.])(?:127(?:\.\d{1,3}){3}|0\.0\.0\.0)|\[::1\])(?::|%3A)(\d{2,5})(?!\d)"
-)
-"""A port on loopback, as a text names it."""
-_HOSTS = (b"localhost", b"127.", b"0.0.0.0", b"[::1]")
 _DESCRIPTORS = "/dev/fd"
-_FIRST_HANDED_OUT = 32768
+FIRST_HANDED_OUT = 32768
 """No system hands out a lower one by default."""
-_GRPC = range(50051, 50054)
 
 
 def may_be_own(port: int) -> bool:
@@ -34,17 +26,44 @@ def may_be_own(port: int) -> bool:
 
 
 def is_of_a_child(port: int) -> bool:
-    """Whether a child of `multiprocessing`, or one of its own, has the port."""
+    """Whether a child of this process, or one of its own, has the port."""
+    return _may_have_children() and _is_in_family(port, os.getpid())
+
+
+def is_of_multiprocessing(port: int) -> bool:
+    """As `is_of_a_child`, for the children whose calls we follow."""
     # `active_children` would reap them behind the back of whoever joins them.
     for process in list(getattr(sys.modules.get("multiprocessing.process"), "_children", ())):
-        import psutil
-
-        with contextlib.suppress(psutil.Error, ValueError):  # It has ended since.
-            child = psutil.Process(process.pid)
-            for each in child, *child.children(recursive=True):
-                if any(it.laddr and it.laddr.port == port for it in each.net_connections("tcp")):
-                    return True
+        with contextlib.suppress(ValueError):  # It has been closed since.
+            if _is_in_family(port, process.pid):
+                return True
     return False
+
+
+def _is_in_family(port: int, process_id: int) -> bool:
+    import psutil
+
+    try:
+        process = psutil.Process(process_id)
+        family = [process, *process.children(recursive=True)]
+    except psutil.Error:
+        return False
+    for each in family:
+        with contextlib.suppress(psutil.Error):  # It has ended since, or is another user's.
+            if any(it.laddr and it.laddr.port == port for it in each.net_connections("tcp")):
+                return True
+    return False
+
+
+def _may_have_children() -> bool:
+    """One question to the system, which reaps none, spares most tests a search of all processes."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    except AttributeError:  # Windows, and macOS before Python 3.13.
+        return True
+    return True
 
 
 def _port_of(descriptor: int) -> int | None:
@@ -58,18 +77,6 @@ def _port_of(descriptor: int) -> int | None:
         return address[1] if is_tcp else None
     finally:
         borrowed.detach()
-
-
-def named_in(body: bytes, url: str) -> set[int]:
-    """The ports on loopback that a request names."""
-    found = set()
-    for data, host in product([body, url.encode(errors="replace")], _HOSTS):
-        start = data.find(host)  # Many times quicker than a search by the pattern.
-        while start >= 0:
-            if match := IN_TEXT.match(data[start : start + 32].decode("latin-1")):
-                found.add(int(match[1]))
-            start = data.find(host, start + 1)
-    return found
 
 
 class Ports:
@@ -87,10 +94,10 @@ class Ports:
         return [port for port in ports if port not in self._asked and not self.may_differ(port)]
 
     def look_up(self, ports: Iterable[int]) -> None:
-        """Find those that were bound by native code, or before we were watching."""
+        """Find those that were bound by a child, by native code, or before we were watching."""
         for port in self.unknown(ports):
             self._asked.add(port)
-            if os.path.isdir(_DESCRIPTORS) and may_be_own(port):
+            if (os.path.isdir(_DESCRIPTORS) and may_be_own(port)) or is_of_a_child(port):
                 self._may_differ[port] = True
                 self.varying |= {port}
 
@@ -99,9 +106,8 @@ class Ports:
         self.varying = self.varying.union(ports)
 
     def may_differ(self, port: int) -> bool:
-        """Whether the system may have handed it out, or this process has bound it."""
-        is_handed_out = port >= _FIRST_HANDED_OUT and port not in _GRPC
-        return self._may_differ.setdefault(port, is_handed_out or port in self._bound)
+        """Whether this process or one of its children has bound it."""
+        return self._may_differ.setdefault(port, port in self._bound)
 
     def is_fixed(self, port: int) -> bool:
         """Whether it stays in a request as it is, with no marker in its place."""

@@ -9,13 +9,14 @@ from typing import Any
 
 from .._matching.content import Parsed, parse_request
 from .._secrets.looks import is_credential, looks_generated
+from .._secrets.names import is_secret_header
 from .._secrets.stand_ins import REDACTED
 from .._support.errors import AgentReplayError
 from .._support.hosts import HostRule
 from .._support.jsonpath import JsonPath, Wildcard, parse_path
 from .._support.model import Request
 from .._support.settings import Settings
-from .._wire.canonical import content_hash
+from .._wire.canonical import canonical, content_hash
 
 STANDARD_MATCHERS = frozenset(
     "method uri url scheme host port path query headers body raw_body json_body".split()
@@ -128,8 +129,17 @@ class Options:
         content.query = blanked(content.query, self.filtered("filter_query_parameters"))
         fields = self.filtered("filter_post_data_parameters")
         content.body = blanked(content.body, fields, self._is_nested)
+        # A filtered header is not matched. One that holds a credential is still learnt from.
+        unmatched = {name for name in headers if not is_secret_header(name)}
+        sent = {name: value for name, value in parsed.headers.items() if name not in unmatched}
         digest = parsed.hash if content == parsed.content else content_hash(content)
-        return parsed._replace(content=content, hash=digest, credentials=tuple(secrets))
+        return parsed._replace(
+            content=content,
+            hash=digest,
+            credentials=tuple(secrets),
+            text=canonical(content.body),
+            headers=sent,
+        )
 
     @property
     def _is_nested(self) -> bool:

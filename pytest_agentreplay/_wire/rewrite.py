@@ -54,6 +54,18 @@ def rewrite(body: bytes, content_type: str, editor: Editor) -> bytes:
     return _encode(text) if text.edits else body
 
 
+def texts_in(body: bytes, content_type: str) -> set[str]:
+    """All that an editor of the body would see."""
+    texts: set[str] = set()
+
+    def note(text: str) -> list[Edit]:
+        texts.add(text)
+        return []
+
+    rewrite(body, content_type, note)
+    return texts
+
+
 def is_plainly_untouched(body: bytes, editor: Editor) -> bool:
     """One look at a single JSON document, in place of one at each of its strings.
 

@@ -82,8 +82,8 @@ def test_check_knows_the_secrets_of_the_settings_and_the_environment(command, ch
     Path("pytest.ini").write_text("[pytest]\nagent_replay_secrets = WHO\n")
     assert command("check").status == 1
     Path("pytest.ini").unlink()
-    monkeypatch.setenv("SHOP_PASSWORD", NAME)
-    assert command("check").status == 0  # Words are no secret, whatever holds them.
+    monkeypatch.setenv("SHOP_TOKEN", NAME)
+    assert command("check").status == 0  # Words are no secret, unless they are a password.
     chat("b.jsonl", "quux-4711!")
     monkeypatch.setenv("SHOP_PASSWORD", "quux-4711!")
     assert command("check").status == 1
@@ -131,7 +131,9 @@ def test_a_scrubbed_conversation_replays_without_knowing_the_secret(
 def test_a_key_that_a_stream_splits_is_found_by_its_shape(command, chat, provider):
     def replayed():
         with use_cassette(path, "replay") as replay:
-            httpx.post("https://api.openai.com/v1/chat/completions", json=provider.requests[0].json)
+            sent = provider.requests[0]
+            key = {"authorization": sent.headers["authorization"]}
+            httpx.post("https://api.openai.com/v1/chat/completions", json=sent.json, headers=key)
         return replay.calls[0].text
 
     provider.queue(f"Use {KEY.replace('sk-', 'zq-')} now.")
@@ -160,7 +162,7 @@ def test_calls_inside_a_function_stay_with_it(scrub, network):
     assert scrub() == []
     network.unplug()
     with use_cassette("a.jsonl", "replay", all_used=True) as replay:
-        assert greet(NAME) == [stand_in(NAME), 200]
+        assert greet(NAME) == [NAME, 200]
     assert [call.response.status for call in replay.calls] == [200]
 
 

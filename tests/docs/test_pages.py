@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 import pytest_agentreplay
-from tests.support import seams
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -52,12 +51,6 @@ def test_the_program_in_the_format_page_works_out_our_keys(suite):
     for path in cassettes:
         keys = sum("key" in line for line in suite.lines(path))
         assert suite.python("check_keys.py", path).output == "True\n" * keys, path
-
-
-def test_the_format_page_lists_exactly_the_headers_that_are_hashed():
-    page = (ROOT / "docs/format.md").read_text("utf-8")
-    table = page.partition("| Purpose | Headers |")[2].partition("\n\n")[0]
-    assert set(re.findall(r"`(.+?)`", table)) == {*seams.hashed_headers(), "content-type"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -113,3 +113,9 @@ def keys(bench, provider):
 
     with httpx2.Client(verify=False, proxy=provider.url, timeout=20) as client:
         yield keys
+
+
+@pytest.fixture
+def own_ports(monkeypatch):
+    """Every port from 32768 up counts as bound here. To bind a given one could fail."""
+    seams.own_high_ports(monkeypatch)

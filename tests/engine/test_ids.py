@@ -214,6 +214,7 @@ def conversation(rng, root):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.usefixtures("own_ports")
 def test_a_conversation_hits_by_its_keys_alone_unless_one_word_changed(
     bench, new_process, move, seed
 ):
@@ -252,12 +253,12 @@ def test_an_id_that_a_rule_covers_too_is_paired_alike_in_every_call(bench, new_p
     "naming",
     [
         lambda id: {"model": f"tuned-{id}"},
-        lambda id: {"headers": {"if-match": id}},
+        lambda id: {"headers": {"acme-version": id}},
         lambda id: {"url": f"{CHAT}?api-version={id}"},
     ],
 )
 @pytest.mark.parametrize("order", ["ab", "ba"])
-def test_an_id_in_a_header_or_a_version_is_not_renamed(bench, new_process, naming, order):
+def test_an_id_in_a_model_or_a_version_is_not_renamed(bench, new_process, naming, order):
     def script(prompts):
         new_process()
         for prompt in prompts:

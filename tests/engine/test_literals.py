@@ -207,6 +207,7 @@ def test_a_dummy_in_a_secrets_variable_stands_for_the_recorded_secret(bench, mon
 
 
 @pytest.mark.parametrize("address", ["", "localhost:40051"])
+@pytest.mark.usefixtures("own_ports")
 def test_a_function_that_is_written_again_adds_its_folders_to_what_it_noted(bench, move, address):
     @recorded
     def places(address):
@@ -220,6 +221,7 @@ def test_a_function_that_is_written_again_adds_its_folders_to_what_it_noted(benc
     assert (len(first), second) == (bool(address), {**first, "<replay:root>": ["/home/ann"]})
 
 
+@pytest.mark.usefixtures("own_ports")
 def test_an_exact_match_with_a_port_wins_after_other_values_were_renamed(bench):
     bench.record(
         lambda _: [bench.ask("ORD-1"), *(bench.ask("localhost:40051", user=u) for u in "xy")]

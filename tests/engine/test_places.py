@@ -101,12 +101,14 @@ def test_a_folder_and_its_resolved_form_each_get_their_own(bench, move, tmp_path
 
 
 @pytest.mark.parametrize("host", ["localhost", "127.0.0.1", "[::1]", "0.0.0.0"])
+@pytest.mark.usefixtures("own_ports")
 def test_a_port_is_renamed_on_every_loopback_name_and_others_stay(bench, provider, host):
     provider.queue(f"{host}:45001 {host}:6000 45001")
     bench.record(lambda _: bench.ask(f"{host}:45001"))
     assert bench.replay(lambda _: bench.ask(f"{host}:47001")) == f"{host}:47001 {host}:6000 45001"
 
 
+@pytest.mark.usefixtures("own_ports")
 def test_ports_that_changed_places_are_followed_through_identical_calls(bench):
     def script(*steps):
         prompts = [f"{verb} localhost:400{port}" for verb, port in steps]
@@ -119,6 +121,7 @@ def test_ports_that_changed_places_are_followed_through_identical_calls(bench):
     assert bench.replay(lambda _: script(*today)) == [2, 1, 4, 3, 5, 6]
 
 
+@pytest.mark.usefixtures("own_ports")
 def test_ids_do_not_hide_that_ports_changed_places(bench):
     def script(*ports):
         for verb, port in zip(*ports, strict=True):
@@ -179,6 +182,7 @@ def test_an_exact_match_still_wins_beside_ports(bench, first, then):
         assert bench.ask(then, user="y", tool={"api_key": SECRET}) == answer
 
 
+@pytest.mark.usefixtures("own_ports")
 def test_a_new_line_does_not_take_the_key_of_one_for_the_other_port(bench):
     def script(*steps):
         return numbers(bench.ask(f"{verb} localhost:400{port}") for verb, port in steps)

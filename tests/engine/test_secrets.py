@@ -43,7 +43,7 @@ def assert_not_written(bench, secret=SECRET):
         {"headers": {"x-goog-api-key": SECRET}},
         {"headers": {"x-acme-token": SECRET}},
         {"headers": {"openai-organization": SECRET}},
-        {"headers": {"cookie": f"theme=dark; session={SECRET}"}},
+        {"headers": {"cookie": f"_cfuvid=a; session={SECRET}"}},
         {"auth": ("user", SECRET)},
         {"params": {"api_key": SECRET}},
         {"params": {"X-Amz-Signature": SECRET, "X-Amz-Date": "20260101T000000Z"}},
@@ -68,9 +68,7 @@ def test_a_key_of_a_known_shape_is_not_written_wherever_it_stands(bench, secret)
 
     bench.record(script)
     assert_not_written(bench, secret)
-    assert bench.replay(script).endswith(
-        f"Use {stand_in(secret)}." if "eyJ" not in secret else f"{stand_in(secret)}."
-    )
+    assert bench.replay(script).endswith(f"Use {secret}.")
 
 
 def test_a_secret_from_the_environment_is_not_written_in_any_form(bench, provider, monkeypatch):
@@ -174,7 +172,7 @@ def test_a_secret_that_is_declared_late_is_taken_out_again(bench, declared):
 
     bench.record(script)
     assert_not_written(bench, "open sesame")
-    assert bench.replay(script) == [f"answer {n} to: Say {stand_in('open sesame')}" for n in (1, 2)]
+    assert bench.replay(script) == [f"answer {n} to: Say open sesame" for n in (1, 2)]
 
 
 def test_a_token_that_only_its_use_gives_away_is_taken_out_again(bench, provider):

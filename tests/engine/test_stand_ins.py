@@ -77,11 +77,11 @@ def test_a_guessed_value_may_differ_if_it_is_a_generated_id_or_is_declared(bench
     bench.replay(lambda replay: script(replay, TWO))
 
 
-def test_sure_secrets_may_differ_but_only_one_to_one_and_an_exact_match_wins(bench):
+def test_credentials_may_differ_but_only_one_to_one_and_an_exact_match_wins(bench):
     third = "sk-proj-" + THREE * 2
 
     def script(*keys):
-        return lambda _: numbers(bench.ask(f"Use {key}") for key in keys)
+        return lambda _: numbers(bench.ask("a", tool={"api_key": key}) for key in keys)
 
     bench.record(script(KEY, OTHER_KEY, KEY))
     assert bench.replay(script(OTHER_KEY, KEY, KEY)) == [2, 1, 3]
@@ -276,13 +276,13 @@ def test_a_key_that_logprobs_spell_out_is_not_written(bench, provider, is_stream
     events = "".join(f"data: {json.dumps(chunk([each]))}\n\n" for each in entries)
     provider.queue(Raw(body=events if is_stream else chunk(entries)))
     bench.record(lambda _: bench.client.post(URL, json={"earlier": [chunk(entries)]}))
+    assert not any(piece in bench.text() for piece in pieces[3:-2])
     text = bench.replay(lambda _: bench.client.post(URL, json={"earlier": [chunk(entries)]})).text
     documents = map(json.loads, re.findall(r"(?m)^(?:data: )?(\{.*)", text))
     kept = [entry for each in documents for entry in each["choices"][0]["logprobs"]["content"]]
-    expected = f"Use {stand_in(KEY)}."
+    expected = f"Use {KEY}."
     assert "".join(each["token"] for each in kept) == expected
     assert bytes(byte for each in kept for byte in each["bytes"]).decode() == expected
-    assert not any(piece in bench.text() for piece in pieces[3:-2])
 
 
 @pytest.mark.parametrize("host", ["api.example.test", "loopback"])

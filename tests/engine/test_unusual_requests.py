@@ -2,7 +2,6 @@
 
 import gzip
 import hashlib
-import itertools
 import json
 import urllib.request
 
@@ -105,15 +104,15 @@ def test_a_url_is_spelt_in_one_way(bench, provider, url, address, query, port):
     assert line.get("volatile", {}).get("port", 0) == port
 
 
-def test_headers_are_stored_in_one_order_and_their_lists_in_their_own(bench):
-    names = "accept-language if-match notion-version prefer range soapaction".split()
-    pairs = list(itertools.combinations(names, 2))
-    with bench.open("record"):
-        for pair in pairs:
-            bench.client.get(URL, headers=dict.fromkeys(pair, "b, a"))
-    assert [list(line["request"]["headers"].items()) for line in bench.lines()] == [
-        [(name, "b, a") for name in pair] for pair in pairs
-    ]
+@pytest.mark.parametrize("name", ["accept", "accept-language", "prefer", "range", "x-acme"])
+def test_the_order_of_a_list_in_a_header_counts_unless_it_is_one_of_betas(bench, name):
+    def get(name, value):
+        return lambda _: bench.client.get(URL, headers={name: value})
+
+    bench.record(get(name, "b, a"))
+    assert f"another value of the header {name}" in bench.misses(get(name, "a, b"))
+    bench.record(get("acme-beta", "b, a"))
+    bench.replay(get("acme-beta", "a,b"))
 
 
 @pytest.mark.parametrize("encoding", ["identity", "unknown", "gzip"])

@@ -87,6 +87,7 @@ def test_fixed_text_that_is_one_machines_root_by_chance_still_hits(bench, move, 
     assert bench.replay(lambda _: script(today, TODAY)) == f"GET /app/health into {path(TODAY)}"
 
 
+@pytest.mark.usefixtures("own_ports")
 def test_ports_are_renamed_one_to_one_in_any_order(bench):
     def script(*steps):
         return [said(bench.ask(f"{verb} http://localhost:4{port}/")) for verb, port in steps]
@@ -163,6 +164,7 @@ def test_a_renaming_holds_across_the_runs_that_recorded_a_cassette(bench):
 
 
 @pytest.mark.parametrize("seed", range(25))
+@pytest.mark.usefixtures("own_ports")
 def test_a_consistent_renaming_always_hits_and_any_other_change_misses(bench, move, seed):
     rng = random.Random(seed)
     slots = "id0 id1 id2 hex0 port0 port1 tmp root data0 data1 fixed0 fixed1 red blue".split()

@@ -142,7 +142,7 @@ POLICY = "The same in each response. " * 6 + "Really."
 SCRIPTS_OF_VERSION_1 = v1.bodies, v1.media, v1.trouble, v1.steps, v1.websocket
 EXPECTED = {
     **{script: v1.EXPECTED[script] for script in SCRIPTS_OF_VERSION_1},
-    volatile: [True, "answer 2 to: The password is __REDACTED__cc1f9635."],
+    volatile: [True, "answer 2 to: The password is correct-horse-42."],
     parts: [1, 2, 3, 4],
     responses: [
         (body, POLICY, "origin, accept", None if n == 1 else f"req_{n}")
@@ -161,7 +161,7 @@ EXPECTED = {
         1767225600,
         "arn:aws:iam::889333143683:role/a",
         "token=__REDACTED__bb0b3c2f",
-        "answer 3 to: Use __RE",
+        "answer 3 to: Use Zk81",
     ],
     headers: [2, 1],
     mixed: ["answer 3 to: Again", "answer 4 to: Again", "answer 1 to: Again"],
@@ -172,6 +172,7 @@ EXPECTED = {
 def test_a_released_cassette_still_replays(script, tmp_path, network, monkeypatch):
     network.unplug()
     seams.set_folders(monkeypatch, *v1.FOLDERS)
+    seams.own_high_ports(monkeypatch)
     path = shutil.copy(SAMPLES / f"{script.__name__}.jsonl", tmp_path)
     with use_cassette(path, "replay", all_used=True) as replay:
         assert script(replay) == EXPECTED[script]

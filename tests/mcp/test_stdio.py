@@ -215,12 +215,12 @@ def test_servers_of_one_name_are_told_apart_by_how_they_were_started(path, serve
             for argument, region in order:
                 assert ask(replay, argument, region) == [[argument], {"REGION": region}]
         assert not notices
-    with noticed() as notices, use_cassette(path, "replay") as replay:
-        ask(replay, "c", "north")
-    assert "started with other arguments" in "".join(notices)
-    strict = use_cassette(path, "replay", match_headers="mcp-arguments")
-    with pytest.raises(CassetteMiss, match="mcp-arguments"), strict as replay:
-        ask(replay, "c", "north")
+    for start, what in (("c", "north"), "arguments"), (("b", "south"), "(arguments|environment)"):
+        strict = use_cassette(path, "replay")
+        with pytest.raises(CassetteMiss, match=f"MCP server's {what}"), strict as replay:
+            ask(replay, *start)
+    with use_cassette(path, "replay", ignore=["headers.mcp-arguments"]) as replay:
+        assert ask(replay, "c", "south") == [["a"], {"REGION": "south"}]
 
 
 def test_secrets_in_the_arguments_and_the_environment_are_not_written(talk, server, path):
@@ -246,7 +246,9 @@ def test_secrets_in_the_arguments_and_the_environment_are_not_written(talk, serv
     live = start("record", secrets)
     assert all(secret in live for secret in secrets)
     assert [secret for secret in secrets if secret in path.read_text()] == []
-    assert "__REDACTED__" in start("replay", ["none"] * len(secrets))
+    # What only looks like a secret is matched. What is named as one may be another.
+    others = [each if index in (4, 5, 6, 9) else "none" for index, each in enumerate(secrets)]
+    assert "__REDACTED__" in start("replay", others)
 
 
 def test_a_folder_that_the_server_was_given_is_todays_in_its_answers(talk, server):

@@ -152,12 +152,6 @@ def prune(path, lines, totals=None):
 # What the product knows, to check that a list is complete or that a module stays unloaded
 
 
-def hashed_headers():
-    """The names, and the last words of names."""
-    headers = _module("_matching.headers")
-    return {*headers.MEANINGFUL_HEADERS, *headers.CHOOSING_HEADERS, *headers.CHOOSING_ENDINGS}
-
-
 def short_flags():
     return _module("_plugin.options").SHORT_FLAGS
 
@@ -170,3 +164,8 @@ def module_for(what):
 def vcrpy_calls(path):
     """Each has a public `Request` and `Response`. vcrpy itself cannot read all such files."""
     return _module("_vcr.reading").read(path)
+
+
+def own_high_ports(patch):
+    """As if this process had bound every port that the system hands out."""
+    patch.setattr(_runtime(), "bound_ports", {*range(32768, 65536)})

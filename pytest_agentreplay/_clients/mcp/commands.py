@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 from ..._engine.runtime import runtime
 from ..._engine.session import Session
-from ..._matching.headers import MCP_ARGUMENTS, MCP_ENVIRONMENT
+from ..._matching.volatile.ids import mentions
 from ..._matching.volatile.places import ROOT
 from ..._secrets.names import is_named_as_secret, is_secret_header
 from ..._secrets.stand_ins import digest
+from ..._support.model import Edit, apply_edits
 
 _LAUNCHER = re.compile(
     r"(?:python|pypy|py)w?[\d.]*|uvx?|pipx|poetry|pdm|hatch|fastmcp|node|npx|npm|pnpm|pnpx|yarn"
@@ -62,12 +63,8 @@ class Start(NamedTuple):
         ]
         folder = session.with_markers(self.cwd)
         variables += [folder] * (self.cwd != os.getcwd())
-        told = {MCP_ARGUMENTS: arguments, MCP_ENVIRONMENT: variables}
-        headers = {
-            header: digest(ascii(list(map(session.redact, texts))))[:6]
-            for header, texts in told.items()
-            if texts
-        }
+        told = {"mcp-arguments": arguments, "mcp-environment": variables}
+        headers = {name: _summed_up(texts, session) for name, texts in told.items() if texts}
         return Identity(session.redact(name), headers)
 
     def _tell_temporary_folders(self, session: Session) -> None:
@@ -86,6 +83,14 @@ class Start(NamedTuple):
                 secrets.learn_headers([(option.lower(), value)])
                 if not option and not re.search(r"^-|[/\\@:]", value):
                     secrets.guess(value)
+
+
+def _summed_up(texts: Sequence[str], session: Session) -> str:
+    """A digest of the texts. The ids that this process made follow it, so that they are renamed."""
+    text = ascii(list(map(session.redact, texts)))
+    ids = list(mentions(text, runtime.generated.generations))
+    rest = apply_edits(text, [Edit(each.start, each.end, "") for each in ids])
+    return " ".join([digest(rest)[:6], *(text[each.start : each.end] for each in ids)])
 
 
 def is_listed(command: Sequence[str], entries: Iterable[str]) -> bool:

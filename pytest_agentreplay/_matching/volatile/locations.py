@@ -11,15 +11,15 @@ from ..._providers.known.bedrock import AWS_REGION, AWS_REGIONS, REGION_IN_URL, 
 from ..._providers.known.google import PROJECT_IN_URL, VERTEX_URL, WORKSPACE_IN_URL, WORKSPACE_URL
 from ..._providers.variables import ENDPOINTS, PLACEHOLDER, users_value
 from ..._support.model import Content
-from ..content import parse_url
+from ..content import Parsed, parse_url
 
 _AWS, _AZURE, _VERTEX = map(re.compile, [REGION_IN_URL, RESOURCE_IN_URL, PROJECT_IN_URL])
 _WORKSPACE = re.compile(WORKSPACE_IN_URL)
 
 
-def locations_in(content: Content, port: int) -> dict[str, str]:
+def locations_in(parsed: Parsed) -> dict[str, str]:
     """The variables that this request's URL seems to come from."""
-    found = {}
+    content, port, found = parsed.content, parsed.port, {}
     for name in ENDPOINTS:
         if not (value := users_value(name).strip()):
             continue
@@ -32,7 +32,7 @@ def locations_in(content: Content, port: int) -> dict[str, str]:
     # One gateway may serve several APIs. Only Anthropic's clients send this header.
     anthropics = {name for name in found if name.startswith("ANTHROPIC_")}
     if anthropics and (others := found.keys() - anthropics):
-        for name in others if "anthropic-version" in content.headers else anthropics:
+        for name in others if "anthropic-version" in parsed.headers else anthropics:
             del found[name]
     aws = _AWS.match(content.url)
     if aws and aws[1] in (*map(users_value, AWS_REGIONS), aws_profile().get("region")):

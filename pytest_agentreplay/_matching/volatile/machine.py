@@ -17,6 +17,6 @@ class Machine(NamedTuple):
     generated: GeneratedIds
     ports: Ports
     replayed: set[str]
-    """The stand-ins of the cassettes that this process has read."""
+    """What answers have given in this process: stand-ins, live secrets, and plain cookies."""
     aws_profile: dict[str, str]
     """It is filled in before the first call to AWS is decided."""

@@ -7,12 +7,13 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import product
 from urllib.parse import quote, quote_plus
 
 from ..._cassette.lines import Line
 from ..._support.folders import Folders
 from ..._support.model import Edit, without_overlaps
-from ..._support.ports import IN_TEXT, Ports
+from ..._support.ports import Ports
 
 ROOT = "<replay:root>"
 BASETEMP = "<replay:basetemp>"
@@ -20,6 +21,11 @@ TMP_PATH = "<replay:tmp_path>"
 NUMBERED = re.compile(r"<replay:(port|tmp-[\w.-]*?)-\d+>")
 """Numbered as they first appear in a test, so a number can change with the order of calls."""
 
+_PORT = re.compile(
+    r"(?:localhost|(?<![\d.])(?:127(?:\.\d{1,3}){3}|0\.0\.0\.0)|\[::1\])(?::|%3A)(\d{2,5})(?!\d)"
+)
+"""A port on loopback, as a text names it."""
+_HOSTS = (b"localhost", b"127.", b"0.0.0.0", b"[::1]")
 _BEFORE = re.compile(r"(?:^|[^\w.-]|\\[nrt]|%[0-9A-F]{2})\Z", re.ASCII)
 _AFTER = re.compile(r"(?![\w-]|\.\w)", re.ASCII)  # Chinese, for one, has no spaces.
 _WINDOWS = re.compile(r"[A-Za-z]:[\\/]|\\\\")
@@ -122,6 +128,18 @@ def resolve(folders: Folders) -> None:
         _forms(folder)
 
 
+def ports_in(body: bytes, url: str) -> set[int]:
+    """The ports on loopback that a request names."""
+    found = set()
+    for data, host in product([body, url.encode(errors="replace")], _HOSTS):
+        start = data.find(host)  # Many times quicker than a search by the pattern.
+        while start >= 0:
+            if match := _PORT.match(data[start : start + 32].decode("latin-1")):
+                found.add(int(match[1]))
+            start = data.find(host, start + 1)
+    return found
+
+
 def named_in(text: str, places: Mapping[str, list[str]]) -> dict[str, list[str]]:
     return {
         marker: forms
@@ -153,7 +171,7 @@ class Places:
         for form in _forms(folders.root):
             edits += folder_edits(text, form, ROOT)
         if "localhost" in text or "127." in text or "::1" in text or "0.0.0.0" in text:
-            for match in IN_TEXT.finditer(text):
+            for match in _PORT.finditer(text):
                 if not self._is_fixed(int(port := match[1])):
                     edits.append(Edit(*match.span(1), self._marker("port", port, [port])))
         edits = without_overlaps(edits)
@@ -213,9 +231,7 @@ def moved_folder_edits(text: str, old_forms: Sequence[str], new_forms: Sequence[
 
 def moved_port_edits(text: str, ports: Mapping[str, str]) -> list[Edit]:
     return [
-        Edit(*match.span(1), ports[match[1]])
-        for match in IN_TEXT.finditer(text)
-        if match[1] in ports
+        Edit(*match.span(1), ports[match[1]]) for match in _PORT.finditer(text) if match[1] in ports
     ]
 
 

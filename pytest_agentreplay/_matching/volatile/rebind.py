@@ -23,9 +23,11 @@ def editor_for(
     places: Mapping[str, Sequence[str]],
     port: int,
     recorded_ids: Ids,
-    guessed: Mapping[str, str],
+    sent: Mapping[str, str],
 ) -> Editor | None:
-    """`None` where today's values are the recorded ones. `guessed` is by stand-in."""
+    """`None` where today's values are the recorded ones. `sent` has the secrets of today's
+    requests, by their stand-ins.
+    """
     ports: dict[str, str] = {}
     folders = []
     if line.volatile:
@@ -41,13 +43,13 @@ def editor_for(
                 folders.append((old, new))
     new_ids = moved.get(ID, {})
     literals = {
-        spelling: spell(guessed.get(new, new))
+        spelling: spell(sent.get(new, new))
         for kind in (PATTERN, DECLARED)
         for old, new in moved.get(kind, {}).items()
         for spelling, spell in spellings(old).items()
     }
     secrets = moved.get(SECRET, {})
-    if not (ports or folders or new_ids or literals or guessed):
+    if not (ports or folders or new_ids or literals or sent):
         return None
 
     shortest = min(map(len, literals), default=4)
@@ -62,8 +64,8 @@ def editor_for(
             for start, end in spans(text, old)
             if not in_a_models_name(text, start)
         ]
-        for match in stand_ins_in(text) if guessed else ():
-            if value := guessed.get(secrets.get(match[0], match[0])):
+        for match in stand_ins_in(text) if sent else ():
+            if value := sent.get(secrets.get(match[0], match[0])):
                 is_in_a_query = re.search(
                     r"[?&][\w-]+=\Z", text[max(0, match.start() - 40) : match.start()]
                 )

@@ -9,7 +9,7 @@ from types import MappingProxyType
 
 import pytest
 
-from pytest_agentreplay._journal import lines
+from pytest_agentreplay._journal import stream
 from pytest_agentreplay._journal.journal import Journal, derive_run_id, trim
 from pytest_agentreplay._support.errors import AgentReplayError, LimitError
 from pytest_agentreplay._support.limits import MAX_NESTING
@@ -155,7 +155,7 @@ def test_a_reader_does_not_step_over_a_line_that_is_being_written(journal):
             return line
 
     with Growing(path) as file:
-        assert offsets(lines.events(file, 0)) == [0]
+        assert offsets(stream.events(file, 0)) == [0]
 
 
 @pytest.mark.parametrize(
@@ -220,8 +220,8 @@ def test_every_offset_is_found_among_long_lines_and_junk(journal):
 
 def test_reading_the_end_or_appending_parses_few_lines(journal, monkeypatch):
     fill(journal, "a" * 20_000)
-    parsed, parse = [], lines._parse
-    monkeypatch.setattr(lines, "_parse", lambda line: parsed.append(line) or parse(line))
+    parsed, parse = [], stream._parse
+    monkeypatch.setattr(stream, "_parse", lambda line: parsed.append(line) or parse(line))
     assert offsets(journal.read_from("run", 19_998)) == [19_998, 19_999]
     assert offsets(journal.read_window("run", 7_000, 1)) == [7_000]
     assert journal.append("run", {"kind": "b"}) == 20_000

@@ -1,4 +1,4 @@
-"""The lines of one run's file. Offsets rise through the file, so it is searched by halving.
+"""The stream of one run's events. Offsets rise through its file, so that is searched by halving.
 
 An event is the line `{"v": 1, "offset": N, "kind": ...}`. Readers step over any other line.
 """
@@ -9,9 +9,11 @@ import codecs
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, BinaryIO
 
+from .._support import files
 from .._support.errors import AgentReplayError, LimitError
 from .._support.limits import MAX_NESTING, is_too_deep
 
@@ -27,6 +29,26 @@ def _as_dict(value: object) -> dict[Any, Any]:
 
 
 _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_as_dict).encode
+
+
+class Stream:
+    """One run's file, as it is added to. It has a `title` if its name cannot spell the run's id."""
+
+    def __init__(self, path: Path, title: str) -> None:
+        self._path = path
+        self._title = title
+
+    def extend(self, events: Iterable[Mapping[str, Any]]) -> range:
+        """Add events in one write and return their offsets. If one is invalid, none is added."""
+        encoded = [encode(event) for event in events]
+        if not encoded:
+            return range(0)
+        with files.locked(self._path) as file:
+            first = next_offset(file)
+            offsets = range(first, first + len(encoded))
+            title = title_line(self._title) if self._title and not first else b""
+            files.append(file, title + b"".join(map(event_line, offsets, encoded)))
+        return offsets
 
 
 def encode(event: Mapping[str, Any]) -> bytes:

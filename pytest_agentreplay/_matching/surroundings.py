@@ -1,0 +1,27 @@
+"""What all the matchers of one test have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from .._secrets.secrets import Secrets
+from .._support.model import Content
+from .._support.settings import Settings
+from .stored import StoredForms
+from .volatile.machine import Machine
+
+Normalize = Callable[[Settings, Content], None]
+
+
+class Surroundings(NamedTuple):
+    """The test's secrets, machine and rules."""
+
+    secrets: Secrets
+    catch_up: Callable[[], object]
+    """It lets the secrets learn from the requests so far, which a plain hit need not pay for."""
+    machine: Machine
+    forms: StoredForms
+    normalize: Normalize
+    declared: list[str]
+    """The values that the test has declared as volatile."""
