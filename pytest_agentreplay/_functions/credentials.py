@@ -1,61 +1,69 @@
-"""Which of the things that an object holds are credentials. What is taken for one is in no key."""
+"""Which of the things that an object holds are credentials. What is taken for one is in no key.
+
+`_secrets` says which names may hold a secret, and which values look like one. But an attribute must
+be left out in the same way where it holds a key, a dummy or nothing, so here the name comes first.
+"""
 
 from __future__ import annotations
 
+import functools
 import re
 from numbers import Number
 from typing import Any
 
+from .._secrets import names
 from .._secrets.looks import is_a_dummy, is_credential, looks_generated
-from .._secrets.names import is_secret_header
 from .._secrets.secrets import is_in_a_secrets_variable
 from .._secrets.stand_ins import REDACTED, digest, has_stand_in
 
-_CERTAIN = re.compile(
-    r"(?:(?:api|access|secret|private|subscription)_?key(?:_id)?|[a-z]_?secret"
-    r"|pass(?:word|wd|phrase)|(?:api|access|auth|bearer|refresh|session)_?token)s?$"
-)
-_LIKELY = re.compile(
-    r"(?:(?:secret|credential|cookie)s?|authorization|(?:^|_)(?:auth|creds|jwt|bearer))$"
-)
-_NAMES_A_THING = re.compile(
-    r"(?:^|_|next)(?:page|next|continuation|cursor|sync|idempotency|cache|partition|sort|primary"
-    r"|foreign|row|object|blob|s3|bos|eos|pad|stop)_?(?:key|token)$"
-)
 _WORD = "$word"
-_SAYS_SO = re.compile(r"(?i)secret|token|key|passw|dummy|fake|^sk-")
+_SHORT_FORMS = re.compile(r"(?:^|_)(?:cred|jwt|bearer(?:_?token)?)$|cookie$")
+"""How programs spell credentials where requests do not."""
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_IN_TEXT = re.compile(
-    r"(://[^\s/:@]*:|https?://(?=[^\s/:@?#]+@))[^\s/]*(?=@)"
-    r"|\b((?:password|pwd|api_?key|access_token)=)[^\s;&]*",
-    re.IGNORECASE,
-)
+_IN_A_URL = re.compile(r"(?i)(://[^\s/:@]*:|https?://(?=[^\s/:@?#]+@))[^\s/]*(?=@)")
+_ASSIGNED = re.compile(r"\b(\w{1,40})=")
+_VALUE = re.compile(r"[^\s;&]*")
 
 
+@functools.lru_cache(maxsize=2048)
 def is_certain(name: str) -> bool:
-    """Whether the value can be nothing else, as that of `auth` can."""
-    return _CERTAIN.search(_plain(name)) is not None
+    """Whether a name says that it holds a credential, whatever the value looks like."""
+    stem = _stem(name)
+    if stem.endswith(("pass", "pwd", "_pat")):
+        return False  # A first pass, a folder or a pattern.
+    if _SHORT_FORMS.search(stem) or names.is_credential_field(stem):
+        return True
+    # As with a key, only a word before it tells a token from a coin or a piece of text.
+    return names.may_hold_a_secret(stem.replace("token", "key"))
 
 
 def is_held_as(name: str, value: object) -> bool:
-    """`None` is one under any name that could hold one."""
-    name = _plain(name)
-    if isinstance(value, Number) and name.endswith(("s", "cookie", "auth")):
-        return False  # A count or a price.
-    if _CERTAIN.search(name) or _LIKELY.search(name):
-        return not isinstance(value, bool)
-    if not _may_hold_one(name):
+    """Whether a value is a credential. `None` is one under any name that could hold one."""
+    if is_certain(name):
+        # A number under `secrets`, `auth` or `cookie` is a count, a flag or a price.
+        is_a_pin = names.is_password(name) or name.lower().endswith(("key", "token", "secret"))
+        return not isinstance(value, bool) and (is_a_pin or not isinstance(value, Number))
+    if not names.may_hold_a_secret(name.upper()):  # In capitals, any `key` may.
         return False
     if isinstance(value, bytes):
         value = value.decode("latin-1")
     if not isinstance(value, str):
         return value is None
     # A `key` or a `token` may well name what is asked for, so there the value decides.
+    is_a_key = name.lower().endswith("key")
     if _is_only_a_key(value):
-        return not (name.endswith("key") and _UUID.search(value))
-    if name.endswith("key"):
-        return is_credential(value) and _SAYS_SO.search(value) is not None
+        return not (is_a_key and _UUID.search(value))
+    if is_a_key:
+        words = re.split(r"[\W_]+", value[:400])
+        says_so = any(each.isalpha() and is_a_dummy(each) and len(each) > 1 for each in words)
+        return says_so and is_credential(value)
     return " " not in value and is_credential(value)
+
+
+def is_secret_everywhere(name: str, value: str) -> bool:
+    """Whether a credential must go from results too. `auth = "approved-by-manager"` need not."""
+    says_so = names.is_credential_field(name) or names.is_password(name) or "secret" in name.lower()
+    return is_certain(name) and (says_so or looks_generated(value))
 
 
 def as_a_word(name: str, value: object) -> dict[str, str] | None:
@@ -64,10 +72,13 @@ def as_a_word(name: str, value: object) -> dict[str, str] | None:
     The line keeps it beside its key. So `ERC20-WETH` cannot stand for `ERC20-USDC`, while a machine
     that has no token at all still hits.
     """
-    name = _plain(name)
-    if not isinstance(value, str) or _is_only_a_key(value) or is_certain(name):
+    if not isinstance(value, str) or _is_only_a_key(value) or is_secret_everywhere(name, value):
         return None
-    return {_WORD: digest(value)[:4]} if name.endswith(("key", "token")) else None
+    if names.is_password(name) or (
+        is_certain(name) and not name.lower().endswith(("key", "token"))
+    ):
+        return None
+    return {_WORD: digest(value)[:4]}
 
 
 def without_words(fields: Any, words: dict[str, str], where: str = "") -> Any:
@@ -86,6 +97,23 @@ def without_words(fields: Any, words: dict[str, str], where: str = "") -> Any:
     return kept
 
 
+def is_header(value: object) -> bool:
+    """Whether it is a secret header in a list of pairs."""
+    if not (isinstance(value, tuple | list) and len(value) == 2 and isinstance(value[0], str)):
+        return False
+    return names.is_spelt_as_a_header(value[0]) and names.is_secret_header(value[0].lower())
+
+
+def without_those_in(text: str) -> str:
+    """A URL or a connection string, without its credentials."""
+    if "@" in text:
+        text = _IN_A_URL.sub(rf"\1{REDACTED}", text)
+    for match in reversed(list(_ASSIGNED.finditer(text))) if "=" in text else ():
+        if is_certain(match[1]) or match[1].lower() == "pwd":
+            text = text[: match.end()] + _VALUE.sub(REDACTED, text[match.end() :], count=1)
+    return text
+
+
 def _is_only_a_key(value: str) -> bool:
     """Whether it is one that may differ between machines, or stands in the place of one."""
     if is_a_dummy(value) or has_stand_in(value):
@@ -93,24 +121,7 @@ def _is_only_a_key(value: str) -> bool:
     return looks_generated(value) or is_in_a_secrets_variable(value)
 
 
-def _may_hold_one(name: str) -> bool:
-    is_password = name.rpartition("_")[2] in ("pass", "pwd")
-    return (is_password or name.endswith(("key", "token"))) and not _NAMES_A_THING.search(name)
-
-
-def is_header(value: object) -> bool:
-    """One of a list of pairs."""
-    if not (isinstance(value, tuple | list) and len(value) == 2 and isinstance(value[0], str)):
-        return False
-    name = value[0].lower()
-    is_spelt_as_one = name == "authorization" or name.startswith(("x-", "api-", "ocp-"))
-    return is_spelt_as_one and is_secret_header(name)
-
-
-def without_those_in(text: str) -> str:
-    """Those of a URL or a connection string."""
-    return _IN_TEXT.sub(rf"\1\2{REDACTED}", text) if "@" in text or "=" in text else text
-
-
-def _plain(name: str) -> str:
-    return name.lower().replace("-", "_")
+def _stem(name: str) -> str:
+    """`api_keys` and `access_key_id` hold what `api_key` and `access_key` do."""
+    plain = name.lower().replace("-", "_").replace("key_id", "key")
+    return plain if plain.endswith("ss") else plain.removesuffix("s")

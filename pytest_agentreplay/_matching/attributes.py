@@ -1,4 +1,8 @@
-"""The wildcards in a method's object, where an older release stored less of it."""
+"""The wildcards in a method's object, where an older release stored less of it.
+
+It stored no patched constants, and of an object within it only the name of its class. It also drew
+the line between a credential and other data in another place.
+"""
 
 from __future__ import annotations
 
@@ -6,29 +10,80 @@ import re
 from typing import Any
 
 from .._secrets.looks import is_a_dummy, is_credential
+from .._secrets.names import may_hold_a_secret
+from .._secrets.stand_ins import REDACTED
 
-_ATTRIBUTE = re.compile(r"(?i)(?:key|token|pass|pwd)$")
+OBJECT = "$object"
+"""The field that names the class of an object within a method's object."""
+PATCHED = "patched-constants"
+
+_LEFT_OUT = re.compile(r"(?i)(?:key|token|pass|pwd|secret|auth|cookie)s?$")
 
 
-def with_attributes_of(then: Any, now: Any, is_held: bool = False) -> Any:
-    """Today's arguments, with each key or token of their object as the line has it, or lacks it."""
+def with_attributes_of(then: Any, now: Any) -> Any:
+    """Today's arguments, less all that the line cannot tell about."""
+    if not (isinstance(then, dict) and isinstance(now, dict)):
+        return now
+    result = {name: value for name, value in now.items() if name != PATCHED}
+    for name, value in result.items():
+        if name == "bound-to":
+            by_class = {each: _by_class(held) for each, held in value.items() if not _is_self(each)}
+            result[name] = with_attributes_of(then.get(name), value | by_class)
+        elif _is_self(name):
+            result[name] = _as_in(then.get(name), _without_objects(value))
+    return result
+
+
+def _is_self(name: str) -> bool:
+    return name.partition("-")[0] in ("self", "cls")
+
+
+def _without_objects(receiver: Any) -> Any:
+    if not isinstance(receiver, dict):
+        return receiver
+    return {name: _by_class(each, name.startswith("_")) for name, each in receiver.items()}
+
+
+def _by_class(value: Any, is_private: bool = False) -> Any:
+    """With each object as the name of its class, or as nothing in a private attribute."""
+    if isinstance(value, list):
+        return [_by_class(each, is_private) for each in value]
+    if not isinstance(value, dict):
+        return value
+    if OBJECT in value:
+        return None if is_private else value[OBJECT]
+    plain = {name: _by_class(each, is_private) for name, each in value.items()}
+    if plain != value and plain.get("$type") in ("set", "frozenset"):
+        plain["value"].sort(key=repr)
+    return plain
+
+
+def _as_in(then: Any, now: Any) -> Any:
+    """Today's value, with each credential in it as the line has it, or lacks it."""
+    if isinstance(then, str) and isinstance(now, str) and REDACTED in now:
+        # Such as the `client_secret=` of a URL.
+        pattern = r"=[^\s;&]*".join(map(re.escape, now.split(f"={REDACTED}")))
+        return then if re.fullmatch(pattern, then) else now
     if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
-        return [with_attributes_of(old, new, is_held) for old, new in zip(then, now, strict=True)]
+        return list(map(_as_in, then, now))
     if not (isinstance(then, dict) and isinstance(now, dict)):
         return now
     result = {}
     for name in now | then:
-        if is_held and _ATTRIBUTE.search(name) and _is_hidden(then.get(name), now.get(name)):
-            if name in then:
-                result[name] = then[name]
-        elif name in now:
-            is_within = is_held or name.partition("-")[0] in ("self", "cls")
-            result[name] = with_attributes_of(then.get(name), now[name], is_within)
+        if not _is_hidden(name, then.get(name), now.get(name)):
+            result[name] = _as_in(then.get(name), now.get(name))
+        elif name in then:
+            result[name] = then[name]
     return result
 
 
-def _is_hidden(old: Any, new: Any) -> bool:
+def _is_hidden(name: str, old: Any, new: Any) -> bool:
     """Whether two values of an attribute differ only in how each release keeps it off the disk."""
     if old is None:
-        return isinstance(new, str) and len(new) >= 8
-    return new is None and isinstance(old, str) and (is_a_dummy(old) or is_credential(old))
+        return new is None or _LEFT_OUT.search(name) is not None
+    if new is not None:
+        return False
+    if name.lower() != "token" and may_hold_a_secret(name.removesuffix("s")):
+        return True
+    is_a_key = isinstance(old, str) and (is_a_dummy(old) or is_credential(old))
+    return is_a_key and _LEFT_OUT.search(name) is not None
