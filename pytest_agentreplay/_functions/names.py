@@ -109,6 +109,10 @@ class Code:
         return isinstance(other, Code) and self.essence == other.essence
 
 
+def is_a_project(folder: Path) -> bool:
+    return any((folder / name).exists() for name in _PROJECT_FILES)
+
+
 def _module_name(module: str) -> str:
     file = getattr(sys.modules.get(module), "__file__", None)
     if module.partition(".")[0] in sys.stdlib_module_names:
@@ -122,8 +126,7 @@ def _dotted(file: str) -> str:
     path = Path(file).absolute()
     pieces = [] if path.stem == "__init__" else [path.stem]
     for folder in path.parents:
-        is_root = any((folder / name).exists() for name in _PROJECT_FILES)
-        if is_root or not (folder / "__init__.py").is_file():
+        if is_a_project(folder) or not (folder / "__init__.py").is_file():
             break
         pieces.insert(0, folder.name)
     return ".".join(pieces) or "__init__"
