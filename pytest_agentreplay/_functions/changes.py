@@ -11,7 +11,9 @@ which order. Its mark is made once all of them have run.
 from __future__ import annotations
 
 import contextlib
+import gc
 import hashlib
+import re
 import threading
 import weakref
 from collections.abc import Collection, Iterator
@@ -27,8 +29,8 @@ from .._engine.session import Session
 from .._matching.content import Parsed
 from .._matching.marks import unmarked, with_mark
 from .._support.errors import Refusal
-from .._support.model import CallKind
 from . import receivers
+from .names import class_name
 from .snapshots import snapshot
 from .values import TAG
 
@@ -53,6 +55,7 @@ class _Result(msgspec.Struct):
     """The part of a result that is read here."""
 
     changes: dict[str, Change] = {}
+    outlived: dict[str, list[str]] = {}
 
 
 @dataclass(slots=True)
@@ -90,6 +93,7 @@ class _History:
     """The trails of one object, for as long as it lives."""
 
     anchor: object
+    class_name: str
     trails: list[_Trail] = field(default_factory=list)
     by_earlier_tests: set[str] = field(default_factory=set)
 
@@ -109,6 +113,41 @@ def marked(session: Session, receiver: Any, described: Any, ignore: Collection[s
     return fields | {name: with_mark(fields.get(name), by) for name, by in marks.items()}
 
 
+def skip(subjects: Collection[Subject], line: Line) -> None:
+    """Note what a run would have done to its objects, since it is replayed from `line`."""
+    changes = _read(line).changes if subjects else {}
+    for subject in subjects:
+        subject.skip(line, changes.get(subject.name))
+
+
+def begin(session: Session, subjects: Collection[Subject], line: Line) -> None:
+    """Note that a run on these objects is about to be recorded in `line`, or refuse it."""
+    replayed = [call.line for call in session.calls() if call.replayed] if subjects else []
+    outlived = [_read(each).outlived for each in replayed if b'"outlived"' in bytes(each.result)]
+    for subject in subjects:
+        subject.check(outlived)
+    for subject in subjects:
+        subject.begin(line)
+
+
+def outliving(parent: context.Parent, subjects: Collection[Subject]) -> dict[str, list[str]]:
+    """By class, the attributes that calls within a run have changed, of objects that outlive it."""
+
+    def search() -> dict[str, list[str]]:
+        found: dict[str, set[str]] = {}
+        own = {subject.id for subject in subjects}  # The run leaves marks on these.
+        for key, history in list(_histories.items()):
+            for trail in list(history.trails):
+                if trail.parent is parent and trail.marks and key not in own:
+                    found.setdefault(history.class_name, set()).update(trail.marks)
+        return {name: sorted(attributes) for name, attributes in found.items()}
+
+    if not search():
+        return {}
+    gc.collect()  # An object that the function made for itself may be part of a cycle.
+    return search()
+
+
 def is_early(session: Session, parsed: Parsed) -> bool:
     """Whether a thread has overtaken the call that changes its object. If so, it has waited."""
     if threading.current_thread() is threading.main_thread() or threading.active_count() < 3:
@@ -117,7 +156,7 @@ def is_early(session: Session, parsed: Parsed) -> bool:
     lines = [line for line in cassette.calls if line not in used and line.result]
     if any(line.key.content_hash == parsed.hash for line in lines):
         return False
-    if not any(_changes_of(line) for line in lines):
+    if not any(_read(line).changes for line in lines):
         return False
     today = unmarked(parsed.content.body)
     contents = (cassette.content(line) for line in lines if line.address.url == parsed.content.url)
@@ -126,22 +165,23 @@ def is_early(session: Session, parsed: Parsed) -> bool:
 
 
 class Subject:
-    """The object that one run is called on."""
+    """The object that one run is called on, or one within that."""
 
     def __init__(
         self, session: Session, function: str, name: str, receiver: Any, ignore: Collection[str]
     ) -> None:
-        """`name` is what the function has it under."""
+        """`name` is its place in the request, such as `self` or `self.memory`."""
         self.name = name
+        self.id = id(receiver)
         self._session = session
         self._function = function
         self._receiver = receiver
+        self._class_name = class_name(receiver if isinstance(receiver, type) else type(receiver))
         self._ignore = ignore
         self._change: Change | None = None
 
-    def skip(self, line: Line) -> None:
-        """The run is replayed from `line`."""
-        change = _changes_of(line).get(self.name)
+    def skip(self, line: Line, change: Change | None) -> None:
+        """The run is replayed from `line`, which says that it made this change."""
         if change is None:
             if Unstored.CHANGES in line.unstored and hasattr(self._receiver, "__weakref__"):
                 self._trail().skipped_unknown = True
@@ -153,20 +193,20 @@ class Subject:
         if last := next((each for each in group if each.runs == len(group)), None):
             trail.mark(last)
             del trail.replayed[change.group]
-        if trail.parent:  # What runs live around it goes on without the change.
-            for outer in _in_view(self._session, self._receiver):
-                if outer.live.running and outer is not trail:
-                    self._refuse_if_skipped(trail)
-            if names := self._counting(change.attributes):
-                self._session.notice(
-                    f"a function was recorded around a replayed call of {self._function}, "
-                    f"whose change to {names} it did not see; use --fresh if that matters"
-                )
+        if trail.parent:  # What runs live around it would go on without the change.
+            self._refuse_if_skipped(trail)
+
+    def check(self, outlived: Collection[dict[str, list[str]]]) -> None:
+        """Refuse a run on an object that lacks a change. `outlived` is of the replayed runs."""
+        for trail in _in_view(self._session, self._receiver):
+            self._refuse_if_skipped(trail)
+        # Nothing but its class tells which object was meant by a call that was not made.
+        attributes = [name for each in outlived for name in each.get(self._class_name, ())]
+        if names := self._counting(attributes):
+            raise self._refusal(self._session, names, "may have changed", "may lack")
 
     def begin(self, line: Line) -> None:
         """The run is about to be recorded in `line`."""
-        for trail in _in_view(self._session, self._receiver):
-            self._refuse_if_skipped(trail)
         self._own = trail = self._trail()
         if names := self._counting(_histories[id(self._receiver)].by_earlier_tests):
             self._session.notice(
@@ -180,13 +220,14 @@ class Subject:
         self._group.running += 1
 
     @contextlib.contextmanager
-    def watched(self) -> Iterator[None]:
+    def watched(self, apart: Collection[int]) -> Iterator[None]:
+        """Notes what changes within. `apart` has the ids of all the subjects of the run."""
         known = set(self._group.attributes)
-        before = snapshot(self._session, self._receiver, known)
+        before = snapshot(self._session, self._receiver, known, apart)
         try:
             yield
         finally:
-            after = snapshot(self._session, self._receiver, known)
+            after = snapshot(self._session, self._receiver, known, apart)
             with lock:
                 self._group.attributes.update(
                     name for name in before | after if before.get(name) != after.get(name)
@@ -211,43 +252,45 @@ class Subject:
             trail.mark(change)
         elif not (trail.marks or trail.skipped or trail.replayed or trail.skipped_unknown):
             _forget(self._receiver, trail)
-        names = self._counting(change.attributes)
-        if names and (trail.skipped_unknown or self._was_skipped_within()):
-            self._session.notice(
-                f"{self._function} was recorded after replayed calls whose changes to {names} "
-                "may be missing; use --fresh if those decide its answer"
-            )
 
-    def _was_skipped_within(self) -> bool:
-        """Nothing tells which object was meant by a call inside a function that did not run."""
-        owner = self._function.rpartition(".")[0]
-        return any(
-            call.line.address.url.rpartition(".")[0] == owner
-            and any(change.attributes for change in _changes_of(call.line).values())
-            for call in self._session.calls()
-            if call.replayed and call.kind is CallKind.FUNCTION and "/" in call.line.name
-        )
+    def refusal_of_its_result(self) -> Refusal | None:
+        """What this run has changed, so may a replayed one whose line does not tell."""
+        names = self._counting(self._group.attributes)
+        if names and self._own.skipped_unknown:
+            return self._refusal(self._session, names, "may have changed", "may lack")
+        return None
 
     def _refuse_if_skipped(self, trail: _Trail) -> None:
         if names := self._counting(trail.skipped):
-            session = trail.session
-            alone = ", in one process" if session.is_wide else ""
-            raise self._session.refuse(
-                Refusal(
-                    f"Cannot go on recording {self._function}: an earlier call that changes "
-                    f"{names} was replayed, so the object lacks that change.\n"
-                    f"  To record it all anew{alone}: {session.advice.fresh()}\n"
-                    f"  If that cannot change an answer, add {names} to agent_replay_ignore.",
-                    "a recorded method would run without an earlier change to its object",
-                )
+            raise self._refusal(trail.session, names, "changes", "lacks")
+
+    def _refusal(self, session: Session, names: str, changes: str, lacks: str) -> Refusal:
+        """`session` is the one whose cassette has the earlier call."""
+        alone = ", in one process" if session.is_wide else ""
+        return self._session.refuse(
+            Refusal(
+                f"Cannot go on recording {self._function}: an earlier call that {changes} "
+                f"{names} was replayed, so the object {lacks} that change.\n"
+                f"  To record it all anew{alone}: {session.advice.fresh()}\n"
+                f"  If that cannot change an answer, add {names} to agent_replay_ignore.",
+                "a recorded method would run without an earlier change to its object",
             )
+        )
 
     def _counting(self, attributes: Collection[str]) -> str:
         """Those that neither the decorator nor the settings ignore, as a message names them."""
+        if not attributes or "self" in self._ignore:
+            return ""
+        place = re.sub(r"^(?:cls|self-\d+)\b", "self", self.name.removeprefix("bound-to."))
         paths = [path for path in self._session.settings.ignore if isinstance(path, tuple)]
-        ignored = {path[-1] for path in paths if "self" in path[-2:]}.union(self._ignore)
-        names = [] if "self" in ignored else sorted(set(attributes) - ignored)
-        return ", ".join(f"self.{name}" for name in names)
+        steps = [
+            [each for each in path if type(each) is str and each != "bound-to"] for path in paths
+        ]
+        ignored = tuple(".".join(each) + "." for each in steps)
+        names = [
+            f"{place.partition('#')[0]}.{name}" for name in set(attributes) - set(self._ignore)
+        ]
+        return ", ".join(sorted(name for name in names if not f"{name}.".startswith(ignored)))
 
     def _trail(self) -> _Trail:
         session, key = self._session, id(self._receiver)
@@ -256,7 +299,7 @@ class Subject:
                 anchor: object = weakref.ref(self._receiver, lambda _: _histories.pop(key, None))
             except TypeError:  # It has slots, or is built in.
                 anchor = self._receiver
-            _histories[key] = _History(anchor)
+            _histories[key] = _History(anchor, self._class_name)
         trails, parent = _histories[key].trails, next(context.parents_in(session), None)
         for trail in trails:
             if trail.session is session and trail.parent is parent:
@@ -289,11 +332,11 @@ def _forget(receiver: Any, trail: _Trail) -> None:
         del _histories[id(receiver)]
 
 
-def _changes_of(line: Line) -> dict[str, Change]:
+def _read(line: Line) -> _Result:
     try:
-        return msgspec.json.decode(line.result, type=_Result).changes
+        return msgspec.json.decode(line.result, type=_Result)
     except (msgspec.MsgspecError, RecursionError):
-        return {}  # The calls that depend on them will miss.
+        return _Result()  # The calls that depend on them will miss.
 
 
 def _digest(*texts: str) -> str:

@@ -4,14 +4,40 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import functools
 import json
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from .classes import Classes
 from .names import class_name
 from .values import Encoder, Unstorable, decode, dumps
+
+_Refusing = Callable[[str], BaseException]
+
+
+class _Lost:
+    """An attribute that could not be stored. If it were absent, code might take another way."""
+
+    def __init__(self, refusal: Callable[[], BaseException]) -> None:
+        self._refusal = refusal
+
+    def _refuse(self, *args: object, **keywords: object) -> NoReturn:
+        raise self._refusal()
+
+    __bool__ = __call__ = __getitem__ = __iter__ = __len__ = __str__ = _refuse
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):  # Debuggers and loggers look for such.
+            raise AttributeError(name)
+        self._refuse()
+
+    def __repr__(self) -> str:
+        return "<not recorded>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return object, ()  # An exception from a pool is pickled, and a session cannot be.
 
 
 def encode_error(error: Exception, encoder: Encoder) -> tuple[dict[str, Any], list[str]]:
@@ -44,17 +70,30 @@ def encode_error(error: Exception, encoder: Encoder) -> tuple[dict[str, Any], li
         try:
             document["attributes"] = {**document.get("attributes", {}), name: stored(value)}
         except Unstorable:
-            lost.append(name.lstrip("_"))
-    return document, lost
+            lost.append(name)
+    if lost:
+        document["lost"] = lost
+    return document, [name.lstrip("_") for name in lost]
 
 
-def decode_error(document: dict[str, Any], classes: Classes) -> Exception:
+def decode_error(document: dict[str, Any], classes: Classes, refusal: _Refusing) -> Exception:
+    """`refusal` gives what to raise if an attribute is used that could not be stored."""
+    error = _decoded(document, classes, refusal)
+    # A class that hands its look-ups on to one would be refused for any traceback.
+    if "lost" in document and not hasattr(_loaded([document["class"]])[0], "__getattr__"):
+        for name in document["lost"]:
+            vars(error)[name] = _Lost(functools.partial(refusal, name.lstrip("_")))
+    return error
+
+
+def _decoded(document: dict[str, Any], classes: Classes, refusal: _Refusing) -> Exception:
     loaded = _loaded([document["class"], *document.get("bases", ())])
     kind = next(filter(None, loaded), Exception)
     if _is_validation_error(kind):
         return _validation_error(kind, document)
     if "members" in document:
-        arguments = [document["title"], [decode_error(m, classes) for m in document["members"]]]
+        inner = [decode_error(member, classes, refusal) for member in document["members"]]
+        arguments = [document["title"], inner]
     else:
         arguments = decode(document["args"], classes)
     attributes = {name: decode(v, classes) for name, v in document.get("attributes", {}).items()}

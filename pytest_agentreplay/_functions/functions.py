@@ -6,7 +6,7 @@ import contextlib
 import copy
 import functools
 import inspect
-from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Iterator
 from typing import Any, TypeVar, overload
 
 from .._engine import context
@@ -15,43 +15,61 @@ from .._engine.calls import Hit, Outcome, Question
 from .._engine.runtime import runtime
 from .._engine.scope import Action
 from .._engine.session import Session
+from .._matching.attributes import PATCHED
 from .._matching.content import Parsed
 from .._support.errors import AgentReplayError, Refusal
 from .._support.model import CallKind, Ending, Mode
-from .._support.tasks import is_on_a_loop
-from . import changes, neighbours, receivers
+from .._support.tasks import asyncio_task, is_on_a_loop
+from . import changes, neighbours
 from .bound import BoundEncoder, bound_values, identity, is_decorated, is_receiver
 from .classes import Classes, signature
 from .invocation import UNSTORABLE_ARGUMENT, Live, Replayed, begin, decide, request_for
 from .names import function_name, innermost
+from .objects import Found, Objects
+from .ownership import is_own
 from .sets import in_order
+from .source import Source
 from .values import Encoder, Unstorable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Version = str | int | None
 
 _ANY_ARGUMENTS = inspect.signature(lambda *args, **keywords: None)
 
 
 @overload
-def recorded(function: Function, /, *, name: str = "", ignore: Iterable[str] = ()) -> Function: ...
+def recorded(
+    function: Function, /, *, name: str = "", ignore: Iterable[str] = (), version: Version = None
+) -> Function: ...
 @overload
-def recorded(*, name: str = "", ignore: Iterable[str] = ()) -> Callable[[Function], Function]: ...
-def recorded(function: Any = None, /, *, name: str = "", ignore: Iterable[str] = ()) -> Any:
-    """Record what a function returns, yields or raises, by its name and arguments.
+def recorded(
+    *, name: str = "", ignore: Iterable[str] = (), version: Version = None
+) -> Callable[[Function], Function]: ...
+def recorded(
+    function: Any = None, /, *, name: str = "", ignore: Iterable[str] = (), version: Version = None
+) -> Any:
+    """Record what a function returns, yields or raises, by its name, arguments and source.
 
     On replay the function does not run, so neither do its side effects. `ignore` names the
     parameters that cannot change the answer, such as a client, and a method's attributes, as in
-    `self.started`. With no cassette open, the function is simply called.
+    `self.started`. `version` is matched in the place of the source. With no cassette open, the
+    function is simply called.
     """
+    if not isinstance(version, Version):
+        raise AgentReplayError(f"The version of a function is a str or an int, not {version!r}.")
+    decorate: Any = functools.partial(recorded, name=name, ignore=ignore, version=version)
     if function is None:
-        return functools.partial(recorded, name=name, ignore=ignore)
+        return decorate
     if isinstance(function, staticmethod | classmethod):
-        return type(function)(recorded(function.__func__, name=name, ignore=ignore))
+        return type(function)(decorate(function.__func__))
     if not callable(function) or isinstance(function, type):
         raise AgentReplayError(
             f'@recorded takes a function, not {function!r}. To name one: @recorded(name="...").'
         )
-    keyed = _Keyed(function, name, {ignore} if isinstance(ignore, str) else set(ignore))
+    source = Source(function, version)
+    if not is_on_a_loop():
+        source.read(None)  # Its first call may be on one, and should neither block nor wait there.
+    keyed = _Keyed(function, name, {ignore} if isinstance(ignore, str) else set(ignore), source)
     kinds = function, type(function).__call__
     if any(map(inspect.isasyncgenfunction, kinds)):
         wrap = _async_generator
@@ -65,8 +83,9 @@ def recorded(function: Any = None, /, *, name: str = "", ignore: Iterable[str] =
 class _Keyed:
     """A recorded function, with what it takes to key a call of it."""
 
-    def __init__(self, function: Any, name: str, ignore: set[str]) -> None:
+    def __init__(self, function: Any, name: str, ignore: set[str], source: Source) -> None:
         self._function = function
+        self._source = source
         self._name = name or function_name(function)
         self._identity = None if name else identity(function)
         self._ignore = ignore
@@ -100,6 +119,10 @@ class _Keyed:
         if session is None or runtime.link or not is_on_a_loop():
             return self.begin(args, keywords)
         await session.backlog.in_line(session.prepare, is_needed=not session.is_prepared)
+        kind = self._class_of(args)
+        while session.mode is not Mode.OFF and not self._source.is_read(kind):
+            read = functools.partial(self._source.read, kind)
+            await _cancelled_later(session.backlog.in_line(read, is_needed=True))
         if session.may_go_live():
             return self.begin(args, keywords)
         if session.backlog.jobs:  # Its key depends on what the calls before it do to its object.
@@ -117,47 +140,52 @@ class _Keyed:
         if (bound := self._bind(args, keywords)) is None:
             return None  # The function has its own words for a wrong call.
         self._claim_name(session)
-        objects = {f"bound-to.{n}": value for n, value in self._bound.items() if is_receiver(n)}
-        if self._receiver:
-            objects[self._receiver] = bound.arguments[self._receiver]
-        subjects = [
-            changes.Subject(session, self._name, name, value, self._ignored_on(name))
-            for name, value in objects.items()
-        ]
-        lock = changes.lock if subjects else contextlib.nullcontext()
+        kind = self._class_of(bound.args)
+        self._source.read(kind)
+        lock = changes.lock if self._receiver or self._bound else contextlib.nullcontext()
 
         def run_for(decision: Outcome) -> Replayed | Live:
             __tracebackhide__ = True
             assert not isinstance(decision, Action)
+            subjects = [changes.Subject(session, self._name, *each) for each in found]
             with lock:
-                for subject in subjects:
-                    if isinstance(decision, Hit):
-                        subject.skip(decision.line)
-                    else:
-                        subject.begin(decision.call.line)
+                if isinstance(decision, Hit):
+                    changes.skip(subjects, decision.line)
+                else:
+                    changes.begin(session, subjects, decision.call.line)
             bound.apply_defaults()
             classes = Classes(self._function, bound.arguments.values())
-            return begin(session, self._name, decision, classes, [*objects.values()], subjects)
+            objects = [each.value for each in found]
+            return begin(session, self._name, decision, classes, objects, subjects)
 
         with lock:
-            parsed = self._request(session, bound)
-            while subjects and changes.is_early(session, parsed):
-                parsed = self._request(session, bound)
+            parsed, found = self._request(session, bound, kind)
+            while found and changes.is_early(session, parsed):
+                parsed, found = self._request(session, bound, kind)
             if may_wait:
                 return run_for(decide(session, parsed))
             if context.serving.get():
                 session.backlog.add(session.model_called)
             return session.settle_soon(Question(parsed), run_for)
 
-    def _ignored_on(self, name: str) -> set[str]:
-        """Attributes, or `self` for the whole object."""
-        is_ignored = name.removeprefix("bound-to.") in self._ignore
-        return {"self"} if is_ignored else self._ignored_attributes
+    def _class_of(self, args: tuple[Any, ...]) -> type | None:
+        """That of the object of a method."""
+        receiver = args[0] if self._receiver and args else self._bound.get("self")
+        return receiver if receiver is None or isinstance(receiver, type) else type(receiver)
 
-    def _request(self, session: Session, bound: inspect.BoundArguments) -> Parsed:
+    def _request(
+        self, session: Session, bound: inspect.BoundArguments, kind: type | None
+    ) -> tuple[Parsed, list[Found]]:
+        """The request of a call, and the objects that the call may change."""
         __tracebackhide__ = True
+        objects = Objects(session)
         try:
-            return request_for(CallKind.FUNCTION, self._name, self._arguments(session, bound))
+            fields = self._arguments(session, bound, objects)
+            patched = self._source.patched(kind)
+            if patched and (described := objects.value(PATCHED, patched)):
+                fields[PATCHED] = described
+            source = self._source.fingerprints(kind)
+            return request_for(CallKind.FUNCTION, self._name, fields, source), objects.found
         except Unstorable as error:
             raise session.refuse(
                 Refusal(
@@ -166,10 +194,6 @@ class _Keyed:
                     UNSTORABLE_ARGUMENT,
                 )
             ) from None
-
-    def _described(self, session: Session, receiver: Any) -> Any:
-        described = receivers.described(session, receiver, self._ignored_attributes)
-        return changes.marked(session, receiver, described, self._ignored_attributes)
 
     def _bind(
         self, args: tuple[Any, ...], keywords: dict[str, Any]
@@ -187,28 +211,36 @@ class _Keyed:
         kept = {name: value for name, value in keywords.items() if name not in self._ignore}
         return inspect.Signature(parameters).bind(*args, **kept)
 
-    def _arguments(self, session: Session, bound: inspect.BoundArguments) -> dict[str, Any]:
+    def _arguments(
+        self, session: Session, bound: inspect.BoundArguments, objects: Objects
+    ) -> dict[str, Any]:
         given, bound = set(bound.arguments), copy.copy(bound)
         bound.apply_defaults()
         order = functools.partial(in_order, session)
         fields, encode = {}, Encoder(order=order).encode
         for name, value in bound.arguments.items():
             if name in self._ignore:
-                continue
-            if name == self._receiver:
-                fields[name] = self._described(session, value)
+                if name == self._receiver:
+                    objects.left_out(name, value)
+            elif name == self._receiver:
+                fields[name] = objects.receiver(name, value, self._ignored_attributes)
             elif name in given:
                 fields[name] = encode(value, name)
             else:
                 with contextlib.suppress(Unstorable):  # A sentinel, or a framework's marker.
                     fields[name] = encode(value, name)
         for name, value in self._bound.items():
+            place = f"bound-to.{name}"
             if name in self._ignore:
+                if is_receiver(name):
+                    objects.left_out(place, value)
                 continue
             if is_receiver(name):
-                described = self._described(session, value)
+                described = objects.receiver(place, value, self._ignored_attributes)
             else:
                 described = BoundEncoder(order=order).described(value)
+                if described == type(value).__name__ and is_own(type(value)):
+                    described = objects.value(place, value)
             fields.setdefault("bound-to", {})[name] = described
         return fields
 
@@ -221,6 +253,19 @@ class _Keyed:
                     "two recorded functions have one name",
                 )
             )
+
+
+async def _cancelled_later(wait: Awaitable[None]) -> None:
+    """Only one call in a process waits for a source, so a timeout must not hit the wait itself."""
+    if (task := asyncio_task()) is None:
+        return await wait  # Under trio the backlog shields it.
+    import asyncio
+
+    try:
+        await wait
+    except asyncio.CancelledError as error:
+        getattr(task, "uncancel", int)()  # Python 3.10 does not count them.
+        task.cancel(*error.args[:1])
 
 
 @contextlib.contextmanager

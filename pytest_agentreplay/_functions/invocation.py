@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import json
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
@@ -20,6 +20,7 @@ from .._engine.calls import Hit, Reservation
 from .._engine.playback import Playback
 from .._engine.session import Session
 from .._engine.writes import Writes
+from .._matching.attributes import PATCHED
 from .._matching.content import Parsed
 from .._secrets.stand_ins import REDACTED
 from .._support.clock import clock
@@ -29,10 +30,11 @@ from .._support.printable import shown
 from .._support.tasks import is_on_a_loop, this_caller
 from .._wire.canonical import content_hash, parse
 from .._wire.results import rewrite_result
-from . import credentials, threads
+from . import changes, credentials, threads
 from .changes import Subject
 from .classes import Classes
 from .exceptions import decode_error, encode_error
+from .objects import with_those_within
 from .receivers import skipped_on_replay
 from .values import REDACTED_UUID, Encoder, Unstorable, decode, dumps
 
@@ -40,11 +42,14 @@ UNSTORABLE = "a value cannot be stored"
 UNSTORABLE_ARGUMENT = "an argument cannot be stored"
 
 
-def request_for(kind: CallKind, name: str, fields: dict[str, Any]) -> Parsed:
+def request_for(
+    kind: CallKind, name: str, fields: dict[str, Any], source: Mapping[str, str] = {}
+) -> Parsed:
+    """`source` has the fingerprints of the function's source."""
     words: dict[str, str] = {}
-    if "self" in fields or "bound-to" in fields:
+    if not fields.keys().isdisjoint(["self", "cls", "bound-to", PATCHED]):
         fields = credentials.without_words(fields, words)
-    marks = {f":value of {place}": mark for place, mark in words.items()}
+    marks = {**source, **{f":value of {place}": mark for place, mark in words.items()}}
     body, text = parse(dumps(fields))
     content = Content(kind.method, name, {}, {}, "json", body)
     return Parsed(kind, content, content_hash(content, text), text=text, marks=marks)
@@ -109,7 +114,7 @@ class Replayed:
         with self._reading():
             if "raised" not in self.document:
                 return decode(self.document["returned"], self._classes)
-            error = decode_error(self.document["raised"], self._classes)
+            error = decode_error(self.document["raised"], self._classes, self._refusal_of_use)
         raise error
 
     async def awaited(self) -> Any:
@@ -123,6 +128,16 @@ class Replayed:
         playback = Playback(answer, self._session, self._name, self._line)
         await playback.ahead(lambda failure: AgentReplayError("The cassette was closed."))
         return self.result()
+
+    def _refusal_of_use(self, attribute: str) -> Refusal:
+        return self._session.refuse(
+            Refusal(
+                f"The code uses {attribute} of the exception that {self._name} raised, but that "
+                "attribute cannot be stored.\n  Catch the exception inside the function, and "
+                "return or raise the plain values that the caller needs.",
+                "an attribute of a recorded exception cannot be stored",
+            )
+        )
 
     def _past_the_end(self) -> NoReturn:
         raise self._session.refuse(
@@ -167,7 +182,7 @@ class Live:
         self._name = name
         self._classes = classes
         self._reservation = reservation
-        self._receivers = receivers
+        self._receivers = with_those_within(session, list(receivers)) if receivers else []
         self._subjects = subjects
         self._thread = this_caller()[0]
         self._writes = Writes(session, is_on_a_loop=False)
@@ -189,8 +204,9 @@ class Live:
                 stack.enter_context(context.holding(context.parent, self._parent))
                 for receiver in self._receivers:
                     stack.enter_context(skipped_on_replay(self._session, receiver))
+                apart = {subject.id for subject in self._subjects}
                 for subject in self._subjects:
-                    stack.enter_context(subject.watched())
+                    stack.enter_context(subject.watched(apart))
                 yield
         finally:
             self._is_running = False
@@ -231,17 +247,18 @@ class Live:
     def raised(self, error: Exception) -> None:
         self.document["raised"], lost = encode_error(error, Encoder(self._classes))
         if lost:
-            warning = (
-                f"{self._name} raised {type(error).__name__}, which will replay without these "
-                f"attributes, as they cannot be stored: {', '.join(lost)}."
+            self._session.notice(
+                f"{self._name} raised {type(error).__name__} with attributes that cannot be "
+                f"stored, so code that uses them fails on replay: {', '.join(lost)}"
             )
-            self._session.warn(warning)
         self.stop(Ending.COMPLETE)
 
     def stop(self, ending: Ending | None) -> None:
         """`None` writes nothing. Only the first call counts."""
         if self._parent.has_ended:
             return
+        if ending and (outlived := changes.outliving(self._parent, self._subjects)):
+            self.document["outlived"] = outlived
         self._parent.has_ended = True
         self._session.forget(self)
         self._note_changes()
@@ -272,6 +289,9 @@ class Live:
         refusals = self._session.refusals[self._refusals :]
         if any(self.key_name in each.within for each in refusals):
             return  # The function may have swallowed that, and made up an answer.
+        for subject in self._subjects:
+            if refusal := subject.refusal_of_its_result():
+                raise refusal
         is_in_doubt = any(map(self._may_have_served, refusals))
         document = self.document
         if self._parent.declared:

@@ -10,9 +10,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-import os
 import re
-import tempfile
 import weakref
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -23,13 +21,32 @@ from .._engine.runtime import runtime
 from .._engine.session import Session
 from .._support.locks import native_lock
 from . import credentials
-from .bound import VALUE_TYPES, BoundEncoder, by_class
-from .names import class_name
+from .bound import VALUE_TYPES, BoundEncoder
+from .ownership import is_own
 from .sets import in_order
 from .values import TAG
 
 _LAST_NAME = re.compile(r"(?<![\w-])([\w-]+)(?:'\])?$")
-_TEMPORARY = re.compile(r"[/\\](tmp[a-z0-9_]{8})((?:\.\w+)*)\b", re.ASCII)
+
+
+class Inner:
+    """One of the project's objects, in the attributes of another. It has changes of its own."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Inner) and other.value is self.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __repr__(self) -> str:
+        return repr(type(self.value).__name__)
+
+
+class TypeName(str):
+    """All that is known of an object of Python's or of an installed package."""
 
 
 @dataclass(slots=True)
@@ -48,15 +65,6 @@ lock = native_lock()
 _changed: dict[int, _Changed] = runtime.changed_objects
 
 
-def described(session: Session, receiver: Any, ignore: Collection[str]) -> Any:
-    if isinstance(receiver, (type, *VALUE_TYPES)):
-        return AttributeEncoder(session).described(by_class(receiver))
-    with lock:
-        attributes = _on_replay(session, receiver, ignore)
-        _declare_temporary_folders(session, attributes)
-    return {TAG: class_name(type(receiver)), **attributes}
-
-
 @contextlib.contextmanager
 def skipped_on_replay(session: Session, receiver: Any) -> Iterator[None]:
     """What happens to `receiver` within stays out of its keys."""
@@ -64,11 +72,11 @@ def skipped_on_replay(session: Session, receiver: Any) -> Iterator[None]:
         yield
         return
     with lock:
-        on_replay = _on_replay(session, receiver)
+        before = on_replay(session, receiver)
         if id(receiver) not in _changed:
             _changed[id(receiver)] = _Changed(_anchor(receiver))
         changed = _changed[id(receiver)]
-        changed.on_replay = on_replay
+        changed.on_replay = before
         changed.running += 1
     try:
         yield
@@ -89,7 +97,8 @@ def _anchor(receiver: Any) -> object:
         return receiver
 
 
-def _on_replay(session: Session, receiver: Any, ignore: Collection[str] = ()) -> dict[str, Any]:
+def on_replay(session: Session, receiver: Any, ignore: Collection[str] = ()) -> dict[str, Any]:
+    """The attributes of an object, encoded, as they would be if no recorded method had run."""
     changed = _changed.get(id(receiver))
     if changed is None:
         return _attributes(session, receiver, ignore)
@@ -117,7 +126,9 @@ def _attributes(session: Session, receiver: Any, ignore: Collection[str] = ()) -
 
 def held_by(receiver: Any) -> dict[str, Any]:
     """No property is run: one may connect, or count."""
-    held = dict(getattr(receiver, "__dict__", {}))
+    held = {}
+    with contextlib.suppress(AttributeError):  # Not by `getattr`, which would wake a lazy proxy.
+        held = dict(object.__getattribute__(receiver, "__dict__"))
     for base in type(receiver).__mro__:
         for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
             if inspect.ismemberdescriptor(slot):
@@ -131,12 +142,6 @@ def held_by(receiver: Any) -> dict[str, Any]:
     return {str(name): value for name, value in held.items()}
 
 
-def _declare_temporary_folders(session: Session, attributes: dict[str, Any]) -> None:
-    """`tempfile` gives another name in each run, as pytest does."""
-    for stem, suffix in _TEMPORARY.findall(repr(attributes)):
-        session.declare_folder(f"temp{suffix}", os.path.join(tempfile.gettempdir(), stem + suffix))
-
-
 class AttributeEncoder(BoundEncoder):
     """An encoder that gives `None` for a credential, as a machine without it would hold."""
 
@@ -148,7 +153,7 @@ class AttributeEncoder(BoundEncoder):
         is_in_a_list = where.endswith("]") and not where.endswith("']")
         name = None if is_in_a_list else _LAST_NAME.search(where)
         if name and credentials.is_held_as(name[1], value):
-            if isinstance(value, str) and credentials.is_certain(name[1]):
+            if isinstance(value, str) and credentials.is_secret_everywhere(name[1], value):
                 with self._session.secrets() as secrets:
                     secrets.learn(value)  # A result or an error may quote it.
             return credentials.as_a_word(name[1], value)
@@ -157,7 +162,7 @@ class AttributeEncoder(BoundEncoder):
         if isinstance(value, ParseResult | SplitResult):
             value = value.geturl()
         encoded = super().encode(value, where, depth)
-        if isinstance(encoded, str):
+        if type(encoded) is str:
             return credentials.without_those_in(encoded)
         if not isinstance(encoded, dict):
             return encoded
@@ -171,5 +176,10 @@ class AttributeEncoder(BoundEncoder):
         }
 
     def _not_data(self, value: Any, where: str, depth: int) -> Any:
+        if is_own(type(value)):
+            return Inner(value)
         # An SDK's private plumbing changes with its version, and a connection is made on first use.
-        return None if where.startswith("_") else super()._not_data(value, where, depth)
+        if where.startswith("_"):
+            return None
+        described = super()._not_data(value, where, depth)
+        return TypeName(described) if isinstance(described, str) else described

@@ -7,21 +7,24 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import sys
 from collections import deque
 from collections.abc import Collection
 from typing import Any
 
 from .._engine.session import Session
+from .ownership import is_own, is_plumbing
 from .receivers import AttributeEncoder, held_by
 
 
-def snapshot(session: Session, receiver: Any, without: Collection[str]) -> dict[str, Any]:
+def snapshot(
+    session: Session, receiver: Any, without: Collection[str], apart: Collection[int]
+) -> dict[str, Any]:
+    """By attribute. `apart` has the ids of the objects that have snapshots of their own."""
     found = {}
     for name, value in _data_of(receiver).items():
         if name not in without:
             with contextlib.suppress(Exception):  # A lazy proxy may raise anything when looked at.
-                found[name] = _DeepEncoder(session).described(value, name, receiver)
+                found[name] = _DeepEncoder(session, apart).described(value, name, receiver)
     return found
 
 
@@ -31,7 +34,7 @@ def _data_of(holder: Any) -> dict[str, Any]:
     shared = {
         name: value
         for base in reversed(kind.__mro__)
-        if _is_the_projects(base)
+        if is_own(base)
         for name, value in vars(base).items()
         if holder is kind or isinstance(value, list | dict | set | deque)
     }
@@ -46,27 +49,20 @@ def _data_of(holder: Any) -> dict[str, Any]:
 class _DeepEncoder(AttributeEncoder):
     """An encoder that looks into ordinary objects, but not at a client's connections."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, apart: Collection[int]) -> None:
         super().__init__(session)
         self._order = functools.partial(sorted, key=repr)
+        self._apart = apart
         self._seen: set[int] = set()
 
     def _not_data(self, value: Any, where: str, depth: int) -> Any:
-        if id(value) in self._seen or _is_plumbing(type(value)):
+        if id(value) in self._apart:
+            return id(value)
+        if id(value) in self._seen or is_plumbing(str(type(value).__module__)):
             return None
         self._seen.add(id(value))
         held = _data_of(value)
-        if not _is_the_projects(type(value)):
+        if not is_own(type(value)):
             # An SDK's chat keeps its turns in a list. Its client sets much else on first use.
             held = {k: v for k, v in held.items() if isinstance(v, list | deque) and v}
         return self.encode(held, where, depth + 1) if held else None
-
-
-def _is_plumbing(kind: type) -> bool:
-    package = str(kind.__module__).partition(".")[0]
-    return package in sys.stdlib_module_names or package == "pytest_agentreplay"
-
-
-def _is_the_projects(kind: type) -> bool:
-    file = str(getattr(sys.modules.get(kind.__module__), "__file__", ""))
-    return not (_is_plumbing(kind) or "site-packages" in file or "dist-packages" in file)

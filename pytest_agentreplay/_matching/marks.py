@@ -10,7 +10,7 @@ from typing import Any
 
 SOURCE = ":source"
 """The name of the fingerprint of a function's source, and the start of those of its constants."""
-VERSION = "version "
+VERSION = "version-"
 """The start of that fingerprint, where it is made from `@recorded(version=...)`."""
 _MARK = "changed-by"
 

@@ -281,24 +281,99 @@ class Released(Chat):
         return self.remember(question)
 
 
-def test_lines_of_the_first_release_leave_no_mark_but_going_on_is_named(opened, cassette, caplog):
+def test_lines_of_the_first_release_leave_no_mark_but_going_on_is_refused(opened, cassette):
     """The first release recorded this cassette, with the questions "a" and "b"."""
     shutil.copy(Path(__file__).parent / "released" / "history.jsonl", cassette)
+    before = cassette.read_bytes()
     with opened("replay"):
         assert list(map(Released().ask, "ba")) == [2, 1]
-    assert not caplog.text
-    with opened("record"):
+    with pytest.raises(AgentReplayError, match=r'(?s)self\.history.*"fresh"'), opened("record"):
         list(map(Released().ask, "abc"))
-    assert "changes to self.history may be missing" in caplog.text
+    assert cassette.read_bytes() == before
 
 
-def test_a_change_that_was_skipped_inside_a_function_is_named(opened, caplog):
-    for questions in "", "b":
+def test_a_recording_does_not_go_on_after_a_change_that_was_skipped_inside_a_function(opened):
+    def talk(questions):
         chat = Chat()
-        with opened("record"):
-            recorded(lambda: chat.ask("a"), name="opening")()  # noqa: B023
-            list(map(chat.ask, questions))
-    assert "changes to self.history may be missing" in caplog.text
+        recorded(lambda: chat.ask("a"), name="opening")()
+        return list(map(chat.ask, questions))
+
+    with opened("record"):
+        talk("")
+    with pytest.raises(AgentReplayError, match=r'(?s)self\.history.*"fresh"'), opened("record"):
+        talk("b")
+    for mode in "fresh", "replay":
+        with opened(mode):
+            assert talk("b") == ["2: b"]
+
+
+def test_a_job_whose_windows_each_make_their_own_object_goes_on(opened):
+    def work():
+        chat = Chat()
+        chat.itself = chat
+        return [chat.ask("a"), chat.ask("b")]
+
+    for days in [1], [1, 2]:
+        with opened("record") as replay:
+            for day in days:
+                done = replay.window(f"2025-03-0{day}", f"2025-03-0{day + 1}", work)
+                assert done == ["1: a", "2: b"]
+
+
+def test_a_function_is_not_recorded_around_a_skipped_change(opened):
+    stops = [KeyboardInterrupt()]
+
+    @recorded
+    def interview():
+        chat = Chat()
+        chat.ask("a")
+        if stops:
+            raise stops.pop()
+        return chat.history
+
+    with pytest.raises(KeyboardInterrupt), opened("record"):
+        interview()
+    with pytest.raises(AgentReplayError, match=r'(?s)self\.history.*"fresh"'), opened("record"):
+        interview()
+
+
+class Member:
+    def __init__(self, chat):
+        self.chat = chat
+
+    @recorded
+    def tell(self, news):
+        self.chat.history.append(news)
+
+    @recorded
+    def recall(self):
+        return list(self.chat.history)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda chat: Member(chat).tell("a"), lambda chat: chat.ask("a")],
+    ids=["holder", "own"],
+)
+def test_a_change_to_a_shared_object_counts_for_all_that_hold_it(twice, opened, change):
+    def body(_, change=change):
+        chat = Chat()
+        change(chat)
+        return Member(chat).recall()
+
+    assert twice(body) == (["a"], ["a"])
+    with pytest.raises(CassetteMiss, match=r'changed "self\.chat\.history'), opened("replay"):
+        body(None, id)
+    with opened("replay", ignore=["self.chat.history"]):
+        assert body(None, id) == ["a"]
+
+
+def test_a_holder_is_not_recorded_while_an_object_within_it_lacks_a_change(opened):
+    with opened("record"):
+        Chat().ask("a")
+    chat = Chat()
+    with pytest.raises(AgentReplayError, match=r"self\.chat\.history"), opened("record"):
+        chat.ask("a"), Member(chat).recall()
 
 
 def conversation(questions):

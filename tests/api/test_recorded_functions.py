@@ -150,8 +150,9 @@ def test_a_name_depends_on_the_package_and_not_on_the_folder_or_the_import(opene
         load(tmp_path / package / "__init__.py", "")
     with opened("record"):
         load(tmp_path / "here/shop/tools.py", "recorded")()
-    with opened("replay"):
-        assert load(tmp_path / "there/shop/tools.py", "live", "tests.shop.tools")() == "recorded"
+    with opened("replay", all_used=True):
+        moved = load(tmp_path / "there/shop/tools.py", "recorded", "tests.shop.tools")
+        assert moved() == "recorded"
     with pytest.raises(CassetteMiss, match=r"bank\.tools\.find"), opened("replay"):
         load(tmp_path / "there/bank/tools.py", "live")()
 

@@ -85,6 +85,11 @@ class Holder:
         return self._settings["shop"].region
 
 
+class Plain:
+    def __init__(self, **attributes):
+        vars(self).update(attributes)
+
+
 METHODS = {
     "decorated": lambda region: Shop(region).price,
     "bound": lambda region: recorded(Shop(region).look_up),
@@ -248,6 +253,11 @@ def test_clients_temporary_folders_and_generated_ids_replay(twice, tmp_path_fact
         lambda secret: {"openai": secret and pydantic.SecretStr(secret)},
         lambda secret: {"headers": [("Authorization", f"Bearer {secret}")]},
         lambda secret: {"headers": {"Authorization": f"Bearer {secret}"} if secret else {}},
+        lambda secret: {"model": Plain(api_key=secret, inner=Plain(password=secret))},
+        lambda secret: {"token": Plain(value=secret)},
+        lambda secret: {"openai": type("ApiKey", (Plain,), {})(value=secret)},
+        lambda secret: {"aws_access_key_id": secret, "session_cookie": secret, "api_token": secret},
+        lambda secret: {"url": f"https://example.test/?client_secret={secret}&q=pen"},
         lambda secret: {"headers": {"Ocp-Apim-Subscription-Key": secret}},
     ],
 )
@@ -349,6 +359,9 @@ def test_a_web_of_cycles_is_not_followed_for_ever(twice):
         lambda n: {"session_tokens": n},
         lambda n: {"pwd": f"/srv/shop{n}"},
         lambda n: {"first_pass": f"Draft {n}, to be revised."},
+        lambda n: {"token0": f"USD{n}"},
+        lambda n: {"token": Plain(symbol=f"ERC20-USD{n}")},
+        lambda n: {"service_key": f"orders{n}"},
         lambda n: {"columns": ["password", f"name{n}"]},
     ],
 )

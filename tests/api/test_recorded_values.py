@@ -5,6 +5,7 @@ import enum
 import json
 import subprocess
 import sys
+import types
 import uuid
 from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
@@ -19,7 +20,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_agentreplay import AgentReplayError, AgentReplayWarning, CassetteMiss, recorded
+from pytest_agentreplay import AgentReplayError, CassetteMiss, recorded
+from tests.support.notices import noticed
 from tests.support.provider import ToolCall
 
 if TYPE_CHECKING:
@@ -256,10 +258,29 @@ def test_an_attribute_that_cannot_be_stored_is_named_and_the_text_is_kept(opened
         error.peer = json
         raise error
 
-    with pytest.warns(AgentReplayWarning, match="peer"), opened("record"), pytest.raises(Refused):
+    with noticed() as notices, opened("record"), pytest.raises(Refused):
         fail()
+    assert "peer" in notices[0]
     with opened("replay"), pytest.raises(Refused, match="refused by json"):
         fail()
+
+
+def test_code_that_uses_an_attribute_that_was_not_stored_fails_even_if_it_is_careful(opened):
+    @recorded
+    def fetch():
+        error = LookupError()
+        error.response = types.SimpleNamespace(status=429)
+        raise error
+
+    def status():
+        with pytest.raises(LookupError) as caught:
+            fetch()
+        return getattr(getattr(caught.value, "response", None), "status", None)
+
+    with opened("record"):
+        assert status() == 429
+    with pytest.raises(AgentReplayError, match="uses response of the exception"), opened("replay"):
+        status()
 
 
 def test_an_exceptions_text_is_kept_when_its_arguments_cannot_be(twice):

@@ -10,7 +10,7 @@ from decimal import Decimal
 import pydantic
 import pytest
 
-from pytest_agentreplay import AgentReplayWarning, recorded
+from pytest_agentreplay import recorded
 from tests.support import seams
 from tests.support.stand_ins import stand_in
 
@@ -162,7 +162,7 @@ def test_an_exception_that_lost_what_it_delegates_to_can_be_printed(opened, make
     def fetch():
         raise original
 
-    with pytest.warns(AgentReplayWarning), opened("record"), pytest.raises(type(original)):
+    with opened("record"), pytest.raises(type(original)):
         fetch()
     with opened("replay"), pytest.raises(type(original)) as caught:
         fetch()

@@ -5,6 +5,7 @@ The samples were recorded by the functions below, with their defaults, from the 
 """
 
 import socket
+from functools import partial
 from pathlib import Path
 
 import httpx2
@@ -51,6 +52,38 @@ def attributes(token="ERC20-USDC", key="customer_1001_profile", chain="main"):
     return Wallet(token, key, chain).balance()
 
 
+class Part:
+    def __init__(self, **attributes):
+        vars(self).update(attributes)
+
+
+class Wheel(Part):
+    pass
+
+
+PROMPT = "Sum up"
+
+
+class Agent:
+    def __init__(self, model, region):
+        self.region, self.model, self._memory = region, Part(name=model, agent=self), Part(turns=[])
+        self.tools, self._spare = {Wheel(size=1), Part(size=2)}, {"first": [Part(size=3)]}
+        self.public_key, self.github_pat, self.openai_key = KEY[::-1], "abc", "ollama"
+        self.options = {"routing_key": None, "secret_value": None}
+        self.url = "https://example.test/?client_secret=abc&password=def"
+
+    @recorded(name="answer")
+    def answer(self, question):
+        self._memory.turns.append(question)
+        return ask(f"{PROMPT} {len(self._memory.turns)}")
+
+
+def objects(model="gpt-4o-mini", region="eu"):
+    agent = Agent(model, region)
+    name_of = recorded(partial(lambda part: part.name, agent.model), name="name_of")
+    return [agent.answer("a"), agent.answer("b"), name_of()]
+
+
 def replayed(version, script, **changes):
     with use_cassette(SAMPLES / version / f"wildcards_{script.__name__}.jsonl", "replay"):
         return script(**changes)
@@ -73,6 +106,8 @@ def _unplugged(network):
         ("v1", attributes, {}),
         ("v2", attributes, {}),
         ("v2", attributes, {"token": None}),
+        ("v1", objects, {"model": "gpt-4o"}),
+        ("v2", objects, {"model": "gpt-4o"}),
     ],
 )
 def test_a_line_answers_whatever_stands_in_its_wildcards(version, script, changes):
@@ -93,11 +128,20 @@ def test_a_line_answers_whatever_stands_in_its_wildcards(version, script, change
         ("v1", attributes, {"chain": "test"}),
         ("v2", attributes, {"chain": "test"}),
         ("v2", attributes, {"key": "customer_1002_profile"}),
+        ("v1", objects, {"region": "us"}),
+        ("v2", objects, {"region": "us"}),
     ],
 )
 def test_all_that_a_line_has_is_matched(version, script, changes):
     with pytest.raises(CassetteMiss):
         replayed(version, script, **changes)
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("prompt", [PROMPT, "Patched"])
+def test_a_method_without_its_source_and_inner_objects_replays(version, prompt, monkeypatch):
+    monkeypatch.setitem(globals(), "PROMPT", prompt)
+    assert replayed(version, objects) == ["Sum up 1", "Sum up 2", "gpt-4o-mini"]
 
 
 def test_each_fixed_port_gets_its_own_answer():
