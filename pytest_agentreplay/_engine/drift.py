@@ -8,8 +8,8 @@ from typing import Any
 
 from .._cassette.lines import Line
 from .._explain.advice import Advice
+from .._explain.counterparts import Counterpart, Counterparts, closest
 from .._explain.differences import Difference, between, describe
-from .._explain.nearest import nearest
 from .._matching.content import parse_url
 from .._matching.matcher import Matcher, Unmatched
 from .._matching.mcp import subject_of
@@ -18,11 +18,10 @@ from .._matching.volatile.renaming import Value
 from .._support.errors import CassetteMiss
 from .._support.model import Content, Request
 from .._support.printable import shown
+from .._wire.canonical import canonical
 from .answer import restore
 from .draft import Draft
 from .sources import Borrowed
-
-Candidate = tuple[Line, Shape]
 
 
 class Drift:
@@ -32,6 +31,7 @@ class Drift:
         self._draft = draft
         self._advice = advice
         self._reserved = reserved
+        self._counterparts: Counterparts | None = None
         self._lent: dict[tuple[str, str], list[Line]] = {}
         self._last_change: list[Difference] | None = None
         self.wanted: list[str] = []
@@ -40,46 +40,53 @@ class Drift:
     def borrow(self, request: Request, unmatched: Unmatched, matcher: Matcher) -> Borrowed | None:
         if unmatched.kind.is_websocket:
             return None  # A conversation's messages are filed under its handshake's key.
-        today, parent = matcher.shape(unmatched), unmatched.key.parent
+        today, parent, loose = matcher.shape(unmatched), unmatched.key.parent, matcher.loose
         self._refuse_if_lent(matcher, today, parent)
-        chosen = self._choose(today.content, self._candidates(matcher, today, parent))
-        if chosen is None:
+        chosen = self._take(matcher, today.content, parent)
+        recorded = loose.recorded(chosen.line) if chosen else None
+        if chosen is None or recorded is None:
             return None
-        (line, recorded), loose = chosen, matcher.loose
+        line = chosen.line
         for old, new in _pairs(recorded, today):
             if not loose.conflict(line, [old], [new]):
                 loose.bind(line, [old], [new])
         answer = restore(line, matcher.editor(line, parse_url(request.url)[3]), request.method)
         matcher.mark_used([line])
         self._lent.setdefault((parent, recorded.hash), []).append(line)
-        borrowed = Borrowed(answer, True, changes(recorded, today), line.at or None, line)
+        changed = _described(chosen.turn.differences, recorded, today)
+        borrowed = Borrowed(answer, True, changed, line.at or None, line)
         self._draft.borrowed.append(borrowed)
         return borrowed
 
-    def _choose(self, today: Content, candidates: Iterator[Candidate]) -> Candidate | None:
-        """The next in order, unless another is clearly nearer: that may be a later call's own."""
-        first = next(candidates, None)
-        if first is None:
+    def _take(self, matcher: Matcher, today: Content, parent: str) -> Counterpart | None:
+        def fits(line: Line) -> bool:
+            recorded = loose.recorded(line) if line.key.parent == parent else None
+            return recorded is not None and _endpoint(recorded.content) == endpoint
+
+        if self._counterparts is None:
+            calls = (line for line in matcher.cassette.calls if not line.result)
+            free = (line for line in calls if line.name not in self._reserved)
+            self._counterparts = Counterparts(matcher, free)
+        loose, endpoint = matcher.loose, _endpoint(today)
+        candidates = self._counterparts.candidates(today, fits)
+        if not candidates:
             return None
-        far = between(first[1].content, today)
+        chosen = self._choose(candidates)
+        self._counterparts.take(chosen)
+        return chosen
+
+    def _choose(self, candidates: list[Counterpart]) -> Counterpart:
+        """The next in order, unless another is clearly nearer: that may be a later call's own."""
+        first = candidates[0]
+        far = first.differences
         if far == self._last_change:
             return first  # One change to every call is the usual case, and needs no search.
-        best = nearest(today, ((each, each[1].content) for each in (first, *candidates))) or first
-        near = between(best[1].content, today)
+        best = closest(candidates) or first
+        near = best.differences
         if 2 * _size(near, less=far) > _size(far, less=near):
             best, near = first, far
         self._last_change = near
         return best
-
-    def _candidates(self, matcher: Matcher, today: Shape, parent: str) -> Iterator[Candidate]:
-        """In the order that they were sent."""
-        loose = matcher.loose
-        for line in matcher.cassette.calls:
-            if line.result or line in matcher.used or line.name in self._reserved:
-                continue
-            recorded = loose.recorded(line) if line.key.parent == parent else None
-            if recorded and _endpoint(recorded.content) == _endpoint(today.content):
-                yield line, recorded
 
     def _refuse_if_lent(self, matcher: Matcher, today: Shape, parent: str) -> None:
         """Going on would leave two calls with each other's answers."""
@@ -99,8 +106,14 @@ class Drift:
 
 
 def changes(recorded: Shape, today: Shape) -> list[str]:
-    found = list(map(describe, between(recorded.content, today.content)))
-    return found or ["other volatile values"] * (recorded.values != today.values)
+    """How today's request differs from a recorded one, in a line for each place."""
+    return _described(between(recorded.content, today.content), recorded, today)
+
+
+def _described(differences: list[Difference], recorded: Shape, today: Shape) -> list[str]:
+    if not differences and recorded.values != today.values:
+        return ["other volatile values"]
+    return list(map(describe, differences))
 
 
 def _endpoint(content: Content) -> tuple[Any, ...]:
@@ -125,31 +138,39 @@ def _pairs(recorded: Shape, today: Shape) -> Iterator[tuple[Value, Value]]:
     """Volatile values pair up in order where there are as many, and else by where they stand."""
     theirs, ours = _by_mask(recorded), _by_mask(today)
     for mask, old in theirs.items():
-        new = ours.get(mask, {})
+        new = ours.get(mask, [])
         if len(old) == len(new):
-            yield from zip(old.values(), new.values(), strict=True)
-        else:
-            yield from ((value, new[place]) for place, value in old.items() if place in new)
+            yield from zip(old, new, strict=True)
+        elif new:
+            here = dict(zip(_places(_fields(today), mask, ()), new, strict=False))
+            there = zip(_places(_fields(recorded), mask, ()), old, strict=False)
+            yield from ((value, here[place]) for place, value in there if place in here)
 
 
-def _by_mask(shape: Shape) -> dict[str, dict[Any, Value]]:
-    content = shape.content
-    masks = list(_masks([content.url, content.query, content.headers, content.body], ()))
-    found: dict[str, dict[Any, Value]] = {}
+def _by_mask(shape: Shape) -> dict[str, list[Value]]:
+    masks = VALUE_MASK.findall(canonical(_fields(shape)).decode()) if shape.values else []
+    found: dict[str, list[Value]] = {}
     if len(masks) == len(shape.values):  # Or else the text itself spells a mask.
-        for (mask, place), value in zip(masks, shape.values, strict=True):
-            found.setdefault(mask, {})[place] = value
+        for mask, value in zip(masks, shape.values, strict=True):
+            found.setdefault(mask, []).append(value)
     return found
 
 
-def _masks(value: Any, path: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
-    """Each mask with its place, in the order of a shape's values."""
+def _fields(shape: Shape) -> list[Any]:
+    """In the order of the shape's values."""
+    content = shape.content
+    return [content.url, content.query, content.headers, content.body]
+
+
+def _places(value: Any, mask: str, path: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+    """Each place where the mask stands."""
     if isinstance(value, str):
-        for index, mask in enumerate(VALUE_MASK.findall(value)):
-            yield mask, (*path, index)
+        for index, found in enumerate(VALUE_MASK.findall(value)):
+            if found == mask:
+                yield *path, index
     elif isinstance(value, list):
         for index, item in enumerate(value):
-            yield from _masks(item, (*path, index))
+            yield from _places(item, mask, (*path, index))
     elif isinstance(value, dict):
         for key in sorted(value):
-            yield from _masks([key, value[key]], (*path, key))
+            yield from _places([key, value[key]], mask, (*path, key))

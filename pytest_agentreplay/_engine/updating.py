@@ -8,7 +8,7 @@ update that has not been settled, and replayed by the next.
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -56,7 +56,7 @@ class UpdateFile(CassetteFile):
         self.target = new_path(path)
         self._cutoff = cutoff
         self._may_renew = may_renew
-        self.outdated: list[Line] = []
+        self.outdated: Collection[Line] = ()
         """The old lines that count as missing."""
         self.waiting: list[Line] = []
         """Also those that do not answer, since they are too old or the cassette has their key."""
@@ -90,6 +90,10 @@ class UpdateFile(CassetteFile):
             finishes=old.finishes + [line for line in new.finishes if line.run not in finished],
         )
 
+    def outdated_within(self, line: Line) -> list[Line]:
+        """The outdated calls that were made inside `line`, at any depth."""
+        return [each for each in self._old.within(line) if each in self.outdated]
+
     def check_writable(self) -> None:
         self._copy_the_old()
         super().check_writable()
@@ -111,7 +115,7 @@ class UpdateFile(CassetteFile):
         old = load(self.path)
         due = _outdated(old.calls, self._cutoff.recorded)
         self.held_back = bool(due) and not self._may_renew()
-        self.outdated = [] if self.held_back else due
+        self.outdated = () if self.held_back else dict.fromkeys(due)
         return old
 
     def _copy_the_old(self) -> None:

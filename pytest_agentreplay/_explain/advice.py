@@ -14,6 +14,6 @@ class Advice(NamedTuple):
     fresh: Callable[[], str] = lambda: 'open the cassette with mode="fresh"'
     settings_file: Path = Path("pyproject.toml")
     other_names: Callable[[], list[Path]] = list
-    """Cassettes beside this one that no test owns. One may be this test's, under an old name."""
+    """Cassettes beside this one that may be this test's under an old name, the likeliest first."""
     update: Callable[[], str] | None = None
     """Only a pytest run has one."""

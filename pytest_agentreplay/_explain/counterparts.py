@@ -3,26 +3,41 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from .._cassette.lines import Line
+from .._cassette.lines import Key, Line
 from .._matching.matcher import Matcher, Unmatched
+from .._support.model import Content
+from .._wire.canonical import encode
+from .._wire.history import history_of
+from .conversations import Past, Turn
 from .diagnosis import is_another_call, ordered
-from .differences import Difference, between, describe, is_long_text
+from .differences import Difference, describe, is_long_text
+from .index import WordIndex
 from .nearest import nearest
 from .words import changes, shortened
 
 _LOOKED_AT = 12
-"""Calls keep their order, so a long cassette need not be searched to its end for each."""
+"""Of the calls that are next in order, and again of those that share rare words."""
+_CONVERSATIONS = 16
+"""That may go on side by side."""
+_SAMPLE = 2000
+"""Bytes at each end of a request whose words are indexed."""
 
 
 class Counterpart(NamedTuple):
     """A recorded call, and how today's differs from it."""
 
     line: Line
-    differences: list[Difference]
+    turn: Turn
+
+    @property
+    def differences(self) -> list[Difference]:
+        return ordered(self.turn.differences)
 
 
 class Wording(NamedTuple):
@@ -33,20 +48,96 @@ class Wording(NamedTuple):
     in_context: str = ""
 
 
-def counterpart(matcher: Matcher, call: Unmatched, lines: Iterable[Line]) -> Counterpart | None:
-    """`lines` are the candidates, in the order that they were sent."""
-    today = matcher.shape(call).content
-    alike = [line for line in lines if line.type == call.kind.line_type]
-    same_key = [line for line in alike if line.key == call.key]
-    shapes = {
-        line: shape.content
-        for line in same_key or islice(alike, _LOOKED_AT)
-        if (shape := matcher.loose.recorded(line))
-    }
-    if (line := nearest(today, shapes.items())) is None:
+class Counterparts:
+    """The lines that one test's changed calls may take the place of. Each is taken once.
+
+    A search looks at only a few of them, so it takes no longer in a long cassette.
+    """
+
+    def __init__(self, matcher: Matcher, lines: Iterable[Line]) -> None:
+        self._matcher = matcher
+        in_order = sorted(lines, key=lambda line: line.seq)
+        self._place = {line: place for place, line in enumerate(in_order)}
+        self._left = OrderedDict.fromkeys(in_order)
+        self._by_key: dict[Key, Line] = {line.key: line for line in in_order}
+        self._pasts: deque[Past] = deque(maxlen=_CONVERSATIONS)
+
+    def take_for(self, call: Unmatched, *, in_place: bool = False) -> Counterpart | None:
+        """The line that `call` replaces. With `in_place`, it has the same parent."""
+
+        def fits(line: Line) -> bool:
+            is_beside = line.key.parent == call.key.parent
+            return line.type == call.kind.line_type and (is_beside or not in_place)
+
+        today, renewed = self._matcher.shape(call).content, self._by_key.get(call.key)
+        if renewed and self._is_free(renewed):
+            found = closest(self._compared(today, [renewed]))
+        else:
+            found = closest(self.candidates(today, fits))
+        if found is None or is_another_call(found.differences, call.kind):
+            return None
+        self.take(found)
+        return found
+
+    def candidates(self, today: Content, fits: Callable[[Line], bool]) -> list[Counterpart]:
+        """The likely ones among the free lines that fit, in the order that they were sent."""
+
+        def some(lines: Iterable[Line]) -> list[Line]:
+            return list(islice(filter(fits, filter(self._is_free, lines)), _LOOKED_AT))
+
+        while self._left and next(iter(self._left)) in self._matcher.used:
+            self._left.popitem(last=False)
+        lines = some(self._left)
+        if len(lines) == _LOOKED_AT:  # Calls mostly keep their order, but not always.
+            lines += some(self._index.like(_latest_text(today)))
+        return self._compared(today, sorted(set(lines), key=self._place.__getitem__))
+
+    def take(self, counterpart: Counterpart) -> None:
+        del self._left[counterpart.line]
+        if past := counterpart.turn.as_past():
+            if counterpart.turn.past in self._pasts:
+                self._pasts.remove(counterpart.turn.past)
+            self._pasts.appendleft(past)
+
+    def _is_free(self, line: Line) -> bool:
+        return line in self._left and line not in self._matcher.used
+
+    def _compared(self, today: Content, lines: list[Line]) -> list[Counterpart]:
+        """If the call goes on with a conversation, only the lines that went on with it too."""
+        recorded = self._recorded(lines)
+        for past in self._pasts:
+            if past.leads_to_new(today):
+                later = {line: old for line, old in recorded.items() if past.leads_to_old(old)}
+                if later:
+                    return [
+                        Counterpart(each, Turn(old, today, past)) for each, old in later.items()
+                    ]
+        return [Counterpart(line, Turn(old, today, Past())) for line, old in recorded.items()]
+
+    def _recorded(self, lines: Iterable[Line]) -> dict[Line, Content]:
+        shapes = {line: self._matcher.loose.recorded(line) for line in lines}
+        return {line: shape.content for line, shape in shapes.items() if shape}
+
+    @cached_property
+    def _index(self) -> WordIndex[Line]:
+        recorded = self._recorded(self._left)
+        return WordIndex((line, _latest_text(content)) for line, content in recorded.items())
+
+
+def closest(candidates: list[Counterpart]) -> Counterpart | None:
+    """The first of the nearest, among those of one search."""
+    if not candidates:
         return None
-    differences = ordered(between(shapes[line], today))
-    return None if is_another_call(differences, call.kind) else Counterpart(line, differences)
+    first = candidates[0].turn
+    olds = ((each, first.past.cut_from_old(each.turn.old)) for each in candidates)
+    return nearest(first.past.cut_from_new(first.new), olds)
+
+
+def _latest_text(content: Content) -> str:
+    """What is most likely to tell a request from the others of its test."""
+    _, history = history_of(content.body)
+    text = encode([content.url, content.query, history[-1] if history else content.body])
+    return (text[:_SAMPLE] + b" " + text[-_SAMPLE:]).decode(errors="ignore")
 
 
 def wording(difference: Difference) -> Wording:

@@ -48,6 +48,9 @@ class Difference:
         return isinstance(self.old, str) and isinstance(self.new, str)
 
 
+_Found = tuple[JsonPath, Kind, Any, Any]
+
+
 def between(old: Content, new: Content) -> list[Difference]:
     heads = [
         {"method": each.method, "url": each.url, "query": each.query, "headers": each.headers}
@@ -99,7 +102,7 @@ def brief(value: Any, width: int = 60) -> str:
     return shortened(canonical(value)[: 4 * width + 4].decode(errors="ignore"), width)
 
 
-def _compared(path: JsonPath, old: Any, new: Any) -> Iterator[tuple[JsonPath, Kind, Any, Any]]:
+def _compared(path: JsonPath, old: Any, new: Any) -> Iterator[_Found]:
     # Python takes True for 1, and 1 for 1.0.
     if old == new and canonical(old) == canonical(new):
         return
@@ -112,28 +115,36 @@ def _compared(path: JsonPath, old: Any, new: Any) -> Iterator[tuple[JsonPath, Ki
             else:
                 yield from _compared((*path, key), old[key], new[key])
     elif isinstance(old, list) and isinstance(new, list):
-        ours, theirs = list(map(canonical, old)), list(map(canonical, new))
+        yield from _compared_lists(path, old, new)
+    else:
+        yield path, Kind.CHANGED, old, new
+
+
+def _compared_lists(path: JsonPath, old: list[Any], new: list[Any]) -> Iterator[_Found]:
+    ours, theirs = list(map(canonical, old)), list(map(canonical, new))
+    if len(old) == len(new):  # Or else it is more than their order.
         if sorted(ours) == sorted(theirs):
             yield path, Kind.REORDERED, old, new
             return
-        before, after = list(map(_in_any_order, old)), list(map(_in_any_order, new))
-        if before != after and sorted(before) == sorted(after):  # And so are lists within.
+        moved = [index for index in range(len(old)) if ours[index] != theirs[index]]
+        before = {index: _in_any_order(old[index]) for index in moved}
+        after = {index: _in_any_order(new[index]) for index in moved}
+        # Lists within the items may be in another order too.
+        if before != after and sorted(before.values()) == sorted(after.values()):
             yield path, Kind.REORDERED, old, new
-            places = (sorted(range(len(old)), key=each.__getitem__) for each in (before, after))
+            places = (sorted(moved, key=each.__getitem__) for each in (before, after))
             for was, now in zip(*places, strict=True):
                 yield from _compared((*path, now), old[was], new[now])
             return
-        for gone, come in unequal_runs(ours, theirs, _ALIGNED):
-            for i, j in _pairs(old, new, gone, come):
-                if j is None:
-                    assert i is not None
-                    yield (*path, i), Kind.REMOVED, old[i], None
-                elif i is None:
-                    yield (*path, j), Kind.ADDED, None, new[j]
-                else:
-                    yield from _compared((*path, j), old[i], new[j])
-    else:
-        yield path, Kind.CHANGED, old, new
+    for gone, come in unequal_runs(ours, theirs, _ALIGNED):
+        for i, j in _pairs(old, new, gone, come):
+            if j is None:
+                assert i is not None
+                yield (*path, i), Kind.REMOVED, old[i], None
+            elif i is None:
+                yield (*path, j), Kind.ADDED, None, new[j]
+            else:
+                yield from _compared((*path, j), old[i], new[j])
 
 
 def _in_any_order(value: Any) -> bytes:

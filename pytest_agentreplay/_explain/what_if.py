@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from difflib import SequenceMatcher
 from pathlib import Path
 
 from .._cassette.lines import Line
@@ -14,14 +13,9 @@ from .._support.errors import AgentReplayError
 from .._support.model import CallKind
 from .remedies import Remedy
 
-_OTHER_CASSETTES = 20
-
 
 def under_another_name(matcher: Matcher, unmatched: Unmatched, others: list[Path]) -> Path | None:
-    def likeness(path: Path) -> float:
-        return SequenceMatcher(None, path.stem, matcher.cassette.path.stem).quick_ratio()
-
-    for path in sorted(others, key=likeness, reverse=True)[:_OTHER_CASSETTES]:
+    for path in others:
         with contextlib.suppress(AgentReplayError):
             other = matcher.afresh(load(path), matcher.settings)
             if isinstance(other.find(unmatched.sent.parsed, unmatched.key.parent), Line):

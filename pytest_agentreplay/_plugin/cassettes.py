@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -21,6 +22,9 @@ from . import commands, names, options
 from .coverage import Coverage, Plan
 from .journal import RunJournal
 from .runner import Pytest
+
+if TYPE_CHECKING:
+    from .strays import Strays
 
 
 @dataclass(eq=False)
@@ -51,6 +55,8 @@ class Cassettes:
         self.coverage = coverage
         self.test: RunningTest | None = None
         self._journal = RunJournal(config)
+        # It parses the whole command line, which may name each test that misses.
+        self._flag_for = functools.cache(functools.partial(options.flag_for, config))
 
     def open(self, path: Path, plan: Plan, node: Any, owner: str, *more: Observer) -> OpenCassette:
         assert self.test
@@ -97,19 +103,22 @@ class Cassettes:
             return f"pytest {flag} {selection}"
 
         def other_names() -> list[Path]:
-            setting = self.coverage.project.dir
-            owned = {names.of_test(each, setting) for each in item.session.items}
-            found = path.parent.glob("*.jsonl")
-            return sorted(p for p in found if p not in owned and "@" not in p.name and p != path)
+            return self._strays.named_like(path)
 
         inipath = self.config.inipath
         return Advice(
-            record=lambda: command(options.flag_for(self.config, "record"), item),
-            fresh=lambda: command(options.flag_for(self.config, "fresh"), node),
+            record=lambda: command(self._flag_for("record"), item),
+            fresh=lambda: command(self._flag_for("fresh"), node),
             update=lambda: command(commands.UPDATE, node),
             settings_file=inipath or Path("pyproject.toml"),
             other_names=other_names,
         )
+
+    @functools.cached_property
+    def _strays(self) -> Strays:
+        from .strays import Strays
+
+        return Strays(self.config, self.coverage.project.dir)
 
 
 def _relative(path: Path, start: Path) -> Path:

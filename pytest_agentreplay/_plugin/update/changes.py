@@ -8,8 +8,9 @@ from typing import NamedTuple
 from ..._cassette.lines import Line
 from ..._cassette.requests import request_of
 from ..._engine.answer import restore
+from ..._engine.kept import KeptRequest
 from ..._engine.session import Session
-from ..._explain.counterparts import Counterpart, Wording, counterpart, wording
+from ..._explain.counterparts import Counterpart, Counterparts, Wording, wording
 from ..._explain.differences import Difference
 from ..._explain.words import changes
 from ..._matching.matcher import Unmatched
@@ -33,54 +34,77 @@ class Explained(NamedTuple):
     why: Wording
 
 
-class _Answers(NamedTuple):
-    """The text of answers that were replaced, and of today's, which a request may quote."""
-
-    old: str
-    new: str
-
-    def are_quoted_in(self, difference: Difference) -> bool:
-        return difference.is_of_text and all(
-            spot.old.strip() in self.old and spot.new.strip() in self.new
-            for spot in changes(difference.old, difference.new)
-        )
-
-
 def view_of(session: Session, content: Content, line: Line | None) -> Call:
     """A stored request, with the answer that `line` holds."""
     try:
         response = restore(line, None).response if line else None
     except AgentReplayError:
         response = None
-    return Call(request_of(content), response, True, "", session.hooks.pytest_agent_replay_dialect)
+    request = request_of(content)
+    # The answer to a kept request is read without going through its whole history.
+    kept = KeptRequest.of(request, request.headers, [request.body])
+    return Call(kept, response, True, "", session.hooks.pytest_agent_replay_dialect)
 
 
 def dead_lines(updating: Updating, session: Session) -> list[Line]:
     """Those that no call has matched. To answer by a guess is not to match."""
     used = updating.matcher.used if updating.matcher else session.used()
-    lines = [line for line in session.cassette().calls if line not in used]
-    return sorted([*lines, *updating.file.outdated], key=lambda line: line.seq)
+    return [
+        *(line for line in session.cassette().calls if line not in used),
+        *updating.file.outdated,
+    ]
 
 
-def explain(updating: Updating, fixtures: Sequence[Updating]) -> list[Explained]:
+class _Answers:
+    """The answers of one cassette that were replaced, or today's, which a request may quote."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._unread: list[tuple[Line, Content | None]] = []
+        self._text = ""
+
+    def add(self, line: Line, content: Content | None) -> None:
+        self._unread.append((line, content))
+
+    def __contains__(self, words: str) -> bool:
+        if self._unread:  # Most changes are explained without any.
+            texts = [_text(self._session, content, line) for line, content in self._unread]
+            self._text, self._unread = "\n".join([self._text, *texts]), []
+        return words.strip() in self._text
+
+
+class Quotable(NamedTuple):
+    """The answers that an update has replaced, and those that took their place."""
+
+    old: _Answers
+    new: _Answers
+
+    def explains(self, difference: Difference) -> bool:
+        return difference.is_of_text and all(
+            spot.old in self.old and spot.new in self.new
+            for spot in changes(difference.old, difference.new)
+        )
+
+
+def explain(updating: Updating, fixtures: Mapping[str, Quotable]) -> list[Explained]:
+    """Each call that the cassette lacked. `fixtures` has the answers that it may quote, by name."""
     session, matcher = updating.session, updating.matcher
     if session is None or matcher is None:
         return []
-    quotable = {each.who: _answers_of(each) for each in fixtures if each is not updating}
     sent = {id(call.line.key): call.line for call in session.calls()}
+    own = Quotable(_Answers(session), _Answers(session))
     found: list[Explained] = []
     with session.secrets():  # For its lock, since a call may outlive its test.
-        dead, own = dead_lines(updating, session), _Answers("", "")
+        counterparts = Counterparts(matcher, dead_lines(updating, session))
         for call in updating.missing:
-            old = counterpart(matcher, call, dead)
+            old = counterparts.take_for(call)
             before = found[-1].why if found else None
-            why = _why(updating, call, old, before, own, quotable)
+            why = _why(updating, call, old, before, own, fixtures)
             found.append(Explained(call, old.line if old else None, why))
             if old:
-                dead.remove(old.line)
-                content, new = call.stored.content, sent.get(id(call.key))
-                texts = (_text(session, content, line) for line in (old.line, new))
-                own = _Answers(*map("\n".join, zip(own, texts, strict=True)))
+                own.old.add(old.line, call.stored.content)
+            if old and id(call.key) in sent:
+                own.new.add(sent[id(call.key)], call.stored.content)
     return found
 
 
@@ -89,22 +113,24 @@ def _why(
     call: Unmatched,
     old: Counterpart | None,
     before: Wording | None,
-    own: _Answers,
-    fixtures: Mapping[str, _Answers],
+    own: Quotable,
+    fixtures: Mapping[str, Quotable],
 ) -> Wording:
     """A call that differs only by what it quotes is put down to the change that came before it."""
     if old is None:
         return before if before and call.key.parent else Wording("new calls")
-    if before and any(wording(each).gist == before.gist for each in old.differences):
+    differences = old.differences
+    if before and any(wording(each).gist == before.gist for each in differences):
         return before
     why = None
-    for difference in old.differences:
-        if before and own.are_quoted_in(difference):
+    for difference in differences:
+        if before and own.explains(difference):
             why = why or before
-        elif who := next((k for k, v in fixtures.items() if v.are_quoted_in(difference)), ""):
-            why = why or Wording(f"quoting a new answer of the {who}")
-        else:
+            continue
+        who = next((name for name, each in fixtures.items() if each.explains(difference)), None)
+        if who is None:
             return wording(difference)
+        why = why or Wording(f"quoting a new answer of the {who}")
     if why:
         return why
     if old.line in updating.file.outdated:
@@ -112,23 +138,26 @@ def _why(
     return before or Wording("sent with other volatile values, or from another place")
 
 
-def _answers_of(fixture: Updating) -> _Answers:
+def answers_of(fixture: Updating) -> Quotable | None:
+    """Those of a wide fixture, if it has any that are replaced."""
     session = fixture.session
-    if session is None or not (dead := dead_lines(fixture, session)):
-        return _Answers("", "")
+    dead = dead_lines(fixture, session) if session else []
+    if session is None or not dead:
+        return None
+    cassette, found = session.cassette(), Quotable(_Answers(session), _Answers(session))
+    live = {id(each.key): each.stored.content for each in fixture.missing}
+    for line in dead:
+        found.old.add(line, cassette.content(line))
+    for line in session.used():
+        found.new.add(line, live.get(id(line.key)) or cassette.content(line))
+    return found
 
-    def text(lines: Iterable[Line]) -> str:
-        cassette = session.cassette()
-        live = {id(each.key): each.stored.content for each in fixture.missing}
-        contents = ((live.get(id(line.key)) or cassette.content(line), line) for line in lines)
-        return "\n".join(_text(session, content, line) for content, line in contents if content)
 
-    return _Answers(text(dead), text(session.used()))
-
-
-def _text(session: Session, content: Content, line: Line | None) -> str:
-    if line is None or line.result:
-        return bytes(line.result).decode() if line else ""
+def _text(session: Session, content: Content | None, line: Line) -> str:
+    if line.result:
+        return bytes(line.result).decode()
+    if content is None:
+        return ""
     view = view_of(session, content, line)
     if view.provider:
         return f"{view.text} {view.tool_calls}"

@@ -47,7 +47,8 @@ class UpdateEvidence:
         opening.is_bypassed = opening.test in self._bypassed
         sent = {id(call.line.key) for call in session.calls()}
         updating.missing = [call for call in updating.missing if id(call.key) in sent]
-        explained = changes.explain(updating, fixtures)
+        quotable = {f.who: changes.answers_of(f) for f in fixtures if f is not updating}
+        explained = changes.explain(updating, {k: v for k, v in quotable.items() if v})
         self._note_payments(session, updating, explained)
         made = {call.line.key.content_hash for call in session.calls() if call.line.key}
         with contextlib.suppress(AgentReplayError):  # An unreadable file stays as it is.

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from string import ascii_letters, digits
 
 from ..._cassette.lines import Line
 from ..._engine.session import Observer, Session
-from ..._explain.counterparts import Wording, counterpart
+from ..._explain.counterparts import Counterparts, Wording
 from ..._matching.matcher import Matcher, Unmatched
 from ..._providers import prices
 from ..._providers.endpoints import is_model_path
@@ -22,7 +23,9 @@ from .cassettes import Updating
 FOLLOWING, UNSEEN, FUNCTIONS = "following", "unseen", "functions"
 """The kinds of doubt."""
 _BYTES_PER_TOKEN = 4
-_BASE64 = re.compile(rb"[A-Za-z0-9+/]{256,}")
+_AS_DOTS = bytes.maketrans(f".+/{ascii_letters}{digits}".encode(), b" " + b"." * 64)
+_LONG_RUN = re.compile(rb"\." * 256 + rb"\.*")
+"""Of base64, once that is spelt as dots. A literal is found many times faster than a class."""
 
 
 class Forecast(Observer):
@@ -32,14 +35,16 @@ class Forecast(Observer):
         self._updating = updating
         self._guessed: dict[int, Line] = {}
         """By the identity of the missing call."""
+        self._counterparts: Counterparts | None = None
         self._found = Update()
 
     def unanswered(self, session: Session, unmatched: Unmatched, matcher: Matcher) -> Line | None:
         """The old line to answer a missing call with. Each answers once."""
-        taken, parent = {*matcher.used, *self._guessed.values()}, unmatched.key.parent
-        lines = sorted([*matcher.cassette.calls, *self._updating.file.outdated], key=_by_order)
-        beside = (line for line in lines if line.key.parent == parent)
-        if found := counterpart(matcher, unmatched, (line for line in beside if line not in taken)):
+        if self._counterparts is None:
+            lines = [*matcher.cassette.calls, *self._updating.file.outdated]
+            self._counterparts = Counterparts(matcher, lines)
+        found = self._counterparts.take_for(unmatched, in_place=True)
+        if found:
             self._guessed[id(unmatched)] = found.line
         return found.line if found else None
 
@@ -65,7 +70,7 @@ class Forecast(Observer):
     def _add_missing(self, session: Session) -> set[Line]:
         """Gives the lines that those calls would replace."""
         cassette, replaced = session.cassette(), set[Line]()
-        for call, old, why in changes.explain(self._updating, []):
+        for call, old, why in changes.explain(self._updating, {}):
             inner = self._made_again_within(session, call, old) if old else []
             replaced.update(filter(None, [old, *inner]))
             if call.kind.is_code:
@@ -85,7 +90,7 @@ class Forecast(Observer):
         """A call belongs to its function's key, so all within one that changed are missing."""
         if not call.kind.is_code:
             return []
-        outdated = [e for e in self._updating.file.outdated if e.name.startswith(f"{old.name}/")]
+        outdated = self._updating.file.outdated_within(old)
         return outdated if old.key == call.key else [*outdated, *session.cassette().within(old)]
 
     def _cost(self, session: Session, content: Content, like: Line | None) -> float | None:
@@ -120,14 +125,10 @@ def _price(session: Session, content: Content, like: Line | None) -> tuple[float
 
 def _tokens_by_size(call: Call) -> int:
     """Of its request. The size of an image says nothing about its price."""
-    return len(_BASE64.sub(b"", call.request.body)) // _BYTES_PER_TOKEN
+    return len(_LONG_RUN.sub(b"", call.request.body.translate(_AS_DOTS))) // _BYTES_PER_TOKEN
 
 
 def _with_more_input(usage: Usage, tokens: int) -> Usage:
     """The provider's cache is taken to serve as it did."""
     cached = usage.cache_read_tokens + usage.cache_write_tokens
     return replace(usage, total_tokens=0, input_tokens=max(usage.input_tokens + tokens, cached))
-
-
-def _by_order(line: Line) -> int:
-    return line.seq

@@ -1,0 +1,112 @@
+"""The comparison of conversations, turn by turn.
+
+Each turn sends all the earlier ones again. To compare them again too would take a time that grows
+with the square of the turns, so what an earlier comparison has covered is cut off.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from .._support.model import Content
+from .._wire.history import history_of
+from .differences import Difference, Kind, between
+
+_STILL_CHANGING = 2
+"""The last items may differ in the next turn, as when a mark for the provider's cache moves on."""
+_CARRIED = 8
+"""Differences that are handed on to later turns. After an update, every answer is one."""
+
+
+@dataclass(eq=False)
+class Past:
+    """The starts of a recorded history and of today's, which have been compared."""
+
+    name: str = ""
+    """Of the body's field."""
+    old: list[Any] = field(default_factory=list)
+    new: list[Any] = field(default_factory=list)
+    differences: list[Difference] = field(default_factory=list)
+    """The first ones."""
+
+    def leads_to_old(self, content: Content) -> bool:
+        return self._starts(content, self.old)
+
+    def leads_to_new(self, content: Content) -> bool:
+        return self._starts(content, self.new)
+
+    def _starts(self, content: Content, start: list[Any]) -> bool:
+        name, items = history_of(content.body)
+        return name == self.name and items[: len(start)] == start
+
+    def cut_from_old(self, content: Content) -> Content:
+        return self._cut(content, len(self.old))
+
+    def cut_from_new(self, content: Content) -> Content:
+        return self._cut(content, len(self.new))
+
+    def _cut(self, content: Content, count: int) -> Content:
+        if not self.name:
+            return content
+        return replace(content, body={**content.body, self.name: content.body[self.name][count:]})
+
+
+@dataclass(eq=False)
+class Turn:
+    """A recorded request and today's, which both go on from `past`."""
+
+    old: Content
+    new: Content
+    past: Past
+
+    @property
+    def differences(self) -> list[Difference]:
+        """All but some of those in the past."""
+        return self.past.differences + self._latest
+
+    def as_past(self) -> Past | None:
+        """What the next turn need not compare again, if there is any such thing."""
+        name, new = history_of(self.new.body)
+        old_name, old = history_of(self.old.body)
+        inside = [each for each in self._latest if each.in_body and each.path[:1] == (name,)]
+        if not name or name != old_name or any(len(each.path) == 1 for each in inside):
+            return None  # Where the whole list is reordered, no two places in it correspond.
+        of_items = [each for each in inside if len(each.path) == 2]
+        removed = {each.path[1] for each in of_items if each.kind is Kind.REMOVED}
+        added = {each.path[1] for each in of_items if each.kind is Kind.ADDED}
+        i, j = len(self.past.old), len(self.past.new)
+        while i < len(old) - _STILL_CHANGING and j < len(new) - _STILL_CHANGING:
+            if i in removed:
+                i += 1
+            elif j in added:
+                j += 1
+            else:
+                i, j = i + 1, j + 1
+        if not (i and j):
+            return None
+        covered = [each for each in inside if _index(each) < (i if _is_removal(each) else j)]
+        return Past(name, old[:i], new[:j], [*self.past.differences, *covered][:_CARRIED])
+
+    @cached_property
+    def _latest(self) -> list[Difference]:
+        found = between(self.past.cut_from_old(self.old), self.past.cut_from_new(self.new))
+        return list(map(self._in_the_whole, found))
+
+    def _in_the_whole(self, difference: Difference) -> Difference:
+        """With the index that its item had before the past was cut off."""
+        path, past = difference.path, self.past
+        if not (past.name and difference.in_body and len(path) > 1 and path[0] == past.name):
+            return difference
+        skipped = past.old if _is_removal(difference) else past.new
+        return replace(difference, path=(past.name, len(skipped) + _index(difference), *path[2:]))
+
+
+def _index(difference: Difference) -> int:
+    return int(difference.path[1])
+
+
+def _is_removal(difference: Difference) -> bool:
+    """Of a whole item. Only that has its index in the old list."""
+    return difference.kind is Kind.REMOVED and len(difference.path) == 2
