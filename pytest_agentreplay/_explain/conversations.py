@@ -104,7 +104,9 @@ class Turn:
 
 
 def _index(difference: Difference) -> int:
-    return int(difference.path[1])
+    index = difference.path[1]
+    assert isinstance(index, int)
+    return index
 
 
 def _is_removal(difference: Difference) -> bool:

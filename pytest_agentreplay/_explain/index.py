@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
-_MOST_HITS = 200
+_MOST_HITS = 100
 """That one search counts. A word that very many have would tell them apart least."""
 
 
