@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from itertools import takewhile
-from operator import ne
 from pathlib import Path
 
 from .._cassette.lines import FinishedLine, HeadersLine, Key, Line, PartLine
@@ -79,25 +76,37 @@ def _merges(cassette: Cassette, every: list[Row]) -> Iterator[tuple[int | None, 
     if any(each.fault is Fault.CONFLICT for each in cassette.skipped):
         return  # Both sides are still apart.
     answered: dict[Key, Line] = {}
-    finished: list[str] = []
+    last_calls: dict[str, int] = {}  # The number of the row, by run.
+    finishes: list[tuple[str, int]] = []
     for row in every:
-        if (line := row.line) is None:
-            continue
-        is_blind = False
+        line, is_blind = row.line, False
         if isinstance(line, Line):
             earlier = answered.get(line.key, line)
             is_blind = earlier.run != line.run and cassette.stands(earlier)
-            answered[line.key] = line
+            answered[line.key], last_calls[line.run] = line, row.number
         elif isinstance(line, FinishedLine):
-            # Workers that share a fixture may finish at once, but only one records its calls.
-            unseen = takewhile(partial(ne, line.follows), reversed(finished))
-            recorded = {each.run for each in answered.values()}
-            if line.follows is not None and line.run in recorded:
-                is_blind = not recorded.isdisjoint(set(unseen) - {line.run})
-            finished.append(line.run)
+            is_blind = _overlooks_a_run(line, finishes, last_calls)
+            finishes.append((line.run, row.number))
         if is_blind:
             yield row.number, "merged", _MERGED
             return
+
+
+def _overlooks_a_run(
+    line: FinishedLine, finishes: list[tuple[str, int]], last_calls: dict[str, int]
+) -> bool:
+    """Whether a run that recorded calls has finished above this one's calls, unknown to it.
+
+    A finish below those calls shows nothing, since processes that share a file may finish at once.
+    """
+    if line.follows is None or line.run not in last_calls:
+        return False
+    for run, number in reversed(finishes):
+        if run == line.follows:
+            break
+        if run != line.run and run in last_calls and number < last_calls[line.run]:
+            return True
+    return False
 
 
 def _leaks(leaking: list[Row]) -> Iterator[tuple[int | None, str, str]]:

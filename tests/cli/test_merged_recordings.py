@@ -47,3 +47,11 @@ def test_runs_that_went_on_from_each_other_are_no_finding(chat, command):
     for questions in "ab", "abc", "x":
         chat("a.jsonl", *questions)
     assert command("check", "a.jsonl").status == 0
+
+
+def test_processes_that_shared_a_file_and_finished_at_once_are_no_finding(chat, command):
+    ours, theirs = chat("ours.jsonl", "a"), chat("theirs.jsonl", "b")
+    lines = (ours.read_text() + theirs.read_text()).splitlines(keepends=True)
+    ours.write_text("".join(sorted(lines, key=lambda line: '"type":"finished"' in line)))
+    assert ours.read_text().count('"follows":""') == 2
+    assert command("check", ours).status == 0
