@@ -9,12 +9,13 @@ import argparse
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import date, datetime, timezone
+from pathlib import Path
 from typing import Any
 
 from .._cassette.lines import Key, Line, PartLine
 from .._cassette.reading import rows
 from .._review import display
-from .._review.reading import bytes_of, read
+from .._review.reading import bytes_of, review
 from .._review.recorded import ReviewedCassette, Totals
 from .._support.figures import counted
 from . import json_output, paths
@@ -31,13 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    batch = paths.Batch(paths.some(paths.cassettes(args.paths), args.paths), "Reading", read)
+    batch = paths.Batch(paths.some(paths.cassettes(args.paths), args.paths), "Reading", _read)
     files: dict[str, Totals] = {}
     models: dict[str, Totals] = {}
-    for reviewed in batch:
+    for reviewed, data in batch:
         complain(*reviewed.warnings)
         files[str(reviewed.path)] = reviewed.totals
-        for model, totals in _by_model(reviewed):
+        for model, totals in _by_model(reviewed, data):
             models[model] = models.get(model, Totals()) + totals
     models = dict(sorted(models.items(), key=lambda item: (not item[0], item[0])))
     total = sum(files.values(), Totals())
@@ -57,14 +58,18 @@ def main(args: argparse.Namespace) -> int:
     return batch.status
 
 
-def _by_model(reviewed: ReviewedCassette) -> Iterator[tuple[str, Totals]]:
+def _read(path: Path) -> tuple[ReviewedCassette, bytes]:
+    data = bytes_of(path)
+    return review(data, path), data
+
+
+def _by_model(reviewed: ReviewedCassette, data: bytes) -> Iterator[tuple[str, Totals]]:
     """Calls to no model are under the empty name. A part that two models share counts for both."""
     cassette, groups = reviewed.cassette, defaultdict(list)
     for call in reviewed.calls:
         groups[call.model or call.provider or ""].append(call)
-    stored = rows(bytes_of(reviewed.path))
     sizes: dict[Key | str, int] = {}
-    for row in stored:
+    for row in rows(data):
         if isinstance(row.line, Line | PartLine):
             sizes[row.line.key if isinstance(row.line, Line) else row.line.id] = len(row.data) + 1
     for model, calls in groups.items():
