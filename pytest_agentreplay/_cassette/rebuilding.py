@@ -11,17 +11,7 @@ from typing import Any
 from msgspec import structs
 
 from .._support.model import Content
-from .lines import (
-    COPIES,
-    FinishedLine,
-    HeadersLine,
-    Key,
-    Line,
-    PartLine,
-    Totals,
-    Volatile,
-    encode_line,
-)
+from .lines import COPIES, HeadersLine, Key, Line, PartLine, Volatile
 from .packing import Packer
 from .reading import Cassette, Fault, Row, parse, rows
 
@@ -109,16 +99,11 @@ def rekeyed(calls: Mapping[Key, Call], hashes: Mapping[Key, str]) -> dict[Key, C
     return _numbered(calls, hashes, close_gaps=False)
 
 
-def without(data: bytes, path: Path, dropped: Collection[Key], totals: Totals | None) -> bytes:
-    """The cassette less some calls. `totals` are those of the calls that stay, if known."""
+def without(data: bytes, path: Path, dropped: Collection[Key]) -> bytes:
+    """The cassette less some calls."""
     calls = {key: call for key, call in calls_of(parse(data, path)).items() if key not in dropped}
     # Replay counts from 0 and stops at the first occurrence that is missing.
-    kept = rows(rebuild(data, path, _numbered(calls, {}, close_gaps=True)))
-    written = [row.data + b"\n" for row in kept]
-    for index, line in reversed(list(enumerate(row.line for row in kept))):
-        if isinstance(line, FinishedLine):
-            written[index], totals = encode_line(structs.replace(line, totals=totals)), None
-    return b"".join(written)
+    return rebuild(data, path, _numbered(calls, {}, close_gaps=True))
 
 
 def _numbered(

@@ -10,8 +10,9 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from .._cassette.changing import Replacement, apply
 from .._cassette.reading import Fault
-from .._engine.file import accept, new_path
+from .._engine.file import new_path
 from .._review.reading import bytes_of, parsed
 from .._support.errors import AgentReplayError
 from .._support.printable import shown
@@ -41,7 +42,9 @@ def main(args: argparse.Namespace) -> int:
         _refuse_to_part(files)
 
     def take(new: Path) -> dict[str, Any]:
-        accept(new.with_suffix(""))
+        (applied,) = apply([Replacement(new.with_suffix(""), new)])
+        if applied.problem:
+            raise AgentReplayError(applied.problem)
         return {"path": new.with_suffix(""), "finished": finished[new]}
 
     batch = paths.Batch(files, "Accepting", take)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 import os
 import shutil
 import tempfile
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .._cassette.lines import AnyLine
+from .._cassette.lines import AnyLine, Line
 from .._cassette.reading import Cassette, as_utf8, cause_of, load
 from .._support.errors import AgentReplayError
 from .._support.model import Content, Mode
@@ -25,17 +26,17 @@ def new_path(path: Path) -> Path:
     return path.with_name(path.name + ".new")
 
 
-def accept(path: Path) -> None:
-    """Move the `.new` cassette over the old one."""
-    from .._support.files import move
+class Renewal(enum.Enum):
+    """The way in which a session's new calls get into its cassette."""
 
-    try:
-        move(new_path(path), Path(os.path.realpath(path)))
-    except OSError as error:
-        raise AgentReplayError(
-            f"{path}: cannot replace the cassette: {cause_of(error, path)}. "
-            f"The new recording is in {new_path(path)}."
-        ) from None
+    NONE = "none"
+    """They are appended, and nothing old goes."""
+    FRESH = "fresh"
+    """They replace the whole cassette."""
+    UPDATE = "update"
+    """They join it, and the calls that are dead or outdated go."""
+    DRAFT = "draft"
+    """They have borrowed their answers, and replace the calls that lent those."""
 
 
 class CassetteFile:
@@ -44,6 +45,7 @@ class CassetteFile:
     def __init__(self, path: Path, *, fresh: bool = False) -> None:
         self.path = path
         self.written = False
+        self.renewal = Renewal.FRESH if fresh else Renewal.NONE
         self._ignores_old = fresh
         self.target = new_path(path) if fresh and os.path.lexists(path) else path
         """Where lines go."""
@@ -59,6 +61,16 @@ class CassetteFile:
         if self._ignores_old and not self.path.is_dir():
             return Cassette(self.path)
         return load(self.path if self._ignores_old else self.target)
+
+    @property
+    def outdated(self) -> Collection[Line]:
+        """The old calls that may not stay beside the new ones."""
+        return ()
+
+    @property
+    def waiting(self) -> Collection[Line]:
+        """The calls that an earlier run has paid for, and that are not yet in the cassette."""
+        return ()
 
     def read_ahead(self, *, may_record: bool) -> None:
         """Trouble is left for the first call to report."""
@@ -94,6 +106,7 @@ class CassetteFile:
 
     @property
     def awaits_acceptance(self) -> bool:
+        """Whether `target` has calls of this session that the cassette lacks."""
         return self.target != self.path and (self.written or not self._ignores_old)
 
     @property
@@ -172,8 +185,13 @@ class CassetteFile:
             appender.close()
 
     def accept(self) -> None:
+        """Replace the cassette with the new recording."""
+        from .._cassette.changing import Replacement, apply
+
         self.close()
-        accept(self.path)
+        (applied,) = apply([Replacement(self.path, self.target)])
+        if applied.problem:
+            raise AgentReplayError(applied.problem)
         self.target, self._appender = self.path, None
 
     def _open(self) -> Appender:

@@ -7,6 +7,7 @@ update that has not been settled, and replayed by the next.
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
@@ -16,17 +17,12 @@ from typing import NamedTuple
 
 from .._cassette.lines import AnyLine, Line
 from .._cassette.reading import Cassette, as_utf8, cause_of, load
+from .._cassette.stamps import stamp, stamps
 from .._support.errors import AgentReplayError
 from .._support.model import Content
-from .file import CassetteFile, new_path
+from .file import CassetteFile, Renewal, new_path
 
-Stamp = tuple[str, int]
 _DAY = 24 * 60 * 60
-
-
-def stamp(line: Line) -> Stamp:
-    """A renewed call has the key of the one that it replaces, so keys cannot tell lines apart."""
-    return line.run, line.seq
 
 
 class Cutoff(NamedTuple):
@@ -53,25 +49,33 @@ class UpdateFile(CassetteFile):
 
     def __init__(self, path: Path, cutoff: Cutoff, may_renew: Callable[[], bool]) -> None:
         super().__init__(path)
+        self.renewal = Renewal.UPDATE
         self.target = new_path(path)
         self._cutoff = cutoff
         self._may_renew = may_renew
-        self.outdated: Collection[Line] = ()
-        """The old lines that count as missing."""
-        self.waiting: list[Line] = []
-        """Also those that do not answer, since they are too old or the cassette has their key."""
-        self.held_back = False
-        """Whether outdated lines are replayed all the same."""
+        self._outdated: Collection[Line] = ()
+        self._waiting_calls: list[Line] = []
+        self._goes_on = False
 
     @cached_property
     def cassette(self) -> Cassette:
         return self.reread()
 
+    @property
+    def outdated(self) -> Collection[Line]:
+        """They count as missing."""
+        return self._outdated
+
+    @property
+    def waiting(self) -> Collection[Line]:
+        """Also those that do not answer, since they are too old or the cassette has their key."""
+        return self._waiting_calls
+
     def reread(self) -> Cassette:
         old, new = self._old, load(self.target)
-        known = set(map(stamp, [*old.answers.values(), *old.superseded]))
-        self.waiting = [line for line in new.answers.values() if stamp(line) not in known]
-        hidden = {*self.outdated, *_outdated(self.waiting, self._cutoff.waiting)}
+        known = stamps(old.lines)
+        self._waiting_calls = [line for line in new.answers.values() if stamp(line) not in known]
+        hidden = {*self.outdated, *_due(self.waiting, self._cutoff.waiting)}
         answers = {key: line for key, line in old.answers.items() if line not in hidden}
         for line in self.waiting:
             if line not in hidden and not (line.key in answers and old.stands(answers[line.key])):
@@ -106,16 +110,29 @@ class UpdateFile(CassetteFile):
         if not self.written:
             vars(self).pop("cassette", None)
 
+    def note_replayed(self, lines: Iterable[Line]) -> None:
+        """If any of these was waiting, this session goes on with the recording that paid for it.
+
+        That recording is unfinished then, since no `finished` line counts all its calls yet.
+        """
+        runs = {line.run for line in self.waiting}  # A line that is read again is another object.
+        if any(line.run in runs for line in lines):
+            self._goes_on = True
+            self.cassette = replace(self.cassette, finished=False)
+
     @property
     def awaits_acceptance(self) -> bool:
-        return False  # It is settled when the run is over.
+        return self.written or self._goes_on
+
+    def accept(self) -> None:
+        """It is settled when the run is over."""
 
     @cached_property
     def _old(self) -> Cassette:
         old = load(self.path)
-        due = _outdated(old.calls, self._cutoff.recorded)
-        self.held_back = bool(due) and not self._may_renew()
-        self.outdated = () if self.held_back else dict.fromkeys(due)
+        due = _due(old.calls, self._cutoff.recorded)
+        if due and self._may_renew():
+            self._outdated = dict.fromkeys(due)
         return old
 
     def _copy_the_old(self) -> None:
@@ -133,7 +150,23 @@ class UpdateFile(CassetteFile):
                 ) from None
 
 
-def _outdated(lines: Iterable[Line], before: str) -> list[Line]:
+def remove_bare_copy(path: Path) -> None:
+    """A call that was refused at the last moment leaves a `.new` that has nothing of its own."""
+    with contextlib.suppress(OSError):
+        if new_path(path).read_bytes() in (b"", path.read_bytes()):
+            new_path(path).unlink()
+
+
+def remove_settled(path: Path) -> None:
+    """A kill may come between the rewrite of a cassette and the removal of its `.new` file."""
+    with contextlib.suppress(OSError, AgentReplayError):
+        new = load(new_path(path))
+        last = new.finishes[-1].run if new.finished and new.finishes else ""
+        if last and last in {line.run for line in load(path).finishes}:
+            new_path(path).unlink()
+
+
+def _due(lines: Iterable[Line], before: str) -> list[Line]:
     """A function must run again to make a call within it, and a conversation is made whole."""
     lines = list(lines)
     due = {line.name for line in lines if line.drifted or line.at < before}

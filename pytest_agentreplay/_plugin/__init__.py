@@ -6,6 +6,7 @@ The rest is imported by `activate`, once something asks for recording or replay.
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
@@ -43,6 +44,7 @@ def pytest_load_initial_conftests(
 ) -> Generator[None]:
     # A conftest.py may import code that makes an id, or builds a client, as it loads.
     _watch(early_config)
+    early_config.stash[options.ENVIRONMENT] = dict(os.environ)
     options.set_early_placeholders(early_config, parser, args)
     yield
     options.claim_short_flags(early_config, parser, args)
@@ -52,11 +54,19 @@ def pytest_load_initial_conftests(
         old_flags.add(early_config, parser)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> None:
+    if config.option.agent_replay_rerun:
+        from .reruns import take_back_options
+
+        take_back_options(config)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", options.MARKER_HELP)
     _watch(config)
     options.configure(config)
-    if options.has_a_job(config):
+    if options.has_a_job(config) or config.option.agent_replay_rerun:
         activate(config)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +23,7 @@ from . import commands, names, options
 from .coverage import Coverage, Plan
 from .journal import RunJournal
 from .runner import Pytest
+from .scopes import WideFixture
 
 if TYPE_CHECKING:
     from .strays import Strays
@@ -54,16 +56,28 @@ class Cassettes:
         self.config = config
         self.coverage = coverage
         self.test: RunningTest | None = None
+        self._of_fixtures: dict[tuple[str, Any], set[Path]] = {}
+        """By the fixture's name and the node of its scope."""
         self._journal = RunJournal(config)
         # It parses the whole command line, which may name each test that misses.
         self._flag_for = functools.cache(functools.partial(options.flag_for, config))
 
-    def open(self, path: Path, plan: Plan, node: Any, owner: str, *more: Observer) -> OpenCassette:
+    def open(
+        self,
+        path: Path,
+        plan: Plan,
+        node: Any,
+        owner: str,
+        *more: Observer,
+        fixture: WideFixture | None = None,
+    ) -> OpenCassette:
         assert self.test
+        if fixture:
+            self._of_fixtures.setdefault((fixture.definition.argname, node), set()).add(path)
         advice, file = self._advice(self.test.item, node, path), file_for(path, plan.mode)
         setup = Setup(file, plan.mode, plan.settings, node.ihook, owner, advice, runner=Pytest())
         setup.is_wide = not isinstance(node, pytest.Item)
-        self.config.hook.pytest_agentreplay_opening(setup=setup, node=node)
+        self.config.hook.pytest_agentreplay_opening(setup=setup, node=node, fixture=fixture)
         setup.observers += more
         name = owner if setup.is_wide else node.nodeid
         return open_cassette(setup, self._journal.log_for(name, plan.mode))
@@ -74,6 +88,17 @@ class Cassettes:
         passed = passed and not session.refusals
         self.config.hook.pytest_agentreplay_closed(session=session, node=node, passed=passed)
         cassette.events.flush(session)
+
+    def fixtures_around(self, node: Any) -> set[Path]:
+        """The cassettes of the wide fixtures that a test has used.
+
+        For a wider node, those that the running test has used, in that scope or around it.
+        """
+        running = self.test.item if self.test else None
+        item = node if isinstance(node, pytest.Item) else running
+        used = names.fixtures_used_by(item) if item else []
+        keys = itertools.product(used, node.listchain())
+        return {path for key in keys for path in self._of_fixtures.get(key, ())}
 
     @contextlib.contextmanager
     def entered(self, session: Session | None) -> Iterator[None]:

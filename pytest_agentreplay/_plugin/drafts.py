@@ -1,10 +1,10 @@
-"""The drafts of a run: borrowed answers are kept if their test passes, and listed at the end."""
+"""The drafts of a run: the cassettes whose calls borrow answers, and the list of what drifted."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,60 +12,36 @@ import pytest
 
 from .._engine.draft import Draft
 from .._engine.session import Session, Setup
-from .._support.errors import AgentReplayError
 from .._support.figures import counted
 from .._support.model import Mode
 from .._support.printable import printable, shown
-from . import names
-from .report import Report
+from .evidence import Opening
+from .fixtures.turns import shared_folder
+from .settling.settlement import Settlement
 
 _FILES, _CHANGES, _KINDS = 6, 5, 8
 _VERB = re.compile(r" (added|removed|reordered)\b")
 
 
 class Drafts:
-    """The feature that settles drafts, and prints what drifted."""
+    """The feature that opens drafts, and prints what drifted in those that were kept."""
 
-    def __init__(self, config: pytest.Config, report: Report) -> None:
+    def __init__(self, config: pytest.Config, settlement: Settlement) -> None:
         self._config = config
-        self._changes = report.drifted
+        self._settlement = settlement
         self._open: dict[Path, Draft] = {}
-        self._unharmed: dict[Path, str] = {}
-        """The owner of each draft that no test has failed with."""
 
-    def begin(self, setup: Setup, *, is_a_trial: bool = False) -> Draft:
-        """The draft of a trial is never kept."""
+    def begin(self, setup: Setup) -> Draft:
         assert setup.mode is Mode.REPLAY
         path = setup.file.path
-        setup.file = self._open[path] = draft = Draft(path)
-        if not is_a_trial:
-            self._unharmed[path] = setup.owner
+        setup.file = self._open[path] = draft = Draft(path, shared_folder(self._config))
         return draft
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(
-        self, item: pytest.Item
-    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        """Only its tests can tell whether a fixture's answers still fit."""
-        report = yield
-        if report.failed:
-            used = set(map(names.plain_name, names.fixtures_used_by(item)))
-            owners = self._unharmed.items()
-            self._unharmed = {path: of for path, of in owners if names.fixture_of(of) not in used}
-        return report
-
-    @pytest.hookimpl(tryfirst=True)  # The summary must see what was written.
-    def pytest_agentreplay_closed(self, session: Session, passed: bool) -> None:
-        if (draft := self._open.pop(session.path, None)) is None:
-            return
-        try:
-            with session.secrets():  # For its lock, since a call may outlive its test.
-                draft.settle(keep=self._unharmed.pop(session.path, None) is not None and passed)
-        except AgentReplayError as error:
-            session.refuse(error)
-        drifted = [list(map(session.redact, e.changes)) for e in draft.borrowed if e.changes]
-        if draft.written and drifted:
-            self._changes[str(draft.path)] = drifted
+    def pytest_agentreplay_witnessed(self, session: Session, opening: Opening) -> None:
+        if draft := self._open.pop(session.path, None):
+            draft.end()
+            changes = (each.changes for each in draft.borrowed if each.changes)
+            opening.drifted = [list(map(session.redact, each)) for each in changes]
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
@@ -74,21 +50,23 @@ class Drafts:
             terminalreporter.line(printable(line))
 
     def _lines(self) -> Iterator[str]:
-        count = sum(map(len, self._changes.values()))
+        kept = (each.opening for each in self._settlement.changed)
+        drifted = {opening.path: opening.drifted for opening in kept if opening.drifted}
+        count = sum(map(len, drifted.values()))
         if not count:
             yield "no call was marked as drifted"
             return
-        is_verbose, are_many = self._config.option.verbose > 0, len(self._changes) > _FILES
+        is_verbose, are_many = self._config.option.verbose > 0, len(drifted) > _FILES
         yield f"marked {counted(count, 'call')} as drifted, until recorded again:"
         if are_many:
-            yield f"  in {len(self._changes)} cassettes:"
-            yield from _by_kind([c for calls in self._changes.values() for c in calls], is_verbose)
-        for path, calls in sorted(self._changes.items()) if is_verbose or not are_many else ():
+            yield f"  in {len(drifted)} cassettes:"
+            yield from _by_kind([c for calls in drifted.values() for c in calls], is_verbose)
+        for path, calls in sorted(drifted.items()) if is_verbose or not are_many else ():
             yield f"  {shown(Path(path))}: {counted(len(calls), 'call')}"
             found = Counter(change for call in calls for change in call)
             most = len(found) if is_verbose else _CHANGES
             for change, times in found.most_common(most):
-                yield f"    {change}" + f" ({times} calls)" * (times > 1)
+                yield f"    {change} ({times} calls)" if times > 1 else f"    {change}"
             if len(found) > most:
                 yield f"    and {len(found) - most} more (-v lists them)"
 
@@ -101,7 +79,7 @@ def _by_kind(calls: list[list[str]], is_verbose: bool) -> Iterator[str]:
     most = len(kinds) if is_verbose else _KINDS
     for kind, times in kinds.most_common(most):
         first, *others = examples[kind]
-        like_it = f", and {len(others)} more like it" * bool(others)
+        like_it = f", and {len(others)} more like it" if others else ""
         yield f"    {first}{like_it} ({counted(times, 'call')})"
     if len(kinds) > most:
         yield f"    and {counted(len(kinds) - most, 'more kind')} (-v lists every change)"

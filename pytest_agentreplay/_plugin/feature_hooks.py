@@ -7,10 +7,12 @@ from typing import Any
 import pytest
 
 from .._engine.session import Session, Setup
+from .evidence import Opening
+from .scopes import WideFixture
 
 
 @pytest.hookspec
-def pytest_agentreplay_opening(setup: Setup, node: Any) -> None:
+def pytest_agentreplay_opening(setup: Setup, node: Any, fixture: WideFixture | None) -> None:
     """Add to what the session of a test, or of a wide fixture's scope, will be built from."""
 
 
@@ -22,6 +24,11 @@ def pytest_agentreplay_switching() -> None:
 @pytest.hookspec
 def pytest_agentreplay_closed(session: Session, node: Any, passed: bool) -> None:
     """That session has ended. It has passed only if it refused nothing."""
+
+
+@pytest.hookspec
+def pytest_agentreplay_witnessed(session: Session, opening: Opening) -> None:
+    """Add what only this feature knows to the evidence about a cassette that has closed."""
 
 
 @pytest.hookspec

@@ -20,6 +20,8 @@ from .fixtures.wide import WideFixtures
 from .outcomes import Outcomes
 from .report import Report
 from .run import Run
+from .settling.settlement import Settlement
+from .settling.witness import Witness
 from .spending import Spending
 from .summary import Summary
 from .update.features import update_features
@@ -33,17 +35,19 @@ def start(config: pytest.Config) -> Run:
     coverage, report = Coverage(config), Report()
     outcomes = Outcomes(report.tally)
     watchdog = Watchdog(config, cleanup)
-    cassettes, fresh = Cassettes(config, coverage), FreshFixtures(config, report.tally)
+    cassettes = Cassettes(config, coverage)
+    fresh, settlement = FreshFixtures(cassettes), Settlement(report)
     fixtures = WideFixtures(cassettes, fresh, report)
     run = Run(cassettes, report, fixtures, fresh, outcomes, watchdog)
     between = BetweenTests(coverage, report.tally, outcomes.note_outside, cleanup)
-    always = fresh, outcomes, run, fixtures, watchdog, children, between, colour
+    always = settlement, outcomes, run, fixtures, watchdog, children, between, colour
     reporting = Summary(config, report.tally), Spending(report.tally, coverage.project)
 
     register_built_ins(config.pluginmanager)
     config.pluginmanager.add_hookspecs(feature_hooks)
-    updating = update_features(config, coverage, fresh, report)
-    for plugin in *always, *reporting, *_asked_for(cassettes, report), *updating:
+    asked_for = _asked_for(cassettes, report, settlement)
+    updating = update_features(cassettes, report, settlement)
+    for plugin in *always, *reporting, *asked_for, *updating:
         config.pluginmanager.register(plugin)
     if options.may_fork(config):
         from .forked import ForkedTests
@@ -55,18 +59,25 @@ def start(config: pytest.Config) -> Run:
     return run
 
 
-def _asked_for(cassettes: Cassettes, report: Report) -> Iterator[object]:
+def _asked_for(cassettes: Cassettes, report: Report, settlement: Settlement) -> Iterator[object]:
     config, option = cassettes.config, cassettes.config.option
+    prunes = option.agent_replay_prune and not option.agent_replay_rerun
+    if not option.agent_replay_estimate:  # Its tests pass on guesses, which prove nothing.
+        yield Witness(cassettes, report.evidence, prunes=prunes)
+    if option.agent_replay_rerun:
+        from .reruns import Rerunning
+
+        yield Rerunning(config, report)
     drafts = None
     if option.agent_replay_from_vcr or option.agent_replay_accept_drift:
         from .drafts import Drafts
 
-        yield (drafts := Drafts(config, report))
+        yield (drafts := Drafts(config, settlement))
     move = None
     if drafts and option.agent_replay_from_vcr:
         from .vcr.move import Move
 
-        move = Move(cassettes, report, drafts)
+        move = Move(cassettes, report, drafts, settlement)
     if move or cassettes.coverage.project.vcr:
         from .vcr.takeover import plugins
 
@@ -77,10 +88,10 @@ def _asked_for(cassettes: Cassettes, report: Report) -> Iterator[object]:
         from .drift import AcceptDrift
 
         yield AcceptDrift(config, drafts)
-    if option.agent_replay_prune and not option.agent_replay_rerun:
-        from .prune.evidence import EvidenceCollector
-        from .prune.removal import Removal
+    if prunes:
+        from .prune.census import CensusTaker
+        from .prune.pruning import Pruning
 
-        yield EvidenceCollector(cassettes.coverage, report.evidence)
+        yield CensusTaker(cassettes.coverage, report.evidence)
         if not hasattr(config, "workeroutput"):
-            yield Removal(config, cassettes.coverage, report.evidence)
+            yield Pruning(config, cassettes.coverage, report.evidence, settlement)

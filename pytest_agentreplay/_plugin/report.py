@@ -9,12 +9,10 @@ import msgspec
 import pytest
 from msgspec import Struct, field
 
-from .._cassette.lines import Totals
+from .._engine.file import Renewal
+from .evidence import Evidence
 from .options import NAME
 
-Test = tuple[str, str]
-"""A module's path, and a name in it."""
-LineId = tuple[str, str, int]
 COUNTS = "agent_replay_counts"
 """In a worker's input: whether the controller wants to know of each live call."""
 
@@ -56,53 +54,6 @@ class Tally(Struct):
     """The refusals that failed no test, and so fail the run."""
     in_the_way: list[str] = []
     """The tests that kept a renewed fixture from being accepted."""
-    renewed_tests: dict[str, tuple[bool, str]] = {}
-    renewed_fixtures: dict[str, set[str]] = {}
-    """The tests of each."""
-    failed_fixtures: set[str] = set()
-
-
-class Use(Struct):
-    """One opening of a cassette."""
-
-    path: str
-    owner: str
-    scope: str
-    """The module or folder of the tests that it was opened for."""
-    passed: bool = False
-    unused: set[LineId] = set()
-    maybe_cached: set[LineId] = set()
-    """Unused calls that were made earlier in the same process, whose result may have been kept."""
-    totals: Totals | None = None
-
-
-class Evidence(Struct):
-    """What a run that prunes has seen of which tests exist, and which calls they use."""
-
-    doubts: set[str] = set()
-    """Why nothing may be removed."""
-    modules: set[str] = set()
-    partial: set[str] = set()
-    """The modules in which something was skipped before it could be collected."""
-    probing: set[str] = set()
-    """The modules and folders in which a call failed during collection."""
-    tests: set[Test] = set()
-    """Deselected ones too."""
-    users: set[tuple[str, Test]] = set()
-    """A fixture's name, and a test that asks for it."""
-    passed: set[Test] = set()
-    failed: set[Test] = set()
-    """Also skipped, or passed only when it was run again."""
-    opened: set[Test] = set()
-    """Those that opened a cassette."""
-    skipped: set[Test] = set()
-    owned: set[str] = set()
-    """The cassette of each test that exists, and of each fixture that ran."""
-    bare: set[Test] = set()
-    """The covered tests that had no cassette when they were collected."""
-    by_hand: set[str] = set()
-    """The real paths of the cassettes that `use_cassette` opened."""
-    uses: list[Use] = []
 
 
 class MoveFindings(Struct):
@@ -110,53 +61,12 @@ class MoveFindings(Struct):
 
     ours: set[str] = set()
     had_a_cassette: set[str] = set()
-    written: set[str] = set()
     paired_anew: set[str] = set()
     """Those in which a call got another answer than vcrpy would have given it."""
-    left_with_vcrpy: set[str] = set()
-    passed: set[str] = set()
-    skipped: set[str] = set()
-    failed: set[str] = set()
     record_hosts: set[str] = set()
     telemetry_hosts: set[str] = set()
     rules: set[tuple[str, str]] = set()
     """A setting for matching, and an entry for it."""
-
-    @property
-    def good(self) -> set[str]:
-        """The tests that passed in every phase."""
-        return self.passed - self.failed
-
-    def unproven_by(self, check: MoveFindings) -> set[str]:
-        """The tests that got a cassette and did not replay, and any other that then failed."""
-        return (self.written - check.good) | check.failed
-
-
-class Opening(Struct):
-    """One opening of a cassette in an update. Lines go by their run and their number in it."""
-
-    path: str
-    owner: str
-    existed: bool
-    test: str = ""
-    """The node id. A fixture has none."""
-    passed: bool = False
-    takes_new: bool = False
-    """Whether it wrote to the `.new` file, or replayed from it."""
-    is_bypassed: bool = False
-    """Whether another recorder may have taken its calls."""
-    used: set[tuple[str, int]] = set()
-    unused: set[tuple[str, int]] = set()
-    outdated: set[tuple[str, int]] = set()
-    waiting: set[tuple[str, int]] = set()
-    maybe_cached: set[tuple[str, int]] = set()
-    totals: Totals | None = None
-    fixtures: set[str] = set()
-    """The cassettes of the wide fixtures that a test used."""
-    users: set[str] = set()
-    """The tests that ask for a fixture."""
-    is_whole: bool = False
-    """Whether all the tests in a fixture's scope were selected."""
 
 
 class Change(Struct):
@@ -174,8 +84,6 @@ class Change(Struct):
 class Update(Struct):
     """What an update, an estimate or a budget has seen."""
 
-    openings: list[Opening] = []
-    by_hand: set[str] = set()
     changes: dict[str, Change] = {}
     doubts: dict[str, Change] = {}
     """What an estimate cannot know."""
@@ -199,8 +107,6 @@ class Report(Struct):
     tally: Tally = field(default_factory=Tally)
     evidence: Evidence = field(default_factory=Evidence)
     update: Update = field(default_factory=Update)
-    drifted: dict[str, list[list[str]]] = {}
-    """For each cassette that was written, the changes of each drifted call."""
     vcr_notes: set[str] = set()
     probes: set[str] = set()
     """The files that called a model as they were imported."""
@@ -232,13 +138,20 @@ class Report(Struct):
         theirs, spec = msgspec.json.decode(data, type=Report), worker.gateway.spec
         if root != str(worker.config.rootpath) or spec.ssh:
             where = f"worker {worker.gateway.id} ({spec.ssh or spec.socket or 'this machine'})"
-            tally = theirs.tally
-            tally.elsewhere = dict.fromkeys(tally.written | tally.unaccepted, where)
-            tally.unaccepted |= {each.path for each in theirs.update.openings if each.takes_new}
-            tally.written -= tally.unaccepted if theirs.update.openings else set()
-            theirs.update.openings.clear()
-            theirs.evidence = Evidence({"a worker has its own copy of the cassettes"})
+            _set_apart(theirs, where)
         _added(self, theirs)
+
+
+def _set_apart(report: Report, worker: str) -> None:
+    """A worker's own copy of the cassettes is out of our reach, so its evidence settles nothing."""
+    tally, evidence = report.tally, report.evidence
+    new = [each for each in evidence.openings if each.new]
+    tally.unaccepted |= {each.path for each in new if each.renewal is not Renewal.DRAFT}
+    tally.elsewhere = dict.fromkeys(tally.written | tally.unaccepted, worker)
+    if any(each.renewal is Renewal.DRAFT for each in new):
+        tally.problems.append(f"{worker} has its own copy of the cassettes, so none is rewritten")
+    doubts = {"a worker has its own copy of the cassettes"}
+    report.evidence = Evidence(evidence.results, has_gaps=True, doubts=doubts)
 
 
 def _cleared(ours: Any) -> Any:

@@ -140,7 +140,6 @@ class Run:
         finally:
             self._end(passed=False)
             self._fixtures.finish()
-            self._fresh.finish()
             session.config.hook.pytest_agentreplay_reporting(session=session)
             session.config.hook.pytest_agentreplay_finished(session=session)
             self.report.finish(session.config)
@@ -171,7 +170,6 @@ class Run:
                 test.cassette.session.notice(_NOTHING)
             accept = not self._fresh.waits_for(test.item)
             self._cassettes.close(test.cassette, test.item, passed=passed, accept=accept)
-        self._fresh.note_test(test.item, test.session, passed)
 
     def _checked(self, test: RunningTest, then: Callable[[bool], None]) -> Generator[None]:
         """Run a phase, and fail it for the first miss, whatever became of that exception."""

@@ -48,10 +48,7 @@ class Summary:
             self._note_remedy(session.refusals[0], who)
         if session.settings.max_age is not None and session.sent:
             self._note_aged(session, session.settings.max_age)
-        if session.unaccepted:
-            tally.unaccepted.add(path)
-        elif session.has_written:
-            tally.unaccepted.discard(path)
+        if session.has_written and not session.unaccepted:  # The settlement tells of the others.
             tally.written.add(path)
 
     def _note_remedy(self, refusal: Refusal, who: str) -> None:

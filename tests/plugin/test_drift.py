@@ -199,3 +199,38 @@ def test_streams_and_shared_fixtures_drift_on_workers_without_leaking_a_secret(s
     assert marks(suite, "test_x/fixture@plan") == [True]
     assert env["MY_TOKEN"] not in result.output + b"".join(contents(suite).values()).decode()
     suite.run_unplugged("--replay", env=env).assert_outcomes(passed=4)
+
+
+def test_in_a_long_cassette_each_call_finds_its_own_answer_and_a_change_its_place(chat_suite):
+    suite = chat_suite("""
+        import os
+
+        NEW = "NEW" in os.environ
+        post = httpx.Client(verify=False).post
+
+        def send(messages, **fields):
+            body = {"model": "gpt-4o", "messages": messages, **fields}
+            reply = post("http://api.example.test/v1/chat/completions", json=body)
+            return reply.json()["choices"][0]["message"]
+
+        def test_backwards():
+            for n in range(40)[:: -1 if NEW else 1]:
+                question = {"role": "user", "content": f"Where is order {n}"}
+                assert send([question], seed=NEW)["content"].endswith(f" {n}")
+
+        def test_side_by_side():
+            talks = {name: [{"role": "system", "content": "Be brief."}] * NEW for name in "ab"}
+            for turn in range(8):
+                for name, messages in talks.items():
+                    end = "!" if NEW and (name, turn) == ("a", 4) else "?"
+                    messages.append({"role": "user", "content": f"Turn {turn} of {name}{end}"})
+                    messages.append(send(messages))
+                    assert f"Turn {turn} of {name}" in messages[-1]["content"]
+    """)
+    suite.run("--record").assert_outcomes(passed=2)
+    result = suite.run_unplugged(DRIFT, "-v", env={"NEW": 1}).assert_outcomes(passed=2)
+    listed = result.output.partition("test_side_by_side.jsonl: 16 calls\n")[2].partition("\n\n")[0]
+    assert listed.splitlines() == [
+        '    messages[0] added: system "Be brief." (16 calls)',
+        '    messages[9].content "?" → "!" (4 calls)',
+    ]

@@ -178,3 +178,16 @@ def test_fresh_keeps_a_fixture_that_a_module_outside_the_run_quotes(
     suite.run_unplugged("--replay").assert_outcomes(passed=2)
     assert "not renewed" in result.output
     assert "not renewed" not in suite.run("--fresh").assert_outcomes(passed=2).output
+
+
+def test_fresh_keeps_a_fixture_whose_new_answer_fails_a_test_that_makes_no_call(chat_suite):
+    suite = chat_suite("""
+        @pytest.fixture(scope="module")
+        def brief(): return ask("brief")
+
+        def test_a(brief): assert brief.startswith("answer 1 ")
+    """)
+    suite.run("--record").assert_outcomes(passed=1)
+    result = suite.run("--fresh").assert_outcomes(failed=1)
+    assert "did not pass:\n  test_x.py::test_a\n" in result.output
+    suite.run_unplugged("--replay").assert_outcomes(passed=1)

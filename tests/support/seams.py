@@ -27,6 +27,8 @@ PATIENCE = {
     "WebSocket message": ["_engine.conversation._PATIENCE_SECONDS"],
     "hang-up": ["_clients.proxy.relay._SECONDS_TO_HANG_UP"],
 }
+EXPLAINING = ("_explain", "_plugin", "_providers", "_review", "drift.py")
+"""The folders and files whose code says what has changed, and what that costs."""
 MODULES = {"children": "_children.host", "secrets": "_secrets"}
 
 IMPATIENT_WATCHDOG = """
@@ -35,6 +37,9 @@ from pytest_agentreplay._plugin import watchdog
 watchdog.PATIENCE_SECONDS = 0.2
 """
 """A `conftest.py` under which a test that hangs after a miss is ended soon."""
+
+RUN_AGAIN = "from pytest_agentreplay._plugin.reruns import run_again\n"
+"""The start of a `conftest.py` that runs some tests again in a new process."""
 
 
 def _module(name):
@@ -143,10 +148,11 @@ def declare_folder(replay, kind, folder):
 
 def prune(path, lines, totals=None):
     """Drop these parsed lines, as a prune does with those that no test has used."""
-    types = _module("_cassette.lines")
-    keys = [types.Key(**line["key"]) for line in lines]
-    totals = totals and types.Totals(**totals)
-    path.write_bytes(_module("_cassette.rebuilding").without(path.read_bytes(), path, keys, totals))
+    store = _module("_cassette.changing")
+    dropped = {(line["run"], line.get("seq", 0)) for line in lines}
+    totals = totals and _module("_cassette.lines").Totals(**totals)
+    (applied,) = store.apply([store.Revision(path, "", dropped, totals=totals)])
+    assert not applied.problem
 
 
 # What the product knows, to check that a list is complete or that a module stays unloaded

@@ -1,1 +1,1 @@
-"""`--agent-replay-prune`: workers collect evidence, and the controller removes what is dead."""
+"""`--agent-replay-prune`: the removal of dead calls, and of cassettes whose tests are gone."""

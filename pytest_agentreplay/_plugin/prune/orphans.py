@@ -8,7 +8,7 @@ import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import pytest
@@ -16,7 +16,7 @@ import pytest
 from ..._cassette.reading import load
 from ..._support.errors import AgentReplayError
 from .. import modules, names
-from ..report import Evidence, Test
+from ..evidence import Evidence, Opening, Test
 
 
 class OrphanFinder:
@@ -24,45 +24,54 @@ class OrphanFinder:
 
     def __init__(self, config: pytest.Config, evidence: Evidence, setting: str) -> None:
         self._config = config
-        self._evidence = evidence
+        self._census = census = evidence.census
         self._setting = setting
         self._root = config.rootpath
-        probing = {
-            m for m in evidence.modules if any(map(Path(m).is_relative_to, evidence.probing))
+        self._owned = census.owned | {each.path for each in evidence.openings}
+        self._definitions = cache(_definitions)
+        probing = {m for m in census.modules if any(map(Path(m).is_relative_to, evidence.probing))}
+        # Only a test that had a cassette open shows anything about cassettes.
+        ran = {(each.scope, each.owner): each.test for each in evidence.openings if each.test}
+        results = evidence.results
+        self._skipped = {test for test, node in ran.items() if node in results.skipped}
+        self._failed = {
+            test
+            for test, node in ran.items()
+            if node in evidence.bypassed or not results.always_passed(node)
         }
-        self._passed = {
-            test for test in evidence.passed - evidence.failed if test[0] not in probing
-        }
+        self._passed = {test for test in ran.keys() - self._failed if test[0] not in probing}
         # Both narrow collection itself, so what was left out is never seen.
         narrowed = getattr(config.option, "lf", False) or any("::" in arg for arg in config.args)
-        self._whole = (
-            set() if narrowed else set(map(Path, evidence.modules - evidence.partial - probing))
-        )
-        self._names: dict[Path, set[str]] = {}
-        for module, name in evidence.tests:
-            self._names.setdefault(Path(module), set()).add(name)
+        whole = set() if narrowed else census.modules - census.partial - probing
+        self._whole = set(map(Path, whole))
+        self._cases: dict[Path, dict[str, set[str]]] = {}
+        """The tests of each module, by their function."""
+        for module, name in census.tests:
+            self._cases.setdefault(Path(module), {}).setdefault(_function(name), set()).add(name)
+        self._in_doubt = {(Path(module), _function(name)) for module, name in self._failed}
+        self._users: dict[str, set[Test]] = {}
+        for fixture, test in census.users:
+            self._users.setdefault(fixture, set()).add(test)
         here = config.invocation_params.dir
         paths = (Path(os.path.abspath(here / arg)) for arg in config.args)
         self._given_folders = [path for path in paths if os.path.isdir(path)]
 
-    def has_passed(self, test: Test) -> bool:
-        return test in self._passed
+    def has_seen_its_scope(self, fixture: Opening) -> bool:
+        """Whether that was collected whole, and all the tests that ask for the fixture passed."""
+        users = self._users.get(names.fixture_of(fixture.owner))
+        return self._all_passed(Path(fixture.scope), users or self._census.tests)
 
-    def all_passed(self, scope: Path, fixture: str = "") -> bool:
-        """Whether every test in a module or folder did, or every one that asks for `fixture`."""
+    def _all_passed(self, scope: Path, tests: set[Test]) -> bool:
+        """Whether a module or folder was collected whole, and those of `tests` in it passed."""
         within = [scope] if scope.is_file() else [m for m in self._suite if m.is_relative_to(scope)]
-        if not self._whole.issuperset(within):
-            return False
-        users = [test for name, test in self._evidence.users if name == fixture] if fixture else []
-        unproven = set(users or self._evidence.tests) - self._passed
-        return not any(Path(module).is_relative_to(scope) for module, _ in unproven)
+        unproven = {module for module, _ in tests - self._passed}
+        is_whole = self._whole.issuperset(within)
+        return is_whole and not any(Path(module).is_relative_to(scope) for module in unproven)
 
     def orphans(self) -> Iterator[tuple[Path, str, Test | None]]:
         """Each with the reason, and with the test that may still need it."""
         for folder, module in sorted(self._folders.items()):
-            paths = [
-                p for p in sorted(folder.glob("*.jsonl")) if str(p) not in self._evidence.owned
-            ]
+            paths = [p for p in sorted(folder.glob("*.jsonl")) if str(p) not in self._owned]
             owners = {path: owner for path in paths if (owner := _owner_of(path))}
             reasons = {path: self._why(module, owner) for path, owner in owners.items()}
             if any(reasons.values()):
@@ -70,30 +79,27 @@ class OrphanFinder:
                 heir = next(self._heirs(module, owners.values()), None)
                 yield from ((path, why, heir) for path, why in reasons.items() if why)
 
-    @cached_property
-    def linked(self) -> set[str]:
-        """The cassettes that a link shares with another test."""
-        paths = (path for folder in self._folders for path in folder.iterdir())
-        links = {*map(str, paths), *self._evidence.owned}
-        return {os.path.realpath(path) for path in links if os.path.islink(path)}
+    @property
+    def folders(self) -> set[Path]:
+        """All those of cassettes that this run knows of."""
+        return {*self._folders, *(Path(path).parent for path in self._owned)}
 
     def _heirs(self, module: Path, owners: Iterable[str]) -> Iterator[Test]:
         """Tests without a cassette that may be one of `owners`, renamed or moved."""
         owners = sorted(owners)
         functions = set(map(_function, owners))
         last_names = set(map(_last_name, owners))
-        unproven = self._evidence.bare - self._passed
+        unproven = self._census.bare - self._passed
         for test in sorted(unproven):
             other, name = Path(test[0]), test[1]
-            if other == module and test in self._evidence.skipped and _function(name) in functions:
+            if other == module and test in self._skipped and _function(name) in functions:
                 continue  # Its list of parameters is empty here, and `_why` keeps those cases.
             if other.stem == module.stem or _last_name(name) in last_names:
                 yield test
         # A test that makes no call of its own has left only its fixtures' cassettes behind.
         fixtures = set(map(names.fixture_of, owners))
-        yield from sorted(
-            unproven & {test for name, test in self._evidence.users if name in fixtures}
-        )
+        users = set().union(*(self._users.get(name, ()) for name in fixtures))
+        yield from sorted(unproven & users)
         for path, words in self._uncollected.items():
             folder = names.folder_for(path, self._root, self._setting)
             for owner in owners:
@@ -112,19 +118,17 @@ class OrphanFinder:
             return self._why_fixture(module, fixture)
         if self._is_gone(module):
             return "its module is gone"
-        collected = self._names.get(module, set())
-        if module not in self._whole or owner in collected:
+        collected, function = self._cases.get(module, {}), _function(owner)
+        if module not in self._whole or owner in collected.get(function, ()):
             return ""
-        function = _function(owner)
         if "." in function or function == module.stem:
             return ""  # A doctest, which is collected only on request.
-        cases = [name for name in collected if _function(name) == function]
-        if cases:
+        if function in collected:
             # A list of parameters that is empty on this machine gives one skipped case.
-            in_doubt = any((str(module), name) in self._evidence.failed for name in cases)
+            in_doubt = (module, function) in self._in_doubt
             return "" if in_doubt else "its test no longer has those parameters"
         # A test may be defined under a condition that does not hold here.
-        written, parts = _definitions(module), function.split("::")
+        written, parts = self._definitions(module), function.split("::")
         for depth, part in enumerate(parts, 1):
             if part not in written:
                 return "its test is gone"
@@ -143,7 +147,8 @@ class OrphanFinder:
         )
         if not (is_local or module.exists()):
             return ""
-        return "no test uses its fixture" * self.all_passed(module if is_local else self._root)
+        is_unused = self._all_passed(module if is_local else self._root, self._census.tests)
+        return "no test uses its fixture" if is_unused else ""
 
     def _is_gone(self, module: Path) -> bool:
         """A file of that name elsewhere may have moved there, or keep its cassettes here."""
@@ -204,7 +209,7 @@ def _owner_of(path: Path) -> str:
     except AgentReplayError:
         return ""
     owner = finishes[-1].owner if finishes else ""
-    prefix = names.FIXTURE_PREFIX * owner.startswith(names.FIXTURE_PREFIX)
+    prefix = names.FIXTURE_PREFIX if owner.startswith(names.FIXTURE_PREFIX) else ""
     return owner if path.name == names.file_name(owner.removeprefix(prefix), prefix) else ""
 
 

@@ -1,11 +1,10 @@
-"""The cassettes of an update or an estimate, and the wide fixtures that each test has used."""
+"""The cassettes of an update or an estimate, each with the calls that it could not answer."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Generator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -14,33 +13,8 @@ from ..._engine.session import Observer, Session, Setup
 from ..._engine.updating import Cutoff, UpdateFile
 from ..._matching.matcher import Matcher, Unmatched
 from ..._support.model import Mode
-from .. import names
-from ..fixtures.fresh import FreshFixtures
-
-
-@dataclass
-class WideFixture:
-    """A wide fixture in one of its scopes."""
-
-    definition: pytest.FixtureDef[Any]
-    node: Any
-    opener: pytest.Item | None
-    fresh: FreshFixtures
-
-    @cached_property
-    def runs_whole(self) -> bool:
-        return self.fresh.runs_whole(self.definition, self.node)
-
-    def users(self) -> set[str]:
-        """If one test has asked for it by `getfixturevalue`, any test in its scope may."""
-        name = self.definition.argname
-        is_dynamic = name not in getattr(self.opener, "fixturenames", ())
-        return {
-            item.nodeid
-            for item in self.node.session.items
-            if (is_dynamic or name in getattr(item, "fixturenames", ()))
-            and self.node in item.listchain()
-        }
+from ..cassettes import Cassettes
+from ..scopes import WideFixture
 
 
 @dataclass(eq=False)
@@ -50,6 +24,7 @@ class Updating(Observer):
     file: UpdateFile
     who: str
     """The node id of its test, or the name of its fixture."""
+    node: Any
     fixture: WideFixture | None
     missing: list[Unmatched] = field(default_factory=list)
     session: Session | None = None
@@ -65,13 +40,7 @@ class Updating(Observer):
         self.matcher = matcher
 
     def closing(self, session: Session, passed: bool) -> None:
-        if passed and self.replays_waiting(session):
-            self.file.cassette.finished = False  # No `finished` line counts those calls yet.
-
-    def replays_waiting(self, session: Session) -> bool:
-        # By run, since reading the file again makes other objects of the same lines.
-        runs = {line.run for line in self.file.waiting}
-        return any(call.replayed and call.line.run in runs for call in session.calls())
+        self.file.note_replayed(call.line for call in session.calls() if call.replayed)
 
 
 class UpdateCassettes:
@@ -80,56 +49,37 @@ class UpdateCassettes:
     With `since`, the run goes on with a `--fresh` that began at that date.
     """
 
-    def __init__(self, fresh: FreshFixtures, since: str = "") -> None:
-        self._fresh = fresh
+    def __init__(self, cassettes: Cassettes, since: str = "") -> None:
+        self._cassettes = cassettes
         self._since = since
         self._now = time.time()  # Before a test can freeze the clock.
-        self._item: pytest.Item | None = None
-        self._definition: pytest.FixtureDef[Any] | None = None
-        self._fixtures: dict[tuple[str, Any], dict[object, Updating]] = {}
-        self.open: dict[object, Updating] = {}
-        """By path."""
-
-    @pytest.hookimpl(tryfirst=True, wrapper=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, Any]:
-        self._item = item
-        return (yield)
-
-    @pytest.hookimpl(tryfirst=True, wrapper=True)  # Around the one that opens its cassette.
-    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
-        __tracebackhide__ = True
-        self._definition = fixturedef
-        return (yield)
+        self._of_fixtures: dict[Path, Updating] = {}
+        self.open: dict[Path, Updating] = {}
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_agentreplay_opening(self, setup: Setup, node: Any) -> None:
+    def pytest_agentreplay_opening(
+        self, setup: Setup, node: Any, fixture: WideFixture | None
+    ) -> None:
         if setup.mode is Mode.OFF or (self._since and setup.mode is not Mode.FRESH):
             return
-        cutoff, fixture = Cutoff.of(setup.settings.max_age, self._now), None
+        cutoff = Cutoff.of(setup.settings.max_age, self._now)
         if self._since:
             setup.mode, cutoff = Mode.RECORD, Cutoff(self._since, self._since)
-        if self._definition and names.fixture_of(setup.owner):
-            fixture = WideFixture(self._definition, node, self._item, self._fresh)
-        path, who = setup.file.path, setup.owner.replace("@", " ", 1) if fixture else node.nodeid
+        path = setup.file.path
+        who = setup.owner.replace("@", " ", 1) if fixture else node.nodeid
         # A fixture's new answer has the key of its old one, which other tests may still quote.
-        setup.file = file = UpdateFile(path, cutoff, lambda: not fixture or fixture.runs_whole)
+        setup.file = file = UpdateFile(path, cutoff, lambda: not fixture or fixture.may_renew())
         setup.settings = replace(setup.settings, all_used=False)  # Dead calls are to go.
-        self.open[path] = updating = Updating(file, who, fixture)
+        self.open[path] = updating = Updating(file, who, node, fixture)
         setup.observers.append(updating)
         if fixture:
-            self._fixtures.setdefault((fixture.definition.argname, node), {})[path] = updating
+            self._of_fixtures[path] = updating
 
     @pytest.hookimpl(trylast=True)
     def pytest_agentreplay_closed(self, session: Session) -> None:
         self.open.pop(session.path, None)
 
-    def fixtures_around(self, node: Any) -> list[Updating]:
-        """Those that a test has used. For a fixture, those of the test that is running."""
-        item = node if isinstance(node, pytest.Item) else self._item
-        used = names.fixtures_used_by(item) if item else []
-        return [
-            each
-            for parent in node.listchain()
-            for name in used
-            for each in self._fixtures.get((name, parent), {}).values()
-        ]
+    def fixtures_around(self, node: Any, but: Updating | None = None) -> list[Updating]:
+        """Those whose answers a test or another fixture may quote."""
+        found = map(self._of_fixtures.get, sorted(self._cassettes.fixtures_around(node)))
+        return [each for each in found if each and each is not but]

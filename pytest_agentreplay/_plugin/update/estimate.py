@@ -71,9 +71,7 @@ class Estimate:
         if (updating := self._cassettes.open.get(session.path)) is None:
             return
         forecast, path = self._forecasts.pop(updating), str(session.path)
-        fixtures = [each for each in self._cassettes.fixtures_around(node) if each is not updating]
-        if updating.file.held_back and session.sent:
-            self._report.tally.held_back.add(path)
+        fixtures = self._cassettes.fixtures_around(node, but=updating)
         after_a_fixture = any(each.missing for each in fixtures)
         if updating.missing or after_a_fixture:
             self._affected.add(updating.who)

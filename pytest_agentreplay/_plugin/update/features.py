@@ -5,24 +5,23 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 
-import pytest
-
 from ..._support.model import Mode
-from ..coverage import Coverage
-from ..fixtures.fresh import FreshFixtures
+from ..cassettes import Cassettes
 from ..report import COUNTS, Report
+from ..settling.settlement import Settlement
 
 
 def update_features(
-    config: pytest.Config, coverage: Coverage, fresh: FreshFixtures, report: Report
+    cassettes: Cassettes, report: Report, settlement: Settlement
 ) -> Iterator[object]:
+    config, coverage = cassettes.config, cassettes.coverage
     option, worker, since = config.option, getattr(config, "workerinput", None), ""
     if option.agent_replay_estimate:
         from .cassettes import UpdateCassettes
         from .estimate import Estimate
 
-        yield (cassettes := UpdateCassettes(fresh))
-        yield Estimate(config, cassettes, report)
+        updating = UpdateCassettes(cassettes)
+        yield from (updating, Estimate(config, updating, report))
         return
     if coverage.mode is Mode.FRESH:
         from .budget import StoppedFresh
@@ -41,10 +40,10 @@ def update_features(
         yield run
     if option.agent_replay_update or since:
         from .cassettes import UpdateCassettes
-        from .evidence import UpdateEvidence
-        from .settlement import UpdateSettlement
+        from .payments import Payments
+        from .summary import UpdateSummary
 
-        yield (cassettes := UpdateCassettes(fresh, since))
-        yield UpdateEvidence(cassettes, report)
+        updating = UpdateCassettes(cassettes, since)
+        yield from (updating, Payments(updating, report.update))
         if not worker:
-            yield UpdateSettlement(config, report)
+            yield UpdateSummary(config, report, settlement)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,13 +13,13 @@ from typing import Any
 import pytest
 
 from ..._engine.draft import Draft
-from ..._engine.runtime import runtime
 from ..._engine.session import Session, Setup
 from ..._engine.sources import Borrowed
 from ..._explain.noise import rules_for
 from ..._matching.matcher import Matcher, Unmatched
 from ..._providers import endpoints
 from ..._support.errors import AgentReplayError, CassetteMiss
+from ..._support.figures import counted
 from ..._support.hosts import HostRule, target_of
 from ..._support.model import Request
 from ..._support.printable import printable
@@ -28,9 +29,15 @@ from ..._vcr.options import Options
 from ..._vcr.player import Player, hosts_to_record
 from ..cassettes import Cassettes
 from ..drafts import Drafts
+from ..evidence import Opening
 from ..report import MoveFindings, Report
+from ..reruns import Rerun, run_again
+from ..settling.settlement import Settlement
 from . import next_steps
-from .reruns import Rerun, Reruns, Step
+
+_STEP, _RECORD_HOSTS = "AGENT_REPLAY_MOVE_STEP", "AGENT_REPLAY_MOVE_HOSTS"
+"""The variables that tell a rerun what it is for. Neither step writes a cassette."""
+_CHECK, _TRIAL = "check", "trial"
 
 
 class MovingTest:
@@ -104,98 +111,88 @@ class _Check:
 class Move:
     """The feature that moves tests, checks the result, and says what to do next."""
 
-    def __init__(self, cassettes: Cassettes, report: Report, drafts: Drafts) -> None:
+    def __init__(
+        self, cassettes: Cassettes, report: Report, drafts: Drafts, settlement: Settlement
+    ) -> None:
         self._config = cassettes.config
         self._project = cassettes.coverage.project
         self._report = report
         self._findings = report.move
         self._drafts = drafts
-        self._reruns = Reruns(self._config)
+        self._settlement = settlement
+        self._step = os.environ.get(_STEP) if self._config.option.agent_replay_rerun else None
+        self._record_hosts = set(os.environ.get(_RECORD_HOSTS, "").split())
         self._open: dict[Path, MovingTest] = {}
         self._check: Rerun | None = None
         self._trial: Rerun | None = None
 
     def begin(self, setup: Setup, item: pytest.Item) -> MovingTest:
         self._findings.ours.add(item.nodeid)
-        step, draft = self._reruns.step, None
+        step, draft = self._step, None
         if setup.file.cassette.answers:
             self._findings.had_a_cassette.add(item.nodeid)
-        elif step is not Step.CHECK:
-            draft = self._drafts.begin(setup, is_a_trial=step is Step.TRIAL)
+        elif step != _CHECK:
+            draft = self._drafts.begin(setup)
         cache = getattr(self._config, "cache", None)
         reserved = cache.get(_key(item), []) if cache else []
-        hosts = self._reruns.record_hosts if step is Step.CHECK else None
+        hosts = self._record_hosts if step == _CHECK else None
         test = self._open[setup.file.path] = MovingTest(self._findings, draft, reserved, hosts)
-        setup.fallback = _Check(self._findings) if step is Step.CHECK else test
+        setup.fallback = _Check(self._findings) if step == _CHECK else test
         return test
 
     def pytest_agentreplay_closed(self, session: Session, node: Any, passed: bool) -> None:
         if test := self._open.pop(session.path, None):
-            if session.has_written:
-                self._findings.written.add(node.nodeid)
             if test.has_left_the_order:
                 self._findings.paired_anew.add(node.nodeid)
             if test.reserved and (cache := getattr(self._config, "cache", None)):
                 cache.set(_key(node), [] if passed else test.reserved)
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
-        with runtime.if_bypassed(lambda: self._findings.left_with_vcrpy.add(item.nodeid)):
-            return (yield)
-
-    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.skipped:
-            self._findings.skipped.add(report.nodeid)
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if hasattr(self._config, "workerinput"):
-            return
-        if report.failed:
-            self._findings.failed.add(report.nodeid)
-        elif report.skipped:
-            self._findings.skipped.add(report.nodeid)
-        elif report.when == "call":
-            self._findings.passed.add(report.nodeid)
+    def pytest_agentreplay_witnessed(self, opening: Opening) -> None:
+        if self._step == _TRIAL:
+            opening.new = ""  # It passes only under a setting that the user has yet to make.
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
-        """Here, since other plugins have yet to write reports that a rerun would write over."""
         result = yield
-        if hasattr(self._config, "workerinput") or self._reruns.step:
+        if hasattr(self._config, "workerinput") or self._step:
             return result
-        findings = self._findings
-        if findings.written:
+        self._settlement.settle()
+        findings, evidence = self._findings, self._report.evidence
+        if self._written:
             # Also tests without a cassette, since one of the others may count on them.
-            tests = findings.ours & findings.good
-            self._check = self._reruns.run(Step.CHECK, tests, findings.record_hosts)
-            if findings.unproven_by(self._check.findings):
+            tests = findings.ours & evidence.results.good
+            self._say(f"replaying {counted(len(tests), 'test')} in a new process")
+            variables = {_STEP: _CHECK, _RECORD_HOSTS: " ".join(findings.record_hosts)}
+            self._check = run_again(self._config, tests, environment=variables)
+            if next_steps.unproven_by(self._check, self._written):
                 session.testsfailed += 1
-                self._report.evidence.doubts.add("some moved tests did not replay")
-        if findings.failed and self._project.placeholders:
-            self._trial = self._reruns.run(Step.TRIAL, findings.failed, set())
+                evidence.doubts.add("some moved tests did not replay")
+        if evidence.results.failed and self._project.placeholders:
+            tests = evidence.results.failed
+            self._say(f"trying {counted(len(tests), 'test')} again without placeholders")
+            self._trial = run_again(
+                self._config,
+                tests,
+                arguments=["-o", "agent_replay_placeholders=false"],
+                environment={_STEP: _TRIAL},
+                imports_all=False,
+            )
         return result
 
-    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        """A trial has few tests, and importing all the others may take minutes."""
-        if self._reruns.step is not Step.TRIAL or collection_path.suffix != ".py":
-            return None
-        return all(collection_path.name not in test for test in self._reruns.tests or ()) or None
+    @property
+    def _written(self) -> set[str]:
+        """The tests that have got a cassette."""
+        return {each.opening.test for each in self._settlement.changed}
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
-        """Last, since other plugins split the tests, and add to their ids."""
-        yield
-        if (tests := self._reruns.tests) is not None:
-            items[:] = [item for item in items if item.nodeid in tests]
-
-    def pytest_sessionfinish(self) -> None:
-        if not hasattr(self._config, "workerinput"):
-            self._reruns.hand_back(self._report)
+    def _say(self, text: str) -> None:
+        if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
+            terminal.write(f"\nagent-replay: {text}")
+            terminal.flush()
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.section("agent-replay: move")
-        told = self._config, self._project, self._findings, self._check, self._trial
+        told = self._config, self._project, self._report, self._written, self._check, self._trial
         for line in next_steps.lines(*told):
             terminalreporter.line(printable(line))
 

@@ -265,3 +265,39 @@ def test_cassettes_as_people_save_them_are_updated_and_a_conflict_is_left(projec
     it.update(pays=0, tone="terse").assert_outcomes(passed=4)
     assert list(it.counts().values()) == [2] * 4
     assert b"<<<" not in it.files()["test_n[c].jsonl"]
+
+
+def test_a_cassette_that_cannot_be_rewritten_holds_back_those_that_go_with_it(project):
+    it = project(QUOTED + "\ndef test_apart():\n    ask('apart')")
+    it.update(pays=5)
+    it.age("fixture@plan")
+    it.age("test_apart")
+    path, age = it.suite.cassette("test_x/test_step[two]"), "--agent-replay-max-age=30"
+    whole = path.read_bytes()
+    path.write_bytes(b"<<<<<<< HEAD\n" + whole)
+    before = it.cassettes()
+    it.update(age, pays=5).assert_outcomes(passed=4, exit_code=1)
+    assert [name for name in before if it.files()[name] != before[name]] == ["test_apart.jsonl"]
+    path.write_bytes(whole)
+    it.update(age, pays=0).assert_outcomes(passed=4)
+    assert it.files().keys() == before.keys()
+    it.offline("--replay").assert_outcomes(passed=4)
+
+
+def test_no_rewrite_makes_several_calls_depend_on_one_line(project, provider):
+    provider.routes["/busy"] = error(429)
+    it = project("""
+        def test_a():
+            for n in range(2):
+                httpx.get(f"http://api.example.test/busy?n={n}")
+            chat("stays")
+            if not word("short"):
+                ask("goes")
+        """)
+    it.update(pays=4)
+    first = it.suite.lines("test_x/test_a", "finished")[0]["run"]
+    for job, pays, tone in ("prune", 0, "helpful"), ("accept-drift", 0, "kind"), ("update", 1, "b"):
+        before = it.files()
+        it.run(f"--agent-replay-{job}", pays=pays, short="1", tone=tone).assert_outcomes(passed=1)
+        one, other = (e for e in it.suite.lines("test_x/test_a", "finished") if e["run"] == first)
+        assert (one, it.files() != before, it.passes_check()) == (other, True, True), job
