@@ -17,8 +17,6 @@ from .._secrets.secrets import is_in_a_secrets_variable
 from .._secrets.stand_ins import REDACTED, digest, has_stand_in
 
 _WORD = "$word"
-_SHORT_FORMS = re.compile(r"(?:^|_)(?:cred|jwt|bearer(?:_?token)?)$|cookie$")
-"""How programs spell credentials where requests do not."""
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _IN_A_URL = re.compile(r"(?i)(://[^\s/:@]*:|https?://(?=[^\s/:@?#]+@))[^\s/]*(?=@)")
 _ASSIGNED = re.compile(r"\b(\w{1,40})=")
@@ -31,7 +29,7 @@ def is_certain(name: str) -> bool:
     stem = _stem(name)
     if stem.endswith(("pass", "pwd", "_pat")):
         return False  # A first pass, a folder or a pattern.
-    if _SHORT_FORMS.search(stem) or names.is_credential_field(stem):
+    if names.is_a_short_form(stem) or names.is_credential_field(stem):
         return True
     # As with a key, only a word before it tells a token from a coin or a piece of text.
     return names.may_hold_a_secret(stem.replace("token", "key"))

@@ -59,6 +59,7 @@ _NAMES_A_THING = re.compile(
     r"|cache|partition|sort|primary|foreign|row|object|blob|s3|public|routing|dedup|bos|eos|pad"
     r"|stop)_?(?:key|token)$|client_?(?:request_?)?token$"
 )
+_SHORT_FORMS = re.compile(r"(?:^|_)(?:cred|jwt|bearer(?:_?token)?)$|cookie$")
 LOGIN_COOKIE = re.compile(r"(?i)sess|sid(?!e)|auth(?!or\b)|token|key|secret|login")
 """In the name of a cookie that says who is logged in."""
 _OF_THE_NETWORK = re.compile(
@@ -101,6 +102,11 @@ def may_hold_a_secret(name: str) -> bool:
     plain = name.lower().replace("-", "_")
     is_variable = name.isupper() and name.endswith("KEY")
     return bool(is_variable or _MAY_HOLD_ONE.search(plain)) and not _NAMES_A_THING.search(plain)
+
+
+def is_a_short_form(name: str) -> bool:
+    """Whether a name spells a credential as programs do and requests do not, as `db_cred` does."""
+    return _SHORT_FORMS.search(name) is not None
 
 
 def is_issued_at_a_login(field: str) -> bool:
