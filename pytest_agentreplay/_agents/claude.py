@@ -27,6 +27,8 @@ class Claude(Agent):
     variables = ("CLAUDE", "ANTHROPIC_")
     ignore = (
         "metadata",
+        # It makes up that id itself when we pass none, as under the Claude Agent SDK.
+        "headers.x-claude-code-session-id",
         r"/(?<=Today's date is )\d{4}-\d\d-\d\d/",
         r"/(?m)^ - (?:Platform|Shell|OS Version): .*/",
         r"/\.\w{3}(?=; cc_entrypoint=)/",  # A checksum of the prompt, folders and all.

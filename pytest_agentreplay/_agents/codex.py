@@ -20,7 +20,10 @@ class Codex(Agent):
     variables = ("CODEX_", "OPENAI_")
     ignore = (
         "client_metadata",
+        # These three hold the id that it makes up for the conversation.
         "prompt_cache_key",
+        "headers.session-id",
+        "headers.thread-id",
         "input[*].id",
         r"/<(current_date|timezone|shell)>[^<]*</\1>/",
         # In the order of their names. The same request lists them again, in a fixed order.
