@@ -45,18 +45,21 @@ _NOISE = re.compile(
          |accept-charset|cache-control|pragma|content-(?:length|type|encoding|md5)|proxy-.*
          |sec-websocket-(?:key|version|extensions)|x-amz-(?:decoded-content-length|trailer))$
     # The client, its version and its platform.
-    | ^(?:x-stainless|x-fern|x-speakeasy|x-litellm|x-codex|amz-sdk|x-goog-api-client|sec-ch-ua)\b
+    | ^(?:x-stainless|x-fern|x-speakeasy|x-codex|amz-sdk|x-goog-api-client|sec-ch-ua)\b
     | ^(?:version|originator|x-app|x-title|http-referer|mcp-protocol-version|x-amzn-query-mode
-         |x-goog-request-params|x-ms-return-client-request-id)$
+         |x-goog-request-params|x-ms-return-client-request-id|x-ms-lib-capability)$
     | (?:^|[-_])(?:user|client|sdk)[-_]?agent$
     | (?:^|[-_])(?:client|sdk|lib|library|package|runtime|cli)[-_]
       (?:version|name|platform|lang|language|os|arch)$
+    | (?:^|[-_])client[-_]
+      (?:ver|sku|cpu|info|meta|runtime|(?:platform|os)[-_]version|(?:\w+[-_])?telemetry)$
     # Retries and timeouts.
     | (?:^|[-_])(?:retry[-_](?:count|attempt|num)|retries|attempt|idempotency[-_](?:key|token))$
     | (?:^|[-_])timeout(?:[-_]m?s)?$
     # Tracing.
     | ^(?:traceparent|tracestate|baggage|b3|sentry-trace|x-cloud-trace-context|grpc-trace-bin)$
     | ^(?:x-b3|x-datadog|langsmith)\b
+    | ^x-irid$  # Inspect's request id.
     | (?:^|[-_])(?:trace|span|request|correlation|invocation)[-_]?id$
     # Dates, signatures and checksums.
     | ^(?:x-(?:amz-|ms-|goog-|request-)?)?(?:date|timestamp)$

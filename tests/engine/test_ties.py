@@ -24,7 +24,8 @@ def asking(bench, name, *values):
     "name",
     """X-Tenant-Id X-Org-Id X-Session-Id X-Client-Id X-Amzn-SageMaker-Target-Model X-Amz-Copy-Source
     X-Amzn-Bedrock-Trace X-Timezone X-Start-Date X-Target-Agent X-Retry-Policy X-Api-Version
-    X-Amz-Acl X-Forwarded-For Referer Anthropic-Beta Never-Heard-Of-It""".split(),
+    X-Amz-Acl X-Forwarded-For Referer Anthropic-Beta Anthropic-Version X-Litellm-Customer-Id
+    X-Litellm-Tags Never-Heard-Of-It""".split(),
 )
 def test_any_header_that_is_no_noise_is_matched(bench, name):
     bench.record(asking(bench, name, "acme"))
@@ -42,7 +43,12 @@ def test_any_header_that_is_no_noise_is_matched(bench, name):
 
 @pytest.mark.parametrize(
     ("name", "spelling"),
-    [("x-session-id", "{}"), ("authorization", "Bearer {}"), ("cookie", "currency={}")],
+    [
+        ("x-session-id", "{}"),
+        ("authorization", "Bearer {}"),
+        ("x-litellm-api-key", "{}"),
+        ("cookie", "currency={}"),
+    ],
 )
 def test_each_user_gets_their_own_answer_in_any_order(bench, name, spelling):
     def users(*names):
@@ -155,7 +161,11 @@ def test_a_line_that_a_header_ruled_out_still_answers_its_own_call(bench):
 
 
 @pytest.mark.parametrize(
-    "name", ["user-agent", "x-stainless-retry-count", "traceparent", "x-request-id", "x-amz-date"]
+    "name",
+    """user-agent x-stainless-retry-count traceparent x-request-id x-amz-date x-irid x-client-ver
+    x-client-sku x-client-cpu x-client-last-telemetry x-ms-lib-capability x-client-info
+    x-elastic-client-meta x-stripe-client-telemetry x-supabase-client-runtime
+    x-supabase-client-platform-version x-litellm-timeout x-litellm-num-retries""".split(),
 )
 def test_noise_is_neither_stored_nor_named(bench, name):
     bench.record(asking(bench, name, "1"))
