@@ -11,6 +11,8 @@ from .stand_ins import has_stand_in
 _RUN = re.compile(r"[A-Za-z0-9]+")
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _HEX = re.compile(r"(?i)[0-9a-f]{16}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_FRACTION = re.compile(r"(?i)-?\d{1,3}\.\d+(?:e[-+]?\d+)?")
+"""Such as the price in `cost_per_token: 2.9999900000000002e-06`, whose digits pass for hex."""
 _PATH_OR_MARKUP = re.compile(
     r"(?:[A-Za-z]:\\|[~.]*/[a-z_.-]{2,}\d*/|[~.]+/).*|[^:+=]*/[^/+=]*\.[A-Za-z]\w{0,5}"
     r"|<.*>|\[.*\]|\$?\{.*\}|\$\(?[A-Z_]+\)?|%\w+%"
@@ -23,7 +25,7 @@ _DUMMY = re.compile(
 
 
 def looks_generated(value: str) -> bool:
-    if not _could_be_one(value) or " " in value:
+    if not _could_be_one(value) or " " in value or _FRACTION.fullmatch(value):
         return False
     runs = _RUN.findall(value[:400])
     mixed = [run for run in runs if len(run) > 3 and len(_PIECE.findall(run)) > 1]

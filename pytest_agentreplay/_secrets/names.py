@@ -7,7 +7,7 @@ from functools import lru_cache
 
 ACCOUNT_HEADERS = frozenset(
     """openai-organization openai-project anthropic-organization-id anthropic-workspace-id
-    chatgpt-account-id x-goog-user-project x-ms-client-principal-id""".split()
+    chatgpt-account-id x-goog-user-project x-ms-client-principal-id x-databricks-org-id""".split()
 )
 CREDENTIAL_FIELDS = frozenset(
     """api_key apikey apiKey api-key x-api-key authorization_token access_token accessToken

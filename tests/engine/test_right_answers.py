@@ -54,6 +54,13 @@ def test_a_services_plain_words_replay_as_they_were(bench, provider, body):
     assert bench.record(get(bench)) == bench.replay(get(bench))
 
 
+@pytest.mark.parametrize("price", ["2.9999900000000002e-06", "0.0000029999900000000002"])
+@pytest.mark.parametrize("spelling", ['{{"cost_per_token": "{}"}}', "cost_per_token: {}"])
+def test_a_price_for_a_token_replays_as_it_was(bench, provider, price, spelling):
+    provider.queue(Raw(body=spelling.format(price)))
+    assert bench.record(get(bench)) == bench.replay(get(bench))
+
+
 def get(bench, url=URL, **how):
     return lambda _: bench.client.get(url, **how).text
 
@@ -109,9 +116,16 @@ def test_a_phrase_in_a_variable_for_a_password_is_not_written(bench, monkeypatch
     assert "battery" not in bench.text()
 
 
-@pytest.mark.parametrize("name", ["org-private-name", "acme"])
-def test_the_name_of_an_organisation_is_not_written(bench, provider, name):
-    provider.queue(Raw(headers={"openai-organization": name}))
+@pytest.mark.parametrize(
+    ("header", "name"),
+    [
+        ("openai-organization", "org-private-name"),
+        ("openai-organization", "acme"),
+        ("x-databricks-org-id", "731904628150347"),
+    ],
+)
+def test_the_name_of_an_organisation_is_not_written(bench, provider, header, name):
+    provider.queue(Raw(headers={header: name}))
     bench.record(get(bench))
     assert name not in bench.text()
 
