@@ -88,3 +88,4 @@ nav:
       - reliability.md
       - architecture.md
       - glossary.md
+      - changelog.md
