@@ -113,11 +113,8 @@ class Launch:
             finally:
                 child.end()
             report += agent.after_exit(context)
-        # An equal request may be another caller's.
-        own = {id(request.headers) for request in self.traffic.requests}
-        calls = calls_of(
-            self.session, lambda call: id(call.request and call.request.headers) in own
-        )
+        # Other callers may have used the cassette meanwhile.
+        calls = calls_of(self.session, lambda call: call.proxy == self.traffic.name)
         return AgentRun(status, "", "", calls, context._conversations.ids, report)
 
     def _watch(

@@ -6,12 +6,15 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from .._children import registry
+from .._engine import proxies
 from .._engine.apps import Apps
 from .._engine.events import EventLog
 from .._engine.runtime import runtime
 from .._engine.session import Session, Setup
 from .._engine.sources import Source
 from .._engine.sweep import RunFiles, Sweeper, SweptFile
+from .._isolation import ports
 from .._matching.volatile.machine import Machine
 from .._support.folders import Folders
 from .._support.model import Mode
@@ -21,6 +24,8 @@ from .routes import Routes
 from .script import Script
 
 _RUN_FILES = RunFiles()
+_stand_ins: set[str] = set()
+"""Those of the cassettes that were read. Code may keep one beyond its test."""
 
 
 class OpenCassette(NamedTuple):
@@ -39,14 +44,15 @@ def open_cassette(setup: Setup, events: EventLog | None = None, root: str = "") 
     sources: list[Source] = [routes, script, *setup.sources]
     setup = replace(setup, sources=sources, observers=[*setup.observers, script, events])
     folders = (lambda: own) if root else partial(getattr, runtime, "folders")
-    machine = Machine(folders, runtime.generated, Ports(runtime.bound_ports), runtime.stand_ins, {})
+    machine = Machine(folders, runtime.generated, Ports(ports.bound), _stand_ins, {})
     session = Session(setup, machine, Apps(_may_be_shared_app), _sweeper(setup, events))
-    runtime.shared.update({id(session): session, id(events): events})
+    registry.register(session, events)
     return OpenCassette(session, events, Replay(session, events, routes, script), script)
 
 
 def _may_be_shared_app(port: int) -> bool:
-    return runtime.shared_apps is not None and runtime.shared_apps.may_be_app(port)
+    apps = proxies.shared_apps
+    return apps is not None and apps.may_be_app(port)
 
 
 def _sweeper(setup: Setup, events: EventLog) -> Sweeper | None:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .._engine.events import EventLog
+from .._engine.events import Event, EventLog
 from .._engine.session import Session
 from .._support.errors import AgentReplayError
 from .._support.settings import parse_volatile
@@ -57,10 +56,14 @@ class Replay:
     @property
     def calls(self) -> list[Call]:
         """This run's HTTP and MCP calls so far, in the order sent."""
-        from .._review.session_calls import calls_of
+        from .._review.session_calls import calls_of, views_of
 
-        self._session.run(_wait_for_writes)
-        return calls_of(self._session)
+        session = self._session.original
+        if not isinstance(session, Session):
+            return views_of(session.shown_calls(), self._session.hooks)
+        # aiohttp gives no way to await the line of a stream that its caller has dropped.
+        session.backlog.wait()
+        return calls_of(session)
 
     @property
     def tool_calls(self) -> list[ToolCall]:
@@ -89,19 +92,19 @@ class Replay:
         """
         declared = _declared(value, "volatile")
         if isinstance(declared, str):
-            return self._session.declare_volatile(declared)
+            return self._session.original.declare_volatile(declared)
         try:
             pattern = parse_volatile(declared)
         except ValueError as error:
             raise AgentReplayError(f"Bad volatile value: {error}.") from None
-        return self._session.change_settings(lambda s: replace(s, volatile=(*s.volatile, pattern)))
+        return self._session.original.declare_pattern(pattern)
 
     def secret(self, value: str | re.Pattern[str]) -> None:
         """Declare a value, or an `re.Pattern` for values, that must never be written."""
         declared = _declared(value, "secret")
         if isinstance(declared, str) and len(declared) < 4:
             raise AgentReplayError("A secret needs 4 characters, or it would be found everywhere.")
-        with self._session.secrets() as secrets:
+        with self._session.original.secrets() as secrets:
             secrets.declare(declared)
 
     @property
@@ -152,17 +155,24 @@ class Replay:
         """Journal a block's start and its outcome. Calls and misses within it name its step."""
         from .._functions.phases import phase
 
-        return phase(partial(self._events.add, self._session), name, cycle)
+        return phase(self._add_event, name, cycle)
+
+    def _add_event(self, event: Event) -> None:
+        session = self._session.original
+        if isinstance(session, Session):
+            self._events.add(session, event)
+        else:
+            session.add_event(event)
 
     @property
     def events(self) -> list[dict[str, Any]]:
         """The hits, recordings, misses and phases since the cassette was opened."""
-        return self._events.events(self._session)
+        return self._events.events(self._own_session("events"))
 
     @property
     def left_executing(self) -> list[str]:
         """The ids of the steps that began and have not ended, also in a process that was killed."""
-        return self._events.left_executing(self._session)
+        return self._events.left_executing(self._own_session("left_executing"))
 
     @property
     def journal(self) -> Journal | None:
@@ -178,7 +188,7 @@ class Replay:
         """Serve the cassette to child processes, which are given the proxy's `env`."""
         from .._clients.proxy.serving import serve
 
-        return serve(self._session)
+        return serve(self._own_session("proxy"))
 
     def mcp(self, command: Sequence[str | os.PathLike[str]]) -> list[str]:
         """The command to start in place of an MCP server that speaks over standard input.
@@ -187,7 +197,7 @@ class Replay:
         """
         from .._clients.mcp.serving import command_for
 
-        return command_for(self._session, command)
+        return command_for(self._session.original, command)
 
     def run_agent(
         self,
@@ -204,7 +214,7 @@ class Replay:
         __tracebackhide__ = True
         from .._agents.running import run_agent
 
-        return run_agent(self._session, name, args, cwd, tags, home, self._events)
+        return run_agent(self._own_session("run_agent"), name, args, cwd, tags, home, self._events)
 
     def claude_env(self, cwd: str | os.PathLike[str] | None = None) -> dict[str, str]:
         """The `env` for the Claude Agent SDK's options, with the proxy and rules of `run_agent`.
@@ -213,12 +223,16 @@ class Replay:
         """
         from .._agents.claude_sdk import claude_env
 
-        return claude_env(self._session, cwd)
+        return claude_env(self._own_session("claude_env"), cwd)
 
-
-def _wait_for_writes(session: Session) -> None:
-    """aiohttp gives no way to await the line of a stream that its caller has dropped."""
-    session.backlog.wait()
+    def _own_session(self, member: str) -> Session:
+        """The session, for what only the process that has opened it can do."""
+        if self._session.original is not self._session:
+            raise AgentReplayError(
+                f"A forked child cannot use `{member}` of its parent's cassette. "
+                "Use it in the parent, and hand the child what it needs of that."
+            )
+        return self._session
 
 
 def _declared(value: Any, what: str) -> str | re.Pattern[str]:

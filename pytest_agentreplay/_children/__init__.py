@@ -1,5 +1,6 @@
 """Child processes of `multiprocessing`, whose calls are decided by their parent's session.
 
 `following` gives each child an `invitation`, with which it opens a `link` to the parent's `host`.
-In the child, the adapters then work on a `remote` session, and make the live calls themselves.
+The child's adapters work on a `remote` session, which sends `messages` over that link, and they
+make the live calls themselves.
 """

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _thread = threading.local()
 """`starting` is the invitation of a `Process` that it starts, and `forking` its fork under way."""
+_has_invited = False
+"""Until then there is no host, and its module need not be loaded to learn that."""
 
 
 def followed() -> contextlib.AbstractContextManager[None]:
@@ -30,9 +32,21 @@ def followed() -> contextlib.AbstractContextManager[None]:
 
 
 def rest() -> None:
-    """A test or block has ended. What served its children ends too, unless one of them is alive."""
-    if runtime.host and not runtime.sessions:
-        runtime.host.rest()
+    """End what served the children of a test or block, unless one of them is still alive."""
+    if _has_invited and not runtime.sessions:
+        from .host import Host
+
+        host = Host.running
+        if host:
+            host.rest()
+
+
+def _invite(process: Any = None) -> contextlib.AbstractContextManager[Invitation]:
+    global _has_invited
+    from .invitation import invite
+
+    _has_invited = True
+    return invite(followed, process)
 
 
 def _patch(patches: Patches) -> None:
@@ -49,10 +63,8 @@ def _patch_process(patches: Patches, module: Any) -> None:
         if getattr(getattr(process, "_target", None), "__module__", "") == "pytest_forked":
             start(process)  # It runs a whole test, with cassettes of its own.
             return
-        from .invitation import invite
-
         # It is also in the process's own state, for libraries that spawn in a way of their own.
-        with invite(followed, process) as process._agent_replay:
+        with _invite(process) as process._agent_replay:
             _thread.starting = process._agent_replay
             try:
                 start(process)
@@ -64,8 +76,8 @@ def _patch_process(patches: Patches, module: Any) -> None:
         try:
             return bootstrap(process, *args, **keywords)
         finally:
-            if runtime.link:
-                runtime.link.leave()
+            if runtime.parent:
+                runtime.parent.leave()
 
     patches.set(module.BaseProcess, "start", start_invited)
     patches.set(module.BaseProcess, "_bootstrap", bootstrap_and_leave)
@@ -120,10 +132,9 @@ _PATCHES = {
 
 
 def _task(function: Callable[..., Any]) -> Callable[..., Any]:
-    from .invitation import invite
     from .tasks import Task
 
-    with invite(followed) as invitation:
+    with _invite() as invitation:
         return Task(invitation, function)
 
 
@@ -152,12 +163,16 @@ def _fork_quietly(fork: Callable[[], int]) -> int:
 def _before_fork() -> None:
     _thread.forking = None
     starting: Invitation | None = getattr(_thread, "starting", None)
-    # A bare fork with no cassette in force, as by an older pytest-forked, is a run of its own.
-    is_invited = bool(starting or runtime.link or any(runtime.sessions))
-    if is_invited or runtime.host:
+    inviting: contextlib.AbstractContextManager[Invitation | None]
+    if starting is None and (runtime.parent or any(runtime.sessions)):
+        inviting = _invite()
+    else:
+        # A bare fork with no cassette in force, as by an older pytest-forked, is a run of its own.
+        inviting = contextlib.nullcontext(starting)
+    if _has_invited:
         from .forking import around_fork
 
-        _thread.forking = around_fork(followed, starting, is_invited=is_invited)
+        _thread.forking = around_fork(inviting)
         next(_thread.forking)
 
 

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 from .._clients.adapters import intercepting
@@ -14,9 +15,9 @@ from .._engine.runtime import runtime
 from .._providers.variables import replace_placeholders, set_placeholders
 from .._support.errors import Refusal
 from .._support.patching import Patches
-from .channel import Address
-from .host import Host, issue_ticket
-from .link import Link, OutsideOfParent
+from .host import Host
+from .link import Address, Link
+from .remote import RemoteParent, joined_parent
 
 Follow = Callable[[], contextlib.AbstractContextManager[None]]
 """Makes a child invite its own children in turn."""
@@ -35,38 +36,45 @@ class Invitation:
     placeholders: dict[str, str]
     follow: Follow
 
+    def parent(self) -> RemoteParent:
+        """The parent as the invited process sees it. Nothing is connected yet."""
+        return RemoteParent(Link(self.address, self.name or os.urandom(8)), self.ticket)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _accepted, tuple(vars(self).values())
 
 
 @contextlib.contextmanager
-def invite(follow: Follow, process: Any = None) -> Iterator[Invitation]:
-    """A child with no cassette of its own passes its children on to its parent."""
-    name, placeholders = os.urandom(8) if process else b"", set_placeholders()
-    if (link := runtime.link) and not runtime.sessions:
-        yield Invitation(link.address, name, link.ticket_for_child(), placeholders, follow)
+def invite(follow: Follow, process: BaseProcess | None = None) -> Iterator[Invitation]:
+    """Around the start of `process`, or the making of a task."""
+    name = os.urandom(8) if process else b""
+    parent, placeholders = joined_parent(), set_placeholders()
+    if parent and not runtime.sessions:  # With no cassette of its own, it passes its children on.
+        yield Invitation(parent.link.address, name, parent.ticket_for_child(), placeholders, follow)
         return
     with Host.opened(name, process) as host:
-        yield Invitation(host.address, name, issue_ticket(), placeholders, follow)
+        yield Invitation(host.address, name, host.tickets.issue(), placeholders, follow)
 
 
 def _accepted(*fields: Any) -> Invitation:
-    invitation = Invitation(*fields)
-    if not (runtime.link and runtime.link.address == invitation.address):
-        link = Link(invitation.address, invitation.name, invitation.ticket * bool(invitation.name))
+    invitation, joined = Invitation(*fields), joined_parent()
+    if joined is None or joined.link.address != invitation.address:
+        parent = invitation.parent()
+        if not invitation.name:
+            parent.ticket = 0  # That of a task holds only once the task runs.
         try:
-            link.connect()
+            parent.link.connect()
         except Refusal:
             if not invitation.name:
                 return invitation  # The task has waited in its queue until its block was over.
-        join(link, invitation.follow)
+        join(parent, invitation.follow)
     replace_placeholders(invitation.placeholders)  # Its module may build a client on import.
     return invitation
 
 
-def join(link: Link, follow: Follow) -> None:
-    """From now on, the calls of this process are decided at the other end of `link`."""
-    runtime.link, runtime.outside = link, OutsideOfParent(link)  # type: ignore[assignment]
+def join(parent: RemoteParent, follow: Follow) -> None:
+    """Have the calls of this process decided by `parent` from now on."""
+    runtime.parent, runtime.outside = parent, None
     runtime.generated.untold = []
     for patches in intercepting(), follow(), runtime.patched(_tell_before_sending):
         _for_life.enter_context(patches)
@@ -77,8 +85,9 @@ def _tell_before_sending(patches: Patches) -> None:
 
     def telling(send: Callable[..., None]) -> Callable[..., None]:
         def tell_and_send(*args: Any, **keywords: Any) -> None:
-            if runtime.link:
-                runtime.link.tell()
+            parent = joined_parent()
+            if parent:
+                parent.tell_of_ids()
             send(*args, **keywords)
 
         return tell_and_send

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._engine.context import holding, serving
-from .._engine.runtime import runtime
 from .._providers.variables import replace_placeholders
 from .._support.errors import Refusal
 from .invitation import Invitation
+from .remote import joined_parent
 
 
 @dataclass
@@ -25,15 +25,16 @@ class Task:
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         __tracebackhide__ = True
-        if link := runtime.link:
-            link.ticket = self.invitation.ticket
+        parent = joined_parent()
+        if parent:
+            parent.ticket = self.invitation.ticket
         try:
             with holding(serving, self.port):
                 return self.function(*args, **keywords)
         except Refusal as refusal:
             raise _Refused(refusal).with_traceback(refusal.__traceback__) from None
         finally:
-            replace_placeholders(link.placeholders if link else {})
+            replace_placeholders(parent.placeholders if parent else {})
 
 
 class _Refused(Exception):

@@ -26,7 +26,7 @@ from .._support.patching import Patches
 from . import servers
 
 if TYPE_CHECKING:
-    from .._engine.session import Session
+    from .._engine.session import AnySession
 
 # requests and botocore send through urllib3. aiobotocore and the httpx transports that SDKs build
 # on aiohttp send through aiohttp.
@@ -125,11 +125,11 @@ def _note_unsupported(package: str, cause: str, patches: Patches) -> None:
         f"{cause}. Upgrade pytest-agent-replay, or install a version of {package} that it supports."
     )
 
-    def is_needed_by(session: Session) -> bool:
+    def is_needed_by(session: AnySession) -> bool:
         # Most who have the mcp package list no server, and then nothing of it is intercepted.
         return session.mode is not Mode.OFF and (package != "mcp" or bool(session.settings.mcp))
 
-    def check(session: Session) -> None:
+    def check(session: AnySession) -> None:
         if is_needed_by(session):
             raise AgentReplayError(*error.args)
 

@@ -17,9 +17,8 @@ from aiohttp import ConnectionTimeoutError, SocketTimeoutError
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 
-from .._engine.handler import claim
+from .._engine.handler import claim, live
 from .._engine.playback import Playback, is_plain_type
-from .._engine.runtime import runtime
 from .._support.model import Failure, Request
 from .._support.patching import Patches, always, rely_on
 from .aiohttp_peer import Peer, hang_up_all
@@ -47,7 +46,7 @@ def patch(module: Any, patches: Patches) -> None:
         request = await _request(req, url)
         outcome = await receiver.asend(request)
         if outcome is None:
-            with runtime.live():
+            with live():
                 return await real_connect(connector, req, traces, timeout)
         peer, errors = Peer(connector), _Errors(req)
         try:

@@ -10,17 +10,15 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from .._engine.connections import check_upgrade
-from .._engine.handler import claim
+from .._engine.handler import claim, live
 from .._engine.playback import Playback, as_it_came
-from .._engine.runtime import runtime
 from .._support.model import Failure, FailureKind, Request, Response
 from .._support.patching import Patches, rely_on
 from .._wire.compression import Encoder
 from . import users_respx
 
 if TYPE_CHECKING:
-    from .._engine.recording import Recording
-    from .._engine.writes import Writes
+    from .._engine.recording import Recording, Writes
 
 # The first name of each kind is the one raised for an error that another client recorded.
 ERRORS: dict[str, FailureKind] = {
@@ -59,7 +57,7 @@ def patch(httpx: Any, patches: Patches) -> None:
             return mocked
         if _is_an_upgrade(request):
             check_upgrade(url, by=f"a WebSocket of {httpx.__name__}, which cannot be recorded")
-            with runtime.live():
+            with live():
                 return send(self, request)
         sent = Request(request.method, url, dict(request.headers.items()), request.read())
         outcome = receiver.send(sent)
@@ -67,7 +65,7 @@ def patch(httpx: Any, patches: Patches) -> None:
             head = outcome.head(client.error_for)
             return client.replayed(outcome, sent, head, outcome.chunks)
         if outcome is None:
-            with runtime.live():
+            with live():
                 return send(self, request)
         outcome.correct(request.headers)
         with outcome.sending(client.failure_of):
@@ -86,7 +84,7 @@ def patch(httpx: Any, patches: Patches) -> None:
             return mocked
         if _is_an_upgrade(request):
             check_upgrade(url, by=f"a WebSocket of {httpx.__name__}, which cannot be recorded")
-            with runtime.live():
+            with live():
                 return await asend(self, request)
         sent = Request(request.method, url, dict(request.headers.items()), await request.aread())
         outcome = await receiver.asend(sent)
@@ -94,7 +92,7 @@ def patch(httpx: Any, patches: Patches) -> None:
             head = await outcome.ahead(client.error_for)
             return client.replayed(outcome, sent, head, outcome.achunks)
         if outcome is None:
-            with runtime.live():
+            with live():
                 return await asend(self, request)
         outcome.correct(request.headers)
         async with outcome.asending(client.failure_of):

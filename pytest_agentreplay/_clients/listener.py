@@ -20,8 +20,11 @@ from typing import NamedTuple
 
 from .._support.locks import native_lock
 
-Serve = Callable[[_socket.socket], None]
-"""Talks to one caller, in a thread of its own. The socket is closed when it returns."""
+Serve = Callable[[threading.Thread, _socket.socket], None]
+"""Talks to one caller, in a thread of its own. The socket is closed when it returns.
+
+Join the thread only if it `is_alive`: under gevent it never is, since another stands for it.
+"""
 
 # On Linux a socket can have a name that is no file, and works in a sandbox that has no loopback.
 _HAS_NAMES = sys.platform == "linux"
@@ -110,7 +113,7 @@ class _Listener:
             cls.running._socket.close()
         cls.lock, cls.running = native_lock(), None
 
-    def _accept(self) -> None:
+    def _accept(self, thread: threading.Thread) -> None:
         with contextlib.closing(self._socket), contextlib.suppress(OSError):
             while True:
                 socket = _socket.socket(fileno=self._socket._accept()[0])  # type: ignore[attr-defined]
@@ -119,7 +122,7 @@ class _Listener:
                     return
                 _started(self._admit, socket)
 
-    def _admit(self, socket: _socket.socket) -> None:
+    def _admit(self, thread: threading.Thread, socket: _socket.socket) -> None:
         with contextlib.closing(socket):
             try:
                 serve = self._door_for(_prepared(socket).recv(_KEY_LENGTH, _socket.MSG_WAITALL))
@@ -128,7 +131,7 @@ class _Listener:
                 socket.sendall(_WELCOME)
             except OSError:
                 return
-            serve(socket)
+            serve(thread, socket)
 
     def _door_for(self, given: bytes) -> Serve | None:
         for key, serve in self.doors.copy().items():
@@ -156,10 +159,15 @@ def _prepared(socket: _socket.socket) -> _socket.socket:
 
 
 def _started(function: Callable[..., None], *args: object) -> threading.Thread:
-    thread = threading.Thread(None, function, "agent-replay-listener", args, daemon=True)
+    """Start a thread that calls `function` with that thread and `args`."""
+
+    def run() -> None:
+        function(thread, *args)
+
+    thread = threading.Thread(target=run, name="agent-replay-listener", daemon=True)
     monkey = sys.modules.get("gevent.monkey")
     if monkey and monkey.is_module_patched("threading"):  # A greenlet would block all others.
-        monkey.get_original("_thread", "start_new_thread")(function, args)
+        monkey.get_original("_thread", "start_new_thread")(run, ())
     else:
         contextvars.Context().run(thread.start)  # Within no function or phase.
     return thread

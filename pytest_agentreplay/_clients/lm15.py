@@ -6,9 +6,8 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from .._engine.handler import claim
+from .._engine.handler import claim, live
 from .._engine.playback import Playback
-from .._engine.runtime import runtime
 from .._support.model import Failure, FailureKind, Request, Response, usual_reason
 from .._support.patching import Patches, always, rely_on
 from .http1 import request_headers
@@ -46,7 +45,7 @@ def patch(transports: Any, patches: Patches) -> None:
             head, chunks = outcome.head(error_for), outcome.chunks(error_for)
             return _response(respond, head, chunks, lambda consumed: outcome.close())
         if outcome is None:
-            with runtime.live():
+            with live():
                 return send(transport, request)
         with outcome.sending(failure_of):
             real = send(transport, _corrected(request, outcome))
@@ -66,7 +65,7 @@ def patch(transports: Any, patches: Patches) -> None:
             return await asend(transport, request)
         outcome = await receiver.asend(_request(request))
         if outcome is None:
-            with runtime.live():
+            with live():
                 return await asend(transport, request)
         if isinstance(outcome, Playback):
             head, chunks = await outcome.ahead(error_for), outcome.achunks(error_for)

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from .._engine.connections import is_guarded
-from .._engine.handler import Handler, claim
+from .._engine.handler import Handler, Receiver, claim, live
 from .._engine.playback import Playback
 from .._engine.runtime import runtime
 from .._support.hosts import DEFAULT_PORTS, is_loopback, target_of
@@ -28,7 +28,6 @@ from . import http_client
 from .http1 import socket_failure
 
 if TYPE_CHECKING:
-    from .._engine.outside import Outside
     from .._engine.recording import Recording
     from .request_reader import RequestReader
 
@@ -93,7 +92,7 @@ def _is_reachable(conn: Any) -> bool:
     return is_loopback(host) or any(rule.covers_host(host.lower(), port) for rule in rules)
 
 
-def _was_left_alone(receiver: Handler | Outside, address: str) -> bool:
+def _was_left_alone(receiver: Receiver, address: str) -> bool:
     """Whether replay lets a server on loopback answer, since the cassette knows nothing of it."""
     target = target_of(address)
     if not target.loopback:
@@ -158,12 +157,12 @@ class _LateSocket:
         self._real: Any = conn.sock if isinstance(conn.sock, socket.SocketType) else None
         self._is_a_probe = is_a_probe
         self._options: dict[tuple[Any, ...], tuple[str, tuple[Any, ...]]] = {}
-        self._unsent: tuple[Handler | Outside, RequestReader] | None = None
+        self._unsent: tuple[Receiver, RequestReader] | None = None
         self._unanswered: tuple[Request, Playback | Recording] | None = None
         self._is_answered = False
         self._live_response: http.client.HTTPResponse | None = None
 
-    def begin_call(self, receiver: Handler | Outside, method: str, url: str) -> None:
+    def begin_call(self, receiver: Receiver, method: str, url: str) -> None:
         from .request_reader import RequestReader
 
         self._unsent = receiver, RequestReader(method, url)
@@ -232,7 +231,7 @@ class _LateSocket:
         if request is None or "upgrade" in request.headers:  # It is not HTTP, or will not stay so.
             self._connected().sendall(reader.sent)
         elif (outcome := receiver.send(request)) is None:
-            with runtime.live():
+            with live():
                 self._connected().sendall(reader.sent)
         elif isinstance(outcome, Playback):
             error = outcome.answer.error

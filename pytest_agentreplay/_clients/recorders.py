@@ -2,17 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from .._engine.runtime import runtime
+from .._engine import handler
 from .._support.patching import Patches, always
+
+_openings = 0
+"""How many cassettes vcrpy has opened."""
+
+
+@contextlib.contextmanager
+def if_bypassed(note: Callable[[], object]) -> Iterator[None]:
+    """Call `note` at the end, if another recorder may have taken calls in the block."""
+    before = _openings
+    try:
+        yield
+    finally:
+        if _openings != before or handler.is_live():
+            note()
 
 
 def patch(module: Any, patches: Patches) -> None:
     # cassetter lists the clients that it has patched.
     is_vcrpy = module.__name__ == "vcr.cassette"
     in_use = _watch_vcrpy(module, patches) if is_vcrpy else module.installed
-    patches.put(runtime, "other_recorders", (*runtime.other_recorders, in_use))
+    patches.put(handler, "other_recorders", (*handler.other_recorders, in_use))
 
 
 def _watch_vcrpy(module: Any, patches: Patches) -> set[int]:
@@ -22,9 +38,10 @@ def _watch_vcrpy(module: Any, patches: Patches) -> set[int]:
     entered: set[int] = set()
 
     def __enter__(self: Any) -> Any:
+        global _openings
         cassette = enter(self)
         entered.add(id(self))
-        runtime.other_openings += 1
+        _openings += 1
         return cassette
 
     def __exit__(self: Any, *error: Any) -> Any:

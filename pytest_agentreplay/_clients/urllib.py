@@ -8,9 +8,8 @@ import ssl
 from typing import Any
 from urllib.error import URLError
 
-from .._engine.handler import claim
+from .._engine.handler import claim, live
 from .._engine.playback import Playback
-from .._engine.runtime import runtime
 from .._support.model import Failure, Request
 from .._support.patching import Patches, always, rely_on
 from . import http_client
@@ -33,7 +32,7 @@ def patch(urllib_request: Any, patches: Patches) -> None:
         request = Request(method, url, headers, body)
         outcome = receiver.send(request)
         if outcome is None:
-            with runtime.live():
+            with live():
                 return send(handler, http_class, req, **options)
         if isinstance(outcome, Playback):
             sock = http_client.replaying(outcome, request, _error_for, http_client.error_for)

@@ -16,9 +16,8 @@ from typing import Any
 from urllib3 import exceptions
 from urllib3.connection import HTTPConnection
 
-from .._engine.handler import claim
+from .._engine.handler import claim, live
 from .._engine.playback import Playback
-from .._engine.runtime import runtime
 from .._support.model import Failure, Request
 from .._support.patching import Patches, always, rely_on
 from . import http_client
@@ -72,7 +71,7 @@ def patch(urllib3: Any, patches: Patches) -> None:
         request = Request(method, address, headers, body)
         outcome = receiver.send(request)
         if outcome is None:
-            with runtime.live():
+            with live():
                 return send()
         errors = _Errors(pool, conn, url)
         if isinstance(outcome, Playback):

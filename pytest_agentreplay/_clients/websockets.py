@@ -20,7 +20,7 @@ from websockets.frames import Frame, Opcode
 from websockets.http11 import Response as Head
 
 from .._engine.conversation import SWITCHING, Recorded, Replayed
-from .._engine.handler import Handler, claim
+from .._engine.handler import Handler, claim, live
 from .._engine.playback import Playback
 from .._engine.recording import CorruptBody, Recording
 from .._engine.runtime import runtime
@@ -137,14 +137,14 @@ class _Attempt:
         if self._receiver:
             self.outcome = await self._receiver.asend(self._request)
 
-    def run(self, live: Callable[[], Any], connect: Callable[..., Any]) -> Any:
+    def run(self, connect_live: Callable[[], Any], connect: Callable[..., Any]) -> Any:
         if self._receiver:
             self.outcome = self._receiver.send(self._request)
         if isinstance(self.outcome, Playback):
             with self.replaying(self.outcome.head(_error_for)) as (peer, uri, options):
                 return peer.serve(connect(uri, **options))
         with self.going_live():
-            return live()
+            return connect_live()
 
     @contextlib.contextmanager
     def replaying(self, head: Response) -> Iterator[tuple[Peer, str, dict[str, Any]]]:
@@ -166,7 +166,7 @@ class _Attempt:
     def going_live(self) -> Iterator[None]:
         recording = self.outcome
         if not isinstance(recording, Recording):
-            with runtime.live() if self._receiver else contextlib.nullcontext():
+            with live() if self._receiver else contextlib.nullcontext():
                 yield
             return
         assert isinstance(self._receiver, Handler)

@@ -15,7 +15,7 @@ from websockets.protocol import State
 from websockets.server import ServerProtocol
 
 from .._engine.conversation import Replayed
-from .._engine.writes import Writes
+from .._engine.recording import Writes
 from .._support.model import Response
 from .._wire.messages import DROPPED, Close, Message
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from .._cassette.lines import Line
 from .._matching.content import Parsed
@@ -37,6 +37,8 @@ class SentCall:
     kept: Response | None = None
     is_as_stored: bool = False
     """Then its response is not kept: a long stream takes many times the memory of its line."""
+    proxy: str = ""
+    """The name of the proxy that it came through, if that one's traffic is watched."""
 
     @property
     def response(self) -> Response | None:
@@ -63,6 +65,14 @@ class Hit:
     """It puts today's values into what the line holds."""
     answer: Answer
     """With those values. For a function it tells only how the run ended."""
+
+    @property
+    def result(self) -> bytes:
+        """What a function gave, as JSON, with today's values."""
+        from .._wire.results import rewrite_result
+
+        stored = bytes(self.line.result)
+        return rewrite_result(stored, self.editor) if self.editor else stored
 
 
 @dataclass(slots=True, eq=False)
@@ -93,3 +103,33 @@ class Question(NamedTuple):
 
 Outcome = Hit | Reservation | Action
 """An answer, a live call to record, or what else the adapter is to do."""
+
+
+class ToPlay(NamedTuple):
+    """The verdict that a request is answered here."""
+
+    answer: Answer
+    what: str = ""
+    """How a message names the call."""
+    line: Line | None = None
+    is_made_up: bool = False
+    """Whether it is ours, and not that of the cassette or of a source."""
+
+
+class ToRecord(NamedTuple):
+    """The verdict that a request is sent. Without a reservation, its answer is only learnt from."""
+
+    reservation: Reservation | None
+    method: str
+    cookie: str | None
+    """The header to send in place of the caller's, which holds stand-ins."""
+
+
+Verdict = ToPlay | ToRecord | None
+"""An outcome as plain values, which can be sent to a child. `None` lets the request out."""
+
+
+class Unfinished(Protocol):
+    """A live call that may still be going when its test ends."""
+
+    def save_as_it_stands(self) -> None: ...

@@ -8,10 +8,12 @@ from .._providers import endpoints
 from .._support.errors import CassetteMiss
 from .._support.hosts import closest_rule, is_loopback, target_of
 from .._support.model import Mode
+from .handler import is_live
+from .pinning import address_book
 from .runtime import runtime
 
 if TYPE_CHECKING:
-    from .session import Session
+    from .session import AnySession
 
 
 def is_guarded() -> bool:
@@ -20,13 +22,13 @@ def is_guarded() -> bool:
 
 
 def would_be_refused(host: str, port: int | None = None) -> bool:
-    session = _guarding_session(port, host, runtime.addresses.name_of(host))
+    session = _guarding_session(port, host, address_book.name_of(host))
     return session is not None and not session.may_go_live()
 
 
 def check_connection(host: str, port: int | None = None, *, by: str = "") -> None:
     """Refuse it where a call would be a miss. `by` names a client that we know we can't record."""
-    name = (host if is_loopback(host) else runtime.addresses.name_of(host)).rstrip(".")
+    name = (host if is_loopback(host) else address_book.name_of(host)).rstrip(".")
     session = _guarding_session(port, host, name)
     if session is None:
         return
@@ -53,10 +55,10 @@ def check_upgrade(url: str, *, by: str) -> None:
         check_connection(target.host, target.port, by=by)
 
 
-def _guarding_session(port: int | None = None, *names: str) -> Session | None:
+def _guarding_session(port: int | None = None, *names: str) -> AnySession | None:
     session = runtime.current()
-    if session is None or session.mode is Mode.OFF or runtime.is_live():
+    if session is None or session.mode is Mode.OFF or is_live():
         return None
     rules = session.settings.live_hosts
-    is_live = any(rule.covers_host(name.rstrip("."), port) for rule in rules for name in names)
-    return None if is_live else session
+    is_listed = any(rule.covers_host(name.rstrip("."), port) for rule in rules for name in names)
+    return None if is_listed else session

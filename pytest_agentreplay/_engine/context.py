@@ -43,6 +43,10 @@ serving: ContextVar[int] = ContextVar("agent_replay_serving", default=0)
 """The port of the server of this process whose request is being answered here."""
 is_from_an_app: ContextVar[bool] = ContextVar("agent_replay_is_from_an_app", default=False)
 """Whether the call has come through the shared proxy."""
+proxy: ContextVar[str] = ContextVar("agent_replay_proxy", default="")
+"""The name of the proxy that the call has come through, if it is one whose traffic is watched."""
+is_let_out: ContextVar[bool] = ContextVar("agent_replay_is_let_out", default=False)
+"""Whether the call that is being made here has been decided on, and goes out live."""
 
 
 def parents_in(session: object) -> Iterator[Parent]:

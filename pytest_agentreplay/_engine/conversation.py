@@ -26,10 +26,8 @@ from .._wire.messages import Close, Message
 from .answer import Answer
 from .handler import Handler
 from .playback import Playback
-from .recording import Recording
-from .runtime import runtime
-from .session import Session
-from .writes import Writes
+from .recording import Recording, Writes
+from .session import AnySession, Session
 
 SWITCHING = 101
 _EVENTS = Response(200, (("content-type", "text/event-stream"),))
@@ -44,7 +42,7 @@ _PATIENCE_SECONDS = 5.0
 class _Conversation:
     """The calls within one handshake, whose line is `line`."""
 
-    def __init__(self, session: Session, handshake: Request, line: Line) -> None:
+    def __init__(self, session: AnySession, handshake: Request, line: Line) -> None:
         self._session = session
         self._url = handshake.url.partition("?")[0]
         self._line = line
@@ -66,7 +64,7 @@ class _Conversation:
 class Recorded(_Conversation):
     """A live connection, which is told of all that passes over it."""
 
-    def __init__(self, session: Session, handshake: Request, recording: Recording) -> None:
+    def __init__(self, session: AnySession, handshake: Request, recording: Recording) -> None:
         self._opening = self._turn = _Turn(recording, Response(SWITCHING))
         super().__init__(session, handshake, self._opening.reservation.call.line)
         self._lock = threading.RLock()
@@ -156,7 +154,7 @@ class _Turn:
 class Replayed(_Conversation):
     """A replayed connection. A message is due once all that was sent before it has been."""
 
-    def __init__(self, session: Session, handshake: Request, line: Line, head: Response) -> None:
+    def __init__(self, session: AnySession, handshake: Request, line: Line, head: Response) -> None:
         super().__init__(session, handshake, line)
         self.due: deque[Message | Close] = deque()
         self._over = False
@@ -169,10 +167,10 @@ class Replayed(_Conversation):
     def send_on_a_loop(self, message: Message) -> None:
         """A miss is raised by `writes.done()`."""
         answer = partial(self._answer, self._request(message))
-        if runtime.link:
-            answer()
-        else:
+        if isinstance(self._session, Session):
             self.writes.follow(self._session.backlog.add(answer))
+        else:
+            answer()  # A child waits for its parent.
 
     def _answer(self, request: Request) -> None:
         if self._over:

@@ -95,7 +95,7 @@ class EventLog(Observer):
             self.flush(session, is_wanted=True)
 
     def flush(self, session: Session, *, is_wanted: bool = False) -> None:
-        if self.journal is None or not (is_wanted or self._is_wanted):
+        if self.journal is None or session.is_a_copy or not (is_wanted or self._is_wanted):
             return
         self._is_wanted = True
         if not (session.sent or session.refusals or self._events):

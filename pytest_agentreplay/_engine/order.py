@@ -6,6 +6,7 @@ comes after them all. A call that overlaps none gets no turn, and so never waits
 
 from __future__ import annotations
 
+import abc
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
@@ -29,22 +30,56 @@ GAVE_UP = (
 )
 
 
-class EndingOrder:
-    """The giver of turns. It also notes in each new line which calls that one overlapped."""
+class Turns(abc.ABC):
+    """The giver of turns, as a call sees it."""
 
-    def __init__(self, cassette: Callable[[], Cassette], notice: Callable[[str], None]) -> None:
-        self._cassette = cassette
-        self._notice = notice
+    def __init__(self) -> None:
         self._lock = native_lock()
         self._closed = False
         self._turns: dict[Line, Turn] = {}
+        self._arriving: dict[Line, None] = {}
+        self._together: set[Line] = set()
+
+    def arrive(self, line: Line) -> None:
+        """Note that a task is about to let others run. Those that do so together overlap today."""
+        with self._lock:
+            if self._arriving:
+                self._together.update((line, next(reversed(self._arriving))))
+            self._arriving[line] = None
+
+    def go_on(self, line: Line) -> None:
+        with self._lock:
+            self._arriving.pop(line, None)
+
+    def turn(self, line: Line, *, is_proxied: bool = False) -> Turn | None:
+        """The turn of a call that was replayed or has been written, unless it needs none."""
+        if line.overlaps is None and line not in self._together:
+            return None
+        return self.turn_among_others(line, is_proxied=is_proxied)
+
+    def turn_among_others(self, line: Line, *, is_proxied: bool) -> Turn | None:
+        """The turn of a call that is known to overlap others."""
+        with self._lock:
+            if line not in self._turns and _ends_by_itself(line) and not self._closed:
+                self._turns[line] = self._new_turn(line, is_proxied)
+            return self._turns.get(line)
+
+    @abc.abstractmethod
+    def _new_turn(self, line: Line, is_proxied: bool) -> Turn: ...
+
+
+class EndingOrder(Turns):
+    """The turns of one session. It also notes in each new line which calls that one overlapped."""
+
+    def __init__(self, cassette: Callable[[], Cassette], notice: Callable[[str], None]) -> None:
+        super().__init__()
+        self._cassette = cassette
+        self._notice = notice
         self._written: dict[Line, int] = {}
         self.under_way: dict[Line, object] = {}
         """The calls that have not ended, each with its caller."""
         self._last_sent: list[tuple[int, object]] = []
         """The number and caller of the last call, and of the last one by another caller."""
-        self._arriving: dict[Line, None] = {}
-        self._together: set[Line] = set()
 
     # What the session tells it, with its lock held
 
@@ -84,41 +119,21 @@ class EndingOrder:
             else:
                 yield caller
 
-    # What a call asks of it
-
-    def arrive(self, line: Line) -> None:
-        """A task is about to let others run. Those that do so together overlap today."""
-        with self._lock:
-            if self._arriving:
-                self._together.update((line, next(reversed(self._arriving))))
-            self._arriving[line] = None
-
-    def go_on(self, line: Line) -> None:
-        with self._lock:
-            self._arriving.pop(line, None)
-
-    def turn(self, line: Line, *, is_proxied: bool = False) -> Turn | None:
-        """The turn of a call that was replayed or has been written, unless it needs none."""
-        if line.overlaps is None and line not in self._together:
-            return None
-        with self._lock:
-            if line not in self._turns and _ends_by_itself(line) and not self._closed:
-                self._turns[line] = self._new_turn(line, is_proxied)
-            return self._turns.get(line)
+    # The places of calls in the queue
 
     def _new_turn(self, line: Line, is_proxied: bool) -> Turn:
-        from .turns import Turn
+        from .turns import QueuedTurn
 
         positions = self._positions
         if line not in positions:
-            return Turn(self._queue, len(positions) + self._written.get(line, 0))
-        turn = Turn(self._queue, positions[line])
+            return QueuedTurn(self._queue, len(positions) + self._written.get(line, 0))
+        turn = QueuedTurn(self._queue, positions[line])
         if line.overlaps is not None and (peers := self._peers.get(_group(line))):
             turn.is_early = partial(self._is_early, line, peers)
             # The test's own timeouts have let the live call take that long.
             turn.patience = min(_LEAST_PATIENCE_SECONDS + line.seconds, _MOST_PATIENCE_SECONDS)
         # Another process may still be starting, and we cannot see it rest.
-        if is_proxied or context.child.get():
+        if is_proxied:
             turn.patience = _MOST_PATIENCE_SECONDS
             before = self._in_order[turn.place - 1] if turn.place else None
             turn.lead = max(min(_lead(before, line), _MOST_LEAD_SECONDS), _LEAST_LEAD_SECONDS)

@@ -12,6 +12,7 @@ from .._support.model import Ending, Failure, Request
 from .._support.settings import Settings
 from .answer import Answer, local_answer
 from .offline import why_not_live
+from .parent import ParentProcess
 from .playback import Playback
 from .scope import Scope, scope_of
 
@@ -88,6 +89,23 @@ class Outside:
     def _noted(self, refusal: Refusal) -> Refusal:
         self._refused(refusal)
         return refusal
+
+
+class OutsideOfParent:
+    """The receiver of such calls in a child process, which leaves them to its parent's."""
+
+    def __init__(self, parent: ParentProcess) -> None:
+        self._parent = parent
+
+    def claims(self, target: Target) -> bool:
+        return self._parent.claims(target)
+
+    def send(self, request: Request) -> Playback | None:
+        answer = self._parent.answer(request)
+        return Playback(answer) if answer else None
+
+    async def asend(self, request: Request) -> Playback | None:
+        return self.send(request)
 
 
 def names_a_model(request: Request) -> bool:

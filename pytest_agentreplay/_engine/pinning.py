@@ -8,14 +8,17 @@ from __future__ import annotations
 from dataclasses import replace
 from urllib.parse import urlsplit
 
+from .._support.addresses import AddressBook
 from .._support.hosts import target_of
 from .._support.model import Request
-from .runtime import runtime
+
+address_book = AddressBook()
+"""The look-ups of this process. An address may be used by a later test than the one that got it."""
 
 
 def unpinned(request: Request) -> Request:
     target = target_of(request.url)
-    names = runtime.addresses.names_of(target.host)
+    names = address_book.names_of(target.host)
     if not names:
         return request
     host_header = request.headers.get("host", "")

@@ -23,14 +23,14 @@ from .._support.tasks import trio_task
 from .._wire import sse
 from .._wire.compression import Encoder, encoder_for
 from .answer import Answer
-from .session import Session
+from .session import AnySession
 
 if TYPE_CHECKING:
     from .turns import Turn
 
 ErrorFor = Callable[[Failure], BaseException]
 """Turns a transport error into the client's own exception."""
-Replayed = tuple[Session | None, Line | None]
+Replayed = tuple[AnySession | None, Line | None]
 """The session that gave an answer, and its line. An answer that was made up has none."""
 
 retry_is_next: ContextVar[bool] = ContextVar("agent_replay_retry_is_next", default=False)
@@ -58,7 +58,7 @@ class Playback:
     def __init__(
         self,
         answer: Answer,
-        session: Session | None = None,
+        session: AnySession | None = None,
         what: str = "",
         line: Line | None = None,
     ) -> None:
@@ -147,7 +147,7 @@ class Playback:
     def close(self) -> None:
         self._closed = True
         if self._turn:
-            self._turn.is_over = True
+            self._turn.end()
 
     def cancel(self) -> None:
         """Its caller has gone before the head, so no other call need wait for it."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
+from collections import deque
 from collections.abc import (
     AsyncIterable,
     AsyncIterator,
@@ -28,11 +29,11 @@ from .._support.printable import shown
 from .._support.tasks import acting_for
 from .._wire.compression import Decoder, decoder_for
 from .answer import Answer
+from .backlog import Job
 from .calls import Reservation
+from .context import is_let_out
 from .playback import ErrorFor, is_last_event, last_replayed, retry_is_next
-from .runtime import runtime
-from .session import Session
-from .writes import Writes
+from .session import AnySession, Session
 
 if TYPE_CHECKING:
     from .turns import Turn
@@ -56,6 +57,47 @@ class CorruptBody(Exception):
         self.failure = failure
 
 
+class Writes:
+    """The writes of one live call. On an event loop they go to the backlog, and are awaited."""
+
+    def __init__(self, session: AnySession, *, is_on_a_loop: bool) -> None:
+        # A child has no backlog, and waits for its parent.
+        self._backlog = session.backlog if is_on_a_loop and isinstance(session, Session) else None
+        self._jobs: deque[Job[Any]] = deque()
+
+    def add(self, write: Callable[[], object]) -> None:
+        if self._backlog is None:
+            write()
+        else:
+            self.follow(self._backlog.add(write))
+
+    def follow(self, job: Job[Any]) -> None:
+        self._jobs.append(job)
+
+    async def done(self) -> None:
+        """What went wrong in a write is raised here."""
+        __tracebackhide__ = True
+        while self._jobs:
+            job = self._jobs[0]
+            try:
+                await job.outcome()
+            finally:
+                if self._jobs and self._jobs[0] is job:  # Another task may have waited too.
+                    self._jobs.popleft()
+
+    @contextlib.asynccontextmanager
+    async def awaited(self) -> AsyncIterator[None]:
+        """At the block's end, unless its coroutine is being thrown away, and so cannot wait."""
+        try:
+            yield
+        except GeneratorExit:
+            raise
+        except BaseException:
+            await self.done()
+            raise
+        await self.done()
+
+
 class Recording:
     """A live call. With no `reservation` it is in the cassette already, and is only learnt from.
 
@@ -65,7 +107,7 @@ class Recording:
 
     def __init__(
         self,
-        session: Session,
+        session: AnySession,
         reservation: Reservation | None,
         method: str,
         cookie: str | None = None,
@@ -115,14 +157,16 @@ class Recording:
     def sending(self, failure_of: FailureOf, error_for: ErrorFor | None = None) -> Iterator[None]:
         """With `error_for`, a transport error is raised in the very form that replay will give."""
         last_replayed.set(None)
+        outer = is_let_out.set(True)
         try:
-            with runtime.live():
-                yield
+            yield
         except BaseException as error:
             failure = self._broke(error, failure_of)
             if error_for and failure and isinstance(error, Exception):
                 raise error_for(failure) from error
             raise
+        finally:
+            is_let_out.reset(outer)
 
     @contextlib.asynccontextmanager
     async def asending(

@@ -1,4 +1,4 @@
-"""The runtime, which owns all that holds for the whole process. Imported in every run.
+"""The runtime, which has the cassettes in force and the patches. Imported in every run.
 
 A test's cassette is open for the whole process, so a call from any thread, pool or loop belongs
 to the test that is running when it is sent. A `use_cassette` block also marks its own context,
@@ -9,30 +9,28 @@ from __future__ import annotations
 
 import _thread
 import contextlib
-import functools
-import threading
-import weakref
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .._support.folders import Folders
 from .._support.generated import GeneratedIds
 from .._support.patching import Patches
 
 if TYPE_CHECKING:
+    from pluggy import HookRelay
+
     from .._providers.variables import Placeholders
-    from .._support.addresses import AddressBook
     from .._support.settings import Settings
     from .outside import Outside
-    from .session import Observer, Session
-    from .shared_apps import SharedApps
+    from .parent import ParentProcess
+    from .session import AnySession, Observer, Session
 
 
 class Project(NamedTuple):
     """What a pytest run shares with the `use_cassette` blocks within it."""
 
-    settings_and_hooks: Callable[[], tuple[Settings, Any]]
+    settings_and_hooks: Callable[[], tuple[Settings, HookRelay]]
     opened_by_hand: set[str]
     """The real paths of their cassettes."""
     observers: list[Observer]
@@ -46,51 +44,21 @@ class Runtime:
         self.project: Project | None = None
         self.folders = Folders()
         self.generated = GeneratedIds(self.is_left_alone)
-        self.bound_ports: set[int] = set()
-        self.stand_ins: set[str] = set()
-        """Those of the cassettes that were read. Code may keep one beyond its test."""
         self.outside: Outside | None = None
         """It takes the calls that no cassette is open for."""
+        self.parent: ParentProcess | None = None
+        """In a child process. Its sessions are in force where none of ours is."""
         self.own: ContextVar[Session | None] = ContextVar("agent_replay_own", default=None)
         """The session of the `use_cassette` block that this context is in."""
         self.client_checks: tuple[Callable[[Session], None], ...] = ()
         """One for each client that we cannot intercept. It raises if a session needs that."""
-        self.other_recorders: tuple[Sized, ...] = ()
-        """Each is empty unless another recorder has a cassette open."""
-        self.other_openings = 0
-        """How many cassettes vcrpy has opened."""
-        self.proxies: dict[int, dict[str, Any]] = {}
-        """By the port of each of our proxies: what is behind each of its base URLs."""
-        self.shared_apps: SharedApps | None = None
-        """There while the shared proxy runs."""
-        self.changed_objects: dict[int, Any] = {}
-        """By their ids: the objects that a recorded method is running on, or has changed."""
-        self.token_exchanges: list[Any] = []
-        """Those that the open cassettes have replayed."""
-        self.host: Any = None
-        """It answers the children of this process, while there are any."""
-        self.link: Any = None
-        """In a child, it leads to the parent, whose sessions are in force where none of ours is."""
-        self.shared: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-        """By their ids: the objects of which a forked child must not use its own copy."""
-        self.live_coroutines: dict[Any, str] = {}
-        """By a future that its end resolves: the key's name of each one that is being recorded."""
-        self.object_histories: dict[int, Any] = {}
-        """By their ids too: which recorded calls have changed each, in this run or on record."""
 
         self._sessions: list[Session | None] = []
-        self._live = ContextVar("agent_replay_live", default=False)
         self._lock = _thread.RLock()  # As `native_lock`, without one more import in every run.
         self._patches: dict[object, tuple[int, Patches]] = {}
         self._placeholders: list[Placeholders] = []
         self._blocks = 0
         self._is_in_a_test = False
-
-    @functools.cached_property
-    def addresses(self) -> AddressBook:
-        from .._support.addresses import AddressBook
-
-        return AddressBook()
 
     @property
     def sessions(self) -> list[Session | None]:
@@ -102,19 +70,21 @@ class Runtime:
         last = self._sessions[-1:]
         return last[0] if last else None
 
-    def current(self) -> Session | None:
+    def current(self) -> AnySession | None:
         """The session that a call from here belongs to."""
         session = self.own.get()
         if session is not None and not session.closed:
             return session
         # A worker that was forked by a test that is left alone still has that test's `None`.
-        if self.link and not any(self._sessions):
-            return self.link.current()  # type: ignore[no-any-return]
-        return self.innermost
+        if self.parent and not any(self._sessions):
+            return self.parent.current()
+        session = self.innermost
+        # A forked child that goes on with the run may put a copy in force, for a wide fixture.
+        return session.original if session else None
 
     def is_left_alone(self) -> bool:
         """Whether a test is running, and no cassette is in force."""
-        return self._is_in_a_test and not self.link and not any(self._sessions)
+        return self._is_in_a_test and not self.parent and not any(self._sessions)
 
     def patches_apply(self, /, *args: object, **keywords: object) -> bool:
         """The condition of every patch that names none of its own."""
@@ -136,7 +106,7 @@ class Runtime:
 
     def forget_sessions(self) -> None:
         """In a forked child, which leaves them to its parent."""
-        self._sessions, self._lock = [], threading.RLock()
+        self._sessions, self._lock = [], _thread.RLock()
         self.own.set(None)
 
     @contextlib.contextmanager
@@ -151,29 +121,6 @@ class Runtime:
         finally:
             with self._lock:  # Blocks in threads end in any order.
                 del sessions[max(i for i, s in enumerate(sessions) if s is session)]
-
-    @contextlib.contextmanager
-    def live(self) -> Iterator[None]:
-        """Around a call that was let out: no client under it claims it again, nor the guard."""
-        token = self._live.set(True)
-        try:
-            yield
-        finally:
-            self._live.reset(token)
-
-    @contextlib.contextmanager
-    def if_bypassed(self, note: Callable[[], object]) -> Iterator[None]:
-        """Calls `note` at the end, if another recorder may have taken calls in the block."""
-        openings = self.other_openings
-        try:
-            yield
-        finally:
-            if self.other_openings != openings or self.is_live():
-                note()
-
-    def is_live(self) -> bool:
-        """Whether what leaves from here has been let out, by us or by another recorder."""
-        return self._live.get() or any(self.other_recorders)
 
     @contextlib.contextmanager
     def patched(self, patch: Callable[[Patches], None]) -> Iterator[None]:

@@ -34,11 +34,12 @@ from . import context
 from .answer import Answer, Result, restore, with_todays_ids
 from .apps import Apps, mistaken_for_an_app
 from .backlog import Backlog, Job
-from .calls import Hit, Origin, Outcome, Question, Reservation, SentCall
+from .calls import Hit, Origin, Outcome, Question, Reservation, SentCall, Unfinished
 from .file import CassetteFile
 from .kept import LONG, Keeper
 from .offline import check_credentials
 from .order import EndingOrder
+from .parent import ParentSession
 from .scope import RULES, Action, Scope, Stance
 from .sources import Fallback, Source
 from .state import SessionState
@@ -107,12 +108,6 @@ class Filter(Protocol):
     """A test's own rules for values that must not be in its requests."""
 
     def filtered_out(self, parsed: Parsed) -> Parsed: ...
-
-
-class Unfinished(Protocol):
-    """A live call that may still be going when its test ends."""
-
-    def save_as_it_stands(self) -> None: ...
 
 
 @dataclass
@@ -185,6 +180,7 @@ class Session(SessionState):
         self._unfinished: set[Unfinished] = set()
         self._refusals: tuple[Refusal, ...] = ()
         self._passed = self._closed = False
+        self._original: ParentSession | None = None
 
     # What is asked of it
 
@@ -444,7 +440,7 @@ class Session(SessionState):
         self, reservation: Reservation, outcome: Answer | Result, at: str | None = None
     ) -> None:
         """Write a live call's line. Of a call that is completed again, the later line counts."""
-        if reservation.is_withdrawn:
+        if reservation.is_withdrawn or self.is_a_copy:
             return
         if isinstance(outcome, Answer):
             reservation.call.kept = outcome.response
@@ -491,7 +487,7 @@ class Session(SessionState):
     ) -> SentCall:
         if request and len(request.body) >= LONG:
             request = self._keeper.keep(request)
-        call = SentCall(kind, origin, line, request, context.phase.get())
+        call = SentCall(kind, origin, line, request, context.phase.get(), proxy=context.proxy.get())
         self._calls.append(call)
         return call
 
@@ -577,6 +573,8 @@ class Session(SessionState):
         """Notes a miss if a recorded call was not made."""
         from .._explain.miss import unused_report
 
+        if self.is_a_copy:
+            return
         with self._lock:
             try:
                 self._matcher.mark_used(self.used().intersection(self._matcher.unused()))
@@ -590,6 +588,8 @@ class Session(SessionState):
 
     def close(self, *, passed: bool, accept: bool = True) -> None:
         """`passed` finishes the cassette. A fresh one then replaces the old, if `accept`."""
+        if self.is_a_copy:
+            return
         self.backlog.wait()
         self.order.close()
         try:
@@ -640,12 +640,24 @@ class Session(SessionState):
     def closed(self) -> bool:
         return self._closed
 
-    def run(
-        self, function: Callable[Concatenate[Session, P], T], *args: P.args, **keywords: P.kwargs
-    ) -> T:
-        """Call `function` in the session's own process, which knows the UUIDs of all children."""
-        return function(self, *args, **keywords)
+    @property
+    def original(self) -> AnySession:
+        """The session that decides for this one: itself, unless a fork has copied it."""
+        return self._original or self
+
+    @property
+    def is_a_copy(self) -> bool:
+        """Whether a forked child has it. It then writes nothing, whatever the child runs into."""
+        return self._original is not None
+
+    def hand_over(self, original: ParentSession) -> None:
+        """Note that this is a forked child's copy of `original`."""
+        self._original = original
 
     @_refusing
     def may_go_live(self) -> bool:
         return self._stance is Stance.RECORDING
+
+
+AnySession = Session | ParentSession
+"""What adapters and recorded functions work on, since they may be running in a child."""

@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final
 
@@ -85,6 +87,9 @@ class SessionState:
             # Values pair up by their order, so a function that is skipped must still declare its.
             for parent in context.parents_in(self):
                 parent.declared.append(value)
+
+    def declare_pattern(self, pattern: re.Pattern[str]) -> None:
+        self.change_settings(lambda now: replace(now, volatile=(*now.volatile, pattern)))
 
     def declare_folder(self, kind: str, folder: str) -> None:
         with self._lock:

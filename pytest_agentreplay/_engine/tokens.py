@@ -10,7 +10,6 @@ from typing import NamedTuple
 from .._matching.content import Parsed
 from .._secrets.stand_ins import is_jwt
 from .calls import Hit
-from .runtime import runtime
 from .session import Session
 
 
@@ -22,11 +21,15 @@ class _Exchange(NamedTuple):
     hit: Hit
 
 
+_replayed: list[_Exchange] = []
+"""The oldest first. A wide fixture's serve the tests that come after it."""
+
+
 def note(session: Session, parsed: Parsed, hit: Hit) -> None:
     response = hit.answer.response
     if response and response.status < 300:
-        open_ones = [each for each in runtime.token_exchanges if not each.session.closed]
-        runtime.token_exchanges = [*open_ones, _Exchange(session, parsed, hit)]
+        open_ones = [each for each in _replayed if not each.session.closed]
+        _replayed[:] = [*open_ones, _Exchange(session, parsed, hit)]
 
 
 def earlier(parsed: Parsed) -> Hit | None:
@@ -37,7 +40,7 @@ def earlier(parsed: Parsed) -> Hit | None:
         return None
     exchanges: list[_Exchange] = [
         each
-        for each in reversed(runtime.token_exchanges)
+        for each in _replayed[::-1]
         if not each.session.closed and each.parsed.content.url == parsed.content.url
         if each.parsed.hash == parsed.hash or grant == "refresh_token"
     ]

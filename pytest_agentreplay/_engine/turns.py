@@ -9,6 +9,7 @@ on an event loop's timers, which a test may have frozen.
 
 from __future__ import annotations
 
+import abc
 import contextlib
 import heapq
 import sys
@@ -23,34 +24,28 @@ from .rest import RestWatch
 _POLL_SECONDS = 0.005
 
 
-@dataclass(slots=True, eq=False)
-class Turn:
+class Turn(abc.ABC):
     """The end of one call. It is taken once, and after that nothing waits."""
 
-    queue: TurnQueue
-    place: int
-    is_early: Callable[[], bool] = lambda: False
-    """Whether a call that should end before this one has yet to."""
-    patience: float = 0.0
-    """How many seconds it waits for such a call."""
-    lead: float = 0.0
-    """How many seconds the call before it gets, where callers cannot be watched."""
-    is_over: bool = False
-    wake: Callable[[], object] = field(default=lambda: None, init=False)
-    thread: int = field(default=0, init=False)
+    is_over = False
 
-    def __lt__(self, other: Turn) -> bool:
-        return self.place < other.place
+    @abc.abstractmethod
+    def join(self, wake: Callable[[], object], thread: int = 0) -> bool:
+        """Queue up, and tell whether to wait for `wake`. `thread` is the one that would sleep."""
+
+    @abc.abstractmethod
+    def end(self) -> None:
+        """Note that no call need wait for this one any longer."""
 
     def take(self) -> None:
         try:
             # On a loop, the calls before it may be tasks of that loop.
             if not (is_on_a_loop() or _is_beside_gevent()):
                 woken = threading.Event()
-                if self.queue.join(self, woken.set, threading.get_native_id()):
+                if self.join(woken.set, threading.get_native_id()):
                     woken.wait()
         finally:
-            self.is_over = True
+            self.end()
 
     async def atake(self) -> None:
         if trio_task():
@@ -61,10 +56,35 @@ class Turn:
 
             woken, call_soon = asyncio.Event(), asyncio.get_running_loop().call_soon_threadsafe
         try:
-            if self.queue.join(self, lambda: call_soon(woken.set)):
+            if self.join(lambda: call_soon(woken.set)):
                 await woken.wait()
         finally:
-            self.is_over = True
+            self.end()
+
+
+@dataclass(eq=False)
+class QueuedTurn(Turn):
+    """A turn with its place in a queue of this process."""
+
+    queue: TurnQueue
+    place: int
+    is_early: Callable[[], bool] = lambda: False
+    """Whether a call that should end before this one has yet to."""
+    patience: float = 0.0
+    """How many seconds it waits for such a call."""
+    lead: float = 0.0
+    """How many seconds the call before it gets, where callers cannot be watched."""
+    wake: Callable[[], object] = field(default=lambda: None, init=False)
+    thread: int = field(default=0, init=False)
+
+    def __lt__(self, other: QueuedTurn) -> bool:
+        return self.place < other.place
+
+    def join(self, wake: Callable[[], object], thread: int = 0) -> bool:
+        return self.queue.join(self, wake, thread)
+
+    def end(self) -> None:
+        self.is_over = True
 
 
 def _is_beside_gevent() -> bool:
@@ -79,7 +99,7 @@ class TurnQueue:
     def __init__(self, on_giving_up: Callable[[], None]) -> None:
         self._on_giving_up = on_giving_up
         self._lock = threading.Lock()
-        self._waiting: list[Turn] = []
+        self._waiting: list[QueuedTurn] = []
         self._asleep: set[int] = set()
         self._watch = RestWatch()
         self._closed = threading.Event()
@@ -88,7 +108,7 @@ class TurnQueue:
         self._stuck_since: float | None = None
         self._last_let_go = 0.0
 
-    def join(self, turn: Turn, wake: Callable[[], object], thread: int = 0) -> bool:
+    def join(self, turn: QueuedTurn, wake: Callable[[], object], thread: int) -> bool:
         """Whether to wait for `wake`."""
         if turn.is_over or self._closed.is_set():
             return False
@@ -132,7 +152,7 @@ class TurnQueue:
                 self._on_giving_up()
             self._let_go(turn)
 
-    def _is_due(self, turn: Turn) -> bool:
+    def _is_due(self, turn: QueuedTurn) -> bool:
         if turn.is_over or self._closed.is_set():
             return True
         now = clock()
@@ -142,9 +162,9 @@ class TurnQueue:
             return not self._is_patient
         return now >= self._last_let_go + turn.lead
 
-    def _let_go(self, turn: Turn) -> None:
+    def _let_go(self, turn: QueuedTurn) -> None:
         self._asleep.discard(turn.thread)
         self._stuck_since, self._last_let_go = None, clock()
-        turn.is_over = True
+        turn.end()
         with contextlib.suppress(RuntimeError):  # Its event loop has ended.
             turn.wake()

@@ -24,8 +24,7 @@ import msgspec
 
 from .._cassette.lines import Line, Unstored
 from .._engine import context
-from .._engine.runtime import runtime
-from .._engine.session import Session
+from .._engine.session import AnySession
 from .._matching.content import Parsed
 from .._matching.marks import unmarked, with_mark
 from .._support.errors import Refusal
@@ -71,7 +70,7 @@ class _Group:
 class _Trail:
     """What has been done to one object under one cassette, and within one recorded function."""
 
-    session: Session
+    session: AnySession
     parent: context.Parent | None
     marks: dict[str, str] = field(default_factory=dict)
     skipped: set[str] = field(default_factory=set)
@@ -98,10 +97,11 @@ class _History:
     by_earlier_tests: set[str] = field(default_factory=set)
 
 
-_histories: dict[int, _History] = runtime.object_histories
+_histories: dict[int, _History] = {}
+"""By the ids of their objects."""
 
 
-def marked(session: Session, receiver: Any, described: Any, ignore: Collection[str]) -> Any:
+def marked(session: AnySession, receiver: Any, described: Any, ignore: Collection[str]) -> Any:
     """The object's part of a key, with a mark on each attribute that was changed."""
     marks: dict[str, list[str]] = {}
     for trail in _in_view(session, receiver):
@@ -120,7 +120,7 @@ def skip(subjects: Collection[Subject], line: Line) -> None:
         subject.skip(line, changes.get(subject.name))
 
 
-def begin(session: Session, subjects: Collection[Subject], line: Line) -> None:
+def begin(session: AnySession, subjects: Collection[Subject], line: Line) -> None:
     """Note that a run on these objects is about to be recorded in `line`, or refuse it."""
     replayed = [call.line for call in session.calls() if call.replayed] if subjects else []
     outlived = [_read(each).outlived for each in replayed if b'"outlived"' in bytes(each.result)]
@@ -148,12 +148,12 @@ def outliving(parent: context.Parent, subjects: Collection[Subject]) -> dict[str
     return search()
 
 
-def is_early(session: Session, parsed: Parsed) -> bool:
+def is_early(session: AnySession, parsed: Parsed) -> bool:
     """Whether a thread has overtaken the call that changes its object. If so, it has waited."""
     if threading.current_thread() is threading.main_thread() or threading.active_count() < 3:
         return False
-    cassette, used = session.cassette(), session.used()
-    lines = [line for line in cassette.calls if line not in used and line.result]
+    cassette, made = session.cassette(), {call.line.key for call in session.calls()}
+    lines = [line for line in cassette.calls if line.key not in made and line.result]
     if any(line.key.content_hash == parsed.hash for line in lines):
         return False
     if not any(_read(line).changes for line in lines):
@@ -168,7 +168,7 @@ class Subject:
     """The object that one run is called on, or one within that."""
 
     def __init__(
-        self, session: Session, function: str, name: str, receiver: Any, ignore: Collection[str]
+        self, session: AnySession, function: str, name: str, receiver: Any, ignore: Collection[str]
     ) -> None:
         """`name` is its place in the request, such as `self` or `self.memory`."""
         self.name = name
@@ -264,7 +264,7 @@ class Subject:
         if names := self._counting(trail.skipped):
             raise self._refusal(trail.session, names, "changes", "lacks")
 
-    def _refusal(self, session: Session, names: str, changes: str, lacks: str) -> Refusal:
+    def _refusal(self, session: AnySession, names: str, changes: str, lacks: str) -> Refusal:
         """`session` is the one whose cassette has the earlier call."""
         alone = ", in one process" if session.is_wide else ""
         return self._session.refuse(
@@ -302,19 +302,19 @@ class Subject:
             _histories[key] = _History(anchor, self._class_name)
         trails, parent = _histories[key].trails, next(context.parents_in(session), None)
         for trail in trails:
-            if trail.session is session and trail.parent is parent:
+            if trail.session.original is session and trail.parent is parent:
                 return trail
         trails.append(_Trail(session, parent))
         return trails[-1]
 
 
-def _in_view(session: Session, receiver: Any) -> Iterator[_Trail]:
+def _in_view(session: AnySession, receiver: Any) -> Iterator[_Trail]:
     """Those that every run of this test makes: its own, and those of its wide fixtures."""
     if (history := _histories.get(id(receiver))) is None:
         return
     parents = {None, *context.parents_in(session)}
     for trail in list(history.trails):
-        theirs = trail.session
+        theirs = trail.session.original  # The object may have come along in a fork.
         if theirs is not session and theirs.closed:
             history.trails.remove(trail)
             history.by_earlier_tests.update(trail.marks, trail.skipped)

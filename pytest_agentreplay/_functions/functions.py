@@ -14,7 +14,7 @@ from .._engine.backlog import Job
 from .._engine.calls import Hit, Outcome, Question
 from .._engine.runtime import runtime
 from .._engine.scope import Action
-from .._engine.session import Session
+from .._engine.session import AnySession, Session
 from .._matching.attributes import PATCHED
 from .._matching.content import Parsed
 from .._support.errors import AgentReplayError, Refusal
@@ -116,7 +116,7 @@ class _Keyed:
         """A live run begins at once, or other tasks might change its arguments meanwhile."""
         __tracebackhide__ = True
         session = runtime.current()
-        if session is None or runtime.link or not is_on_a_loop():
+        if not (isinstance(session, Session) and is_on_a_loop()):  # A child waits for its parent.
             return self.begin(args, keywords)
         await session.backlog.in_line(session.prepare, is_needed=not session.is_prepared)
         kind = self._class_of(args)
@@ -162,7 +162,7 @@ class _Keyed:
             parsed, found = self._request(session, bound, kind)
             while found and changes.is_early(session, parsed):
                 parsed, found = self._request(session, bound, kind)
-            if may_wait:
+            if may_wait or not isinstance(session, Session):
                 return run_for(decide(session, parsed))
             if context.serving.get():
                 session.backlog.add(session.model_called)
@@ -174,7 +174,7 @@ class _Keyed:
         return receiver if receiver is None or isinstance(receiver, type) else type(receiver)
 
     def _request(
-        self, session: Session, bound: inspect.BoundArguments, kind: type | None
+        self, session: AnySession, bound: inspect.BoundArguments, kind: type | None
     ) -> tuple[Parsed, list[Found]]:
         """The request of a call, and the objects that the call may change."""
         __tracebackhide__ = True
@@ -212,7 +212,7 @@ class _Keyed:
         return inspect.Signature(parameters).bind(*args, **kept)
 
     def _arguments(
-        self, session: Session, bound: inspect.BoundArguments, objects: Objects
+        self, session: AnySession, bound: inspect.BoundArguments, objects: Objects
     ) -> dict[str, Any]:
         given, bound = set(bound.arguments), copy.copy(bound)
         bound.apply_defaults()
@@ -244,7 +244,7 @@ class _Keyed:
             fields.setdefault("bound-to", {})[name] = described
         return fields
 
-    def _claim_name(self, session: Session) -> None:
+    def _claim_name(self, session: AnySession) -> None:
         if self._identity and not session.claim_name(self._name, self._identity):
             raise session.refuse(
                 Refusal(

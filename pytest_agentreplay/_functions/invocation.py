@@ -18,8 +18,8 @@ from .._engine import context
 from .._engine.answer import Answer, Result
 from .._engine.calls import Hit, Reservation
 from .._engine.playback import Playback
-from .._engine.session import Session
-from .._engine.writes import Writes
+from .._engine.recording import Writes
+from .._engine.session import AnySession
 from .._matching.attributes import PATCHED
 from .._matching.content import Parsed
 from .._secrets.stand_ins import REDACTED
@@ -29,7 +29,6 @@ from .._support.model import CallKind, Content, Ending, Response
 from .._support.printable import shown
 from .._support.tasks import is_on_a_loop, this_caller
 from .._wire.canonical import content_hash, parse
-from .._wire.results import rewrite_result
 from . import changes, credentials, threads
 from .changes import Subject
 from .classes import Classes
@@ -55,7 +54,7 @@ def request_for(
     return Parsed(kind, content, content_hash(content, text), text=text, marks=marks)
 
 
-def decide(session: Session, parsed: Parsed) -> Hit | Reservation:
+def decide(session: AnySession, parsed: Parsed) -> Hit | Reservation:
     __tracebackhide__ = True
     if context.serving.get():
         session.model_called()
@@ -63,7 +62,7 @@ def decide(session: Session, parsed: Parsed) -> Hit | Reservation:
 
 
 def begin(
-    session: Session,
+    session: AnySession,
     name: str,
     decision: Hit | Reservation,
     classes: Classes,
@@ -72,7 +71,7 @@ def begin(
 ) -> Replayed | Live:
     __tracebackhide__ = True
     if isinstance(decision, Hit):
-        return Replayed(session, name, classes, bytes(decision.line.result), decision)
+        return Replayed(session, name, classes, decision)
     return Live(session, name, classes, decision, receivers, subjects)
 
 
@@ -80,18 +79,17 @@ class Replayed:
     """A run that is skipped, since its result is known."""
 
     def __init__(
-        self, session: Session, name: str, classes: Classes, data: bytes, hit: Hit | None = None
+        self, session: AnySession, name: str, classes: Classes, source: Hit | bytes
     ) -> None:
-        """With no `hit`, the `data` is of this very run."""
+        """A `source` that is bytes is the result of an earlier call in this very run."""
         self._session = session
         self._name = name
         self._classes = classes
-        self._line = line = hit.line if hit else None
+        self._line = line = source.line if isinstance(source, Hit) else None
         self._ending = line.ending if line else Ending.COMPLETE
         self._seconds = line.seconds if line else 0.0
         with self._reading():
-            if hit and hit.editor:
-                data = rewrite_result(data, hit.editor)
+            data = source.result if isinstance(source, Hit) else source
             self.document: dict[str, Any] = dict(json.loads(data))
             for value in self.document.get("declared", ()) if line else ():
                 session.declare_volatile(str(value))
@@ -170,7 +168,7 @@ class Live:
 
     def __init__(
         self,
-        session: Session,
+        session: AnySession,
         name: str,
         classes: Classes,
         reservation: Reservation,

@@ -8,11 +8,17 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from .._engine.runtime import runtime
 from .._support.tasks import asyncio_task
 
+if TYPE_CHECKING:
+    from asyncio import Future
+
 _PATIENCE_SECONDS = 10
+_running: dict[Future[None], str] = {}
+"""By a future that its end resolves: the key's name of each one that is being recorded."""
 
 
 @contextlib.contextmanager
@@ -22,11 +28,11 @@ def among_them(name: str) -> Iterator[None]:
         yield
         return
     ended = task.get_loop().create_future()
-    runtime.live_coroutines[ended] = name
+    _running[ended] = name
     try:
         yield
     finally:
-        del runtime.live_coroutines[ended]
+        del _running[ended]
         ended.set_result(None)
 
 
@@ -37,7 +43,7 @@ async def let_them_end() -> None:
     import asyncio
 
     refused = {name for refusal in session.refusals for name in refusal.within}
-    running = dict(runtime.live_coroutines).items()
+    running = dict(_running).items()
     loop = task.get_loop()
     if others := [end for end, name in running if end.get_loop() is loop and name not in refused]:
         await asyncio.wait(others, timeout=_PATIENCE_SECONDS)

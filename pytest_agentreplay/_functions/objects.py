@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from .._engine.session import Session
+from .._engine.session import AnySession
 from .._matching.attributes import OBJECT
 from .._support.limits import MAX_NESTING
 from . import changes, credentials, receivers
@@ -57,7 +57,7 @@ class _Way(NamedTuple):
 class Objects:
     """The writer of one call's objects into its key. Use it with the lock of `receivers` held."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: AnySession) -> None:
         self.found: list[Found] = []
         self._session = session
         self._numbers: dict[int, int] = {}
@@ -141,7 +141,7 @@ class Objects:
         return described
 
 
-def with_those_within(session: Session, holders: list[Any]) -> list[Any]:
+def with_those_within(session: AnySession, holders: list[Any]) -> list[Any]:
     """All whose changes replay will skip, even those that one method leaves out of its key."""
     found = {id(each): each for each in holders}
     waiting = [Inner(each) for each in holders if not isinstance(each, (type, *VALUE_TYPES))]

@@ -17,8 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import ParseResult, SplitResult
 
-from .._engine.runtime import runtime
-from .._engine.session import Session
+from .._engine.session import AnySession
 from .._support.locks import native_lock
 from . import credentials
 from .bound import VALUE_TYPES, BoundEncoder
@@ -62,11 +61,12 @@ class _Changed:
 
 
 lock = native_lock()
-_changed: dict[int, _Changed] = runtime.changed_objects
+_changed: dict[int, _Changed] = {}
+"""By the ids of their objects."""
 
 
 @contextlib.contextmanager
-def skipped_on_replay(session: Session, receiver: Any) -> Iterator[None]:
+def skipped_on_replay(session: AnySession, receiver: Any) -> Iterator[None]:
     """What happens to `receiver` within stays out of its keys."""
     if isinstance(receiver, (type, *VALUE_TYPES)):
         yield
@@ -97,7 +97,7 @@ def _anchor(receiver: Any) -> object:
         return receiver
 
 
-def on_replay(session: Session, receiver: Any, ignore: Collection[str] = ()) -> dict[str, Any]:
+def on_replay(session: AnySession, receiver: Any, ignore: Collection[str] = ()) -> dict[str, Any]:
     """The attributes of an object, encoded, as they would be if no recorded method had run."""
     changed = _changed.get(id(receiver))
     if changed is None:
@@ -112,7 +112,7 @@ def on_replay(session: Session, receiver: Any, ignore: Collection[str] = ()) -> 
     return found
 
 
-def _attributes(session: Session, receiver: Any, ignore: Collection[str] = ()) -> dict[str, Any]:
+def _attributes(session: AnySession, receiver: Any, ignore: Collection[str] = ()) -> dict[str, Any]:
     encoder, kind = AttributeEncoder(session), type(receiver)
     found = {}
     for name, value in held_by(receiver).items():
@@ -145,7 +145,7 @@ def held_by(receiver: Any) -> dict[str, Any]:
 class AttributeEncoder(BoundEncoder):
     """An encoder that gives `None` for a credential, as a machine without it would hold."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: AnySession) -> None:
         super().__init__(order=functools.partial(in_order, session))
         self._session = session
 

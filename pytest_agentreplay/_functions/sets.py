@@ -5,16 +5,22 @@ from __future__ import annotations
 from typing import Any
 
 from .._engine.runtime import runtime
-from .._engine.session import Session
+from .._engine.session import AnySession, Session
 from .._matching.volatile.ids import mentions
 from .._support.model import Edit, apply_edits
 
 
-def in_order(session: Session, items: list[Any]) -> list[Any]:
-    return [items[index] for index in session.run(_order, [repr(item) for item in items])]
+def in_order(session: AnySession, items: list[Any]) -> list[Any]:
+    texts = [repr(item) for item in items]
+    if isinstance(session, Session):
+        order = order_of(session, texts)
+    else:
+        order = session.order_of_set(texts)
+    return [items[index] for index in order]
 
 
-def _order(session: Session, texts: list[str]) -> list[int]:
+def order_of(session: Session, texts: list[str]) -> list[int]:
+    """The indexes of `texts`. Only the session's own process knows the UUIDs of all children."""
     found = [list(mentions(text, runtime.generated.generations)) for text in texts]
     ages = _ages(session) if any(found) else {}
 

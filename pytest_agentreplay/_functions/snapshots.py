@@ -11,13 +11,13 @@ from collections import deque
 from collections.abc import Collection
 from typing import Any
 
-from .._engine.session import Session
+from .._engine.session import AnySession
 from .ownership import is_own, is_plumbing
 from .receivers import AttributeEncoder, held_by
 
 
 def snapshot(
-    session: Session, receiver: Any, without: Collection[str], apart: Collection[int]
+    session: AnySession, receiver: Any, without: Collection[str], apart: Collection[int]
 ) -> dict[str, Any]:
     """By attribute. `apart` has the ids of the objects that have snapshots of their own."""
     found = {}
@@ -49,7 +49,7 @@ def _data_of(holder: Any) -> dict[str, Any]:
 class _DeepEncoder(AttributeEncoder):
     """An encoder that looks into ordinary objects, but not at a client's connections."""
 
-    def __init__(self, session: Session, apart: Collection[int]) -> None:
+    def __init__(self, session: AnySession, apart: Collection[int]) -> None:
         super().__init__(session)
         self._order = functools.partial(sorted, key=repr)
         self._apart = apart

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from .._engine import context
-from .._engine.session import Session
+from .._engine.session import AnySession
 from .._support.errors import AgentReplayError, Refusal
 from .._support.model import CallKind, Mode
 from .bound import (
@@ -48,11 +48,15 @@ class Window:
 class Windows:
     """The windows of one session."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: AnySession) -> None:
+        self._opened = session
         self._results: dict[object, bytes] = {}
         """Of those that this run has met, which the cassette may not have held when it was read."""
         self._functions: dict[object, tuple[object, object]] = {}
+
+    @property
+    def _session(self) -> AnySession:
+        return self._opened.original  # A forked child may go on with its parent's windows.
 
     def run(
         self,

@@ -15,6 +15,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+from .._engine.handler import live
 from .._engine.runtime import runtime
 from .._providers.known.azure import ENTRA_ID
 from .._providers.known.google import has_google_login
@@ -42,7 +43,7 @@ def _google_login(default: Callable[..., Any]) -> Callable[..., Any]:
         if offline and not has_google_login():
             return _google_stand_in()
         try:
-            with contextlib.nullcontext() if offline else runtime.live():
+            with contextlib.nullcontext() if offline else live():
                 return default(*args, **keywords)
         except import_module("google.auth.exceptions").DefaultCredentialsError:
             # A login that is broken is worth its own error where it is needed.
@@ -73,13 +74,13 @@ def _azure_login(get: Callable[..., Any], method: str) -> Callable[..., Any]:
     def token(*args: Any, **keywords: Any) -> Any:
         if _is_offline(unless_live=ENTRA_ID):
             return stand_in()
-        with runtime.live():
+        with live():
             return get(*args, **keywords)
 
     async def async_token(*args: Any, **keywords: Any) -> Any:
         if _is_offline(unless_live=ENTRA_ID):
             return stand_in()
-        with runtime.live():
+        with live():
             return await get(*args, **keywords)
 
     return functools.wraps(get)(async_token if inspect.iscoroutinefunction(get) else token)

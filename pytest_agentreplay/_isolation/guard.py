@@ -9,7 +9,10 @@ from collections.abc import Callable, Iterable
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from .._engine import proxies
 from .._engine.connections import check_connection, is_guarded, would_be_refused
+from .._engine.handler import live
+from .._engine.pinning import address_book
 from .._engine.runtime import runtime
 from .._support.hosts import is_loopback
 from .._support.patching import Patches
@@ -43,7 +46,7 @@ def applies(*args: object, **keywords: object) -> bool:
     if runtime.patches_apply():
         return True
     hosts = [it[0] if type(it) is tuple and it else it for it in (*args, *keywords.values())]
-    return any(runtime.addresses.is_made_up(host) for host in hosts if type(host) is str)
+    return any(address_book.is_made_up(host) for host in hosts if type(host) is str)
 
 
 def checked_address(address: Any, family: int = socket.AF_UNSPEC) -> Any:
@@ -51,7 +54,7 @@ def checked_address(address: Any, family: int = socket.AF_UNSPEC) -> Any:
     if not isinstance(address, tuple) or family not in (0, socket.AF_INET, socket.AF_INET6):
         return address
     host, port = host_text(address[0]), port_number(address[1])
-    name = runtime.addresses.take_awaited(host, port)
+    name = address_book.take_awaited(host, port)
     if not is_loopback(host):
         check_connection(host, port)
     elif name and not would_be_refused(name, port):
@@ -61,7 +64,7 @@ def checked_address(address: Any, family: int = socket.AF_UNSPEC) -> Any:
 
 def check_of_stream(address: Any) -> Check | None:
     """For a connection that has been allowed, and may still turn out to be a tunnel."""
-    is_watched = isinstance(address, tuple) and address[1] not in runtime.proxies and is_guarded()
+    is_watched = isinstance(address, tuple) and address[1] not in proxies.ports and is_guarded()
     return Opening().check if is_watched else None
 
 
@@ -82,10 +85,10 @@ def head_of(pieces: Iterable[Any]) -> bytes:
 
 def _real_address(address: Any, family: int) -> Any:
     host = host_text(address[0])
-    if not runtime.addresses.is_made_up(host):
+    if not address_book.is_made_up(host):
         return address
-    with runtime.live():
-        found = socket.getaddrinfo(runtime.addresses.name_of(host), address[1], family)
+    with live():
+        found = socket.getaddrinfo(address_book.name_of(host), address[1], family)
     return (found[0][4][0], *address[1:])
 
 
@@ -113,7 +116,7 @@ def _connect_datagrams(connect: Callable[[Any], Any], sock: socket.socket, addre
     _checks[sock] = check_of_datagrams(address)
     if is_loopback(host) or not would_be_refused(host, port_number(address[1])):
         return connect(_real_address(address, sock.family))
-    if is_address(host) and not runtime.addresses.is_made_up(host):
+    if is_address(host) and not address_book.is_made_up(host):
         with contextlib.suppress(OSError):  # The machine may have no network.
             return connect(address)
     return connect(("127.0.0.1" if sock.family == socket.AF_INET else "::1", _DISCARD_PORT))

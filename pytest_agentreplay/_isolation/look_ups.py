@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._engine.connections import is_guarded, would_be_refused
+from .._engine.pinning import address_book
 from .._engine.runtime import runtime
 from .._support.hosts import is_loopback
 from .._support.patching import Patches
@@ -23,7 +24,7 @@ _CAN_EXIST = r"(?:[\w-]+\.)*(?!invalid$|\d+$)[\w-]+"
 
 
 def patch(patches: Patches) -> None:
-    runtime.addresses.forget_real()  # Unlike a made-up one, they may be another name's by now.
+    address_book.forget_real()  # Unlike a made-up one, they may be another name's by now.
     patches.set(socket, "getaddrinfo", _getaddrinfo(socket.getaddrinfo))
     patches.set(socket, "gethostbyname", _gethostbyname(socket.gethostbyname))
     patches.set(socket, "gethostbyname_ex", _gethostbyname_ex(socket.gethostbyname_ex))
@@ -81,13 +82,13 @@ def _remote_name(host: object) -> str:
 def _made_up(name: str, family: int = socket.AF_INET) -> str:
     if not re.fullmatch(_CAN_EXIST, name.encode("idna").decode()):
         raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
-    return runtime.addresses.make_up(name, ipv6=family == socket.AF_INET6)
+    return address_book.make_up(name, ipv6=family == socket.AF_INET6)
 
 
 def _note(name: str, addresses: list[str], port: int | None = None) -> None:
     if name and is_guarded():
         for address in addresses:
-            runtime.addresses.note(name, address, port)
+            address_book.note(name, address, port)
 
 
 def _getaddrinfo(real: Callable[..., Any]) -> Callable[..., Any]:
@@ -137,9 +138,9 @@ def _gethostbyaddr(real: Callable[[Any], Any]) -> Callable[[Any], Any]:
         if is_loopback(text) or text == socket.gethostname().lower() or not would_be_refused(text):
             return real(host)
         address = text if is_address(text) else _made_up(text.removesuffix("."))
-        if not runtime.addresses.names_of(address):
+        if not address_book.names_of(address):
             raise socket.herror(1, "Unknown host")
-        return runtime.addresses.name_of(address), [], [address]
+        return address_book.name_of(address), [], [address]
 
     return gethostbyaddr
 
@@ -150,9 +151,9 @@ def _getnameinfo(real: Callable[[Any, int], Any]) -> Callable[[Any, int], Any]:
         host = host_text(sockaddr[0])
         if flags & socket.NI_NUMERICHOST or is_loopback(host) or not would_be_refused(host):
             return real(sockaddr, flags)
-        if runtime.addresses.names_of(host):
+        if address_book.names_of(host):
             flags &= ~socket.NI_NAMEREQD
         address, service = real(sockaddr, flags | socket.NI_NUMERICHOST)
-        return runtime.addresses.name_of(address), service
+        return address_book.name_of(address), service
 
     return getnameinfo

@@ -22,7 +22,7 @@ from .._support.patching import Patches, always, rely_on
 from .look_ups import port_number
 
 if TYPE_CHECKING:
-    from .._engine.session import Session
+    from .._engine.session import AnySession
 
 _KINDS = ("UnaryUnary", "UnaryStream", "StreamUnary", "StreamStream")
 _ADDRESS = re.compile(r"(?:(?:dns|ipv[46]|xds):(?://[^/]*/)?)?(?:\[(.+?)\]|([^:,]*))(?::(\d+))?")
@@ -63,7 +63,7 @@ def patch(module: Any, patches: Patches) -> None:
             _warn_of_litellm(session)
 
 
-def _warn_of_litellm(session: Session) -> None:
+def _warn_of_litellm(session: AnySession) -> None:
     """No error: most of litellm is Python, and is recorded whatever its version."""
     from importlib.metadata import version
 

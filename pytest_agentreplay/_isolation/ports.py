@@ -5,8 +5,9 @@ from __future__ import annotations
 import socket
 from typing import Any
 
-from .._engine.runtime import runtime
 from .._support.patching import Patches
+
+bound: set[int] = set()
 
 
 def patch(patches: Patches) -> None:
@@ -15,6 +16,6 @@ def patch(patches: Patches) -> None:
     def noting(sock: socket.socket, address: Any) -> None:
         bind(sock, address)
         if sock.family in (socket.AF_INET, socket.AF_INET6):
-            runtime.bound_ports.add(sock.getsockname()[1])
+            bound.add(sock.getsockname()[1])
 
     patches.set(socket.socket, "bind", noting)

@@ -13,11 +13,9 @@ import time
 from types import FrameType, ModuleType
 from typing import Any
 
-from .._cassette.lines import Line
 from .._engine.playback import last_replayed, retry_is_next
 from .._engine.polling import is_waited_out
 from .._engine.runtime import runtime
-from .._engine.session import Session
 from .._support.patching import Patches
 from . import bystanders
 
@@ -92,12 +90,8 @@ def _may_skip(delay: float, caller: FrameType) -> _Skip:
     last_replayed.set(None)
     if retry_is_next.get():
         return _Skip.YES
-    if not (session and line and session.run(_is_between_polls, line)):
+    if not (session and line and is_waited_out(line, session.cassette())):
         return _Skip.NO
     if package in _SDKS:
         return _Skip.YES
     return _Skip.NO if bystanders.are_in_this_process() else _Skip.UNLESS_A_CHILD_RUNS
-
-
-def _is_between_polls(session: Session, line: Line) -> bool:
-    return is_waited_out(line, session.cassette())

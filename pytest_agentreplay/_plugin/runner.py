@@ -32,7 +32,9 @@ def _as_outcome(kind: type[Refusal]) -> type[Refusal]:
         self.msg, self.pytrace = message, False
 
     def __reduce__(self: Any) -> Any:
-        return kind, (self.msg, self.cause)
+        # A child process gets it as a plain refusal, and must know that it has been noted.
+        noted = {name: getattr(self, name) for name in vars(kind(""))}
+        return kind, (self.msg, self.cause), noted
 
     members = {"__init__": __init__, "__reduce__": __reduce__, "__module__": kind.__module__}
     return type(kind.__name__, (kind, pytest.fail.Exception), members)

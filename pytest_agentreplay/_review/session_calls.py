@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .._cassette.requests import stored_request
 from .._engine.answer import restore
@@ -20,12 +20,20 @@ if TYPE_CHECKING:
 
 def calls_of(session: Session, only: Callable[[SentCall], bool] = bool) -> list[Call]:
     """In the order sent. Recorded functions and windows show by the calls made inside them."""
-    return [
-        _call(session, call) for call in session.calls() if not call.kind.is_code and only(call)
-    ]
+    return views_of(shown_calls(session, only), session.hooks)
 
 
-def _call(session: Session, call: SentCall) -> Call:
+def shown_calls(session: Session, only: Callable[[SentCall], bool] = bool) -> list[SentCall]:
+    """Copies that have their requests and responses, and no credentials. A child is sent these."""
+    calls = (call for call in session.calls() if not call.kind.is_code and only(call))
+    return [_shown(session, call) for call in calls]
+
+
+def views_of(shown: list[SentCall], hooks: Any) -> list[Call]:
+    return [_view(call, hooks.pytest_agent_replay_dialect) for call in shown]
+
+
+def _shown(session: Session, call: SentCall) -> SentCall:
     line, request, response = call.line, call.request, call.response
     if request:
         request = without_credentials(request, session)
@@ -35,9 +43,13 @@ def _call(session: Session, call: SentCall) -> Call:
             response = restore(line, session.editor(line), request.method).response
         except AgentReplayError:
             response = None
-    dialects = session.hooks.pytest_agent_replay_dialect
+    return SentCall(call.kind, call.origin, line, request, call.phase, response)
+
+
+def _view(call: SentCall, dialects: Callable[..., object]) -> Call:
+    assert call.request
     scripted = call.origin is Origin.GIVEN
-    return Call(request, response, call.replayed, call.phase, dialects, scripted=scripted)
+    return Call(call.request, call.response, call.replayed, call.phase, dialects, scripted=scripted)
 
 
 def without_credentials(request: Request, session: Session) -> Request:

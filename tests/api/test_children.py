@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from websockets.sync.server import serve
 
 from pytest_agentreplay import CassetteMiss, recorded, use_cassette
 from tests.support import in_a_child as child
@@ -55,18 +56,16 @@ def test_identical_calls_in_children_get_their_own_answers(pool, twice, provider
 
 def test_calls_that_overlapped_end_in_their_recorded_order(pool, twice, provider):
     def respond(chat):
+        both_have_come.wait(20)  # Or a worker that is late would not overlap the other.
         if chat.last_text == "slow":
-            assert quick_has_come.acquire(timeout=20)
             time.sleep(0.2)
-        else:
-            quick_has_come.release()
         return chat.last_text
 
     def body(replay):
         in_workers = list(pool.imap_unordered(partial(child.ask, provider.url), ["slow", "quick"]))
         return in_workers, pool.apply(child.ask_in_tasks, [provider.url, "slow", "quick"])
 
-    quick_has_come, provider.respond = threading.Semaphore(0), respond
+    both_have_come, provider.respond = threading.Barrier(2), respond
     assert twice(body) == ((["quick", "slow"],) * 2,) * 2
 
 
@@ -248,6 +247,115 @@ def test_a_forked_child_can_use_the_object_of_its_block(twice, provider, cassett
 
 
 @needs_fork
+def test_a_forked_child_is_told_what_only_its_parent_can_do(opened):
+    with opened("record") as replay:
+        uses = [
+            replay.proxy,
+            replay.claude_env,
+            lambda: replay.run_agent("exec", ["true"]),
+            lambda: replay.events,
+            lambda: replay.left_executing,
+        ]
+        errors = in_a_process("fork", lambda: [child.error_of(use) for use in uses])
+    assert errors == ["AgentReplayError"] * 5
+
+
+@needs_fork
+def test_a_forked_child_sees_the_windows_of_its_parent_and_the_reverse(twice):
+    def body(replay):
+        def work():
+            replay.window("2026-01-02", "2026-01-03", os.getpid)
+            return len(replay.windows)
+
+        replay.window("2026-01-01", "2026-01-02", os.getpid)
+        return in_a_process("fork", work), len(replay.windows)
+
+    assert twice(body) == ((2, 2),) * 2
+
+
+class Notebook:
+    def __init__(self):
+        self.notes = []
+
+    @recorded
+    def add(self, note):
+        self.notes.append(note)
+        return len(self.notes)
+
+
+@needs_fork
+@pytest.mark.parametrize("forks", [["fork"], ["fork", in_a_process, "fork"]])
+def test_a_change_to_an_object_comes_along_in_a_fork(forks, twice, opened):
+    def body(replay, first="a"):
+        notebook = Notebook()
+        if first:
+            notebook.add(first)
+        return in_a_process(*forks, child.error_of, notebook.add, "b")
+
+    assert twice(body) == (None, None)
+    with pytest.raises(CassetteMiss), opened("replay"):
+        body(None, first="")
+
+
+@needs_fork
+def test_a_fork_that_runs_to_the_end_of_its_parents_block_writes_nothing_itself(
+    opened, provider, cassette
+):
+    pid = None
+    try:
+        with opened("record") as replay:
+            child.ask(provider.url, "before")
+            pid = os.fork()
+            if pid:
+                os.waitpid(pid, 0)
+            else:
+                child.ask(provider.url, "forked")
+    finally:
+        if pid == 0:
+            os._exit(0)
+    assert [line["type"] for line in lines(cassette)] == ["call", "call", "finished"]
+    assert len(list(replay.journal.read_filtered(replay.run_id, 0, ["recorded"]))) == 2
+
+
+def test_a_websocket_of_a_child_is_recorded(pool, opened):
+    def echo(connection):
+        for message in connection:
+            connection.send(message.upper())
+
+    with serve(echo, "127.0.0.1", 0) as server:
+        threading.Thread(target=server.serve_forever).start()
+        url = f"ws://127.0.0.1:{server.socket.getsockname()[1]}/v1/realtime"
+        with opened("record"):
+            assert pool.apply(child.echo_over_a_websocket, [url, "a", "b"]) == ["A", "B"]
+    with opened("replay", all_used=True):
+        assert pool.apply(child.echo_over_a_websocket, [url, "a", "b"]) == ["A", "B"]
+    with pytest.raises(CassetteMiss), opened("replay"):
+        pool.apply(child.error_of, [child.echo_over_a_websocket, url, "a", "c"])
+
+
+def test_a_worker_can_make_async_calls_between_blocks(pool, opened, provider):
+    with opened("record"):
+        pool.apply(child.ask, [provider.url, "within"])
+    assert pool.apply(child.ask_in_tasks, [provider.url, "between"]) == ["between"]
+
+
+def test_a_child_reaches_its_parent_by_a_port_where_sockets_have_no_names(suite, provider):
+    suite.write(
+        "test_x.py",
+        f"""
+        from tests.support import in_a_child as child, seams
+
+        def test_a(agent_replay, monkeypatch):
+            seams.listen_on_a_port(monkeypatch)
+            answer = child.in_a_process({QUICKEST!r}, child.ask, {provider.url!r}, "a")
+            assert [call.text for call in agent_replay.calls] == [answer]
+        """,
+    )
+    root = Path(__file__).parents[2]
+    suite.run("--record", "-o", f"pythonpath={root}").assert_outcomes(passed=1)
+
+
+@needs_fork
 def test_a_forked_child_does_not_take_a_new_object_for_an_old_cassette(opened, provider):
     old = []
     for _ in range(30):
@@ -345,3 +453,29 @@ def test_nothing_is_left_behind_and_a_block_without_children_starts_nothing(suit
     )
     result = suite.python("-W", "always", "job.py", seams.module_for("children"))
     assert (result.exit_code, result.output) == (0, "")
+
+
+@needs_fork
+def test_a_child_is_served_under_gevent(suite, provider):
+    suite.write(
+        "job.py",
+        f"""
+        from gevent import monkey
+        monkey.patch_all()
+
+        import multiprocessing, sys
+        sys.path.insert(0, {str(Path(__file__).parents[2])!r})
+        from pytest_agentreplay import use_cassette
+        from tests.support.in_a_child import ask
+
+        for mode in "record", "replay":
+            with use_cassette("a.jsonl", mode) as replay:
+                fork = multiprocessing.get_context("fork")
+                process = fork.Process(target=ask, args=[{provider.url!r}, "a"])
+                process.start()
+                process.join()
+            print(replay.calls[0].text)
+        """,
+    )
+    result = suite.python("-W", "ignore", "job.py")
+    assert (result.exit_code, result.output) == (0, "answer 1 to: a\n" * 2)

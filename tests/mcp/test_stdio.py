@@ -15,6 +15,7 @@ from pytest_agentreplay import AgentReplayError, CassetteMiss, recorded, use_cas
 from tests.mcp.plain_client import PlainClient
 from tests.support import seams
 from tests.support.command import main
+from tests.support.in_a_child import in_a_process
 from tests.support.notices import noticed
 
 pytestmark = pytest.mark.subprocess
@@ -398,3 +399,21 @@ def test_a_command_of_a_closed_cassette_is_not_served_by_one_that_is_open(path, 
 def test_a_stub_reaches_its_test_by_a_port_where_sockets_have_no_names(talk, monkeypatch):
     seams.listen_on_a_port(monkeypatch)
     assert talk("record", calls("count")) == talk("replay", calls("count")) == ["1"]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_can_start_a_server_which_inherits_what_only_the_child_has(path, server, script):
+    def work(replay, worker):
+        os.environ["WORKER"] = worker
+        with (
+            tempfile.TemporaryDirectory() as new,
+            PlainClient(replay.mcp([*server, new])) as client,
+        ):
+            return client.call("count")
+
+    with use_cassette(path, "record") as replay:
+        assert in_a_process("fork", work, replay, "one") == "1"
+    script.unlink()
+    with use_cassette(path, "replay", all_used=True) as replay:
+        assert in_a_process("fork", work, replay, "two") == "1"

@@ -132,3 +132,10 @@ def words(text):
 
 def all_words(text):
     return list(words(text))
+
+
+def echo_over_a_websocket(url, *messages):
+    from websockets.sync.client import connect
+
+    with connect(url) as connection:
+        return [connection.send(message) or connection.recv(20) for message in messages]

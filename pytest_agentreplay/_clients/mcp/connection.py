@@ -145,7 +145,7 @@ class Connection:
             self._server.pass_on(data, message)
         elif asker.is_live:
             self._live_reply(session, line, data, message, asker.request)
-        elif session.run(_was_replied_to, line.name, message["id"]):
+        elif _was_replied_to(session, line.name, message["id"]):
             try:
                 if isinstance(decision := self._decide(session, data, line), Reservation):
                     raise session.give_up(decision)

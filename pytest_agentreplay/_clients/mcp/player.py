@@ -68,7 +68,7 @@ class Player:
         is_answered = any(mcp.is_response(message) for _, message in events)
         turn = session.order.turn(line, is_proxied=True)
         if turn and not is_answered:
-            turn.is_over = True
+            turn.end()
         waits = mcp.is_request(request) and request["method"] != mcp.LISTEN
         self._playing.append(
             _Playing(session, line, request, events, turn, waits and not is_answered)
@@ -121,15 +121,15 @@ class Player:
         turn = call.turn
         if turn and not call.has_joined:
             call.has_joined = True
-            if not (self._is_patient and turn.queue.join(turn, self._wake)):
-                turn.is_over = True
+            if not (self._is_patient and turn.join(self._wake)):
+                turn.end()
         return turn is None or turn.is_over
 
     def _is_gated(self, call: _Playing) -> bool:
         after, run = call.events[0][0].after, call.line.run
         if after is None or (run, after) in self._made:
             return False
-        if not call.session.run(_is_still_to_come, run, after):
+        if not _is_still_to_come(call.session, run, after):
             return False
         if self._client.asked:
             return True  # The answer may depend on the reply.
@@ -147,7 +147,7 @@ class Player:
     def _drop(self, call: _Playing) -> None:
         self._playing.remove(call)
         if call.turn:
-            call.turn.is_over = True
+            call.turn.end()
 
 
 def _is_still_to_come(session: Session, run: str, seq: int) -> bool:

@@ -36,7 +36,7 @@ class Sharing:
         self._last = session
         if session and self._is_a_list(message, session) and not self._has_listed:
             self._has_listed = True
-            return opener if opener.run(_can_list) else session
+            return opener if _can_list(opener) else session
         return session
 
     def hit(self, session: Session, message: mcp.Message, hit: Hit) -> None:
@@ -45,7 +45,7 @@ class Sharing:
 
     def spare_list(self, session: Session, message: mcp.Message) -> Hit | None:
         """The fixture's list once more, for a test that has none of its own."""
-        if self._first_list and self._is_a_list(message, session) and not session.run(_can_list):
+        if self._first_list and self._is_a_list(message, session) and not _can_list(session):
             spare, self._first_list = self._first_list, None
             return spare if session is not self._opener else None
         return None

@@ -12,9 +12,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from ..._engine.handler import Handler
+from ..._engine import context
+from ..._engine.handler import Handler, live
 from ..._engine.playback import Playback
-from ..._engine.runtime import runtime
 from ..._support.errors import AgentReplayError, Refusal
 from ..._support.limits import MAX_BODY
 from ..._support.model import Ending, Failure, Headers, Request, Response
@@ -100,6 +100,7 @@ class Relay:
 
     async def _answer(self, incoming: Incoming, request: Request, session: Session) -> None:
         if self._traffic:
+            context.proxy.set(self._traffic.name)  # Each request has a task, and so a context.
             self._traffic.requests.append(replace(request, body=b""))
         outcome = await Handler(session).asend(request)
         if isinstance(outcome, Playback):
@@ -130,7 +131,7 @@ class Relay:
 
     async def _pass_on(self, incoming: Incoming, request: Request) -> None:
         forwarder = self._forwarder
-        with _as_broken(), runtime.live():
+        with _as_broken(), live():
             real = await forwarder.send(request)
         try:
             head = Response(real.status_code, forwarder.headers(real))

@@ -13,10 +13,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ..._engine.runtime import runtime
+from ..._engine import proxies
 from .rules import applying
 from .traffic import Traffic
-from .upstreams import configured_upstreams, copies_of_keys
+from .upstreams import Upstream, configured_upstreams, copies_of_keys
 
 if TYPE_CHECKING:
     from ..._engine.session import Session
@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 
 _HOST = "127.0.0.1"
 ANY_PATH = "agent-replay-[0-9a-f]{32}"
+
+_behind: dict[str, Upstream] = {}
+"""By each base URL of the proxies that are running: the provider behind it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,20 +75,26 @@ def running_proxy(
     from .server import listening
 
     # A test may have put another proxy's `env` into its own. A call goes through only one.
-    behind = {url: it for each in list(runtime.proxies.values()) for url, it in each.items()}
-    upstreams = {name: behind.get(it.url, it) for name, it in configured_upstreams().items()}
+    upstreams = {name: _behind.get(it.url, it) for name, it in configured_upstreams().items()}
     path = f"/agent-replay-{secrets.token_hex(16)}"
     with listening(Relay(session_for, path, upstreams, traffic), _HOST) as server:
-        port = server.port
-        url = f"http://{_HOST}:{port}{path}"
+        url = f"http://{_HOST}:{server.port}{path}"
         env = copies_of_keys(upstreams) | _past_other_proxies()
         for upstream in upstreams.values():
             env |= upstream.child_env(url)
-        runtime.proxies[port] = {f"{url}/{name}": upstream for name, upstream in upstreams.items()}
+        behind = {f"{url}/{name}": upstream for name, upstream in upstreams.items()}
+        _behind.update(behind)
+        proxies.ports.add(server.port)
         try:
             yield Proxy(url, env), server
         finally:
-            del runtime.proxies[port]
+            proxies.ports.discard(server.port)
+            for base_url in behind:
+                del _behind[base_url]
+
+
+def upstreams_of(proxy: Proxy) -> list[Upstream]:
+    return [upstream for url, upstream in _behind.copy().items() if url.startswith(proxy.url)]
 
 
 def _past_other_proxies() -> dict[str, str]:

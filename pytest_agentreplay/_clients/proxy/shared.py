@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from ..._engine import context
+from ..._engine import context, proxies
 from ..._engine.runtime import runtime
 from ..._engine.session import Session
 from ..._engine.shared_apps import SharedApps
 from ..._support.hosts import target_of
 from ..._support.settings import Settings, parse_volatile
 from .incoming import Incoming
-from .serving import ANY_PATH, Proxy, running_proxy
+from .serving import ANY_PATH, Proxy, running_proxy, upstreams_of
 
 
 class SharedProxy:
@@ -34,10 +34,10 @@ class SharedProxy:
             # The proxy's thread keeps the context that it is started in.
             with context.holding(context.is_from_an_app, True), context.holding(context.phase, ""):
                 proxy, server = stack.enter_context(running_proxy(self._session_for))
-            targets = (target_of(each.url) for each in runtime.proxies[server.port].values())
+            targets = (target_of(each.url) for each in upstreams_of(proxy))
             model_ports = {target.port for target in targets if target.loopback}
-            stack.callback(setattr, runtime, "shared_apps", runtime.shared_apps)
-            runtime.shared_apps, self.catch_up = SharedApps(proxy.url, model_ports), server.catch_up
+            stack.callback(setattr, proxies, "shared_apps", proxies.shared_apps)
+            proxies.shared_apps, self.catch_up = SharedApps(proxy.url, model_ports), server.catch_up
             yield proxy
 
     async def _session_for(self, incoming: Incoming, path: str) -> Session:
@@ -51,7 +51,7 @@ class SharedProxy:
 
 def _find_apps(session: Session, ports: list[int], caller_port: int) -> None:
     """A call that no known app has made is taken for that of a server which the test waits for."""
-    apps = runtime.shared_apps
+    apps = proxies.shared_apps
     if apps and not apps.is_known_caller(caller_port):
         for port in filter(apps.may_be_app, ports):
             with context.holding(context.serving, port):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass, field
 
@@ -13,6 +14,8 @@ from ..._support.model import Request
 class Traffic:
     """A proxy's requests, and those of them that were refused."""
 
+    name: str = field(default_factory=lambda: os.urandom(8).hex())
+    """The session notes it on each call that comes through this proxy."""
     requests: list[Request] = field(default_factory=list)
     """Without their bodies, each of which repeats the whole conversation."""
     refusals: list[Refusal] = field(default_factory=list)

@@ -10,6 +10,7 @@ from typing import Any
 import pytest
 
 from ..._cassette.stamps import stamp, stamps
+from ..._clients.recorders import if_bypassed
 from ..._engine.file import CassetteFile, Renewal
 from ..._engine.runtime import runtime
 from ..._engine.session import Session, Setup
@@ -48,7 +49,7 @@ class Witness:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
         __tracebackhide__ = True
-        with runtime.if_bypassed(lambda: self._evidence.bypassed.add(item.nodeid)):
+        with if_bypassed(lambda: self._evidence.bypassed.add(item.nodeid)):
             return (yield)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
