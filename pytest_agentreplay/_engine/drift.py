@@ -23,6 +23,9 @@ from .answer import restore
 from .draft import Draft
 from .sources import Borrowed
 
+_OPERATION = "x-amz-target"
+"""The header by which AWS tells apart the operations at one URL."""
+
 
 class Drift:
     """The fallback that accepts drift. `reserved` names lines that later calls will match."""
@@ -42,7 +45,7 @@ class Drift:
             return None  # A conversation's messages are filed under its handshake's key.
         today, parent, loose = matcher.shape(unmatched), unmatched.key.parent, matcher.loose
         self._refuse_if_lent(matcher, today, parent)
-        chosen = self._take(matcher, today.content, parent)
+        chosen = self._take(matcher, today.content, unmatched)
         recorded = loose.recorded(chosen.line) if chosen else None
         if chosen is None or recorded is None:
             return None
@@ -58,10 +61,12 @@ class Drift:
         self._draft.borrowed.append(borrowed)
         return borrowed
 
-    def _take(self, matcher: Matcher, today: Content, parent: str) -> Counterpart | None:
+    def _take(self, matcher: Matcher, today: Content, call: Unmatched) -> Counterpart | None:
         def fits(line: Line) -> bool:
-            recorded = loose.recorded(line) if line.key.parent == parent else None
-            return recorded is not None and _endpoint(recorded.content) == endpoint
+            recorded = loose.recorded(line) if line.key.parent == call.key.parent else None
+            if recorded is None or _endpoint(recorded.content) != endpoint:
+                return False
+            return line.fingerprints.get(_OPERATION) == call.sent.fingerprints.get(_OPERATION)
 
         if self._counterparts is None:
             calls = (line for line in matcher.cassette.calls if not line.result)
@@ -118,7 +123,7 @@ def _described(differences: list[Difference], recorded: Shape, today: Shape) -> 
 
 def _endpoint(content: Content) -> tuple[Any, ...]:
     body = content.body if isinstance(content.body, dict) else {}
-    operation = content.headers.get("x-amz-target") or subject_of(content)
+    operation = content.headers.get(_OPERATION) or subject_of(content)
     return content.method, content.url, body.get("model"), operation
 
 

@@ -17,6 +17,7 @@ from .._cassette.reading import Fault
 from .._matching.marks import marks_in
 from .._matching.matcher import Matcher, Unmatched
 from .._matching.mcp import is_mcp, subject_of
+from .._matching.ties import Obstacle
 from .._support.errors import CassetteMiss, Refusal
 from .._support.model import CallKind, Content, Ending
 from .._support.printable import shown
@@ -110,9 +111,8 @@ def _finding(at: Circumstances, unmatched: Unmatched) -> _Finding:
     cassette = at.matcher.cassette
     if not cassette.exists:
         return _no_cassette(at, unmatched)
-    if obstacle := unmatched.obstacle:
-        same = f"  It is like recorded call {obstacle.line.seq + 1}, but has {obstacle.what}."
-        return _Finding(obstacle.what, [same, f"  {obstacle.rule}"], [_fresh(at)])
+    if unmatched.obstacle:
+        return _ruled_out(at, unmatched, unmatched.obstacle)
     diagnosis = diagnose(at.matcher, unmatched)
     finding = _explained(at, unmatched, diagnosis)
     if (damage := _damage(at)) is None:
@@ -125,18 +125,24 @@ def _finding(at: Circumstances, unmatched: Unmatched) -> _Finding:
     return finding._replace(details=finding.details + damage.details[:1])
 
 
+def _ruled_out(at: Circumstances, unmatched: Unmatched, obstacle: Obstacle) -> _Finding:
+    """For a request that is equal to a recorded one, but for a fingerprint."""
+    number, steps = obstacle.line.seq + 1, _renew(at, unmatched)
+    if obstacle.is_of_source:
+        details = [f"  {obstacle.rule} since call {number} was recorded."]
+    else:
+        details = [f"  It is like recorded call {number}, but has {obstacle.what}."]
+        details.append(f"  {obstacle.rule}")
+    if obstacle.ignore:
+        steps += _pasted(at, [remedies.Remedy("that", "ignore", obstacle.ignore)])
+    return _Finding(obstacle.what, details, steps)
+
+
 def _explained(at: Circumstances, unmatched: Unmatched, diagnosis: Diagnosis) -> _Finding:
     reason, line = diagnosis.reason, diagnosis.line
     recorded = f"recorded call {line.seq + 1}" if line else ""
-    # The other end of a conversation has not heard its replayed messages, so it cannot go on.
-    is_message = unmatched.kind is CallKind.MESSAGE
-    # Nor can a method, whose object lacks the changes that were replayed.
-    is_marked = unmatched.kind is CallKind.FUNCTION and marks_in(unmatched.stored.content.body)
-    # Nor can an MCP server, which has not sent the request that the client replies to.
-    must_restart = is_message or is_marked or subject_of(unmatched.stored.content) == "reply"
-    add = _fresh(at) if must_restart else _record(at)
-    update = [_TO_UPDATE + at.advice.update()] if at.advice.update and not must_restart else []
-    renew = [*update, _fresh(at)]
+    add = _fresh(at) if _must_restart(unmatched) else _record(at)
+    renew = _renew(at, unmatched)
 
     def works(tried: Sequence[remedies.Remedy]) -> bool:
         return line is not None and what_if.would_match(at.matcher, unmatched, line, tried)
@@ -182,6 +188,7 @@ def _explained(at: Circumstances, unmatched: Unmatched, diagnosis: Diagnosis) ->
         ignoring = f"  Or, if that cannot change the answer, add {names} to agent_replay_ignore."
         return _Finding("other calls have changed the object", details, [_fresh(at), ignoring])
     if reason is Reason.ELSEWHERE:
+        is_message = unmatched.kind is CallKind.MESSAGE
         place = "on another connection" if is_message else "within another function or window"
         if line and not line.key.parent:
             place = "outside any function or window"
@@ -296,6 +303,23 @@ def _leaving_out(differences: Sequence[Difference]) -> Iterator[str]:
 
 def _cassette(at: Circumstances) -> str:
     return f"  cassette: {shown(at.matcher.cassette.path)}"
+
+
+def _must_restart(unmatched: Unmatched) -> bool:
+    """Whether the call cannot be made live after replayed ones."""
+    content = unmatched.stored.content
+    # The other end of a conversation has not heard its replayed messages, so it cannot go on.
+    is_message = unmatched.kind is CallKind.MESSAGE
+    # Nor can a method, whose object lacks the changes that were replayed.
+    is_marked = unmatched.kind is CallKind.FUNCTION and bool(marks_in(content.body))
+    # Nor can an MCP server, which has not sent the request that the client replies to.
+    return is_message or is_marked or subject_of(content) == "reply"
+
+
+def _renew(at: Circumstances, unmatched: Unmatched) -> list[str]:
+    if at.advice.update and not _must_restart(unmatched):
+        return [_TO_UPDATE + at.advice.update(), _fresh(at)]
+    return [_fresh(at)]
 
 
 def _record(at: Circumstances) -> str:

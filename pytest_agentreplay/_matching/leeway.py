@@ -29,6 +29,7 @@ from .fingerprints import (
     order_of_properties,
 )
 from .headers import VolatileHeaders
+from .marks import SOURCE, VERSION
 from .shapes import Shape
 from .surroundings import Surroundings
 from .ties import Obstacle, header_of, place_of
@@ -65,11 +66,19 @@ class Leeway:
             verdict = self._verdict(line, name, sent, renamed)
             if verdict and not self._is_dropped_by_a_hook(header_of(name), sent):
                 ignore = name if name.startswith(COOKIE) else header_of(name)
-                return Obstacle(line, *verdict, ignore=_path_of(ignore))
+                return Obstacle(line, *verdict, _path_of(ignore), name.startswith(SOURCE))
         return renamed
 
     def _verdict(self, line: Line, name: str, sent: Sent, renamed: Pairs) -> _Verdict:
         then, now = line.fingerprints.get(name), sent.fingerprints.get(name)
+        if name == SOURCE and now and now.startswith(VERSION):
+            # Also where the line has none, since the user has said that the function is another.
+            return "another version", "The function's version has changed"
+        if name.startswith(SOURCE):
+            part = name.removeprefix(f"{SOURCE} of ")
+            where = "" if part == name else f" in {part}"
+            verdict = "a function's source changed", f"The function's source has changed{where}"
+            return verdict if then and now else None
         if name in sent.parsed.marks:
             return (f"another {name[1:]}", "That can change what it gives.") if then else None
         if name == PROPERTIES:

@@ -50,6 +50,7 @@ class LooseMatcher:
         self._shapes: dict[Line, Shape | None] = {}
         self.lost: list[Line] = []
         """The lines whose requests cannot be put together."""
+        self._with_secrets: list[Line] = []
         self._unhashed: dict[tuple[str, object], list[Line]] = {}
         """By their outlines. Hashing every turn of a long conversation would take long."""
         self._by_shape: dict[tuple[str, str], deque[Line]] = {}
@@ -86,12 +87,14 @@ class LooseMatcher:
             )
         if self._state != self._forms.state:
             self._shapes, self._unhashed, self._by_shape = {}, {}, {}
-            self.lost = []
+            self.lost, self._with_secrets = [], []
             for line in self.cassette.calls:
                 if line in self._used:
                     continue
                 if shape := self.recorded(line):
                     self._unhashed.setdefault((line.key.parent, shape.outline), []).append(line)
+                    if SECRET in dict(shape.values):
+                        self._with_secrets.append(line)
                 else:
                     self.lost.append(line)
             self._state = self._forms.state
@@ -186,8 +189,8 @@ class LooseMatcher:
 
     def infer(self, shape: Shape, declared: Sequence[str], lines: Iterable[Line]) -> bool:
         """Learn a value that one side lacks. True if matching should be tried again."""
-        for line in lines:
-            if recorded := self.recorded(line):
+        for line in lines if declared else reversed(self._with_secrets):
+            if line not in self._used and (recorded := self.recorded(line)):
                 if self._infer_secrets(recorded, shape):
                     return True
                 if declared and self._infer_declared(line, recorded, shape, declared):

@@ -13,7 +13,7 @@ from functools import cached_property
 from itertools import chain, count, islice
 from typing import TYPE_CHECKING, NamedTuple
 
-from .._cassette.lines import Key, Line, Unstored
+from .._cassette.lines import Key, Line, Unstored, Volatile
 from .._cassette.reading import Cassette
 from .._secrets.looks import is_a_dummy
 from .._secrets.secrets import is_in_a_secrets_variable
@@ -282,19 +282,34 @@ class Matcher:
 
     def _other_spellings(self, content: Content) -> Iterator[Content]:
         yield from self._with_recorded_keys(content)
-        volatiles = filter(None, (line.volatile for line in self.unused()))
-        texts = {stand_in: text for each in volatiles for stand_in, text in each.unveiled.items()}
+        texts = {
+            stand_in: text
+            for each in self._spelt_otherwise()
+            for stand_in, text in each.unveiled.items()
+        }
         if texts and (unveiled := _unveiled(content, texts)) != content:
             yield unveiled
             yield from self._with_recorded_keys(unveiled)
 
     def _with_recorded_keys(self, content: Content) -> Iterator[Content]:
         """The request with the recording machine's key, where it has none or only a dummy."""
-        lacking = (line.volatile.parameters for line in self.unused() if line.volatile)
+        lacking = (each.parameters for each in self._spelt_otherwise())
         for keys in map(dict, dict.fromkeys(tuple(each.items()) for each in lacking if each)):
             given = [str(content.query.get(name) or "") for name in keys]
             if all(is_a_dummy(value) or is_in_a_secrets_variable(value) for value in given):
                 yield replace(content, query=content.query | keys)
+
+    def _spelt_otherwise(self) -> list[Volatile]:
+        """Those of the unused lines whose requests had what today's cannot have."""
+        return [volatile for line, volatile in self._with_spellings if line not in self._used]
+
+    @cached_property
+    def _with_spellings(self) -> list[tuple[Line, Volatile]]:
+        return [
+            (line, line.volatile)
+            for line in reversed(self.cassette.calls)
+            if line.volatile and (line.volatile.parameters or line.volatile.unveiled)
+        ]
 
     def _window(self, sent: Sent, parent: str) -> Line | Unmatched:
         """A window has no occurrence and no rules, and answers as often as it is asked."""
@@ -322,6 +337,19 @@ class Matcher:
                 if marker.startswith("<replay:port-"):
                     machine.ports.note_recorded(map(int, filter(str.isdecimal, forms)))
 
+    def key_of_edited(self, unmatched: Unmatched) -> Key:
+        """An edited function takes the key of its old line, so that the calls within answer."""
+        key, obstacle = unmatched.key, unmatched.obstacle
+        if not (obstacle and obstacle.is_of_source):
+            return key
+        line = obstacle.line
+        # The function could not run on an object whose changes are replayed.
+        has_changes = any(b'"changes"' in bytes(each.result) for each in self.cassette.within(line))
+        if has_changes or line.key.content_hash != key.content_hash:
+            return key
+        self._used.add(line)
+        return line.key
+
     def key_beside(self, key: Key, taken: Set[Key]) -> Key:
         """A reserved key, or a later one if a rewrite of the file has given it to another line."""
         while key in taken:
@@ -342,7 +370,7 @@ class Matcher:
         ]
         self.cassette.extend(lines, newer)
         self._take_in(lines)
-        for cached in "_last_standing", "_with_wildcards":
+        for cached in "_last_standing", "_with_wildcards", "_with_spellings":
             vars(self).pop(cached, None)
         if self._loose:
             self._loose.take_in(lines)

@@ -29,6 +29,8 @@ class Obstacle(NamedTuple):
     rule: str
     ignore: str = ""
     """The entry of `agent_replay_ignore` that would let it pass, if there is one."""
+    is_of_source: bool = False
+    """Whether it is the line of a recorded function that has been edited since."""
 
 
 Judge = Callable[[Line, list[str], Sent], Obstacle | None]

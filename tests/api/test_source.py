@@ -418,6 +418,43 @@ def test_an_update_mends_a_miss_and_rewritten_assertions_do_not_count(suite, pro
     ]
 
 
+TWO_CALLS = """
+import httpx2
+from pytest_agentreplay import recorded
+
+def ask(text):
+    body = {"model": "gpt-4o", "messages": [{"role": "user", "content": text}]}
+    return httpx2.post("http://api.example.test/v1/chat/completions", json=body).json()["choices"]
+
+@recorded
+def digest():
+    return [ask("Read"), ask("Sum up")]
+
+def test_a(agent_replay):
+    assert digest() != digest()
+    assert len(agent_replay.calls) == 4
+"""
+
+
+def test_an_update_pays_only_for_the_inner_calls_that_changed(suite, provider):
+    suite.write("test_x.py", TWO_CALLS)
+    suite.run("--record").assert_outcomes(passed=1)
+    suite.write("test_x.py", TWO_CALLS.replace("Sum up", "Translate"))
+    report = suite.run_unplugged("--replay").assert_outcomes(failed=1).output
+    assert "The function's source has changed since call 1" in report
+    assert "--agent-replay-update" in report
+    assert "--fresh" not in report
+    suite.run("--agent-replay-update").assert_outcomes(passed=1)
+    assert len(provider.requests) == 6
+    suite.run_unplugged("--replay").assert_outcomes(passed=1)
+
+
+def test_a_version_does_not_match_a_line_without_a_source(load, opened, hits):
+    with opened("record"):
+        load(calling(1), "site-packages").tool()
+    assert not hits(load(calling(1).replace("@recorded", "@recorded(version=2)")).tool)
+
+
 AGENT = """
 from pytest_agentreplay import recorded
 PROMPT = "Sum up"

@@ -204,6 +204,10 @@ def test_a_hook_may_leave_a_header_out(suite):
     suite.run("--record", env={"REGION": "a"}).assert_outcomes(passed=1)
     output = suite.run(env={"REGION": "b"}).assert_outcomes(failed=1).output
     assert "another value of the header x-region" in output
+    assert "To pay only for what changed: pytest --agent-replay-update" in output
+    assert 'agent_replay_ignore = ["headers.x-region"]' in output
+    estimate = suite.run("--agent-replay-estimate", env={"REGION": "b"}).output
+    assert "another value of the header x-region" in estimate
     hook = "def pytest_agent_replay_normalize(request):\n    request.headers.pop('x-region', None)"
     suite.write("conftest.py", hook)
     suite.run(env={"REGION": "b"}).assert_outcomes(passed=1)

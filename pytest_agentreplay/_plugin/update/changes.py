@@ -117,6 +117,8 @@ def _why(
     fixtures: Mapping[str, Quotable],
 ) -> Wording:
     """A call that differs only by what it quotes is put down to the change that came before it."""
+    if call.obstacle:
+        return Wording(call.obstacle.what)
     if old is None:
         return before if before and call.key.parent else Wording("new calls")
     differences = old.differences
