@@ -76,7 +76,7 @@ def pytest_itemcollected(item: pytest.Item) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_finish(session: pytest.Session) -> None:
-    if any(map(asks_for_us, session.items)):
+    if any(map(asks_for_us, session.items)) or _may_have_cassettes(session):
         activate(session.config)
 
 
@@ -138,6 +138,17 @@ def asks_for_us(item: pytest.Item) -> bool:
     fixtures = getattr(item, "fixturenames", ())
     has_a_fixture = NAME in fixtures or f"{NAME}_proxy" in fixtures
     return has_a_fixture or item.get_closest_marker(NAME) is not None
+
+
+def _may_have_cassettes(session: pytest.Session) -> bool:
+    """Whether there are any beside a test, or above it, where those of a conftest.py lie."""
+    if options.has_a_folder(session.config):
+        return True
+    root = session.config.rootpath
+    modules = {item.path for item in session.items}
+    folders = {module.parent for module in modules}
+    folders |= {above for each in folders for above in each.parents if above.is_relative_to(root)}
+    return any(any(folder.glob("cassettes/*/*.jsonl")) for folder in folders)
 
 
 def activate(config: pytest.Config) -> Run:

@@ -79,7 +79,7 @@ class Cassettes:
         setup.is_wide = not isinstance(node, pytest.Item)
         self.config.hook.pytest_agentreplay_opening(setup=setup, node=node, fixture=fixture)
         setup.observers += more
-        name = owner if setup.is_wide else node.nodeid
+        name = owner if setup.is_wide else node.nodeid.replace(names.name_in_module(node), owner)
         return open_cassette(setup, self._journal.log_for(name, plan.mode))
 
     def close(self, cassette: OpenCassette, node: Any, *, passed: bool, accept: bool) -> None:

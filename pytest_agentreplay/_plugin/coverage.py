@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,7 @@ import pytest
 from .._support.errors import AgentReplayError
 from .._support.model import Mode
 from .._support.settings import NAMES, Settings, check_name
-from . import options
+from . import names, options
 from .options import NAME
 
 _OTHER_RECORDERS = {
@@ -66,8 +67,13 @@ class Coverage:
         is_off = getattr(self._config.option, "disable_recording", False)
         return bool(other_recorders(self._config)) and not is_off
 
-    def plan(self, item: pytest.Item, *, asked: bool = False) -> Plan | None:
-        """`None` leaves the test alone. A bad marker is an `AgentReplayError`."""
+    def plan(
+        self, item: pytest.Item, *, asked: bool = False, is_recorded: bool = False
+    ) -> Plan | None:
+        """`None` leaves the test alone. A bad marker is an `AgentReplayError`.
+
+        `is_recorded` asks on behalf of one of the test's wide fixtures, which has a cassette.
+        """
         asked = asked or NAME in getattr(item, "fixturenames", ())
         enabled, settings = self.from_markers(item)
         if enabled is None and not asked and is_for_vcr(item):
@@ -76,8 +82,14 @@ class Coverage:
             elif self._has_other_recorder:
                 enabled = False
         mode = Mode.OFF if enabled is False else self.forced or settings.mode or Mode.REPLAY
+        if self._config.option.agent_replay_prune:
+            settings = replace(settings, all_used=False)  # Calls that are not made are to go.
         # With the fixture, a live test still gets to see its calls.
-        if asked or ((enabled or self.all) and mode is not Mode.OFF):
+        if asked:
+            return Plan(mode, settings)
+        if mode is Mode.OFF:
+            return None
+        if enabled or self.all or is_recorded or os.path.lexists(names.of_test(item, settings.dir)):
             return Plan(mode, settings)
         return None
 

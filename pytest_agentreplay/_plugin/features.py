@@ -11,7 +11,8 @@ from .._children.following import followed
 from .._clients.adapters import intercepting
 from .._engine.hooks import register_built_ins
 from .._isolation.telemetry import flush_exporters
-from . import children, colour, feature_hooks, options
+from .._secrets.secrets import Secrets
+from . import children, colour, feature_hooks, names, options
 from .between_tests import BetweenTests
 from .cassettes import Cassettes
 from .coverage import Coverage
@@ -44,6 +45,9 @@ def start(config: pytest.Config) -> Run:
     reporting = Summary(config, report.tally), Spending(report.tally, coverage.project)
 
     register_built_ins(config.pluginmanager)
+    secrets = Secrets(config.hook.pytest_agent_replay_redact, coverage.project.secrets)
+    secrets.learn_environment()  # Now, before a fixture can take a key out of it.
+    config.stash[names.SECRETS] = secrets
     config.pluginmanager.add_hookspecs(feature_hooks)
     asked_for = _asked_for(cassettes, report, settlement)
     updating = update_features(cassettes, report, settlement)

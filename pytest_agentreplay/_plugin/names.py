@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import inspect
+import os
 import re
 from functools import lru_cache
 from pathlib import Path
@@ -11,6 +12,11 @@ from typing import Any
 
 import pytest
 
+from .._providers.variables import PLACEHOLDER
+from .._secrets.secrets import Secrets
+
+SECRETS = pytest.StashKey[Secrets]()
+"""Those that no name may hold."""
 FIXTURE_PREFIX = "fixture@"
 _PLAIN = re.compile(r"(?!(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$))[a-z0-9_][a-z0-9_.\[\]-]{0,89}")
 _XUNIT = re.compile(r"_(?:xunit|unittest)_(setup_module|setup_class|setUpClass)_fixture_")
@@ -44,7 +50,30 @@ def folder_for(module: Path, root: Path, setting: str) -> Path:
 
 
 def of_test(item: pytest.Item, setting: str) -> Path:
-    return folder_for(item.path, item.config.rootpath, setting) / file_name(name_in_module(item))
+    return folder_for(item.path, item.config.rootpath, setting) / file_name(owner(item, setting))
+
+
+def owner(item: pytest.Item, setting: str) -> str:
+    """The name that a test's cassette has for it. A case whose id is secret goes by its position.
+
+    A cassette that exists settles it, since a machine without the key cannot tell such a case.
+    """
+    name, case = name_in_module(item), getattr(item, "callspec", None)
+    if case is None:
+        return name
+    position = "-".join(map(str, case.indices.values()))
+    by_position = f"{name.partition('[')[0]}[#{position}]"
+    folder = folder_for(item.path, item.config.rootpath, setting)
+    for each in name, by_position:
+        if os.path.lexists(folder / file_name(each)):
+            return each
+    return by_position if is_secret(case.id, item.config.stash[SECRETS]) else name
+
+
+def is_secret(text: str, secrets: Secrets) -> bool:
+    """Whether a parameter's id holds a secret, or the placeholder for one."""
+    secrets.learn_environment()
+    return PLACEHOLDER in text or secrets.redact(text) != text
 
 
 def fixture_name(fixturedef: pytest.FixtureDef[Any], node: Any, parameters: list[str]) -> str:

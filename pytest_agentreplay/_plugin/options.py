@@ -25,7 +25,7 @@ COLLECTED = pytest.StashKey[list[pytest.Item]]()
 MODES = ("auto", "replay", "record", "fresh", "off")
 SHORT_FLAGS = ("--record", "--replay", "--fresh")
 MARKER_HELP = (
-    "agent_replay(enabled=True, mode=None, all_used=False, **settings): "
+    "agent_replay(enabled=True, mode=None, **settings): "
     "replay this test's calls to LLM providers from its cassette."
 )
 _PREFIX = "agent_replay_"
@@ -44,6 +44,7 @@ _SETTINGS = {
     "secrets": ("linelist", "Environment variables whose values are never written"),
     "mcp": ("linelist", "MCP servers to record when the mcp package starts them, by program"),
     "placeholders": ("bool", "Set a placeholder for each unset key (default: true)"),
+    "all_used": ("bool", "Fail a test that does not make all its recorded calls"),
     "vcr": ("bool", "Honour @pytest.mark.vcr and the vcr_config fixture"),
     "budget": (_NUMBER, "No live call starts once a run has spent this many dollars"),
     "max_age": (_NUMBER, "An update makes calls again that are older than this many days"),
@@ -56,7 +57,7 @@ _PROJECT = pytest.StashKey["Settings"]()
 PLACEHOLDERS: pytest.StashKey[Placeholders] = pytest.StashKey()
 """Those that stand for the whole run."""
 ENVIRONMENT = pytest.StashKey[dict[str, str]]()
-"""As a move found it, before placeholders and conftest.py changed it."""
+"""As the run found it, before placeholders and conftest.py changed it."""
 
 
 def add(parser: pytest.Parser) -> None:
@@ -107,8 +108,6 @@ def add(parser: pytest.Parser) -> None:
 
 def set_early_placeholders(config: pytest.Config, parser: pytest.Parser, args: list[str]) -> None:
     """By the mode as it looks before any conftest.py has had the chance to own a flag."""
-    if config.known_args_namespace.agent_replay_from_vcr:
-        config.stash[ENVIRONMENT] = dict(os.environ)
     switches = [flag[2:] for flag in _typed(args) if _is_free(flag, parser, args)]
     _set_placeholders(config, _mode_name(config, config.known_args_namespace, switches))
 
@@ -158,6 +157,14 @@ def covers_all(config: pytest.Config) -> bool:
 def has_a_job(config: pytest.Config) -> bool:
     """Whether there is work even if no test asks for us."""
     return covers_all(config) or bool(config.getini(_PREFIX + "vcr"))
+
+
+def has_a_folder(config: pytest.Config) -> bool:
+    """Whether the project names one for all its cassettes."""
+    try:
+        return bool(config.getini(_PREFIX + "dir"))
+    except (TypeError, ValueError):
+        return True  # `settings` will say what is wrong.
 
 
 def may_fork(config: pytest.Config) -> bool:
@@ -322,7 +329,7 @@ def _check_setting_names(config: pytest.Config) -> None:
     for where, text in sources.items():
         for name in re.findall(_SETTING_NAME, text) if "replay" in text.lower() else ():
             if name not in known:
-                from .._support.settings import ONLY_A_KEYWORD, suggestion
+                from .._support.settings import suggestion
 
-                hint = ONLY_A_KEYWORD if name.endswith("all_used") else suggestion(name, known)
+                hint = suggestion(name, known)
                 raise pytest.UsageError(f"{where}: unknown setting {name!r}. {hint}")

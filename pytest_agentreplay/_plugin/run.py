@@ -150,11 +150,9 @@ class Run:
 
     def _begin(self, test: RunningTest, plan: Plan | None) -> None:
         if plan:
-            path, name = (
-                names.of_test(test.item, plan.settings.dir),
-                names.name_in_module(test.item),
-            )
-            test.cassette = self._cassettes.open(path, plan, test.item, name)
+            path = names.of_test(test.item, plan.settings.dir)
+            owner = names.owner(test.item, plan.settings.dir)
+            test.cassette = self._cassettes.open(path, plan, test.item, owner)
             self._fixtures.share_secrets_with(test.cassette.session)
             self._fresh.hold_back(test.item, test.cassette.session)
         test.exit.enter_context(own_marks())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 import pytest
 
 from .._engine.session import Session
-from .._support.errors import CassetteMiss, Refusal
+from .._support.errors import AgentReplayError, CassetteMiss, Refusal
 from .._support.figures import counted, dollars
 from .._support.hosts import receiver_of
 from .._support.model import Mode
@@ -29,7 +30,7 @@ class Summary:
         self._tally = tally
         self._began = time.time()
 
-    def pytest_agentreplay_closed(self, session: Session, node: Any) -> None:
+    def pytest_agentreplay_closed(self, session: Session, node: Any, passed: bool) -> None:
         if session.mode is Mode.OFF:
             return
         tally, path = self._tally, str(session.path)
@@ -46,10 +47,25 @@ class Summary:
             tally.missed += sum(isinstance(each, CassetteMiss) for each in session.refusals)
             tally.causes.setdefault(session.refusals[0].cause, []).append(who)
             self._note_remedy(session.refusals[0], who)
+        if passed and isinstance(node, pytest.Item) and not self._mends_cassettes:
+            self._note_unmade(session, who)
         if session.settings.max_age is not None and session.sent:
             self._note_aged(session, session.settings.max_age)
         if session.has_written and not session.unaccepted:  # The settlement tells of the others.
             tally.written.add(path)
+
+    @property
+    def _mends_cassettes(self) -> bool:
+        """Such a run has its own account of the calls that were not made."""
+        jobs = "update", "estimate", "prune", "accept_drift", "from_vcr"
+        return any(getattr(self._config.option, f"agent_replay_{job}") for job in jobs)
+
+    def _note_unmade(self, session: Session, who: str) -> None:
+        with contextlib.suppress(AgentReplayError):  # No call has needed the unreadable cassette.
+            cassette, used = session.cassette(), session.used()
+            # What lies within a function or a conversation is counted with that.
+            if count := sum(not line.key.parent and line not in used for line in cassette.calls):
+                self._tally.unmade[who] = count
 
     def _note_remedy(self, refusal: Refusal, who: str) -> None:
         from .._explain.miss import is_mended_by_update
@@ -109,6 +125,7 @@ class Summary:
         for days, count in sorted(tally.aged.items()):
             age = f"{days} day{'s' * (days != '1')}"
             yield f"{counted(count, 'replayed call')} older than {age}. To renew them: {update}"
+        yield from self._unmade()
         causes = _grouped(tally.causes)
         most = len(causes) if self._is_verbose or len(causes) == _LISTED + 1 else _LISTED
         for cause, tests in *sorted(tally.notices.items()), *causes[:most]:
@@ -123,6 +140,13 @@ class Summary:
         for message in tally.unreported:
             yield "the run fails for a call that no test answers for:"
             yield from (f"  {line}" for line in message.splitlines())
+
+    def _unmade(self) -> Iterator[str]:
+        if unmade := sorted(self._tally.unmade.items()):
+            yield f"{counted(len(unmade), 'test')} passed without making all the recorded calls:"
+            lines = [f"  {test} ({counted(n, 'call')} not made)" for test, n in unmade]
+            yield from self._cut(lines, _LISTED)
+            yield "  If that is as it should be, --agent-replay-prune removes them."
 
     def _files(self, heading: str, paths: set[str], suffix: str = "") -> Iterator[str]:
         elsewhere = self._tally.elsewhere

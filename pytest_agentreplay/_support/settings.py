@@ -16,7 +16,6 @@ from .model import Mode
 
 PREFIX = "agent_replay_"
 ORDER_OF = "order of "
-ONLY_A_KEYWORD = "all_used is no setting, but a keyword of the marker and of use_cassette."
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
 _WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? )?"
@@ -192,8 +191,6 @@ def project_settings(start: Path) -> tuple[Path, Settings]:
     """Without pytest: the root folder and settings, from the file that pytest would read."""
     root, path, section = find_project(start)
     ours = {name: value for name, value in section.items() if name.lower().startswith(PREFIX)}
-    if PREFIX + "all_used" in ours:
-        raise AgentReplayError(f"{path}: {ONLY_A_KEYWORD}")
     return root, Settings().updated(ours, path, PREFIX)
 
 

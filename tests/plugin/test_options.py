@@ -252,17 +252,3 @@ def test_paths_and_ids_replay_under_another_folder_basetemp_and_worker(chat_suit
     elsewhere = suite.copy_to("elsewhere")
     arguments = "--replay", "-n1", f"--basetemp={tmp_path / 'base'}"
     elsewhere.run_unplugged(*arguments, plugins=["xdist"]).assert_outcomes(passed=1)
-
-
-def test_all_used_is_no_setting_with_pytest_or_without(suite):
-    hint = "all_used is no setting, but a keyword"
-    suite.write("pytest.ini", "[pytest]")
-    assert f"-o: unknown setting 'agent_replay_all_used'. {hint}" in (
-        suite.run("-o", "agent_replay_all_used=true").output
-    )
-    suite.write("pytest.ini", "[pytest]\nagent_replay_all_used = true")
-    assert hint in suite.run().output
-    script = "from pytest_agentreplay import use_cassette; use_cassette('a.jsonl', 'replay')"
-    last = suite.python("-c", script).output.splitlines()[-1]
-    assert "AgentReplayError: " in last
-    assert hint in last

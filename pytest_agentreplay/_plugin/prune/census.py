@@ -38,16 +38,16 @@ class CensusTaker:
             self._evidence.doubts.add("there was an error in collection")
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        test = str(item.path), names.name_in_module(item)
-        self._census.tests.add(test)
-        used = map(names.plain_name, getattr(item, "fixturenames", ()))
-        self._census.users.update((name, test) for name in used)
         coverage = self._coverage
         try:
             setting, plan = coverage.from_markers(item)[1].dir, coverage.plan(item)
             is_covered = plan is not None and plan.mode is not Mode.OFF
         except AgentReplayError:  # A bad marker fails its own test.
             setting, is_covered = coverage.project.dir, True
+        test = str(item.path), names.owner(item, setting)
+        self._census.tests.add(test)
+        used = map(names.plain_name, getattr(item, "fixturenames", ()))
+        self._census.users.update((name, test) for name in used)
         path = names.of_test(item, setting)
         self._census.owned.add(str(path))
         if is_covered and not os.path.lexists(path):
