@@ -35,7 +35,7 @@ from .answer import Answer, Result, restore, with_todays_ids
 from .apps import Apps, mistaken_for_an_app
 from .backlog import Backlog, Job
 from .calls import Hit, Origin, Outcome, Question, Reservation, SentCall, Unfinished
-from .file import CassetteFile
+from .file import CassetteFile, Renewal
 from .kept import LONG, Keeper
 from .offline import check_credentials
 from .order import EndingOrder
@@ -363,6 +363,8 @@ class Session(SessionState):
             check_credentials(request)
         for observer in self._observers:
             observer.before_live_call(self, unmatched.sent.parsed)
+        if self._file.renewal is Renewal.UPDATE:
+            unmatched = unmatched._replace(key=self._matcher.key_of_edited(unmatched))
         # These two may be on an event loop, and neither has headers that would show a secret.
         if not (unmatched.kind.is_code or unmatched.kind is CallKind.MESSAGE):
             self._sweep()

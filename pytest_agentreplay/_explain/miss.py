@@ -129,10 +129,12 @@ def _ruled_out(at: Circumstances, unmatched: Unmatched, obstacle: Obstacle) -> _
     """For a request that is equal to a recorded one, but for a fingerprint."""
     number, steps = obstacle.line.seq + 1, _renew(at, unmatched)
     if obstacle.is_of_source:
-        details = [f"  {obstacle.rule} since call {number} was recorded."]
-    else:
-        details = [f"  It is like recorded call {number}, but has {obstacle.what}."]
-        details.append(f"  {obstacle.rule}")
+        detail = f"  {obstacle.rule} since call {number} was recorded."
+        return _Finding(obstacle.what, [detail], steps[:1])
+    details = [
+        f"  It is like recorded call {number}, but has {obstacle.what}.",
+        f"  {obstacle.rule}",
+    ]
     if obstacle.ignore:
         steps += _pasted(at, [remedies.Remedy("that", "ignore", obstacle.ignore)])
     return _Finding(obstacle.what, details, steps)

@@ -314,9 +314,9 @@ def test_secrets_are_not_written_but_the_recording_caller_gets_them(twice, casse
         return log_in(secret)
 
     live, replayed = twice(body)
-    assert live["text"] == secret
-    assert secret not in repr(replayed) + cassette.read_text()
-    assert token not in cassette.read_text()
+    assert live["text"] == replayed["text"] == secret  # Today's call has it as an argument.
+    assert secret not in cassette.read_text()
+    assert token not in repr(replayed) + cassette.read_text()
 
 
 def test_volatile_arguments_match_and_todays_values_are_in_the_result(twice):

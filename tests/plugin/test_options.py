@@ -234,7 +234,9 @@ def test_a_script_gets_the_projects_settings_and_installed_hooks(chat_suite):
     assert suite.python("script.py", "record").exit_code == 0
     other = suite.copy_to("elsewhere")
     output = other.python("script.py", "replay", unplugged=True).output
-    assert output == f"answer 1 to: {stand_in('P-12345')} in {other.root / 'script.py'}\n"
+    assert output == f"answer 1 to: P-12345 in {other.root / 'script.py'}\n"
+    stored = (suite.root / "tape.jsonl").read_text()
+    assert (stand_in("P-12345") in stored, "P-12345" in stored) == (True, False)
 
 
 def test_paths_and_ids_replay_under_another_folder_basetemp_and_worker(chat_suite, tmp_path):
