@@ -7,6 +7,7 @@ its end. The caller gets the head and the bytes that replay will give, secrets e
 from __future__ import annotations
 
 import contextlib
+import sys
 import threading
 from collections import deque
 from collections.abc import (
@@ -180,7 +181,9 @@ class Recording:
         self, status: int, headers: Iterable[tuple[str, str]], reason: str = "", version: str = ""
     ) -> Response:
         """Takes the head as it came, and gives the one to show to the caller."""
-        named = sorted(((name.lower(), value) for name, value in headers), key=itemgetter(0))
+        # A session keeps each response, and all have much the same names.
+        lowered = ((sys.intern(name.lower()), value) for name, value in headers)
+        named = sorted(lowered, key=itemgetter(0))
         found = dict(named)
         bodiless = self._method == "HEAD" or status in (204, 304)
         # An object in S3 has the encoding that it was stored with, and boto hands that on.
