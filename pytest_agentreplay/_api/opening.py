@@ -39,10 +39,11 @@ class OpenCassette(NamedTuple):
 
 def open_cassette(setup: Setup, events: EventLog | None = None, root: str = "") -> OpenCassette:
     """No call reaches it until it is in force. `root` is the project's folder, outside pytest."""
-    routes, events, own = Routes(), events or EventLog(None, ""), Folders(root)
+    events, own = events or EventLog(None, ""), Folders(root)
+    routes: Routes = Routes(lambda: session)
     script: Script = Script(lambda: session)
     sources: list[Source] = [routes, script, *setup.sources]
-    setup = replace(setup, sources=sources, observers=[*setup.observers, script, events])
+    setup = replace(setup, sources=sources, observers=[*setup.observers, routes, script, events])
     folders = (lambda: own) if root else partial(getattr, runtime, "folders")
     machine = Machine(folders, runtime.generated, Ports(ports.bound), _stand_ins, {})
     session = Session(setup, machine, Apps(_may_be_shared_app), _sweeper(setup, events))

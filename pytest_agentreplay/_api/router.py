@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import Awaitable
+import operator
+from collections.abc import Awaitable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -15,7 +16,7 @@ from respx.models import SideEffectError
 from .._clients.httpx import ERRORS
 from .._engine.answer import Answer
 from .._support.errors import Refusal
-from .._support.model import Ending, Failure, FailureKind, Request, Response
+from .._support.model import Content, Ending, Failure, FailureKind, Request, Response
 
 _KINDS: dict[str, FailureKind] = {
     **ERRORS,
@@ -43,6 +44,24 @@ def answer(router: respx.Router, request: Request) -> Answer | None:
             "  Routes take the responses and exceptions of httpx, whichever client calls.",
             "a route cannot answer",
         ) from None
+
+
+def would_answer(router: respx.Router, content: Content, port: int) -> bool:
+    """Whether a route is sure to answer a recorded request. No side effect is run or used up."""
+    url = httpx.URL(content.url, params=content.query)
+    body = content.body if content.kind == "json" else None
+    sent = httpx.Request(content.method, url.copy_with(port=port or url.port), json=body)
+    for route in router.routes:
+        if route.pattern and not route.pattern.match(sent):
+            continue
+        effect = route.side_effect
+        if isinstance(effect, Iterator):
+            if operator.length_hint(effect):
+                return not route.is_pass_through
+        else:
+            may_decline = callable(effect) and not isinstance(effect, type)
+            return not (route.is_pass_through or may_decline)
+    return False
 
 
 def _answer(router: respx.Router, request: Request) -> Answer | None:

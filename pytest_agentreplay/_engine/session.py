@@ -11,7 +11,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Concatenate, Final, NamedTuple, ParamSpec, Protocol, TypeVar
@@ -81,6 +81,9 @@ class Observer:
 
     def before_live_call(self, session: Session, parsed: Parsed) -> None:
         """Nothing has answered, so the call is about to be made."""
+
+    def skipping(self, session: Session, lines: Iterable[Line]) -> None:
+        """A recorded function is about to be replayed, so these calls within it are not made."""
 
     def written(self, session: Session, call: SentCall) -> None:
         """The call's line is on disk."""
@@ -498,6 +501,8 @@ class Session(SessionState):
         if call.request is None:  # A function is skipped, and so are the calls that it made.
             within = matcher.cassette.within(line)
             matcher.mark_used(within)
+            for observer in self._observers:
+                observer.skipping(self, within)
             for inner in within:
                 # A phase that was begun inside the function is not begun today.
                 phase = call.phase if inner.phase in ("", line.phase) else inner.phase

@@ -11,7 +11,7 @@ import pytest
 import requests
 import respx
 
-from pytest_agentreplay import AgentReplayError
+from pytest_agentreplay import AgentReplayError, recorded
 
 URL = "https://api.example.test/v1/thing"
 HELLO = [{"role": "user", "content": "hello"}]
@@ -121,3 +121,48 @@ def test_a_route_that_cannot_answer_is_not_taken_for_a_broken_connection(opened)
     with pytest.raises(AgentReplayError, match="A route cannot"), opened("replay") as replay:  # noqa: PT012
         replay.routes.route().side_effect = lambda request: httpx2.Response(200)
         client.models.list()
+
+
+@recorded
+def status_of(url):
+    try:
+        return httpx.post(url, json={"a": 1}, verify=False).status_code
+    except Exception:
+        return 0
+
+
+def status_under(route, url, **mock):
+    route.mock(**mock)
+    return status_of(url)
+
+
+FAULTS = [httpx.Response(503), httpx.ReadTimeout, ValueError("no")]
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_result_that_came_from_a_route_is_not_recorded(opened, cassette, fault):
+    with pytest.raises(AgentReplayError, match="__wrapped__"), opened("record") as replay:
+        status_under(replay.routes.post(URL), URL, side_effect=[fault])
+    assert not cassette.exists()
+    with opened("replay") as replay:
+        replay.routes.post(URL).side_effect = [fault]
+        assert status_of.__wrapped__(URL) in (503, 0)
+
+
+@pytest.mark.parametrize("mock", [{"return_value": FAULTS[0]}, {"side_effect": FAULTS}])
+def test_a_function_is_not_replayed_past_a_route_that_was_added_later(opened, provider, mock):
+    url = f"{provider.url}/v1/embeddings?b=2"
+    with opened("record"):
+        status_of(url)
+    with pytest.raises(AgentReplayError, match="__wrapped__"), opened("replay") as replay:
+        status_under(replay.routes.post(url, json={"a": 1}), url, **mock)
+
+
+def test_routes_that_leave_a_functions_calls_alone_do_not_stop_it(twice, network):
+    def body(replay):
+        replay.routes.get(URL).respond(503)
+        replay.routes.post(host="api.example.test").side_effect = [httpx.Response(429)]
+        replay.routes.post(URL).pass_through()
+        return httpx.post(URL, verify=False).status_code, status_of(URL)
+
+    assert twice(body) == ((429, 200),) * 2
