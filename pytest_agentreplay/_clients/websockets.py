@@ -130,8 +130,7 @@ class _Attempt:
         has_own_socket = options.get("sock") is not None or options.get("unix")
         self._receiver = None if has_own_socket else claim(uri)
         if self._receiver:
-            headers = Headers(options.get("additional_headers") or ()).raw_items()
-            self._request = Request("GET", uri, {name.lower(): value for name, value in headers})
+            self._request = Request("GET", uri, _headers_of(options))
 
     async def adecide(self) -> None:
         if self._receiver:
@@ -180,6 +179,17 @@ class _Attempt:
                     raise
         finally:
             _opening.reset(token)
+
+
+def _headers_of(options: dict[str, Any]) -> dict[str, str]:
+    """Those of the handshake that the caller has chosen."""
+    headers = {}
+    if origin := options.get("origin"):
+        headers["origin"] = origin
+    if subprotocols := options.get("subprotocols"):
+        headers["sec-websocket-protocol"] = ", ".join(subprotocols)
+    additional = Headers(options.get("additional_headers") or ()).raw_items()
+    return headers | {name.lower(): value for name, value in additional}
 
 
 def _record_refusal(recording: Recording, head: Head) -> None:

@@ -97,6 +97,8 @@ def fingerprinted(parsed: Parsed, settings: Settings, machine: Machine) -> Sent:
             _add_value(sent, name, value)
         elif name == "cookie":
             _add_cookies(sent, value, machine.replayed)
+        elif name == "sec-websocket-protocol":
+            _add_subprotocols(sent, name, value, machine.replayed)
         elif is_noise(name):
             continue
         elif holds_a_credential(name):
@@ -171,6 +173,19 @@ def has_a_known_origin(value: str, given: Container[str]) -> bool:
 
 def _add_value(sent: Sent, name: str, value: str) -> None:
     sent.values[name], sent.fingerprints[name] = value, of_value(value)
+
+
+def _add_subprotocols(sent: Sent, name: str, header: str, given: Container[str]) -> None:
+    """APIs for browsers take a key there, alone or as in `openai-insecure-api-key.KEY`."""
+    offered = []
+    for entry in map(str.strip, header.split(",")):
+        endings = [entry.split(".", dots)[-1] for dots in range(entry.count(".") + 1)]
+        known = [each for each in endings if each and has_a_known_origin(each, given)]
+        key = known[-1] if known else ""
+        if key:
+            sent.credentials[CREDENTIAL], sent.fingerprints[CREDENTIAL] = key, of_credential(key)
+        offered.append(entry.removesuffix(key))
+    _add_value(sent, name, ", ".join(offered))
 
 
 def _add_credential(sent: Sent, name: str, header: str, given: Container[str]) -> None:

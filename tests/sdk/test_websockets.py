@@ -314,3 +314,25 @@ def test_a_plain_run_replays_a_client_that_was_imported_by_name(server, suite):
     )
     suite.run("--record", env={PORT_VARIABLE: server.port}).assert_outcomes(passed=1)
     assert not suite.run_unplugged().assert_outcomes(passed=1).lookups
+
+
+@both_clients
+@pytest.mark.parametrize(
+    "change", [{"subprotocols": ["v2"]}, {"subprotocols": None}, {"origin": "https://b.test"}]
+)
+def test_subprotocols_and_the_origin_are_matched(server, path, exchange, change):
+    options = {"subprotocols": ["v1"], "origin": "https://a.test"}
+    for mode in "record", "replay":
+        with use_cassette(path, mode):
+            assert exchange("hi", **options) == ["hi"]
+    with pytest.raises(CassetteMiss, match="the header"), use_cassette(path, "replay"):
+        exchange("hi", **options | change)
+
+
+@pytest.mark.parametrize("start", ["", "openai-insecure-api-key."])
+def test_a_key_from_the_environment_may_differ_in_a_subprotocol(server, path, monkeypatch, start):
+    for mode, key in ("record", KEY), ("replay", "dummy"):
+        monkeypatch.setenv("ACME_API_KEY", key)
+        with use_cassette(path, mode):
+            assert exchange("hi", subprotocols=[start + key, "v1"]) == ["hi"]
+    assert KEY not in path.read_text("utf-8")
