@@ -105,7 +105,7 @@ class Unstored(str, enum.Enum):
     PROCESS = "process"
     """Whether a forked child made the call, which then belonged to the cassette of the fork."""
     ATTRIBUTES = "attributes"
-    """A method's inner objects, its attributes that seemed credentials, and patched constants."""
+    """A method's inner objects, what seemed its credentials, patched constants and closures."""
     CHANGES = "changes"
     """What a method did to its object."""
 

@@ -15,7 +15,7 @@ from .._engine.calls import Hit, Outcome, Question
 from .._engine.runtime import runtime
 from .._engine.scope import Action
 from .._engine.session import AnySession, Session
-from .._matching.attributes import PATCHED
+from .._matching.attributes import CLOSURE, PATCHED
 from .._matching.content import Parsed
 from .._support.errors import AgentReplayError, Refusal
 from .._support.model import CallKind, Ending, Mode
@@ -100,7 +100,9 @@ class _Keyed:
         in_class = owner and not owner.endswith("<locals>")
         self._receiver = first if in_class and first in ("self", "cls") else ""
         parameters = {"self" if each.startswith("self.") else each for each in ignore}
-        if unknown := parameters - {*self._signature.parameters, *self._bound}:
+        code = getattr(innermost(function), "__code__", None)
+        held = code.co_freevars if code else ()
+        if unknown := parameters - {*self._signature.parameters, *self._bound, *held}:
             raise AgentReplayError(f"{self._name} has no parameter {min(unknown)!r} to ignore.")
 
     def begin(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Replayed | Live | None:
@@ -181,9 +183,13 @@ class _Keyed:
         objects = Objects(session)
         try:
             fields = self._arguments(session, bound, objects)
-            patched = self._source.patched(kind)
-            if patched and (described := objects.value(PATCHED, patched)):
-                fields[PATCHED] = described
+            brought = {
+                PATCHED: self._source.patched(kind),
+                CLOSURE: self._source.held(self._ignore),
+            }
+            for place, values in brought.items():
+                if values and (described := objects.value(place, values)):
+                    fields[place] = described
             source = self._source.fingerprints(kind)
             return request_for(CallKind.FUNCTION, self._name, fields, source), objects.found
         except Unstorable as error:

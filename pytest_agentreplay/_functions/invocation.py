@@ -20,7 +20,7 @@ from .._engine.calls import Hit, Reservation
 from .._engine.playback import Playback
 from .._engine.recording import Writes
 from .._engine.session import AnySession
-from .._matching.attributes import PATCHED
+from .._matching.attributes import CLOSURE, PATCHED
 from .._matching.content import Parsed
 from .._secrets.stand_ins import REDACTED
 from .._support.clock import clock
@@ -46,7 +46,7 @@ def request_for(
 ) -> Parsed:
     """`source` has the fingerprints of the function's source."""
     words: dict[str, str] = {}
-    if not fields.keys().isdisjoint(["self", "cls", "bound-to", PATCHED]):
+    if not fields.keys().isdisjoint(["self", "cls", "bound-to", PATCHED, CLOSURE]):
         fields = credentials.without_words(fields, words)
     marks = {**source, **{f":value of {place}": mark for place, mark in words.items()}}
     body, text = parse(dumps(fields))

@@ -10,7 +10,7 @@ import enum
 import inspect
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType
 from typing import Any
@@ -18,7 +18,7 @@ from typing import Any
 from .._matching.marks import SOURCE, VERSION
 from .._secrets.stand_ins import digest
 from .._support.locks import native_lock
-from . import constants, files, scopes
+from . import closures, constants, files, scopes
 from .bound import VALUE_TYPES
 from .names import closure, innermost
 from .ownership import is_own, is_own_module, own_packages
@@ -62,11 +62,14 @@ class _Reading:
         self.constants = _Constants()
         self.attributes: set[str] = set()
         """Those that it takes of `self` or `cls`."""
+        self.given: set[str] = set()
+        """The variables of its closure that count by their values."""
         module = str(function.__globals__.get("__name__"))
         if not is_own_module(module, str(function.__globals__.get("__file__"))):
             return
         found = files.find(code, function.__globals__)
         if found is None:
+            self.given = set(code.co_freevars) - closures.rebound_by(code)
             python = f"{sys.implementation.name} {sys.version.split()[0]}"
             self.own = {f"{SOURCE} as {python} compiles it": _fingerprint(files.bytecode(code))}
             return
@@ -82,6 +85,7 @@ class _Reading:
         defined = sorted({name[0] for name in names if scope.defines(name[0])})
         self.own = {SOURCE: _fingerprint(spelt([nodes, defined]))}
         self.constants = _Constants.of(names, scope)
+        self.given = closures.given(code, place, scope)
         self.attributes = {name[1] for name in names if name[0] in RECEIVERS and name[1:]}
 
 
@@ -100,6 +104,9 @@ class Source:
         self._version = version
         self._function = innermost(function)
         self._functions = dict(_with_those_held(self._function)) if version is None else {}
+        self._first = {
+            held_as: closures.plain_copies(each) for held_as, each in self._functions.items()
+        }
 
     def is_read(self, kind: type | None) -> bool:
         """Whether `read` has nothing left to fetch from the disk."""
@@ -152,6 +159,18 @@ class Source:
             if value is not None and is_plain and today != value:
                 found[".".join(name)] = today
         return found
+
+    def held(self, ignore: Collection[str]) -> dict[str, Any]:
+        """The plain data in its closure, where the source does not tell what that is."""
+        found = {}
+        for held_as, function in self._functions.items():
+            given = _readings[id(function.__code__)].given
+            values = closures.values(function, self._first[held_as]) if given else {}
+            for name in given.intersection(values):
+                path = f"{held_as}.{name}".lstrip(".")
+                if path.partition(".")[0] not in ignore:
+                    found[path] = values[name]
+        return dict(sorted(found.items()))
 
     def _inherited(self, kind: type | None) -> Iterator[tuple[type, str]]:
         """The constants that the method takes from another class than the one that it stands in."""

@@ -1,7 +1,7 @@
 """The wildcards in a method's object, where an older release stored less of it.
 
-It stored no patched constants, and of an object within it only the name of its class. It also drew
-the line between a credential and other data in another place.
+It stored no patched constants and no closure, and of an object within it only the name of its
+class. It also drew the line between a credential and other data in another place.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from .._secrets.stand_ins import REDACTED
 OBJECT = "$object"
 """The field that names the class of an object within a method's object."""
 PATCHED = "patched-constants"
+CLOSURE = "closure-values"
 
 _LEFT_OUT = re.compile(r"(?i)(?:key|token|pass|pwd|secret|auth|cookie)s?$")
 
@@ -24,7 +25,7 @@ def with_attributes_of(then: Any, now: Any) -> Any:
     """Today's arguments, less all that the line cannot tell about."""
     if not (isinstance(then, dict) and isinstance(now, dict)):
         return now
-    result = {name: value for name, value in now.items() if name != PATCHED}
+    result = {name: value for name, value in now.items() if name not in (PATCHED, CLOSURE)}
     for name, value in result.items():
         if name == "bound-to":
             by_class = {each: _by_class(held) for each, held in value.items() if not _is_self(each)}

@@ -117,7 +117,7 @@ def test_a_tests_own_folder_may_have_any_name(bench, move, own, marker):
 )
 def test_a_function_gets_todays_folders_though_no_request_named_them(bench, move, own, noted):
     def script(base, name):
-        @recorded
+        @recorded(ignore="name")  # By itself it is no folder.
         def where():
             return f"{base}/{name} {base}/"
 
