@@ -16,6 +16,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from .._cassette.lines import Unstored
 from .._engine.connections import is_guarded
 from .._engine.handler import Handler, Receiver, claim, live
 from .._engine.playback import Playback
@@ -93,20 +94,23 @@ def _is_reachable(conn: Any) -> bool:
 
 
 def _was_left_alone(receiver: Receiver, address: str) -> bool:
-    """Whether replay lets a server on loopback answer, since the cassette knows nothing of it."""
+    """Whether it may go to the test's own app, of which a cassette of format 1 has no note.
+
+    That format did not record this client. What the app itself calls is still replayed.
+    """
     target = target_of(address)
-    if not target.loopback:
+    if not (target.loopback and isinstance(receiver, Handler)):
         return False
-    if not isinstance(receiver, Handler):
-        return True
     session = receiver.session
     if session.may_go_live() or session.has_a_source():
         return False
-    recorded = [urlsplit(line.address.url) for line in session.cassette().calls]
+    lines = session.cassette().calls
+    if not any(Unstored.SECRETS in line.unstored for line in lines):
+        return False
+    recorded = [urlsplit(line.address.url) for line in lines]
     if any(is_loopback(url.hostname or "") and url.path == target.path for url in recorded):
         return False
-    # A server of this process may be the app that makes the recorded calls.
-    return not recorded or may_be_own(target.port)
+    return may_be_own(target.port)
 
 
 def _server(conn: Any) -> tuple[str, int]:

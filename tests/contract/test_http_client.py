@@ -5,6 +5,7 @@ import json
 import socket
 import xmlrpc.client
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 import urllib3
@@ -109,21 +110,21 @@ def test_a_connection_of_urllib3_replays_without_a_pool(tape):
     assert tape.both(act) == 1
 
 
-def test_a_model_on_loopback_answers_a_test_that_was_never_recorded_with_it(tape, provider):
+def test_a_model_on_loopback_is_not_called_by_a_test_that_was_never_recorded(tape, provider):
     def ask(text):
         body = json.dumps({"model": "m", "messages": [{"role": "user", "content": text}]})
         with closing(http.client.HTTPConnection("127.0.0.1", provider.port)) as connection:
             return answer(connection, "/v1/chat/completions", body=body)
 
-    with use_cassette(tape.path, "replay"):
-        assert ask("hi")["choices"]
+    with pytest.raises(CassetteMiss), use_cassette(tape.path, "replay"):
+        ask("hi")
     with tape.recording():
         ask("hi")
     with pytest.raises(CassetteMiss), tape.replaying():
         ask("ho")
 
 
-def test_a_cassette_with_other_calls_lets_only_a_server_of_this_process_answer(tape, provider):
+def test_only_a_cassette_of_format_1_lets_a_server_of_this_process_answer(tape, provider):
     def ask(host, port):
         with closing(http.client.HTTPConnection(host, port)) as connection:
             return answer(connection, "/v1/chat/completions", body=body)
@@ -133,9 +134,12 @@ def test_a_cassette_with_other_calls_lets_only_a_server_of_this_process_answer(t
         port_of_another = closed.getsockname()[1]
     with tape.recording():
         ask(HOST, 80)
-    with use_cassette(tape.path, "replay"):
+    with pytest.raises(CassetteMiss), use_cassette(tape.path, "replay"):
+        ask("127.0.0.1", provider.port)
+    old = Path(__file__).parents[1] / "format" / "v1" / "methods.jsonl"
+    with use_cassette(old, "replay"):
         assert ask("127.0.0.1", provider.port)["choices"]
-    with pytest.raises(CassetteMiss), tape.replaying():
+    with pytest.raises(CassetteMiss), use_cassette(old, "replay"):
         ask("127.0.0.1", port_of_another)
 
 
