@@ -77,6 +77,8 @@ class _Trail:
     """The attributes that lack a change, because it was replayed."""
     skipped_unknown: bool = False
     """A line was replayed that does not tell whether its run changed the object."""
+    originals: dict[str, Any] = field(default_factory=dict)
+    """The snapshots of the attributes that live runs have changed, from before that."""
     live: _Group = field(default_factory=_Group)
     replayed: dict[str, list[Change]] = field(default_factory=dict)
 
@@ -94,7 +96,8 @@ class _History:
     anchor: object
     class_name: str
     trails: list[_Trail] = field(default_factory=list)
-    by_earlier_tests: set[str] = field(default_factory=set)
+    by_earlier_tests: dict[str, Any] = field(default_factory=dict)
+    """Their `originals`. A change that was replayed has left the object as it was."""
 
 
 _histories: dict[int, _History] = {}
@@ -126,6 +129,7 @@ def begin(session: AnySession, subjects: Collection[Subject], line: Line) -> Non
     outlived = [_read(each).outlived for each in replayed if b'"outlived"' in bytes(each.result)]
     for subject in subjects:
         subject.check(outlived)
+        subject.check_earlier_tests({each.id for each in subjects})
     for subject in subjects:
         subject.begin(line)
 
@@ -205,14 +209,30 @@ class Subject:
         if names := self._counting(attributes):
             raise self._refusal(self._session, names, "may have changed", "may lack")
 
+    def check_earlier_tests(self, apart: Collection[int]) -> None:
+        """Refuse a run on an object that still has their changes, which no key would show."""
+        history = _histories.get(self.id)
+        if not (history and history.by_earlier_tests):
+            return
+        earlier, now = history.by_earlier_tests, snapshot(self._session, self._receiver, (), apart)
+        in_the_key = receivers.set_anew(self._session, self._receiver)
+        for name, original in list(earlier.items()):
+            if now.get(name) == original or name in in_the_key:  # It has been reset.
+                del earlier[name]
+        if names := self._counting(earlier):
+            raise self._session.refuse(
+                Refusal(
+                    f"Cannot record {self._function}: an earlier test has changed {names}, so "
+                    "the result would replay whatever that test does later.\n"
+                    "  Give each test its own object, or reset this one between tests.\n"
+                    f"  If that cannot change an answer, add {names} to agent_replay_ignore.",
+                    "a recorded method would run on an object that an earlier test changed",
+                )
+            )
+
     def begin(self, line: Line) -> None:
         """The run is about to be recorded in `line`."""
         self._own = trail = self._trail()
-        if names := self._counting(_histories[id(self._receiver)].by_earlier_tests):
-            self._session.notice(
-                f"{self._function} was recorded on an object that earlier tests have used, and "
-                f"replay cannot check what they did to {names}; give each test its own object"
-            )
         if not trail.live.running:
             trail.live = _Group()
         self._group = trail.live
@@ -229,9 +249,10 @@ class Subject:
         finally:
             after = snapshot(self._session, self._receiver, known, apart)
             with lock:
-                self._group.attributes.update(
-                    name for name in before | after if before.get(name) != after.get(name)
-                )
+                for name in before | after:
+                    if before.get(name) != after.get(name):
+                        self._group.attributes.add(name)
+                        self._own.originals.setdefault(name, before.get(name))
 
     def end(self) -> Change | None:
         """What its line must say, if anything. Only the first call counts."""
@@ -317,7 +338,7 @@ def _in_view(session: AnySession, receiver: Any) -> Iterator[_Trail]:
         theirs = trail.session.original  # The object may have come along in a fork.
         if theirs is not session and theirs.closed:
             history.trails.remove(trail)
-            history.by_earlier_tests.update(trail.marks, trail.skipped)
+            history.by_earlier_tests = trail.originals | history.by_earlier_tests
         elif trail.parent and trail.parent.has_ended:  # Replay will not make its calls.
             history.trails.remove(trail)
         elif (theirs is session or theirs.is_wide) and trail.parent in parents:

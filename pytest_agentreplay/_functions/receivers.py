@@ -112,6 +112,15 @@ def on_replay(session: AnySession, receiver: Any, ignore: Collection[str] = ()) 
     return found
 
 
+def set_anew(session: AnySession, receiver: Any) -> set[str]:
+    """The attributes that a method has changed, and other code since. A key has them whole."""
+    changed = _changed.get(id(receiver))
+    if changed is None or changed.running:
+        return set()
+    now, left = _attributes(session, receiver), changed.left
+    return {name for name in left if changed.on_replay.get(name) != left[name] != now.get(name)}
+
+
 def _attributes(session: AnySession, receiver: Any, ignore: Collection[str] = ()) -> dict[str, Any]:
     encoder, kind = AttributeEncoder(session), type(receiver)
     found = {}

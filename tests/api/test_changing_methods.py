@@ -14,7 +14,7 @@ from pathlib import Path
 import openai
 import pytest
 
-from pytest_agentreplay import AgentReplayError, CassetteMiss, recorded
+from pytest_agentreplay import AgentReplayError, CassetteMiss, recorded, use_cassette
 
 
 class Chat:
@@ -415,15 +415,36 @@ def test_one(chat):
     assert chat.ask("one") == "hello one"
 
 def test_two(chat):
-    assert chat.ask("two") == "hello one two"
+    assert chat.ask("two") == "hello two"
 """
 
 
-def test_a_wide_fixtures_changes_count_and_an_earlier_tests_are_named(suite):
+def test_a_wide_fixtures_changes_count_and_an_earlier_tests_are_refused(suite):
     suite.write("test_x.py", WIDE)
     recording = suite.run("--record")
-    recording.assert_outcomes(passed=2)
-    assert "cannot check what they did to self.history" in recording.output
+    recording.assert_outcomes(passed=1, failed=1, errors=1)  # The fixture's teardown asks too.
+    assert "an earlier test has changed self.history" in recording.output
+    suite.write("test_x.py", WIDE.replace("def test_one", "def unused"))
+    suite.run("--fresh").assert_outcomes(passed=1)
     suite.run("--replay", "-k", "two").assert_outcomes(passed=1)
     changed = suite.run("--record", "-k", "two", env={"GREETING": "hi"})
-    assert "assert 'hi two' == 'hello one two'" in changed.output
+    assert "assert 'hi two' == 'hello two'" in changed.output
+
+
+@pytest.mark.parametrize("start", [lambda name: [], lambda name: [name]])
+def test_an_object_that_is_reset_between_tests_is_recorded(tmp_path, start):
+    chat = Chat()
+    for mode in "record", "replay":
+        for name in "one", "two":
+            chat.history = start(name)
+            with use_cassette(tmp_path / f"{name}.jsonl", mode):
+                chat.ask("a")
+                assert chat.ask("b") == f"{len(start(name)) + 2}: b"
+
+
+def test_an_earlier_tests_change_to_an_ignored_attribute_does_not_count(tmp_path):
+    chat = Chat()
+    for name in "one", "two":
+        with use_cassette(tmp_path / f"{name}.jsonl", "record", ignore=["self.history"]):
+            chat.ask(name)
+    assert chat.history == ["one", "two"]

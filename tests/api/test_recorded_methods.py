@@ -161,7 +161,8 @@ def test_an_object_that_earlier_tests_and_windows_used_replays_alone(opened, cas
         shared.price()
         replay.window("2025-03-01", "2025-03-02", shared.look_up)
     cassette.unlink()
-    with opened("record"):
+    bookkeeping = ["self.calls", "self.last_asked", "self.log"]
+    with opened("record", ignore=bookkeeping):
         shared.price()
     with opened("replay"):
         assert Shop("eu").price() == "eu"
