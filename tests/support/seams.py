@@ -174,4 +174,4 @@ def vcrpy_calls(path):
 
 def own_high_ports(patch):
     """As if this process had bound every port that the system hands out."""
-    patch.setattr(_runtime(), "bound_ports", {*range(32768, 65536)})
+    patch.setattr(_module("_isolation.ports"), "bound", {*range(32768, 65536)})
