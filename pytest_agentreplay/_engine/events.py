@@ -9,7 +9,8 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any
 
 from .._journal.journal import Journal, left_executing, stream_of
@@ -67,15 +68,13 @@ class EventLog(Observer):
             written = self._events[: self._written]
             self._events = [_cleaned(event, secrets) for event in self._events]
             if written != self._events[: self._written]:
-                self.scrub(secrets)
+                with self._writing():
+                    self.scrubber(secrets)
 
-    def scrub(self, secrets: Secrets) -> None:
-        """Take the secrets out of all that the run has written to the journal."""
-        if self.journal and self._written:
-            from .._journal.scrub import scrub
-
-            with self._writing():
-                scrub(self.journal.folder, self.run_id, lambda each: _cleaned(each, secrets))
+    @property
+    def scrubber(self) -> Callable[[Secrets], None]:
+        """It takes the secrets out of all that the run has written to the journal."""
+        return _scrubber(self.journal.folder if self.journal else None, self.run_id)
 
     def events(self, session: Session) -> list[Event]:
         """Those of this opening of the cassette."""
@@ -149,6 +148,17 @@ class EventLog(Observer):
             self.journal = None
             if not self._is_optional:
                 raise AgentReplayError(message) from None
+
+
+@lru_cache(maxsize=8)  # One serves all the tests of a run, and outlives them.
+def _scrubber(folder: Path | None, run_id: str) -> Callable[[Secrets], None]:
+    def scrub_journal(secrets: Secrets) -> None:
+        from .._journal.scrub import scrub
+
+        if folder:
+            scrub(folder, run_id, lambda each: _cleaned(each, secrets))
+
+    return scrub_journal
 
 
 def _cleaned(event: Event, secrets: Secrets) -> Event:

@@ -5,6 +5,7 @@ A ticket in one answer looks like any other value, until a later call sends it a
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ Secret = str | re.Pattern[str]
 _WORD = re.compile(rb"[A-Za-z0-9]{8,}")
 _TAIL = 8
 """A word is filed by its end, since the letter of an escape may stand before it."""
+_SHELVES = 256
 
 
 @dataclass(eq=False)
@@ -44,7 +46,8 @@ class SweptFile:
                 if scrub(path, secrets):
                     self.found += found
                     self.keys.update(load(path).answers)
-                    self.scrub_journal(secrets)
+                    with contextlib.suppress(OSError):  # A journal is no reason to fail a call.
+                        self.scrub_journal(secrets)
 
     @property
     def paths(self) -> tuple[Path, Path]:
@@ -76,9 +79,11 @@ class RunFiles:
     def __init__(self) -> None:
         self._lock = native_lock()
         self._open: list[SweptFile] = []
-        self._closed: dict[Path, SweptFile] = {}
-        self._unread: set[Path] = set()
-        self._by_word: dict[bytes, list[Path]] = {}
+        self._paths: list[str] = []
+        self._scrubbers: list[Callable[[Secrets], None]] = []
+        """These two are all that is kept of each closed file, by its number."""
+        self._words = _WordIndex()
+        self._read = 0
         self._swept: set[Secret] = set()
 
     def opened(self, file: SweptFile) -> None:
@@ -89,8 +94,8 @@ class RunFiles:
         with self._lock:
             if file in self._open:
                 self._open.remove(file)
-            self._closed[file.path] = file
-            self._unread.add(file.path)
+            self._paths.append(str(file.path))
+            self._scrubbers.append(file.scrub_journal)
 
     def sweep(self, news: list[Secret], secrets: Secrets) -> None:
         """`news` are those of the secrets that the caller has not swept for yet."""
@@ -99,19 +104,37 @@ class RunFiles:
                 file.sweep(news, secrets)
             news = [secret for secret in news if secret not in self._swept]
             self._swept.update(news)
-            for path in {path for secret in news for path in self._may_hold(secret)}:
-                self._closed[path].sweep(news, secrets)
+            for number in {number for secret in news for number in self._may_hold(secret)}:
+                self._closed(number).sweep(news, secrets)
 
-    def _may_hold(self, secret: Secret) -> Iterable[Path]:
+    def _closed(self, number: int) -> SweptFile:
+        return SweptFile(Path(self._paths[number]), self._scrubbers[number])
+
+    def _may_hold(self, secret: Secret) -> Iterable[int]:
         words = _WORD.findall(secret.encode(errors="replace")) if isinstance(secret, str) else []
         if not words:
-            return self._closed
-        while self._unread:
-            path = self._unread.pop()
-            data = b" ".join(map(_read, self._closed[path].paths))
-            for tail in {word[-_TAIL:] for word in _WORD.findall(data)}:
-                self._by_word.setdefault(tail, []).append(path)
-        return self._by_word.get(max(words, key=len)[-_TAIL:], ())
+            return range(len(self._paths))
+        for number in range(self._read, len(self._paths)):
+            data = b" ".join(map(_read, self._closed(number).paths))
+            self._words.add(_WORD.findall(data), number)
+        self._read = len(self._paths)
+        return self._words.files_with(max(words, key=len))
+
+
+class _WordIndex:
+    """The files that each word is in. It is packed, since it grows with every test of a run."""
+
+    def __init__(self) -> None:
+        self._shelves = [bytearray() for _ in range(_SHELVES)]
+
+    def add(self, words: list[bytes], number: int) -> None:
+        for tail in {word[-_TAIL:] for word in words}:
+            self._shelves[hash(tail) % _SHELVES] += b"%b:%d " % (tail, number)
+
+    def files_with(self, word: bytes) -> list[int]:
+        tail = word[-_TAIL:]
+        _, *entries = self._shelves[hash(tail) % _SHELVES].split(tail + b":")
+        return [int(entry.partition(b" ")[0]) for entry in entries]
 
 
 def _holds(text: str, secret: Secret) -> bool:

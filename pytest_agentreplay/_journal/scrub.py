@@ -16,6 +16,8 @@ Clean = Callable[[dict[str, Any]], dict[str, Any]]
 
 def scrub(folder: Path, run_id: str, clean: Clean) -> None:
     path = stream_path(folder, run_id)
+    if not path.exists():
+        return
     with files.locked(path) as file:
         file.seek(0)
         files.replace(path, b"".join(_cleaned(line, clean) for line in file.readlines()))
