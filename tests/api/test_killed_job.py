@@ -19,7 +19,8 @@ batch_job.REVIEWS = {{
     for day in range(25)
 }}
 client = batch_job.OpenAI(base_url=batch_job.BASE_URL, max_retries=0)
-batch_job.OpenAI = lambda **_: contextlib.nullcontext(client.with_options(project=attempt))
+tagged = lambda: client.with_options(default_headers={{"x-request-id": attempt}})  # Not matched.
+batch_job.OpenAI = lambda **_: contextlib.nullcontext(tagged())
 real = batch_job.product_in
 
 def product_in(client, review):
@@ -81,4 +82,4 @@ def test_a_job_killed_fifty_times_ends_the_same_and_repeats_no_answered_call(sui
     assert len(set(first_received.values())) > 10, "the kills should be spread over the job"
     for request in provider.requests[75:]:
         review = request.json["messages"][-1]["content"]
-        assert int(request.headers["openai-project"]) <= first_received[review]
+        assert int(request.headers["x-request-id"]) <= first_received[review]

@@ -511,6 +511,7 @@ def test_an_object_from_s3_keeps_the_encoding_that_it_was_stored_with(bench, pro
 
 
 @pytest.mark.parametrize("fields", [{}, {"ending": "complete"}])
+@pytest.mark.usefixtures("own_ports")
 def test_a_transport_error_replays_for_a_request_that_was_renamed(bench, provider, fields):
     provider.queue(DROP)
     for mode, port in ("record", 40051), ("replay", 40071):
