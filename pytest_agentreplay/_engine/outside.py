@@ -15,6 +15,7 @@ from .offline import why_not_live
 from .parent import ParentProcess
 from .playback import Playback
 from .scope import Scope, scope_of
+from .session import Session
 
 
 class Outside:
@@ -40,10 +41,12 @@ class Outside:
         """While set, a call that would be refused fails as it would offline. This hears of it."""
         self.hosts: set[str] = set()
         """Those that a call went to unrecorded, which a test would have recorded."""
+        self.fixtures: list[Session] = []
+        """Those of the wide fixtures that are set up, which may serve a test that is left alone."""
 
     def claims(self, target: Target) -> bool:
         scope = scope_of(target, self._settings)
-        if scope is Scope.TELEMETRY:
+        if scope is Scope.TELEMETRY or (scope is not Scope.LEAVE and self._lenders()):
             return True
         if scope in (Scope.LEAVE, Scope.LIVE) or not self._watches():
             return False
@@ -59,8 +62,11 @@ class Outside:
         if scope is Scope.TELEMETRY:
             local = refusal or (self.quiet and not self._is_in_a_test())
             return Playback(local_answer()) if local else None
+        for fixture in self._lenders():
+            if fixture.carries_a_stand_in(request):
+                raise self._noted(_stand_in_refusal(target, fixture))
         if not self._watches():
-            return None  # It was claimed only because it might have been telemetry.
+            return None  # It was claimed only because it might have been one of those.
         if endpoints.is_model_path(target.path) or names_a_model(request):
             if self.on_probe and (self._offline or refusal or not self._covers_all):
                 self.on_probe()
@@ -82,6 +88,10 @@ class Outside:
 
     async def asend(self, request: Request) -> Playback | None:
         return self.send(request)
+
+    def _lenders(self) -> list[Session]:
+        """The fixtures that may have given the running test a stand-in."""
+        return list(filter(_has_given_a_stand_in, self.fixtures)) if self._is_in_a_test() else []
 
     def _watches(self) -> bool:
         return bool(self._covers_all or self.on_probe) and not self._is_in_a_test()
@@ -106,6 +116,21 @@ class OutsideOfParent:
 
     async def asend(self, request: Request) -> Playback | None:
         return self.send(request)
+
+
+def _has_given_a_stand_in(session: Session) -> bool:
+    replayed = (call.line.volatile for call in session.calls() if call.replayed)
+    return any(volatile and volatile.stand_ins for volatile in replayed)
+
+
+def _stand_in_refusal(target: Target, fixture: Session) -> Refusal:
+    return Refusal(
+        f"A live call to {target.host} would carry a secret that {fixture.owner} replayed, "
+        "which is only a stand-in.\n  The call was not made.\n"
+        f"  To record the fixture with all its tests: {fixture.advice.fresh()}\n"
+        "  To run them live, use --agent-replay-mode=off.",
+        "a live call would carry a stand-in",
+    )
 
 
 def names_a_model(request: Request) -> bool:

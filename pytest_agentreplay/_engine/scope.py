@@ -158,11 +158,12 @@ def _scope(
         return Scope.TELEMETRY
     if record and not (live and live > record):
         return Scope.CAPTURE
+    if live:
+        return Scope.LIVE
     if target.loopback:
-        if not live and endpoints.is_model_path(target.path):
+        if endpoints.is_model_path(target.path):
             return Scope.CAPTURE
-        maybe = not live and endpoints.may_be_model_path(target.path)
-        return Scope.CAPTURE_IF_MODEL if maybe else Scope.LEAVE
-    if live or endpoints.is_download(target, method):
+        return Scope.CAPTURE_IF_MODEL if endpoints.may_be_model_path(target.path) else Scope.LEAVE
+    if endpoints.is_download(target, method):
         return Scope.LIVE
     return Scope.TELEMETRY if endpoints.is_telemetry(target, method) else Scope.CAPTURE

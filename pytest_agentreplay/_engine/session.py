@@ -407,7 +407,7 @@ class Session(SessionState):
 
     def _let_out(self, request: Request) -> None:
         """A call to a live host is not recorded, but it may still carry or give away a secret."""
-        self._check_stand_ins(request)
+        self._check_stand_ins(request, is_live_host=True)
         check_credentials(request)
         self._unlearnt.append((request.headers, ()))
         if self._stance is Stance.RECORDING:
@@ -527,14 +527,18 @@ class Session(SessionState):
         if author_of(parsed.content, response) is Author.MODEL:
             self._secrets.note_model_answer(lambda: restore(line, None).response)
 
-    def _check_stand_ins(self, request: Request) -> None:
-        if self.carries_a_stand_in(request):
-            raise Refusal(
-                f"A live call to {receiver_of(request.url)} would carry a replayed secret, "
-                "which is only a stand-in.\n  The call was not made.\n"
-                f"  To record the whole test anew: {self.advice.fresh()}",
-                "a live call would carry a stand-in",
-            )
+    def _check_stand_ins(self, request: Request, *, is_live_host: bool = False) -> None:
+        if not self.carries_a_stand_in(request):
+            return
+        if is_live_host:
+            step = "Add the host that hands out the secret to agent_replay_live_hosts too."
+        else:
+            step = f"To record the whole test anew: {self.advice.fresh()}"
+        raise Refusal(
+            f"A live call to {receiver_of(request.url)} would carry a replayed secret, "
+            f"which is only a stand-in.\n  The call was not made.\n  {step}",
+            "a live call would carry a stand-in",
+        )
 
     def _miss(self, unmatched: Unmatched, number: int) -> Refusal:
         from .._explain.miss import report

@@ -18,6 +18,7 @@ from .._matching.marks import marks_in
 from .._matching.matcher import Matcher, Unmatched
 from .._matching.mcp import is_mcp, subject_of
 from .._matching.ties import Obstacle
+from .._secrets.stand_ins import REDACTED
 from .._support.errors import CassetteMiss, Refusal
 from .._support.model import CallKind, Content, Ending
 from .._support.printable import shown
@@ -363,6 +364,8 @@ def _outcome(line: Line) -> str:
 
 
 def _as_written(value: str) -> str:
+    if REDACTED in value:
+        return value[value.index(REDACTED) :]  # Those of JWTs begin alike.
     is_id = len(value) == 32 and not value.strip("0123456789abcdef")
     return brief(str(uuid.UUID(value)) if is_id else value)
 

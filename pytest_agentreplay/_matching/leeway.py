@@ -100,6 +100,8 @@ class Leeway:
     def _of_a_value(self, line: Line, name: str, sent: Sent, renamed: Pairs) -> _Verdict:
         place, value = place_of(name), sent.values.get(name)
         rule = "Every header and cookie is matched, unless it is known to be noise."
+        if name.startswith("mcp-"):
+            rule = "They can change what the server answers."
         if name not in line.fingerprints:
             is_known = tells_of_header(line, name)
             return (f"{place}, which that call had not", rule) if is_known else None

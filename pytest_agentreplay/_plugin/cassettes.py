@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -144,6 +145,12 @@ class Cassettes:
         from .strays import Strays
 
         return Strays(self.config, self.coverage.project.dir)
+
+
+def is_opened_by_hand(session: Session) -> bool:
+    """Whether `use_cassette` has opened its file too, and so may have made the recorded calls."""
+    by_hand = runtime.project.opened_by_hand if runtime.project else ()
+    return bool(by_hand) and os.path.realpath(session.path) in by_hand
 
 
 def _relative(path: Path, start: Path) -> Path:

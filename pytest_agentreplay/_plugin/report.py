@@ -52,8 +52,8 @@ class Tally(Struct):
     problems: list[str] = []
     unreported: dict[str, None] = {}
     """The refusals that failed no test, and so fail the run."""
-    unmade: dict[str, int] = {}
-    """The tests that passed without making all their recorded calls, and how many those are."""
+    unmade: set[str] = set()
+    """The tests and wide fixtures that passed without making all their recorded calls."""
     in_the_way: list[str] = []
     """The tests that kept a renewed fixture from being accepted."""
 

@@ -15,7 +15,7 @@ from .._engine.session import Session, files_are_real
 from .._support.errors import AgentReplayError, AgentReplayWarning
 from .._support.model import Mode
 from . import names
-from .cassettes import Cassettes, RunningTest
+from .cassettes import Cassettes, RunningTest, is_opened_by_hand
 from .coverage import Plan, is_marked
 from .fixtures.fresh import FreshFixtures
 from .fixtures.wide import WideFixtures
@@ -97,7 +97,7 @@ class Run:
             failed = failed or bool(getattr(item, "_excinfo", None))
             if test.cassette and not failed:
                 test.cassette.script.check_all_used()
-            if test.session and test.session.settings.all_used and not failed:
+            if test.session and _must_use_all(test.session) and not failed:
                 test.session.check_all_used(teardown_too=False)
 
         test = self._running(item)
@@ -114,7 +114,7 @@ class Run:
             passed = test.passed and test.called and not failed
             if test.cassette and passed:
                 test.cassette.script.check_all_used()
-            if test.session and test.session.settings.all_used and passed:
+            if test.session and _must_use_all(test.session) and passed:
                 test.session.check_all_used()
             self._end(passed=passed)
 
@@ -191,6 +191,10 @@ class Run:
             # What follows a failure that was already reported is only its echo.
             refusals += own if len(own) == test.reported else []
         self._outcomes.fail_for(refusals)
+
+
+def _must_use_all(session: Session) -> bool:
+    return session.settings.all_used and not is_opened_by_hand(session)
 
 
 def _captured_nothing(test: RunningTest, session: Session) -> bool:

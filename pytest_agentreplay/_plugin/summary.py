@@ -17,6 +17,7 @@ from .._support.hosts import receiver_of
 from .._support.model import Mode
 from .._support.printable import printable, shown
 from . import commands
+from .cassettes import is_opened_by_hand
 from .report import Amount, Tally
 
 _LISTED = 10
@@ -47,7 +48,7 @@ class Summary:
             tally.missed += sum(isinstance(each, CassetteMiss) for each in session.refusals)
             tally.causes.setdefault(session.refusals[0].cause, []).append(who)
             self._note_remedy(session.refusals[0], who)
-        if passed and isinstance(node, pytest.Item) and not self._mends_cassettes:
+        if passed and not self._mends_cassettes and not is_opened_by_hand(session):
             self._note_unmade(session, who)
         if session.settings.max_age is not None and session.sent:
             self._note_aged(session, session.settings.max_age)
@@ -65,7 +66,7 @@ class Summary:
             cassette, used = session.cassette(), session.used()
             # What lies within a function or a conversation is counted with that.
             if count := sum(not line.key.parent and line not in used for line in cassette.calls):
-                self._tally.unmade[who] = count
+                self._tally.unmade.add(f"{who} ({counted(count, 'call')} not made)")
 
     def _note_remedy(self, refusal: Refusal, who: str) -> None:
         from .._explain.miss import is_mended_by_update
@@ -142,10 +143,9 @@ class Summary:
             yield from (f"  {line}" for line in message.splitlines())
 
     def _unmade(self) -> Iterator[str]:
-        if unmade := sorted(self._tally.unmade.items()):
+        if unmade := sorted(self._tally.unmade):
             yield f"{counted(len(unmade), 'test')} passed without making all the recorded calls:"
-            lines = [f"  {test} ({counted(n, 'call')} not made)" for test, n in unmade]
-            yield from self._cut(lines, _LISTED)
+            yield from self._cut([f"  {each}" for each in unmade], _LISTED)
             yield "  If that is as it should be, --agent-replay-prune removes them."
 
     def _files(self, heading: str, paths: set[str], suffix: str = "") -> Iterator[str]:

@@ -1,6 +1,10 @@
 """What a plain `pytest` does with a recorded suite: it spends nothing, and tells what it skips."""
 
+import json
+
 import pytest
+
+from tests.support.provider import Raw
 
 KEY = "sk-proj-Zq3vT8mK1xW5nR7bY2cD9fH4jL6pS0aE"
 TWO_STEPS = """
@@ -90,3 +94,55 @@ def test_a_case_whose_id_is_a_key_goes_by_its_position(chat_suite, key):
     assert "2 replayed" in suite.run(env=env).assert_outcomes(passed=2).output
     suite.run("--agent-replay-prune", env=env).assert_outcomes(passed=2)
     assert "2 replayed" in suite.run("--replay", env=env).assert_outcomes(passed=2).output
+
+
+def test_the_summary_names_a_fixture_that_skipped_a_recorded_call(chat_suite):
+    fixture = "\n    @pytest.fixture(scope='module')\n    def steps():"
+    suite = chat_suite(
+        TWO_STEPS.replace("\n    def test_a():", fixture) + "    def test_a(steps): 0"
+    )
+    suite.run("--record").assert_outcomes(passed=1)
+    assert "not made" not in suite.run().output
+    assert "fixture steps (1 call not made)" in suite.run(env={"SKIP": "1"}).output
+
+
+def test_a_block_may_keep_its_cassette_where_its_tests_would_be(chat_suite):
+    suite = chat_suite("""
+        from pytest_agentreplay import use_cassette
+
+        def test_a():
+            with use_cassette("cassettes/test_x/test_a.jsonl", "auto"): ask("a")
+    """)
+    suite.run().assert_outcomes(passed=1)
+    result = suite.run_unplugged("-o", "agent_replay_all_used=true").assert_outcomes(passed=1)
+    assert "not made" not in result.output
+
+
+@pytest.mark.parametrize(
+    ("marker", "host", "step"),
+    [
+        ("enabled=False", "api.example.test", "--agent-replay-mode=off"),
+        ("live_hosts=['live.example.test']", "live.example.test", "Add the host that hands out"),
+        ("live_hosts=['127.0.0.1']", "127.0.0.1:{port}", "Add the host that hands out"),
+    ],
+)
+def test_no_live_call_carries_a_fixtures_stand_in(chat_suite, provider, marker, host, step):
+    provider.routes["/login"] = Raw(200, body=json.dumps({"access_token": KEY}))
+    suite = chat_suite(f"""
+        @pytest.fixture(scope="session")
+        def token():
+            return httpx.post("http://api.example.test/login").json()["access_token"]
+
+        def test_recorded(token): ask("a")
+
+        @pytest.mark.agent_replay({marker})
+        def test_live(token):
+            httpx.post("http://{host.format(port=provider.port)}/use", json={{"t": token}})
+
+        @pytest.mark.agent_replay(enabled=False)
+        def test_without_it(token): ask("b")
+    """)
+    suite.run("--record").assert_outcomes(passed=3)
+    output = suite.run().assert_outcomes(passed=2, failed=1).output
+    assert ("only a stand-in" in output, step in output) == (True, True)
+    assert not any(b"REDACTED" in request.body for request in provider.requests)
