@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import mimetypes
 import sys
 from functools import cache
 
@@ -16,6 +17,8 @@ def import_ahead(*, may_record: bool) -> None:
     """A process without an event loop keeps its imports lazy."""
     if "asyncio" in sys.modules or "trio" in sys.modules:
         _import(_TO_REPLAY)
+        if not mimetypes.inited:
+            mimetypes.init()  # It reads the system's tables, which an upload is matched by.
         if may_record:
             _import(_TO_RECORD)
 
