@@ -122,6 +122,11 @@ class Cassette:
         children = self._children.get(line.name, ())
         return [each for child in children for each in (child, *self.within(child))]
 
+    def orphans(self) -> dict[str, list[Line]]:
+        """The calls that were made within a function whose own line is lacking, by its name."""
+        names = {line.name for line in self.calls} if self._children else ()
+        return {name: lines for name, lines in self._children.items() if name not in names}
+
     @cached_property
     def _children(self) -> dict[str, list[Line]]:
         children: dict[str, list[Line]] = {}

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice, permutations, product
 
-from .._cassette.lines import Line, Volatile
+from .._cassette.lines import CallLine, Key, Line, Volatile
 from .._support.generated import Ids
 from .._support.model import Content, Edit, apply_edits, without_overlaps
 from .._wire.canonical import content_hash, encode
@@ -38,9 +38,19 @@ def recovered(
     secrets = _pairings(list(today.secrets.values()), [volatile.secrets], loose, line.run, SECRET)
     for old_ids, old_secrets in islice(product(ids, [{}, *secrets]), _MOST_ORDERS):
         content = _with_values(today.content, old_ids, texts | old_secrets)
-        if content_hash(content) == line.key.content_hash:
+        if content_hash(content).startswith(line.key.content_hash):
             return content
     return None
+
+
+def outline_of(name: str, within: Sequence[Line]) -> Line:
+    """What the calls within a function tell of its line. A name has only the start of a hash."""
+    volatile = Volatile()
+    for each in filter(None, (line.volatile for line in within)):
+        volatile.temporary |= each.temporary
+        volatile.secrets += [value for value in each.secrets if value not in volatile.secrets]
+    start = name.rpartition("/")[2].partition(".")[0]
+    return CallLine(key=Key(start, 0), run=within[0].run, volatile=volatile)
 
 
 def _pairings(

@@ -91,6 +91,8 @@ class Matcher:
         self._exact: set[Line] = set()
         self._exact_hits: deque[Line] = deque()
         """Those whose values the renaming has not yet been told of."""
+        self._former_names: dict[str, str] = {}
+        """By the name of a function that runs today, that under which its calls were recorded."""
         self._loose: LooseMatcher | None = None
         self._take_in(cassette.lines)
 
@@ -116,6 +118,33 @@ class Matcher:
 
     def find(self, parsed: Parsed, parent: str) -> Line | Unmatched:
         """The line that answers a request, which is used from now on."""
+        former = self._former_names.get(parent)
+        if former and isinstance(line := self._find(parsed, former), Line):
+            return line
+        found = self._find(parsed, parent)
+        if isinstance(found, Unmatched) and found.kind is CallKind.FUNCTION:
+            self._adopt_orphans(found, former or parent)
+        return found
+
+    def _adopt_orphans(self, function: Unmatched, parent: str) -> None:
+        """Its line may be lost, or was never written, in a run that had other volatile values."""
+        if self._orphans.pop(function.key.name, None):
+            return
+        beside = [name for name in self._orphans if name.rpartition("/")[0] == parent]
+        for name in beside[:_MOST_LOST]:
+            from .lost import outline_of, recovered
+
+            line = outline_of(name, self._orphans[name])
+            if recovered(line, function.stored, self._declared(), self.loose, self.around.machine):
+                self._former_names[function.key.name] = name
+                del self._orphans[name]
+                return
+
+    @cached_property
+    def _orphans(self) -> dict[str, list[Line]]:
+        return self.cassette.orphans()
+
+    def _find(self, parsed: Parsed, parent: str) -> Line | Unmatched:
         parsed = self._keyed(parsed)
         sent = fingerprinted(parsed, self.settings, self.around.machine)
         if parsed.kind is CallKind.WINDOW:

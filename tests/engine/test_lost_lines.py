@@ -123,3 +123,18 @@ def test_a_union_of_an_update_and_an_addition_replays(suite):
     commit_update("# More", '"Four",')
     git("merge", "-q", "--no-edit", "main")
     suite.run_unplugged("--replay").assert_outcomes(passed=1)
+
+
+@pytest.mark.parametrize(("topic", "paid"), [("tea", 0), ("coffee", 2)])
+def test_a_function_whose_line_is_lost_finds_its_calls_under_another_id(
+    bench, provider, topic, paid
+):
+    @recorded(name="job")
+    def job(number: str, topic: str) -> list[str]:
+        return [bench.ask(f"{step} {number}") for step in ("Draft", "Review")]
+
+    bench.record(lambda _: job(str(uuid.uuid4()), "tea"))
+    lines = bench.path.read_bytes().splitlines(keepends=True)
+    bench.path.write_bytes(b"".join(line for line in lines if b'"type":"step"' not in line))
+    bench.record(lambda _: job(str(uuid.uuid4()), topic))
+    assert len(provider.requests) == 2 + paid
