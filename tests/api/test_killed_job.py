@@ -81,5 +81,7 @@ def test_a_job_killed_fifty_times_ends_the_same_and_repeats_no_answered_call(sui
         first_received.setdefault(review, int(attempt))
     assert len(set(first_received.values())) > 10, "the kills should be spread over the job"
     for request in provider.requests[75:]:
+        if len(request.body) < int(request.headers["content-length"]):
+            continue  # The kill came while it was being sent, so it asked for nothing.
         review = request.json["messages"][-1]["content"]
         assert int(request.headers["x-request-id"]) <= first_received[review]
