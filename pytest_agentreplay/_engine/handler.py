@@ -209,8 +209,6 @@ def _verdict(session: Session, question: Question, outcome: Outcome) -> Verdict:
             return ToPlay(local_answer(), is_made_up=True)
         case Action.EXPORT if offline.why_not_live(request):
             return ToPlay(local_answer(), is_made_up=True)
-        case Action.SEND if cause := offline.why_not_live(request):
-            raise session.refuse(Refusal(cause))
     return None
 
 

@@ -11,11 +11,9 @@ from functools import cached_property
 from typing import Any
 
 from .._support.model import Content
-from .._wire.history import history_of
+from .._wire.history import STILL_CHANGING, history_of
 from .differences import Difference, Kind, between
 
-_STILL_CHANGING = 2
-"""The last items may differ in the next turn, as when a mark for the provider's cache moves on."""
 _CARRIED = 8
 """Differences that are handed on to later turns. After an update, every answer is one."""
 
@@ -77,7 +75,7 @@ class Turn:
         removed = {each.path[1] for each in of_items if each.kind is Kind.REMOVED}
         added = {each.path[1] for each in of_items if each.kind is Kind.ADDED}
         i, j = len(self.past.old), len(self.past.new)
-        while i < len(old) - _STILL_CHANGING and j < len(new) - _STILL_CHANGING:
+        while i < len(old) - STILL_CHANGING and j < len(new) - STILL_CHANGING:
             if i in removed:
                 i += 1
             elif j in added:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import pytest
 from msgspec import Struct, field
 
 from .._cassette.lines import Totals
 from .._cassette.stamps import Stamp
 from .._engine.file import Renewal
 
+ENDED_WELL = pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED
+"""The statuses of a run that got to its end."""
 Test = tuple[str, str]
 """A module's path, and a name in it."""
 

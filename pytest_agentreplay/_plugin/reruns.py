@@ -17,7 +17,7 @@ import msgspec
 import pytest
 from msgspec import Struct, field
 
-from .evidence import Results
+from .evidence import ENDED_WELL, Results
 from .options import ENVIRONMENT
 from .report import Report
 
@@ -25,7 +25,6 @@ from .report import Report
 _PROGRAM = (
     "import sys; sys.path[:] = filter(None, sys.path); import pytest; sys.exit(pytest.main())"
 )
-_ENDED_WELL = pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED
 _OPTIONS = {
     # Reports, by pytest and by its usual plugins.
     "xmlpath": None,
@@ -97,7 +96,7 @@ def run_again(
             stderr=subprocess.DEVNULL,
             check=False,
         ).returncode
-        if status not in _ENDED_WELL:
+        if status not in ENDED_WELL:
             return Rerun(trouble=f"pytest ended with status {status}")
         try:
             return Rerun(msgspec.json.decode(_answer_to(order).read_bytes(), type=Report))

@@ -14,7 +14,7 @@ from .canonical import encode
 FIELDS = ("messages", "input", "contents", "chat_history")
 _REMEMBERED = 8
 """Conversations that go on side by side."""
-_STILL_CHANGING = 2
+STILL_CHANGING = 2
 """The last items may differ in the next turn, as when a mark for the provider's cache moves on."""
 
 
@@ -48,7 +48,7 @@ class Histories:
     def share(self, body: Any) -> None:
         """Put into the body's history the objects of an earlier one, where their JSON is equal."""
         _, items = history_of(body)
-        if len(items) <= _STILL_CHANGING:
+        if len(items) <= STILL_CHANGING:
             return
         text = encode(items)
         for index, earlier in enumerate(self._latest):
@@ -56,6 +56,6 @@ class Histories:
                 items[: len(earlier.items)] = earlier.items
                 del self._latest[index]
                 break
-        tail = encode(items[-_STILL_CHANGING:]).removeprefix(b"[")
-        self._latest.insert(0, _Start(items[:-_STILL_CHANGING], text[: -len(tail)]))
+        tail = encode(items[-STILL_CHANGING:]).removeprefix(b"[")
+        self._latest.insert(0, _Start(items[:-STILL_CHANGING], text[: -len(tail)]))
         del self._latest[_REMEMBERED:]

@@ -21,12 +21,10 @@ from ..._support.figures import counted
 from ..._support.model import Mode
 from ..._support.printable import printable, shown
 from ..coverage import Coverage
-from ..evidence import Evidence
+from ..evidence import ENDED_WELL, Evidence
 from ..settling.settlement import Settlement
 from ..settling.verdict import SHARED, Verdict
 from .orphans import OrphanFinder
-
-_ENDED_WELL = pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED
 
 
 class Pruning:
@@ -48,7 +46,7 @@ class Pruning:
             evidence.doubts.add("no test was run")
         if self._coverage.mode is Mode.OFF:
             evidence.doubts.add("mode off writes nothing")
-        if session.exitstatus not in _ENDED_WELL and not evidence.doubts:
+        if session.exitstatus not in ENDED_WELL and not evidence.doubts:
             evidence.doubts.add("the run did not end normally")
         if evidence.doubts:
             return
