@@ -1,7 +1,8 @@
 """Format version 3 is frozen: these files must open, and these calls must hit, in every release.
 
-They were recorded from the scripted provider of `tests/support`, by the functions below, and hold
-what version 2 did not. Never record them again or edit them, or the recorded functions here.
+All but `grpc.jsonl` were recorded from the scripted provider of `tests/support`, by the functions
+below, and hold what version 2 did not. Never record them again or edit them, or the recorded
+functions here.
 """
 
 import json
