@@ -272,7 +272,7 @@ def test_a_recorded_function_that_starts_a_server_has_its_calls_within_it(path, 
 
 
 def test_a_missing_server_is_named(talk, path):
-    with pytest.raises(AgentReplayError, match="no-such-server cannot be started: No such file"):
+    with pytest.raises(AgentReplayError, match=r"no-such-server cannot be started: .*[Ff]ile"):
         talk("record", calls("count"), ["no-such-server"])
     assert not path.exists()
 
@@ -385,7 +385,7 @@ def test_the_commands_show_calls_as_tools(talk, path, tmp_path, capsys):
     assert "params.arguments.text" in capsys.readouterr().out
 
     main(["report", str(path), "-o", str(tmp_path / "report.html")])
-    page = (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text("utf-8")
     assert all(piece in page for piece in ['"tool call"', '"tool result"', "tools/call work"])
 
 
