@@ -376,6 +376,33 @@ def test_only_a_subscription_notes_which_calls_came_before_its_events(
     assert bench.lines()[-1].get("gates") == gates
 
 
+@pytest.mark.parametrize("chunks", [[], [b"1\n\n"]], ids=["no event", "an event"])
+@pytest.mark.parametrize("end", [[], [DROP]], ids=["ended", "broken"])
+def test_a_subscription_lasts_until_the_calls_that_it_outlived(
+    bench, provider, monkeypatch, chunks, end
+):
+    """As that of an MCP client, which would subscribe again. Each call takes it four seconds."""
+    provider.routes["/things"] = Raw(chunks=[*chunks, *end], headers=SSE)
+    to_ask = ["a", "b", "c"]
+    with bench.open("record"), stream(bench, "GET") as reply:
+        events = reply.iter_raw()
+        assert [next(events) for _ in chunks] == chunks
+        for text in to_ask:
+            bench.ask(text)
+        with pytest.raises(httpx2.TransportError if end else StopIteration):
+            next(events)
+
+    def meanwhile(seconds):
+        if seconds % 4 == 0:
+            bench.ask(to_ask.pop(0))
+
+    seams.count_pauses(monkeypatch, meanwhile)
+    outcome = pytest.raises(httpx2.TransportError) if end else contextlib.nullcontext()
+    with bench.open("replay"), stream(bench, "GET") as reply, outcome:
+        reply.read()
+    assert to_ask == []
+
+
 @pytest.mark.parametrize(("calls", "waits"), [(0, 7), (1, 0)])
 def test_an_event_waits_for_its_call_but_not_for_ever(bench, provider, read, pauses, calls, waits):
     provider.queue(Raw(body=b"onetwo"))

@@ -96,15 +96,19 @@ def set_patience(patch, what, seconds):
         _set(patch, name, seconds)
 
 
-def count_pauses(patch):
+def count_pauses(patch, meanwhile=lambda count: None):
     """Gives the list of replay's waits. None is slept, and its clock moves a second with each."""
     waits = []
 
+    def sleep(seconds):
+        waits.append(seconds)
+        meanwhile(len(waits))
+
     async def pause(seconds):
         if seconds:
-            waits.append(seconds)
+            sleep(seconds)
 
-    _set(patch, "_engine.playback._sleep", waits.append)
+    _set(patch, "_engine.playback._sleep", sleep)
     _set(patch, "_engine.playback._pause", pause)
     _set(patch, "_engine.playback.clock", lambda: len(waits))
     return waits
