@@ -173,7 +173,7 @@ class Playback:
 
     def _ends_with_its_head(self, reads_ahead: bool) -> bool:
         response = self.answer.response
-        if response is None or not response.body:
+        if response is None or not (response.body or self.answer.gates):
             return True
         is_plain = is_plain_type(response.header("content-type"))
         return reads_ahead and is_plain and self.answer.ending is not Ending.FAILED
@@ -204,14 +204,22 @@ class Playback:
                     yield turn
                 yield body[start:cut]
                 start = cut
+        yield from self._gate(gates.get(len(body), 0))
         if turn:
             yield turn
 
     def _gate(self, calls: int) -> Iterator[None]:
-        """An event of a long-lived stream waits for the calls that were sent before it."""
-        deadline = clock() + _PATIENCE_SECONDS + self.answer.seconds
-        while self._session and self._session.sent < calls and self._still(deadline):
-            yield None
+        """A subscription's event or end waits for the calls that were sent before it."""
+        session = self._session
+        if session is None or not calls:
+            return
+        for number in range(session.sent, calls):
+            # Each call has that long, since a replay may be slower than its recording.
+            deadline = clock() + _PATIENCE_SECONDS + self.answer.seconds
+            while session.sent <= number:
+                if not self._still(deadline):
+                    return
+                yield None
 
     def _end(self, error_for: ErrorFor) -> Iterator[None]:
         answer, session = self.answer, self._session

@@ -249,10 +249,7 @@ class Recording:
         """Takes bytes as they came, and gives them decompressed. May raise `CorruptBody`."""
         chunk = self._decoded(raw)
         if chunk:
-            if self._method == "GET" and "event-stream" in self._content_type:
-                sent = self._session.sent
-                if sent > (self._gates[-1][1] if self._gates else self._sent):
-                    self._gates.append((len(self._body), sent))
+            self._note_gate()
             self._body += chunk
             self._chunks.append(len(chunk))
             self._session.arrived(self, chunk)
@@ -273,6 +270,8 @@ class Recording:
             if self._over:
                 return
             self._over = True
+            if ending in _FINAL:
+                self._note_gate()  # A client whose subscription ends too early subscribes again.
             try:
                 if ending is Ending.ABANDONED and self.caller_waits():
                     ending = Ending.CANCELLED  # Closed by one thread while another was reading.
@@ -294,6 +293,13 @@ class Recording:
         with self._lock:
             if not self._over and self._saved != (Ending.COMPLETE, len(self._body)):
                 self._save(Ending.OPEN if self.caller_waits() else Ending.ABANDONED)
+
+    def _note_gate(self) -> None:
+        """What now comes in a subscription must wait, on replay, for the calls sent so far."""
+        if self._method == "GET" and "event-stream" in self._content_type:
+            sent = self._session.sent
+            if sent > (self._gates[-1][1] if self._gates else self._sent):
+                self._gates.append((len(self._body), sent))
 
     def _broke(self, error: BaseException, failure_of: FailureOf) -> Failure | None:
         if failure := failure_of(error):
