@@ -44,6 +44,8 @@ class Outside:
         """Those that a call went to unrecorded, which a test would have recorded."""
         self.fixtures: list[Session] = []
         """Those of the wide fixtures that are set up, which may serve a test that is left alone."""
+        self.objection: Callable[[Target], Refusal | None] | None = None
+        """Tells why a test that is left alone may not call an address, if it may not."""
 
     def claims(self, target: Target) -> bool:
         scope = scope_of(target, self._settings)
@@ -51,8 +53,10 @@ class Outside:
             return True
         if is_a_proof() and not target.loopback:
             return True
-        if scope in (Scope.LEAVE, Scope.LIVE) or not self._watches():
+        if scope in (Scope.LEAVE, Scope.LIVE):
             return False
+        if not self._watches():
+            return self._objection_to(target) is not None
         if endpoints.is_model_path(target.path) or endpoints.may_be_model_path(target.path):
             return True
         self.hosts.add(target.host)  # A library that fetches something as it is imported.
@@ -70,6 +74,11 @@ class Outside:
         for fixture in self._lenders():
             if fixture.carries_a_stand_in(request):
                 raise self._noted(_stand_in_refusal(target, fixture))
+        is_for_a_cassette = scope is Scope.CAPTURE or (
+            scope is Scope.CAPTURE_IF_MODEL and names_a_model(request)
+        )
+        if is_for_a_cassette and (objection := self._objection_to(target)):
+            raise self._noted(objection)
         if not self._watches():
             return None  # It was claimed only because it might have been one of those.
         if endpoints.is_model_path(target.path) or names_a_model(request):
@@ -96,6 +105,9 @@ class Outside:
     def _lenders(self) -> list[Session]:
         """The fixtures that may have given the running test a stand-in."""
         return list(filter(_has_given_a_stand_in, self.fixtures)) if self._is_in_a_test() else []
+
+    def _objection_to(self, target: Target) -> Refusal | None:
+        return self.objection(target) if self.objection and self._is_in_a_test() else None
 
     def _watches(self) -> bool:
         return bool(self._covers_all or self.on_probe) and not self._is_in_a_test()

@@ -1,22 +1,28 @@
 """The heirs: tests that have no cassette, but may be the tests of strays under new names.
 
 Its cassette is all that covers a test with no marker. Once renamed, it would go live and be paid
-for in every run. So a plain run keeps each heir offline, until an update has moved the stray.
+for in every run. So until an update has moved the stray, a plain run keeps a test offline if it has
+the stray's name or place. Any other test with no cassette may not call the stray's hosts.
 """
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Generator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from ..._cassette.reading import load
+from ..._engine.runtime import runtime
 from ..._engine.session import Session
-from ..._support.errors import AgentReplayError
+from ..._support.errors import AgentReplayError, Refusal
+from ..._support.hosts import Target, target_of
 from ..._support.printable import shown
 from .. import names
+from ..commands import UPDATE
 from ..coverage import Coverage
 from ..options import FOUND
 from ..prune.owners import function_of, last_name_of
@@ -38,9 +44,11 @@ class Heirs:
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, Any]:
         if uncovered := list(filter(self._is_uncovered, session.items)):
             found = self._config.stash.get(FOUND, [])
-            if strays := StrayFinder(self._config, self._coverage, found).nearby():
+            finder = StrayFinder(self._config, self._coverage, found)
+            if strays := finder.nearby():
                 self._folders = self._heirs(uncovered, found, strays)
                 self._coverage.heirs.update(self._folders)
+            self._config.pluginmanager.register(_DistantHeirs(self._coverage, finder))
         return (yield)
 
     def _is_uncovered(self, item: pytest.Item) -> bool:
@@ -76,6 +84,51 @@ class Heirs:
                 "An update moves those of renamed tests. Delete any others"
             )
             self._tally.notices.setdefault(notice, []).append(node.nodeid)
+
+
+class _DistantHeirs:
+    """The feature that refuses the calls of an uncovered test to the hosts of a stray.
+
+    The whole project must be searched for that, so it waits until such a test makes a call.
+    """
+
+    def __init__(self, coverage: Coverage, finder: StrayFinder) -> None:
+        self._coverage = coverage
+        self._finder = finder
+        self._running: pytest.Item | None = None
+        if runtime.outside:
+            runtime.outside.objection = self._objection
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> None:
+        self._running = item
+
+    def _objection(self, target: Target) -> Refusal | None:
+        if not (self._running and self._coverage.plan(self._running, is_recorded=True)):
+            return None  # It would be live with a cassette too.
+        stray = self._strays.get(target.host) or self._strays.get(target.path)
+        if stray is None:
+            return None
+        return Refusal(
+            f"A test with no cassette would call {target.host} live, but may have been renamed.\n"
+            f"  {shown(stray)} has such calls, and has lost its test.\n"
+            f"  The call was not made. To move that cassette: pytest {UPDATE}\n"
+            "  If its test was deleted, delete it too.",
+            "a cassette has lost its test",
+        )
+
+    @cached_property
+    def _strays(self) -> dict[str, Path]:
+        """By the hosts that they call, or by the path where a variable named the host."""
+        found: dict[str, Path] = {}
+        for stray in self._finder.of_lost_functions():
+            with contextlib.suppress(AgentReplayError, ValueError):
+                for line in load(stray).calls:
+                    target = target_of(line.address.url)
+                    found.setdefault(target.host, stray)
+                    if line.volatile and line.volatile.env:
+                        found.setdefault(target.path, stray)
+        return found
 
 
 def _function_of(item: pytest.Item) -> str:

@@ -64,9 +64,16 @@ class StrayFinder:
                 self._without_cases.add((module, function))
 
     def strays(self) -> dict[Path, str]:
-        """Each with the owner that it names."""
-        root = self._config.rootpath
-        return self._in(folders_of_cassettes(self._config, self._setting, [root], self._functions))
+        """All those of the project, each with the owner that it names."""
+        return self._in(self._folders)
+
+    def of_lost_functions(self) -> list[Path]:
+        """The strays but those of lost cases, which may only be another platform's."""
+        return [
+            path
+            for path, owner in self.strays().items()
+            if function_of(owner) not in self._functions.get(self._folders[path.parent], ())
+        ]
 
     def nearby(self) -> dict[Path, str]:
         """Those of the collected modules, and of any that are gone from their folders or above.
@@ -147,6 +154,12 @@ class StrayFinder:
             return False
         lacking = set(parameters.removesuffix("]").split("-")) - self._parameters[module]
         return any(each.isascii() and not _MADE_UP.fullmatch(each) for each in lacking)
+
+    @cached_property
+    def _folders(self) -> dict[Path, Path]:
+        """Each folder of cassettes in the project, with its module."""
+        root = self._config.rootpath
+        return folders_of_cassettes(self._config, self._setting, [root], self._functions)
 
     @cached_property
     def _plugins(self) -> set[str]:

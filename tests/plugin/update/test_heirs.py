@@ -1,5 +1,7 @@
 """Renamed tests whose cassettes have not followed yet, and cassettes that are unfinished."""
 
+import textwrap
+
 import pytest
 
 NO_PROOF = "-oagent_replay_prove=false"
@@ -47,15 +49,53 @@ def test_nor_is_a_renamed_module_or_its_fixture(shop, name):
     shop.run(pays=0).assert_outcomes(passed=1, failed=2, errors=1)
 
 
+@pytest.mark.parametrize("name", ["test_y.py", "unit/test_y.py"])
+def test_nor_is_a_test_whose_file_and_function_were_both_renamed(shop, name):
+    for old in "test_plan", "test_case", "test_pure":
+        shop.suite.edit("test_x.py", old, f"{old}_anew")
+    shop.suite.edit("test_x.py", "plan()", "plan_anew()")
+    shop.suite.edit("test_x.py", "(plan)", "(plan_anew)")
+    rename_file(shop, name)
+    result = shop.run(pays=0).assert_outcomes(passed=1, failed=2, errors=1)
+    assert "has lost its test" in result.output
+    shop.update(NO_PROOF, pays=0).assert_outcomes(passed=4)
+    shop.offline().assert_outcomes(passed=4)
+
+
+def beside(it, name, tests):
+    source = (it.suite.root / "test_x.py").read_text()
+    it.suite.write(name, source.partition("@pytest.fixture")[0] + textwrap.dedent(tests))
+
+
+def test_nor_is_one_that_moved_out_of_a_module_which_is_not_run_and_swallows_errors(shop):
+    moved = """
+        def test_moved():
+            try:
+                chat("Reworded too")
+            except BaseException:
+                pass
+        """
+    beside(shop, "test_y.py", moved)
+    shop.suite.edit("test_x.py", "def test_case", "def helper")
+    result = shop.run("test_y.py", pays=0)
+    assert result.exit_code == 1
+    assert "cassettes/test_x/test_case[" in result.output
+
+
 def test_a_live_test_stays_live_while_no_stray_can_be_its_own(shop):
-    source = (shop.suite.root / "test_x.py").read_text()
-    shop.suite.write(
-        "test_live.py", source.partition("@pytest.fixture")[0] + "def test_a(): ask('a')"
-    )
+    live = """
+        def test_same_host(): ask("a")
+        def test_other_host(): httpx.get("http://other.test/a", verify=False)
+        @pytest.mark.agent_replay(enabled=False)
+        def test_meant_to_be_live(): ask("a")
+        """
+    beside(shop, "test_live.py", live)
     shop.suite.edit("test_x.py", '"two"]', '"two", "three"]')
     shop.run("test_x.py::test_case[three]", pays=1).assert_outcomes(passed=1)
+    shop.suite.edit("test_x.py", '"one", "two", "three"', '"one"')  # As on another platform.
+    shop.run(pays=3).assert_outcomes(passed=6)
     (shop.suite.root / "test_x.py").unlink()
-    shop.run(pays=1).assert_outcomes(passed=1)
+    shop.run(pays=2).assert_outcomes(passed=2, failed=1)
 
 
 def test_an_unfinished_cassette_follows_its_test(project):
