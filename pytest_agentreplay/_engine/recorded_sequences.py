@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from functools import cached_property
 
 from .._cassette.lines import Line
@@ -10,8 +10,8 @@ from .._cassette.reading import Cassette
 from .._cassette.stamps import Stamp, stamp
 from .._matching.mcp import subject_of
 from .._providers.endpoints import is_model_path
-from .._support.hosts import receiver_of
-from .._support.model import Ending
+from .._support.hosts import is_loopback, receiver_of
+from .._support.model import CallKind, Ending
 from .services import Role, Use, use_of
 
 
@@ -23,6 +23,15 @@ def _service_of(line: Line) -> str:
     return (line.sequence.service if line.sequence else "") or receiver_of(line.address.url)
 
 
+def _ends_with_its_process(use: Use, line: Line) -> bool:
+    """Whether a call cleans up, or needs a connection, a login or an id that a new run lacks."""
+    if use.role is Role.OPENING or line.kind is not CallKind.HTTP:
+        return True
+    if line.address.method == "DELETE" or (line.teardown and use.role is Role.WRITE):
+        return True
+    return bool(line.volatile and (line.volatile.ids or line.volatile.stand_ins))
+
+
 class RecordedSequences:
     """The calls of one cassette that went to services."""
 
@@ -32,6 +41,21 @@ class RecordedSequences:
     def to(self, service: str) -> list[tuple[Use, Line]]:
         """In the order sent, and of every generation."""
         return self._by_service.get(service, [])
+
+    @property
+    def services(self) -> Set[str]:
+        return self._by_service.keys()
+
+    def latest_to(self, service: str) -> list[tuple[Use, Line]]:
+        """As `to`, but only of the newest generation."""
+        newest = self.generations.get(service, 0)
+        return [(use, line) for use, line in self.to(service) if generation_of(line) == newest]
+
+    def leaves_a_lasting_state(self, service: str) -> bool:
+        """Whether a new process could go on from the state that these calls have made."""
+        if is_loopback(service):  # Such a server is mostly started for the run.
+            return False
+        return not any(_ends_with_its_process(*each) for each in self.latest_to(service))
 
     def with_uses(self, lines: Iterable[Line]) -> Iterator[tuple[Use, Line]]:
         """Those of the lines that went to a service."""

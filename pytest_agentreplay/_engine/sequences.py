@@ -3,6 +3,9 @@
 Two rules keep a cassette true to what a live run would see. A line answers only after the writes
 that came before it. And a service is called live only if it has heard the writes before that call.
 So a service is recorded anew as a whole, in a new *generation*, and only the newest one answers.
+
+A test may take several attempts, if one service after another stops it. A service that has heard
+an earlier attempt is *resumed*: it is not sent those calls again, and goes on live after them.
 """
 
 from __future__ import annotations
@@ -50,8 +53,9 @@ class _Service:
     generation: int
     is_live: bool = False
     """Whether it is being recorded anew, so that no line answers."""
+    is_resumed: bool = False
+    """Whether it has heard its lines from an earlier attempt, just as they are replayed."""
     is_touched: bool = False
-    has_replayed: bool = False
     is_unheard: bool = False
     """Whether a write or an opening was replayed."""
     has_live_writes: bool = False
@@ -84,7 +88,11 @@ class Sequences:
     is_of_a_test: bool = False
     """A test can be run again. A plain block may be a job, whose writes must not be repeated."""
     live: Collection[str] = ()
-    """The services that are to be live throughout."""
+    """The services that are to be live throughout, unless they can be resumed."""
+    not_resumed: Collection[str] = ()
+    """Those of them that have stopped the test even so."""
+    attempted_since: str = ""
+    """The date of the first attempt, if this is a later one."""
     fixtures: Callable[[], Iterable[Sequences]] = tuple
     """Those of the wide fixtures that it builds on."""
     may_renew: Callable[[], bool] | None = None
@@ -174,19 +182,22 @@ class Sequences:
         if parsed.kind.is_code:
             for use, inner in self._recorded.with_uses(self._cassette.within(line)):
                 if self._is_current(self._service(use.service), inner):
-                    self._note_replay(use, inner, self._caller(use, parsed.content))
+                    self._note_replay(use, inner, parsed, line)
         elif own := self._use_of(parsed):
-            self._note_replay(own, line, self._caller(own, parsed.content))
+            self._note_replay(own, line, parsed, line)
 
-    def _note_replay(self, use: Use, line: Line, caller: int) -> None:
-        service = self._service(use.service)
-        service.is_touched = service.has_replayed = True
+    def _note_replay(self, use: Use, line: Line, parsed: Parsed, answer: Line) -> None:
+        """`answer` is the line that `parsed` has found: `line` itself, or a function around it."""
+        service, caller = self._service(use.service), self._caller(use, parsed.content)
+        service.is_touched = True
         service.is_unheard |= use.role in (Role.WRITE, Role.OPENING)
         if use.role in _IN_ORDER:
             recording = _recording_of(line)
             service.reached[recording] = max(line.seq, service.reached.get(recording, 0))
         if use.role is not Role.WRITE:
             return
+        if parsed.hash != answer.key.content_hash:
+            service.is_resumed = False  # It has heard another id, say, than the test has now.
         place = line.sequence
         has_an_order = self._has_an_order(line) and not self._resumes_a_job
         if place and has_an_order and not self._is_next(service, place):
@@ -223,8 +234,10 @@ class Sequences:
         for fixture in self.fixtures():
             if fixture._cannot_go_on_for_a_test(name):
                 raise self._stop(fixture, name)
-        if service.is_live:
+        if service.is_live or (service.is_resumed and not self._has_moved_on(name)):
             return
+        if (self, name) in self.wanted and self.is_of_a_test:
+            raise self._stop(self, name)  # Such as a clean-up, which the next attempt will make.
         if not self._is_finished:
             if self.is_of_a_test and service.is_unheard and self._was_deleted(name):
                 raise self._stop(self, name)
@@ -234,7 +247,7 @@ class Sequences:
                 raise self._stop(self, name)
         elif use.role is Role.WRITE and not service.has_live_writes and self._recorded.to(name):
             # What follows this write in the old recording is void. So all of that must go.
-            if not service.is_touched and self.may_renew is None:
+            if not service.is_touched and self.may_renew is None and not self._needs_along(name):
                 self._renew(service)
             elif self.is_of_a_test:
                 raise self._stop(self, name)
@@ -267,10 +280,30 @@ class Sequences:
         """Ask for another run, if one could help. Gives the user's remedy."""
         if self._is_recording() and (owner.may_renew is None or owner.may_renew()):
             self.wanted.add((owner, name))
+            self.wanted.update((self, other) for other in self._needs_along(name, owner))
         advice = owner._advice
         if advice.update and owner.is_of_a_test:
             return f"To pay only for what changed: {advice.update()}"
         return f"To record the whole test anew: {advice.fresh()}"
+
+    def _needs_along(self, name: str, owner: Sequences | None = None) -> list[str]:
+        """The services that must go live with one that cannot be resumed, lest they stop the test.
+
+        One can do so if it is sent a write and then another call, and has calls still to come.
+        """
+        if not self.is_of_a_test or (owner or self)._can_be_resumed(name):
+            return []
+        found = []
+        for other in self._recorded.services - {name, *self.live}:
+            calls = self._recorded.latest_to(other)
+            writes = any(use.role is Role.WRITE for use, _ in calls[:-1])
+            if writes and any(line not in self._matcher().used for _, line in calls):
+                found.append(other)
+        return found
+
+    def _can_be_resumed(self, name: str) -> bool:
+        """A wide fixture's service cannot, since the fixture is torn down after each attempt."""
+        return self.may_renew is None and self._recorded.leaves_a_lasting_state(name)
 
     # What can be told only afterwards
 
@@ -326,9 +359,17 @@ class Sequences:
             service = self._services[name] = _Service(self._recorded.generations.get(name, 0))
             theirs = filter(None, (each._services.get(name) for each in self.fixtures()))
             is_changed = any(each.has_live_writes for each in theirs)
-            if self._is_recording() and (name in self.live or is_changed):
+            service.is_resumed = not is_changed and self._has_heard_an_attempt(name)
+            is_due = is_changed or (name in self.live and not service.is_resumed)
+            if is_due and self._is_recording():
                 self._renew(service)
         return self._services[name]
+
+    def _has_heard_an_attempt(self, name: str) -> bool:
+        if not self.attempted_since or name in self.not_resumed:
+            return False
+        dates = [line.at for _, line in self._recorded.latest_to(name)]
+        return min(dates, default="") >= self.attempted_since and self._can_be_resumed(name)
 
     def _renew(self, service: _Service) -> None:
         service.is_live = True

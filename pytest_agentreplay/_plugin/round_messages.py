@@ -69,6 +69,9 @@ class Orders(Struct):
     """The file for pytest's reports of its tests."""
     fresh_since: str = ""
     live: dict[str, set[str]] = {}
+    """By cassette, the services that have stopped a test."""
+    not_resumed: dict[str, set[str]] = {}
+    """Those that have done so twice."""
     attempts: dict[str, int] = {}
     """The number of each test's attempt, unless it is the first."""
     fixtures: dict[str, Fixture] = {}

@@ -82,6 +82,8 @@ class Attempting:
         setup.sequences = Sequences(
             is_of_a_test=True,
             live=self._orders.live.get(opened.path, ()),
+            not_resumed=self._orders.not_resumed.get(opened.path, ()),
+            attempted_since=self._orders.began if self._is_a_round else "",
             fixtures=partial(self._sequences_around, node, opened),
             may_renew=partial(self._may_go_live, opened) if fixture else None,
         )

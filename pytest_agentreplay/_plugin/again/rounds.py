@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Generator
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -88,14 +89,8 @@ class Rounds:
 
     def _prepare(self, latest: Attempts) -> set[str]:
         """Bring the orders and the cassettes up to date, and give the tests to run."""
-        orders, tests = self._orders, set[str]()
-        known = {(path, name) for path, names in orders.live.items() for name in names}
-        for test, wanted in latest.stopped.items():
-            for path, names in wanted.items():
-                if not known.issuperset((path, name) for name in names):
-                    orders.live.setdefault(path, set()).update(names)
-                    self._services.setdefault(test, set()).update(names)
-                    tests.add(test)
+        orders = self._orders
+        tests = self._order_services(latest)
         rejected: Calls = {}
         for test, unproven in latest.unproven.items():
             attempt = orders.attempts.get(test, 1)
@@ -113,6 +108,19 @@ class Rounds:
             orders.reopened |= due
             tests.update(*(orders.fixtures[path].users for path in due))
         self._drop(rejected, are_waiting=True)
+        return tests
+
+    def _order_services(self, latest: Attempts) -> set[str]:
+        """Make live the services that have stopped tests, and give the tests that this helps."""
+        orders, tests = self._orders, set[str]()
+        live, not_resumed = deepcopy(orders.live), deepcopy(orders.not_resumed)
+        for test, wanted in latest.stopped.items():
+            for path, names in wanted.items():
+                if not names <= not_resumed.get(path, set()):
+                    orders.not_resumed.setdefault(path, set()).update(names & live.get(path, set()))
+                    orders.live.setdefault(path, set()).update(names)
+                    self._services.setdefault(test, set()).update(names)
+                    tests.add(test)
         return tests
 
     def _has_served_others(self, fixture: str) -> bool:

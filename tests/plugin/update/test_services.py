@@ -7,6 +7,7 @@ import pytest
 from tests.support.provider import error
 from tests.support.services import Services
 
+NO_PROOF = "-oagent_replay_prove=false"
 HTTP = """
 def send(method, url, text=None):
     return httpx.request(method, f"http://{url}", content=text, verify=False).json()
@@ -95,6 +96,87 @@ def test_a_first_recording_that_failed_and_cleaned_up_gets_a_new_sandbox(statefu
     it.run("--agent-replay", "-k0", pays=5, bug="1").assert_outcomes(failed=1)
     it.run("--agent-replay", "-k0", pays=4, tone="terse").assert_outcomes(passed=1)
     it.offline("-k0", tone="terse").assert_outcomes(passed=1)
+
+
+TWO_SERVICES = """
+    def test_both():
+        first, second = "first.test/kv/a", "second.test/kv/a"
+        send("PUT", "idle.test/kv/a", "same"), send("PUT", "idle.test/kv/b", "same")
+        send("POST", first, word("start", "a")), send("POST", second, "a")
+        send("POST", first, word("middle", "b")), send("POST", second, word("other", "b"))
+        written = word("start", "a") + word("middle", "b") + "c"
+        assert send("POST", first, "c") == {"value": written}
+        send("PUT", "later.test/kv/a", "same"), send("PUT", "later.test/kv/b", "same")
+    """
+
+
+@pytest.mark.parametrize("flag", ["--agent-replay-update", "--record"])
+@pytest.mark.parametrize("edit", ["middle", "start"], ids=["in a rerun", "in the first attempt"])
+def test_a_service_hears_its_writes_once_though_another_stops_the_test(
+    stateful, services, flag, edit
+):
+    it, words = stateful(TWO_SERVICES), {edit: "new", "other": "new"}
+    it.update(NO_PROOF, pays=9)
+    services.values.clear(), services.heard.clear()
+    it.run(flag, NO_PROOF, pays=5, **words).assert_outcomes(passed=1)
+    assert sorted(services.heard) == ["POST first.test/kv/a"] * 3 + ["POST second.test/kv/a"] * 2
+    it.offline(**words).assert_outcomes(passed=1)
+    assert it.passes_check()
+
+
+@pytest.mark.parametrize(
+    ("start", "end"),
+    [
+        ("sandbox()", 'send("DELETE", box)'),
+        ('f"box.test/kv/{uuid.uuid4()}"', 'assert send("GET", box)["value"]'),
+        ('"box.test/kv/a"', 'send("DELETE", box)'),
+    ],
+    ids=["cleaned up", "named anew in each attempt", "changed from its first write"],
+)
+def test_so_does_one_whose_state_ends_with_the_attempt(stateful, services, start, end):
+    it = stateful(f"""
+        import uuid
+
+        def test_both():
+            send("PUT", "idle.test/kv/a", "same"), send("PUT", "idle.test/kv/b", "same")
+            box = {start}
+            try:
+                send("POST", box, word("code", "old"))
+                send("POST", "log.test/kv/a", "a"), send("POST", "log.test/kv/a", word("code"))
+            finally:
+                {end}
+        """)
+    calls = 6 + (start == "sandbox()")
+    it.update(NO_PROOF, pays=calls)
+    it.update(NO_PROOF, pays=calls - 2, code="new").assert_outcomes(passed=1, rerun=1)
+    assert not services.things
+    it.offline(code="new").assert_outcomes(passed=1)
+
+
+def test_a_store_is_resumed_after_a_sandbox_has_stopped_its_rerun(stateful):
+    it = stateful("""
+        def test_both():
+            send("POST", "log.test/kv/a", "a"), send("POST", "log.test/kv/a", word("edit"))
+            box = sandbox()
+            send("POST", box, word("edit")), send("DELETE", box), send("POST", "log.test/kv/a", "z")
+        """)
+    it.update(NO_PROOF, pays=6)
+    it.update(NO_PROOF, pays=6, edit="new").assert_outcomes(passed=1)
+
+
+def test_a_service_is_recorded_anew_if_it_quotes_one_that_went_live_later(stateful, services):
+    it = stateful("""
+        def test_both():
+            box = sandbox()
+            send("PUT", "log.test/kv/a", "a"), send("PUT", "log.test/kv/b", word("edit") + box)
+            send("POST", box, word("edit"))
+            assert send("GET", "log.test/kv/b")["value"] == word("edit") + box
+        """)
+    it.update(NO_PROOF, pays=5)
+    services.things.clear()
+    it.update(NO_PROOF, pays=7, edit="new").assert_outcomes(passed=1)
+    assert list(services.things.values()) == [["new"]]
+    it.offline(edit="new").assert_outcomes(passed=1)
 
 
 def test_a_wide_fixtures_sandbox_is_renewed_with_all_its_tests_or_not_at_all(stateful, services):
