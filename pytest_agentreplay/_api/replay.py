@@ -102,10 +102,11 @@ class Replay:
         """The calls that go on with a conversation, but change its tools, prompt or messages."""
         __tracebackhide__ = True
         from .._explain.prompt_cache.breaks import cache_breaks
-        from .._providers.totals import check_all_read
+        from .._providers.totals import unread_among
 
         calls = self._seen()
-        check_all_read(calls, self._session.redact)
+        if unread := unread_among(calls):
+            raise AgentReplayError(self._session.redact(f"`cache_breaks` {unread}"))
         return cache_breaks(calls, redact=self._session.redact)
 
     def _seen(self) -> list[Seen]:

@@ -43,7 +43,9 @@ def main(args: argparse.Namespace) -> int:
     def check(path: Path) -> list[Finding]:
         faults = findings(path, secrets_of(path))
         if args.prompt_cache and all(fault.kind != "unreadable" for fault in faults):
-            breaks.append((path, breaks_in(path, secrets_of(path))))
+            its_breaks, unread = breaks_in(path, secrets_of(path))
+            breaks.append((path, its_breaks))
+            faults += unread
         return faults
 
     batch = paths.Batch(files, "Checking", check)

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable
 from pathlib import Path
 
 from .._explain.prompt_cache.breaks import CacheBreak, cache_breaks, saving_of
+from .._providers.totals import unread_among
 from .._review.findings import Finding
 from .._review.reading import read
 from .._secrets.secrets import Secrets
@@ -14,10 +15,14 @@ from .._support.figures import counted
 _MOST_NAMED = 3
 
 
-def breaks_in(path: Path, secrets: Secrets) -> list[CacheBreak]:
+def breaks_in(path: Path, secrets: Secrets) -> tuple[list[CacheBreak], list[Finding]]:
+    """The breaks of a cassette, and a finding if it has calls that may hide more."""
     calls = read(path, secrets).calls
-    bodies = (call.content and call.content.body for call in calls)
-    return cache_breaks([call._seen for call in calls], bodies)
+    seen = [call._seen for call in calls]
+    breaks = cache_breaks(seen, (call.content and call.content.body for call in calls))
+    if unread := unread_among(seen):
+        return breaks, [Finding(path, None, "unread", f"its use of the prompt cache {unread}")]
+    return breaks, []
 
 
 def by_cause(cassettes: Iterable[tuple[Path, list[CacheBreak]]]) -> list[Finding]:

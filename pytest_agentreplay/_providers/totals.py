@@ -39,13 +39,11 @@ def whole_usage(calls: Sequence[Seen], redact: Redact = str) -> Usage:
     return sum((share.usage for share in found if share.usage), Usage())
 
 
-def check_all_read(calls: Sequence[Seen], redact: Redact = str) -> None:
-    """Raises if a call may have sent a conversation, or got an answer, that we have not read."""
-    __tracebackhide__ = True
-    unread = Gap.UNREAD, Gap.OPEN, Gap.LET_OUT
+def unread_among(calls: Sequence[Seen]) -> str:
+    """The end of a message about the calls whose conversation or answer is unread, if any are."""
+    unread = Gap.UNREAD, Gap.BLANK, Gap.OPEN, Gap.LET_OUT
     gaps = [share.lacks_tools if share.lacks_tools in unread else None for share in shares(calls)]
-    if lacking := _lacking(calls, gaps):
-        raise AgentReplayError(redact(f"`cache_breaks` {lacking}"))
+    return _lacking(calls, gaps)
 
 
 def address_of(call: Seen) -> str:

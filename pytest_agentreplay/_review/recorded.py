@@ -24,7 +24,7 @@ _CONVERSATION = (*history.FIELDS, "system", "systemInstruction", "instructions",
 
 @dataclass(frozen=True, repr=False)
 class RecordedCall(Call):
-    """A call of any kind, with its place in a cassette. Its body is in `content` alone."""
+    """A call of any kind, with its place in a cassette. Its body is in `content`."""
 
     number: int
     """From 1, in send order, with the calls inside a function right after it."""

@@ -9,7 +9,9 @@ from pathlib import Path
 from .._cassette.lines import Line
 from .._cassette.reading import Cassette
 from .._cassette.requests import request_of
+from .._providers.meaning import Meaning
 from .._support.model import Content, Request
+from .._wire.history import history_of
 from .history import History
 from .recorded import RecordedCall
 
@@ -30,15 +32,22 @@ def calls_in(
             warnings.append(f"{path}: the request of call {number} is damaged or has lost a part")
         meaning, new = history.read(line, content, response)
         provisional = not cassette.stands(line)
-        as_replayed = _without_body(content), response, True, line.phase, dialects
+        as_replayed = _request(content, meaning), response, True, line.phase, dialects
         place = number, depth, names.get(line.key.parent, "")
         calls.append(RecordedCall(*as_replayed, *place, line, content, meaning, new, provisional))
         names[line.name] = content.url if content else "(request lost)"
     return calls, warnings
 
 
-def _without_body(content: Content | None) -> Request:
-    return request_of(replace(content, kind="none", body=None)) if content else Request("", "", {})
+def _request(content: Content | None, meaning: Meaning | None) -> Request:
+    """It has a body only if no dialect has read it, since that may still show a model's call."""
+    if content is None:
+        return Request("", "", {})
+    if meaning or content.method != "POST" or content.kind != "json":
+        return request_of(replace(content, kind="none", body=None))
+    field, history = history_of(content.body)  # In full, that would take quadratic memory.
+    body = {**content.body, field: history[-1:]} if history else content.body
+    return request_of(replace(content, body=body))
 
 
 def _nested(cassette: Cassette) -> Iterator[tuple[Line, int]]:

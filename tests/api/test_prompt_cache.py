@@ -7,6 +7,7 @@ import pytest
 
 from pytest_agentreplay import AgentReplayError, Reply, ToolCall, Usage, use_cassette
 from tests.support import command
+from tests.support.provider import Raw
 
 CHAT = "https://api.openai.com/v1/chat/completions"
 RESPONSES = "https://api.openai.com/v1/responses"
@@ -211,6 +212,31 @@ def test_a_call_that_is_not_read_gives_no_list(opened, network):
         httpx.post("https://api.openai.com/v1/reveries", json={})
     with pytest.raises(AgentReplayError, match=r"(?s)`cache_breaks` is not known.*call 2, POST"):
         replay.cache_breaks  # noqa: B018
+
+
+@pytest.mark.parametrize(
+    ("url", "answer"),
+    [
+        ("https://api.openai.com/v1/reveries", Raw(body={})),
+        ("https://models.example.test/think", Raw(body={"thought": "Hm"})),
+        (
+            CHAT,
+            Raw(chunks=[b'data: {"a":1}\n\n'] * 2, headers={"content-type": "text/event-stream"}),
+        ),
+    ],
+    ids=["a provider's new API", "an unknown provider", "an unknown stream"],
+)
+def test_nor_does_it_pass_the_check(opened, cassette, network, provider, capsys, url, answer):
+    provider.queue(answer)
+    with opened("record") as replay:
+        httpx.post(url, json=chat(FIRST)[1])
+    with pytest.raises(AgentReplayError, match="`cache_breaks` is not known"):
+        replay.cache_breaks  # noqa: B018
+    assert command.main(["check", cassette]) == 0
+    assert command.main(["check", "--prompt-cache", cassette]) == 1
+    output = capsys.readouterr().out
+    assert ": unread: " in output
+    assert f"call 1, POST {url.removeprefix('https://')}" in output
 
 
 def test_two_conversations_with_equal_answers_are_kept_apart(breaks):
