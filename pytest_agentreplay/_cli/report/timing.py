@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from datetime import datetime
 
 from ..._cassette.lines import Line
+from ..._matching.clock.now import sent_at
 
 
 def starts(lines: Sequence[Line]) -> list[float]:
@@ -16,16 +16,9 @@ def starts(lines: Sequence[Line]) -> list[float]:
     found: dict[Line, float] = {}
     end = 0.0
     for run in runs.values():
-        clock = {line: time for line in run if (time := _started(line)) is not None}
+        clock = {line: time for line in run if (time := sent_at(line)) is not None}
         offset = end - min(clock.values(), default=0)
         for line in run:
             found[line] = clock[line] + offset if line in clock else end
             end = max(end, found[line] + line.seconds)
     return [round(found[line], 3) for line in lines]
-
-
-def _started(line: Line) -> float | None:
-    try:
-        return datetime.fromisoformat(line.at.replace("Z", "+00:00")).timestamp() - line.seconds
-    except (ValueError, OverflowError, OSError):
-        return None
