@@ -7,15 +7,16 @@ values. So `job <uuid>` is renamed like any text of the body, and the rest of it
 from __future__ import annotations
 
 import re
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
-from .._cassette.lines import Line, Unstored
+from .._cassette.lines import Line
 from .._secrets.stand_ins import STAND_IN
 from .._support.generated import Ids
 from .._support.settings import Settings
 from .fingerprints import of_value
 from .shapes import VALUE_MASK, Masks, names_a_version
 from .surroundings import Surroundings
+from .treatment import plain, renamed_in
 from .volatile.renaming import Pairs, Value
 from .volatile.roots import RecordedFolders
 
@@ -48,21 +49,12 @@ class VolatileHeaders:
 
     def pairs(self, line: Line, name: str, value: str) -> Pairs | None:
         """`None` unless today's header differs from the line's in nothing but volatile values."""
-        plain, *rest = line.fingerprints[name].split(" ")
         # The line may have been written before anything showed that the value is a secret.
         if stand_in := STAND_IN.fullmatch(value):
             mark = stand_in[1] or stand_in[2]
-            if mark[:6] == plain[: len(mark)]:
+            if mark[:6] == plain(line.fingerprints, name)[: len(mark)]:
                 return [], []
-        shape, values = self._shape(name, value)
-        if not rest:
-            # An older line does not tell whether its header had such values.
-            is_unknown = Unstored.SOME_HEADERS in line.unstored and shape != value
-            return ([], []) if is_unknown else None
-        recorded = [
-            (kind, unquote(each)) for kind, _, each in (it.partition(":") for it in rest[1:])
-        ]
-        return (recorded, values) if rest[0] == of_value(shape) else None
+        return renamed_in(name, line, self.fingerprint(name, value)[0])
 
     def _shape(self, name: str, value: str) -> tuple[str, list[Value]]:
         if names_a_version(name):

@@ -9,8 +9,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
-from .._cassette.lines import Line, Unstored
-from .._cassette.migration import tells_of_header
+from .._cassette.lines import Line
 from .._secrets.looks import is_a_dummy
 from .._secrets.names import cookies_in, is_named_as_secret
 from .._support.settings import Settings
@@ -18,7 +17,6 @@ from .fingerprints import (
     COOKIE,
     PORT,
     PROPERTIES,
-    STRONG,
     USER,
     WORD,
     Sent,
@@ -31,12 +29,13 @@ from .headers import VolatileHeaders
 from .marks import SOURCE, VERSION
 from .shapes import Shape
 from .surroundings import Surroundings
-from .ties import Obstacle, header_of, place_of
-from .treatment import Treatment, treatment_of
+from .ties import Obstacle, place_of
+from .treatment import Treatment, counts, header_of, treatment_of
 from .volatile.renaming import ID, Pairs
 
 _Verdict = tuple[str, str] | None
 """What the request has, and the rule that this breaks. `None` lets it pass."""
+_OF_WORDS = "A credential that the code spells out is matched, and so is a user's name."
 
 
 class Leeway:
@@ -70,32 +69,18 @@ class Leeway:
         return renamed
 
     def _verdict(self, line: Line, name: str, sent: Sent, renamed: Pairs) -> _Verdict:
-        then, now = line.fingerprints.get(name), sent.fingerprints.get(name)
-        if name == SOURCE and now and now.startswith(VERSION):
-            # Also where the line has none, since the user has said that the function is another.
-            return "another version", "The function's version has changed"
-        if name.startswith(SOURCE):
-            part = name.removeprefix(f"{SOURCE} of ")
-            where = "" if part == name else f" in {part}"
-            verdict = "a function's source changed", f"The function's source has changed{where}"
-            return verdict if then and now else None
-        if name in sent.parsed.marks:
-            return (f"another {name[1:]}", "That can change what it gives.") if then else None
         if name == PROPERTIES:
             return self._of_properties(line, sent)
-        if Unstored.HEADERS in line.unstored and not tells_of_header(line, name):
+        if not counts(name, line, sent.fingerprints, sent.settings):
             return None
-        if name == PORT:
-            rule = "A port may differ only if this process or one of its children has bound it."
-            return (f"port {now} in the place of {then}", rule) if then and now else None
-        if name == USER or name.startswith(WORD):
+        if name.startswith(f"{WORD} "):
             return self._of_a_word(line, name, sent)
         treatment = treatment_of(name, sent.settings)
-        if treatment is Treatment.NOISE:
-            return None  # It was not known to be when the line was written.
         if treatment is Treatment.VALUE:
             return self._of_a_value(line, name, sent, renamed)
-        return _of_a_credential(then, name)
+        if treatment is Treatment.CREDENTIAL:
+            return _of_a_credential(line.fingerprints[name], name)
+        return _in_words(name, line.fingerprints.get(name, ""), sent.fingerprints[name])
 
     def _of_a_value(self, line: Line, name: str, sent: Sent, renamed: Pairs) -> _Verdict:
         place, value = place_of(name), sent.values.get(name)
@@ -103,8 +88,7 @@ class Leeway:
         if name.startswith("mcp-"):
             rule = "They can change what the server answers."
         if name not in line.fingerprints:
-            is_known = tells_of_header(line, name)
-            return (f"{place}, which that call had not", rule) if is_known else None
+            return f"{place}, which that call had not", rule
         if name.startswith(COOKIE):  # Also one that an answer has set today.
             value = dict(cookies_in(sent.parsed.headers.get("cookie", ""))).get(name[len(COOKIE) :])
         if value is None:
@@ -118,19 +102,12 @@ class Leeway:
         return f"another value of {place}: {self._around.secrets.redact(value)!r:.80}", rule
 
     def _of_a_word(self, line: Line, name: str, sent: Sent) -> _Verdict:
-        """For a credential or a user's name that the code spells out, then or today."""
-        then, now = line.fingerprints.get(name), sent.fingerprints.get(name)
-        rule = "A credential that the code spells out is matched, and so is a user's name."
-        if name == USER:
-            return ("another user's name", rule) if then and now else None
-        if name == WORD:
-            return ("another word where a credential would stand", rule) if then and now else None
-        header = header_of(name)
+        """For a credential in a header that the code spells out, then or today."""
+        then, header, rule = line.fingerprints.get(name), header_of(name), _OF_WORDS
         value = sent.credentials.get(header, "")
         if not then:
-            # It stands for a key that this machine lacks, unless the recorded call had none.
-            is_added = header not in line.fingerprints and not is_a_dummy(value)
-            return (f"{place_of(header)}, which that call had not", rule) if is_added else None
+            verdict = f"{place_of(header)}, which that call had not", rule
+            return None if is_a_dummy(value) else verdict
         is_a_password = len(then) == 2
         if has_a_known_origin(value or "\0", self._around.machine.replayed):
             return None
@@ -159,10 +136,26 @@ class Leeway:
         return self._volatile
 
 
-def _of_a_credential(recorded: str | None, name: str) -> _Verdict:
+def _in_words(name: str, then: str, now: str) -> _Verdict:
+    """For a fingerprint that is of no header, and that no value can explain."""
+    if name == SOURCE and now.startswith(VERSION):
+        return "another version", "The function's version has changed"
+    if name.startswith(SOURCE):
+        part = name.removeprefix(f"{SOURCE} of ")
+        where = "" if part == name else f" in {part}"
+        return "a function's source changed", f"The function's source has changed{where}"
+    if name == PORT:
+        rule = "A port may differ only if this process or one of its children has bound it."
+        return f"port {now} in the place of {then}", rule
+    if name == USER:
+        return "another user's name", _OF_WORDS
+    if name == WORD:
+        return "another word where a credential would stand", _OF_WORDS
+    return f"another {name[1:]}", "That can change what it gives."
+
+
+def _of_a_credential(recorded: str, name: str) -> _Verdict:
     """A generated one may be another today, unless this machine has the recorded one at hand."""
-    if recorded is None or len(recorded) != STRONG:
-        return None
     for variable, value in os.environ.items():
         if is_named_as_secret(variable) and of_credential(value.strip()) == recorded:
             rule = f"{variable} holds the recorded one, so no other stands for it."

@@ -17,8 +17,8 @@ from .._cassette.reading import Cassette
 from .._providers.variables import PLACEHOLDER
 from .._secrets.stand_ins import REDACTED, has_stand_in, is_jwt
 from .._support.jobs import Job, this_job
-from .._support.jsonpath import Wildcard
-from .fingerprints import COOKIE, CREDENTIAL, SESSION, STRONG, USER, WORD, Sent, of_credential
+from .fingerprints import COOKIE, CREDENTIAL, SESSION, STRONG, WORD, Sent, of_credential
+from .treatment import plain, unequal
 
 _MOST_RIVALS = 200
 
@@ -52,7 +52,7 @@ class Ties:
         fewest, rivals = (0, False), 0
         job = this_job()
         for line in lines:
-            different = self._differences(line, sent)
+            different = _differences(line, sent)
             # A placeholder stands for any key, so a replay without keys has nothing to judge.
             doubtful = [name for name in different if PLACEHOLDER not in _credential(name, sent)]
             obstacle = self._obstacle(line, different, sent)
@@ -83,22 +83,6 @@ class Ties:
 
     def _has_rival(self, names: list[str], sent: Sent) -> bool:
         return any((name, sent.fingerprints.get(name, "")) in self._recorded for name in names)
-
-    def _differences(self, line: Line, sent: Sent) -> list[str]:
-        recorded = line.fingerprints
-        if recorded == sent.fingerprints:
-            return []
-        ignored = {
-            path[1] if isinstance(path[1], Wildcard) else str(path[1]).lower()
-            for path in sent.settings.ignore
-            if isinstance(path, tuple) and len(path) > 1 and path[0] == "headers"
-        }
-        return [
-            name
-            for name in recorded | sent.fingerprints
-            if _plain(recorded, name) != sent.fingerprints.get(name, "")
-            and not _is_ignored(name, ignored)
-        ]
 
     def _obstacle(self, line: Line, names: list[str], sent: Sent) -> Obstacle | None:
         """A credential that would stand for two, or for that of another login."""
@@ -138,7 +122,7 @@ class Ties:
                 and len(old) == STRONG
                 and len(new := sent.fingerprints.get(name, "")) == STRONG
             ):
-                if old != new and name not in self._differences(line, sent):
+                if old != new and name not in _differences(line, sent):
                     continue
                 if name == SESSION and line.overlaps is not None:
                     continue  # A server may renew it while the next call is being sent.
@@ -152,7 +136,7 @@ class Ties:
         """Each fingerprint that some line has. An empty one stands for a line that lacks it."""
         distinct = {tuple(line.fingerprints.items()) for line in self._cassette.calls}
         names = list(islice({name for each in distinct for name, _ in each}, _MOST_RIVALS))
-        return {(name, _plain(each, name)) for each in map(dict, distinct) for name in names}
+        return {(name, plain(each, name)) for each in map(dict, distinct) for name in names}
 
 
 def place_of(name: str) -> str:
@@ -168,26 +152,9 @@ def place_of(name: str) -> str:
     return places.get(name, f"the header {name}")
 
 
-def header_of(name: str) -> str:
-    """The header that a fingerprint stands for, or for a part of. Empty if there is none."""
-    if name == SESSION or name.startswith(COOKIE):
-        return "cookie"
-    if name == USER:
-        return "authorization"
-    name = name.removeprefix(f"{WORD} ")
-    return "" if name.startswith(":") else name
-
-
-def _plain(fingerprints: dict[str, str], name: str) -> str:
-    """Without the volatile values that may follow it."""
-    return fingerprints.get(name, "").partition(" ")[0]
+def _differences(line: Line, sent: Sent) -> list[str]:
+    return unequal(line.fingerprints, sent.fingerprints, sent.settings)
 
 
 def _credential(name: str, sent: Sent) -> str:
     return sent.credentials.get(name.removeprefix(f"{WORD} "), "")
-
-
-def _is_ignored(name: str, headers: set[Wildcard | str]) -> bool:
-    if not headers or not (header := header_of(name)):
-        return False
-    return not headers.isdisjoint([header, name.lower(), Wildcard.ONE])
