@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-import operator
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -46,22 +45,11 @@ def answer(router: respx.Router, request: Request) -> Answer | None:
         ) from None
 
 
-def would_answer(router: respx.Router, content: Content, port: int) -> bool:
-    """Whether a route is sure to answer a recorded request. No side effect is run or used up."""
+def without_headers(content: Content, port: int) -> httpx.Request:
+    """A request for patterns to read. It has a body only if that is JSON."""
     url = httpx.URL(content.url, params=content.query)
     body = content.body if content.kind == "json" else None
-    sent = httpx.Request(content.method, url.copy_with(port=port or url.port), json=body)
-    for route in router.routes:
-        if route.pattern and not route.pattern.match(sent):
-            continue
-        effect = route.side_effect
-        if isinstance(effect, Iterator):
-            if operator.length_hint(effect):
-                return not route.is_pass_through
-        else:
-            may_decline = callable(effect) and not isinstance(effect, type)
-            return not (route.is_pass_through or may_decline)
-    return False
+    return httpx.Request(content.method, url.copy_with(port=port or url.port), json=body)
 
 
 def _answer(router: respx.Router, request: Request) -> Answer | None:

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from .._cassette.lines import CallLine, Line
+from .._cassette.lines import Line
 from .._engine import context
 from .._engine.answer import Answer
 from .._engine.session import Observer, Session
+from .._matching.treatment import fingerprints_of
 from .._support.errors import Refusal
-from .._support.model import Request
+from .._support.model import CallKind, Request
 
 if TYPE_CHECKING:
     import respx
@@ -36,12 +37,17 @@ class Routes(Observer):
     def answer(self, request: Request) -> Answer | None:
         if not self.router.routes:
             return None
+        from .route_patterns import KnownRequest, fingerprints_of_headers
         from .router import answer
 
-        if not any(context.parents_in(self._session())):
+        session = self._session()
+        if not any(context.parents_in(session)):
             return answer(self.router, request)
+        # Judged as a replay will judge it, so that what passes now passes then.
+        parsed, fingerprints = session.parse(request), fingerprints_of_headers(request.headers)
+        known = KnownRequest(parsed.content, parsed.port, fingerprints, session.settings)
         try:
-            is_answered = answer(self.router, request) is not None
+            is_answered = known.may_be_answered_by(self.router) or answer(self.router, request)
         except Exception as error:  # A side effect's own, which the function might catch.
             raise _refusal() from error
         if is_answered:
@@ -52,19 +58,26 @@ class Routes(Observer):
         """A route that was added after the recording would never be asked."""
         if not self.is_in_use:
             return
-        from .router import would_answer
+        from .route_patterns import KnownRequest
 
         for line in lines:
-            content = session.cassette().content(line) if isinstance(line, CallLine) else None
+            is_routed = line.kind in (CallKind.HTTP, CallKind.HANDSHAKE)
+            content = session.cassette().content(line) if is_routed else None
+            if content is None:
+                continue
             port = line.volatile.port if line.volatile else 0
-            if content and would_answer(self.router, content, port):
+            kept = content, port, fingerprints_of(line), session.settings
+            if KnownRequest(*kept, has_all_headers=not line.unstored).may_be_answered_by(
+                self.router
+            ):
                 raise _refusal()
 
 
 def _refusal() -> Refusal:
     return Refusal(
-        "A route would answer a call inside a recorded function or window.\n"
+        "A route may answer a call inside a recorded function or window.\n"
         "  A replay skips the function, so its result would not follow the route.\n"
-        "  Call the function itself in this test: a recorded one is at `function.__wrapped__`.",
+        "  Call the function itself in this test: a recorded one is at `function.__wrapped__`.\n"
+        "  If the route is for other calls, narrow it by address, JSON or a plain header.",
         "a route inside a recorded function",
     )

@@ -1,6 +1,8 @@
 import asyncio
+import itertools
 import json
 import urllib.request
+from unittest.mock import ANY
 
 import aiohttp
 import anthropic
@@ -10,6 +12,7 @@ import openai
 import pytest
 import requests
 import respx
+from respx.patterns import M
 
 from pytest_agentreplay import AgentReplayError, recorded
 
@@ -166,3 +169,57 @@ def test_routes_that_leave_a_functions_calls_alone_do_not_stop_it(twice, network
         return httpx.post(URL, verify=False).status_code, status_of(URL)
 
     assert twice(body) == ((429, 200),) * 2
+
+
+@recorded
+def status_for(tenant):
+    headers = {"x-tenant": tenant, "authorization": "Bearer dummy", "cookie": "plan=free"}
+    return httpx.post(URL, data={"a": "1"}, headers=headers, verify=False).status_code
+
+
+def down_for_acme(request):
+    return httpx.Response(503) if request.headers["x-tenant"] == "acme" else None
+
+
+ROUTES = {
+    "header": lambda it: it.post(URL, headers={"X-Tenant": "acme"}).respond(503),
+    "any value": lambda it: it.post(URL, headers={"X-Tenant": str(ANY)}).respond(503),
+    "not a header": lambda it: it.route(~M(headers={"x-tenant": "other"})).respond(503),
+    "either": lambda it: it.route(M(host="a.test") | M(headers={"x-tenant": "acme"})).respond(503),
+    "key": lambda it: it.post(URL, headers={"authorization": "Bearer dummy"}).respond(503),
+    "cookie": lambda it: it.post(URL, cookies={"plan": "free"}).respond(503),
+    "form": lambda it: it.post(URL, data={"a": "1"}).respond(503),
+    "bytes": lambda it: it.post(URL, content=b"a=1").respond(503),
+    "function": lambda it: it.post(URL).mock(side_effect=down_for_acme),
+    "endless": lambda it: it.post(URL).mock(side_effect=itertools.cycle([httpx.Response(503)])),
+}
+
+
+@pytest.mark.parametrize("add", ROUTES.values(), ids=ROUTES)
+def test_nor_past_one_that_decides_by_more_than_the_address(opened, network, add):
+    with opened("record"):
+        status_for("acme")
+    with pytest.raises(AgentReplayError, match="__wrapped__"), opened("replay") as replay:  # noqa: PT012
+        add(replay.routes)
+        assert status_for.__wrapped__("acme") == 503
+        status_for("acme")
+
+
+def test_a_route_for_another_header_or_address_stops_no_function(twice, network):
+    def body(replay):
+        replay.routes.post(URL, headers={"x-tenant": "other"}).respond(503)
+        replay.routes.post(URL, headers={"x-debug": "1"}, cookies={"plan": "free"}).respond(503)
+        replay.routes.route(~M(headers={"x-tenant": "acme"})).respond(503)
+        replay.routes.get(URL).side_effect = down_for_acme
+        return status_for("acme")
+
+    assert twice(body) == (200, 200)
+
+
+def test_a_route_that_no_replay_could_judge_fails_before_the_call_is_paid(
+    opened, network, provider
+):
+    with pytest.raises(AgentReplayError, match="__wrapped__"), opened("record") as replay:  # noqa: PT012
+        replay.routes.post(URL).side_effect = down_for_acme
+        status_for("other")
+    assert not provider.requests
