@@ -8,13 +8,13 @@ from dataclasses import replace
 from datetime import date, timedelta
 from typing import Any
 
-from .._matching.clock.masks import epoch_in, times_in, words_before
+from .._matching.clock.masks import Time, epoch_in, time_at, times_in
 from .._matching.clock.spellings import read
 from .._support.model import Edit, apply_edits
 from .differences import Difference, Kind
 from .words import changes
 
-Forgives = Callable[[str, str], bool]
+Forgives = Callable[[str, Time], bool]
 """Whether a recorded time and today's differ only by the clock."""
 _REACH = 400
 """Days, before and after that of a recording, among which a date is looked for."""
@@ -40,8 +40,8 @@ def follows_the_date(differences: list[Difference], then: date, today: date) -> 
     if not days or not all(each.is_of_text for each in differences):
         return False
 
-    def has_moved(old: str, new: str) -> bool:
-        one, other = read(old), read(new)
+    def has_moved(old: str, new: Time) -> bool:
+        one, other = read(old), read(new.text)
         if one.way != other.way or one.orders != other.orders or not one.fields:
             return False
         near = (then + timedelta(step) for step in range(-_REACH, _REACH))
@@ -70,7 +70,7 @@ def _with_todays_times(old: str, new: str, forgives: Forgives) -> str:
     edits = [
         Edit(*one.span(), other[0])
         for one, other in _pairs(list(times_in(old)), list(times_in(new)))
-        if one[0] != other[0] and forgives(one[0], other[0])
+        if one[0] != other[0] and forgives(one[0], time_at(other))
     ]
     return apply_edits(old, sorted(edits))
 
@@ -84,9 +84,9 @@ def _pairs(
         return
     by_word: dict[str, list[re.Match[str]]] = {}
     for each in reversed(new):
-        by_word.setdefault(words_before(each), []).append(each)
+        by_word.setdefault(time_at(each).words, []).append(each)
     for each in old:
-        if others := by_word.get(words_before(each)):
+        if others := by_word.get(time_at(each).words):
             yield each, others.pop()
 
 
@@ -94,4 +94,4 @@ def _is_forgiven_number(old: Any, new: Any, forgives: Forgives) -> bool:
     if not all(isinstance(each, int | float) for each in (old, new)):
         return False
     then, now = epoch_in(old), epoch_in(new)
-    return bool(then and now) and forgives(then, now)
+    return bool(then and now) and forgives(then, Time(now))

@@ -323,7 +323,8 @@ def _about_the_date(at: Circumstances, diagnosis: Diagnosis) -> tuple[bool, list
     assert diagnosis.line
     times, differences = at.matcher.loose.times, list(diagnosis.differences)
     then, today = last_day(times.then(diagnosis.line)), last_day(times.now)
-    if not (then and today) or then == today:
+    is_edited = any(text in str(each.new) for each in differences for text in times.written)
+    if not (then and today) or then == today or is_edited:
         return False, []
     cure = "    with time_machine.travel(agent_replay.now):  # Or freezegun.freeze_time"
     if follows_the_date(differences, then, today):
@@ -331,6 +332,9 @@ def _about_the_date(at: Circumstances, diagnosis: Diagnosis) -> tuple[bool, list
             f"  That moves with the date. Run the test as of its recording, {then}:",
             cure,
         ]
+    if times.has_kept_dates:
+        kept = f"  An earlier answer works with dates of {then}. If that is the cause, run it so:"
+        return False, [kept, cure]
     if are_all_dates(differences):
         return False, ["  Or, if that is worked out from today's date, run the test so:", cure]
     return False, []

@@ -51,7 +51,7 @@ class LooseMatcher:
         self.temporary: dict[str, str] = {}
         self._locations = Locations(machine.aws_profile)
         self.renaming = Renaming()
-        self.times = TimePairing(cassette, around.clock)
+        self.times = TimePairing(cassette, around)
         self._settings: Settings | None = None
         self._state: object = None
         self._masks: Masks
@@ -168,11 +168,11 @@ class LooseMatcher:
         """Whether the two differ in nothing but the clock."""
         if recorded.outline != today.outline or recorded.timeless.hash != today.timeless.hash:
             return False
-        return self.times.agree(line, recorded.timeless.values, today.timeless.values)
+        return self.times.agree(line, recorded.times, today.times)
 
     def bind_times(self, line: Line, today: Shape) -> None:
         if recorded := self.recorded(line):
-            then, now = recorded.timeless.values, today.timeless.values
+            then, now = recorded.times, today.times
             if self.times.agree(line, then, now):
                 self.times.bind(line, then, now)
 
@@ -206,7 +206,7 @@ class LooseMatcher:
 
     def _is_now(self, line: Line, old: Value, new: Value) -> bool:
         are_times = old[0] == PATTERN and times().fullmatch(old[1]) and times().fullmatch(new[1])
-        return bool(are_times) and self.times.forgives(line, old[1], new[1])
+        return bool(are_times and self.times.move(line, old[1], new[1]))
 
     def _to_pair(
         self, recorded: Sequence[Value], today: Sequence[Value]
@@ -306,10 +306,9 @@ class LooseMatcher:
 
 
 def _keys(parent: str, shape: Shape) -> Iterator[tuple[str, str, int | None]]:
-    timeless = shape.timeless
-    if timeless.values:
-        yield parent, timeless.hash, hash(tuple(timeless.values))
-    yield parent, timeless.hash, None
+    if shape.times:
+        yield parent, shape.timeless.hash, hash(tuple(shape.times))
+    yield parent, shape.timeless.hash, None
 
 
 def _filled(template: Shape, hole: str, other: Shape) -> list[tuple[str, str]] | None:

@@ -45,12 +45,20 @@ class Shape:
     """What was masked, in order."""
     time_walker: Walker[Time] | None = field(default=None, compare=False, repr=False)
 
-    @cached_property
+    @property
     def timeless(self) -> Shape:
-        """With masks for its dates and times too, which are then the values."""
+        """With masks for its dates and times too."""
+        return self._taken_apart[0]
+
+    @property
+    def times(self) -> list[Time]:
+        return self._taken_apart[1]
+
+    @cached_property
+    def _taken_apart(self) -> tuple[Shape, list[Time]]:
         walker = self.time_walker or time_masks.walker()
         masked, times = walker.content(_without_versions(self.content))
-        return Shape(_with_versions(masked, self.content), times)
+        return Shape(_with_versions(masked, self.content), []), times
 
     @cached_property
     def hash(self) -> str:

@@ -76,9 +76,8 @@ class Wildcards:
         """The pairs, if today has a secret wherever the line has the bare word for one."""
         holes = f"{REDACTED}|{VALUE_MASK.pattern}"
         filled = unknowns.fill(recorded.content, holes, today.content)
-        then, now = recorded.timeless, today.timeless
-        if filled is None and self._loose.times.agree(line, then.values, now.values):
-            filled = unknowns.fill(then.content, holes, now.content)
+        if filled is None and self._loose.times.agree(line, recorded.times, today.times):
+            filled = unknowns.fill(recorded.timeless.content, holes, today.timeless.content)
         if filled is None:
             return None
         theirs, ours = iter(recorded.values), iter(today.values)

@@ -106,7 +106,7 @@ class Rules:
         if not differences or old.kind is CallKind.WINDOW:
             return differences
         then, now = _now(old, self._old), _now(new, self._new)
-        return less_the_clock(differences, lambda one, other: bool(move(one, then, other, now)))
+        return less_the_clock(differences, lambda was, it: bool(move(was, then, it.text, now)))
 
     def sift_answer(self, old: Line, new: Line, differences: list[Difference]) -> list[Difference]:
         """Without those in which an answer only quotes a volatile value, or gives a secret."""

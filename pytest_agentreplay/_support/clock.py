@@ -40,6 +40,11 @@ def real_time() -> float:
     return _BOOTED + clock()
 
 
+def is_set() -> bool:
+    """Whether the test has set the clock to another time."""
+    return abs(time.time() - real_time()) > 1
+
+
 class SeenClock:
     """All that has been "now" for one test: the life of its process, and its own travels."""
 

@@ -16,8 +16,8 @@ import freezegun
 import pytest
 import time_machine
 
-from tests.engine.conftest import URL
-from tests.support.provider import Answer, Raw
+from tests.engine.conftest import CHAT, URL
+from tests.support.provider import Answer, Raw, ToolCall
 
 UTC = timezone.utc
 ZONES = "UTC Asia/Tokyo America/Los_Angeles Europe/Berlin Asia/Kolkata Australia/Sydney".split()
@@ -281,7 +281,7 @@ def test_a_line_is_dated_by_the_real_clock(bench, freeze):
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_an_answer_has_todays_date_where_it_quotes_the_prompts(bench, provider, stream):
-    words = "It is {}, or {}. At {} we meet. We open Monday to Friday, and close on 2027-03-05."
+    words = "It is {}, or {}. At {} we meet."
     provider.queue(Answer(words.format("Friday", "January 1st, 2027", "2027-01-01T15:00")))
 
     def script(replay):
@@ -426,3 +426,94 @@ def test_now_serves_a_test_that_was_recorded_without_it(bench):
     with at("2031-01-01 00:00"):
         now = bench.replay(lambda replay: replay.now)
     assert abs(now - datetime.now(UTC)) < timedelta(minutes=10)
+
+
+def chat(bench, replay, *prompts, **fields):
+    messages = [{"role": "user", "content": prompt} for prompt in prompts]
+    bench.client.post(CHAT, json={"model": "gpt-4o", "messages": messages, **fields})
+    call = replay.calls[-1]
+    return call.tool_calls[0].arguments if call.tool_calls else call.text
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        ToolCall("search", {"from": "2027-01-01", "to": "2027-01-08"}),
+        ToolCall("search", {"from": "2026-12-25", "to": "2027-01-01"}),
+        ToolCall("search", {"from": "2027-01-01T09:30:00", "to": "2027-01-01T10:30:00"}),
+        ToolCall("search", {"from": 1798795800, "to": 1798799400}),
+        "You stay from January 1, 2027 until January 8.",
+        "It is 09:30 now, so be there at 10:30.",
+        "It is 2027-01-01, so tomorrow is a Saturday.",
+    ],
+    ids=range(7),
+)
+def test_an_answer_with_a_date_that_was_worked_out_is_as_recorded(bench, provider, answer, stream):
+    def script(replay):
+        prompt = f"It is {datetime.now():%FT%T}, or {int(time.time())}."
+        return chat(bench, replay, prompt, stream=stream)
+
+    provider.queue(answer)
+    with at("2027-01-01 09:30"):
+        recorded = bench.record(script)
+    with at("2027-03-01 16:00"):
+        assert bench.replay(script) == recorded
+
+
+def test_so_is_an_earlier_answer_and_a_miss_that_follows_names_now(bench, provider):
+    def script(replay, checks=False):
+        prompt = f"Today is {date.today()}."
+        start = chat(bench, replay, prompt)["day"]
+        is_past = checks and start < str(date.today())
+        return start, chat(bench, replay, prompt, f"{start} is {'past' if is_past else 'free'}")
+
+    provider.queue(ToolCall("arrive", {"day": "2027-01-01"}), "You leave on 2027-01-08.")
+    with at("2027-01-01 09:30"):
+        recorded = bench.record(script)
+    with at("2027-03-01 09:30"):
+        assert bench.replay(script) == recorded
+        assert "travel(agent_replay.now)" in bench.misses(lambda it: script(it, checks=True))
+
+
+def test_a_date_that_a_request_gave_or_an_id_holds_is_not_worked_out(bench, provider):
+    def script(replay):
+        return chat(bench, replay, f"Today is {date.today()}. It is due on 2027-06-05.")
+
+    provider.queue("From 2027-01-01 to June 5, as ticket x4Mar7/12/05q says.")
+    with at("2027-01-01 09:30"):
+        bench.record(script)
+    with at("2027-03-01 09:30"):
+        assert bench.replay(script).startswith("From 2027-03-01 to June 5")
+
+
+@pytest.mark.parametrize(
+    ("other", "stamp"),
+    [("2027-01-08", "2027-01-01 09:30:00"), ("2026-12-25", "2027-03-01 16:00:00")],
+)
+def test_a_services_stamp_overtakes_no_date_beside_it(bench, provider, other, stamp):
+    provider.routes["/things"] = Raw(body=["2027-01-01 09:30:00", "2027-01-01", other])
+
+    def script(replay):
+        return bench.client.post(URL, json=str(datetime.now())).json()
+
+    with at("2027-01-01 09:30"):
+        bench.record(script)
+    with at("2027-03-01 16:00"):
+        assert bench.replay(script) == [stamp, "2027-01-01", other]
+
+
+def test_an_answer_stays_as_an_update_saw_it(bench, provider):
+    def script(replay, question):
+        prompt = f"Today is {date.today()}."
+        return chat(bench, replay, prompt, chat(bench, replay, prompt), question)
+
+    provider.queue("Come on 2027-01-01.", "On 2027-01-08.", "Yes.")
+    with at("2027-01-01 09:30"):
+        bench.record(lambda replay: script(replay, "When do I leave?"))
+    with at("2027-02-01 09:30"):
+        bench.record(lambda replay: script(replay, "Is it free?"))
+    lines = bench.text().splitlines(keepends=True)
+    bench.path.write_text("".join(line for line in lines if "2027-01-08" not in line))
+    with at("2027-03-01 09:30"):
+        assert bench.replay(lambda replay: script(replay, "Is it free?")) == "Yes."

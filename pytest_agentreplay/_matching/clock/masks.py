@@ -4,15 +4,30 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._wire.canonical import encode
 from ..volatile.literals import in_a_models_name
 from ..walk import Walker
 from .spellings import EPOCH, times
 
-Time = tuple[str, str]
-"""The last two words before a date or a time, and its text."""
+AROUND = 80
+"""Characters that are kept on either side of a time."""
+
+
+class Time(NamedTuple):
+    """A date or a time, with the text around it."""
+
+    text: str
+    before: str = ""
+    after: str = ""
+
+    @property
+    def words(self) -> str:
+        """The last two before it."""
+        before = self.before[-32:].replace("\\n", " ")
+        # A number among them may be another time.
+        return " ".join(re.findall(r"[^\W\d]+", re.split(r"\d", before)[-1])[-2:]).lower()
 
 
 def walker() -> Walker[Time]:
@@ -24,11 +39,9 @@ def times_in(text: str) -> Iterator[re.Match[str]]:
         yield from (it for it in times().finditer(text) if not in_a_models_name(text, it.start()))
 
 
-def words_before(match: re.Match[str]) -> str:
-    before = match.string[max(0, match.start() - 32) : match.start()]
-    # A number among them may be another time.
-    words = re.findall(r"[^\W\d]+", re.split(r"\d", before.replace("\\n", " "))[-1])
-    return " ".join(words[-2:]).lower()
+def time_at(match: re.Match[str]) -> Time:
+    text, (start, end) = match.string, match.span()
+    return Time(match[0], text[max(0, start - AROUND) : start], text[end : end + AROUND])
 
 
 def epoch_in(number: Any) -> str:
@@ -43,7 +56,7 @@ def _masked(text: str, found: list[Time]) -> str:
     pieces: list[str] = []
     end = 0
     for match in times_in(text):
-        found.append((words_before(match), match[0]))
+        found.append(time_at(match))
         pieces += text[end : match.start()], "<replay:time>"
         end = match.end()
     return "".join([*pieces, text[end:]]) if pieces else text
@@ -51,6 +64,6 @@ def _masked(text: str, found: list[Time]) -> str:
 
 def _masked_number(number: Any, found: list[Time]) -> Any:
     if epoch := epoch_in(number):
-        found.append(("", epoch))
+        found.append(Time(epoch))
         return "<replay:epoch>"
     return number

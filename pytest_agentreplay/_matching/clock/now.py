@@ -74,7 +74,7 @@ def sent_at(line: Line) -> float | None:
     return written.replace(tzinfo=timezone.utc).timestamp() - line.seconds
 
 
-def move(old: str, then: Now, new: str, now: Now) -> Move | None:
+def move(old: str, then: Now, new: str, now: Now, *, in_utc_too: bool = True) -> Move | None:
     """`None` unless the difference between the two is the clock's."""
     one, other = read(old), read(new)
     if not _is_the_same_way(one, other):
@@ -84,11 +84,22 @@ def move(old: str, then: Now, new: str, now: Now) -> Move | None:
         return Move(_day(one.epoch), _day(other.epoch)) if is_now else None
     # `2027-01-01 09:00` is today's date beside a fixed hour, unless the hour has changed too.
     with_time = not _is_the_same_hour(one, then, other, now)
-    for order, zone in product(one.orders, _Zone):
+    zones = [zone for zone in _Zone if in_utc_too or zone is not _Zone.UTC]
+    for order, zone in product(one.orders, zones):
         days = _days(one, order, zone, then, with_time), _days(other, order, zone, now, with_time)
         for pair in zip(*days, strict=False):
             return Move(*pair)
     return None
+
+
+def is_now(text: str, now: Now, *, with_time: bool = False) -> bool:
+    """The hour beside a date counts only `with_time`."""
+    spelling = read(text)
+    if spelling.epoch is not None:
+        return _has(now, spelling.epoch)
+    with_time = with_time or not spelling.fields
+    ways = product(spelling.orders, _Zone)
+    return any(any(_days(spelling, order, zone, now, with_time)) for order, zone in ways)
 
 
 def days_of(text: str, now: Now) -> Iterator[tuple[date, str]]:

@@ -6,7 +6,7 @@ from collections import Counter
 from datetime import date
 
 from ..._support.model import Edit
-from .masks import Time, times_in, words_before
+from .masks import Time, time_at, times_in
 from .now import Move
 from .spellings import Spelling, read
 
@@ -15,7 +15,7 @@ class Quotes:
     """What the requests so far have shown of each recorded time: today's, or that it is fixed."""
 
     def __init__(self) -> None:
-        self._after_words: dict[Time, list[str]] = {}
+        self._after_words: dict[tuple[str, str], list[str]] = {}
         """In the order sent, since two that were equal may be a second apart today."""
         self._moved: dict[str, str] = {}
         self._fixed: dict[str, None] = {}
@@ -24,12 +24,12 @@ class Quotes:
 
     def note(self, old: Time, new: str, move: Move | None) -> None:
         """With no `move`, the time is the same in both runs."""
-        self._after_words.setdefault(old, []).append(new)
+        self._after_words.setdefault((old.words, old.text), []).append(new)
         if move is None:
-            self._fixed[old[1]] = None
+            self._fixed[old.text] = None
             return
-        self._moved[old[1]] = new
-        then, today = read(old[1]), read(new)
+        self._moved[old.text] = new
+        then, today = read(old.text), read(new)
         if then.names_a_day and move.then != move.today:
             self._days[move.then] = move.today
         if then.time and today.time:
@@ -51,9 +51,9 @@ class Quotes:
         ]
 
     def edits(self, text: str) -> list[Edit]:
-        edits, seen = [], Counter[Time]()
+        edits, seen = [], Counter[tuple[str, str]]()
         for match in times_in(text):
-            time = words_before(match), match[0]
+            time = time_at(match).words, match[0]
             if time not in self._after_words:  # The request may have had only one word before it.
                 time = time[0].rpartition(" ")[2], match[0]
             if time[0] and (news := self._after_words.get(time)):
