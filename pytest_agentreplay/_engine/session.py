@@ -296,6 +296,13 @@ class Session(SessionState):
             named |= ports_in(parsed.text, question.request.url if question.request else "")
             if ".amazonaws.com" in parsed.content.url and not machine.aws_profile:
                 yield self._read_aws_profile
+            if self._matcher.cassette.calls:
+                from .._support.project_texts import texts_under
+
+                # They tell a date that is written from the clock's.
+                texts = texts_under(machine.folders().root)
+                if not texts.are_read:
+                    yield texts.read
         if named and machine.ports.unknown(named):
             yield functools.partial(machine.ports.look_up, named)
 
