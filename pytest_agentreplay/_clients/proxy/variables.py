@@ -34,13 +34,14 @@ def changes_for(env: Mapping[str, str], entry: Entry) -> dict[str, str]:
         **{name: entry.url for name in env if name.lower() in _IF_SET},
         **dict.fromkeys(TRUST_VARIABLES, entry.bundle),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(_STARTUP), env.get("PYTHONPATH")])),
-        "NODE_OPTIONS": f"--require {hook} {env.get('NODE_OPTIONS', '')}".strip(),
+        "NODE_OPTIONS": " ".join(filter(None, [f"--require {hook}", env.get("NODE_OPTIONS")])),
         "SYSTEM_WGETRC": entry.wgetrc,
         PROXY: entry.url,
         "AGENT_REPLAY_AUTHORITY": entry.authority,
     }
     if not env.get("NODE_EXTRA_CA_CERTS"):
         changes["NODE_EXTRA_CA_CERTS"] = entry.authority  # Node would parse a bundle as it starts.
-    # The stub of an MCP server takes these back, since its server is recorded by its messages.
+    # The start-up modules hand these on to a grandchild that lacks them. The stub of an MCP server
+    # takes them back, since its server is recorded by its messages.
     replaced = {name: [env.get(name), value] for name, value in changes.items()}
     return {**changes, REPLACED: json.dumps(replaced)}

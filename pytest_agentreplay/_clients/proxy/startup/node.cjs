@@ -1,15 +1,20 @@
 // What a Node child of a covered test loads as it starts.
 //
 // Node's own clients read no proxy variables. So each connection to another machine becomes a
-// tunnel through the proxy, whose authority every TLS connection trusts.
+// tunnel through the proxy, whose authority every TLS connection trusts. The child's own children
+// get our variables, whatever environment it gives them.
 "use strict";
 
+const children = require("child_process");
 const fs = require("fs");
 const net = require("net");
 const os = require("os");
+const { delimiter } = require("path");
 const tls = require("tls");
 
-const { AGENT_REPLAY_PROXY, AGENT_REPLAY_AUTHORITY } = process.env;
+const { AGENT_REPLAY_PROXY, AGENT_REPLAY_AUTHORITY, AGENT_REPLAY_REPLACED } = process.env;
+// Of the variables that are lists, in which our part comes first.
+const SEPARATORS = { PYTHONPATH: delimiter, NODE_OPTIONS: " " };
 
 function isRemote({ host, port, path }) {
   if (path || !port || typeof host !== "string") return false;
@@ -66,7 +71,56 @@ function patchTls() {
   };
 }
 
+// Those of our variables that an environment lacks, or null. `sitecustomize.py` does the same.
+function lackedBy(env) {
+  if ((env.AGENT_REPLAY_PROXY || AGENT_REPLAY_PROXY) !== AGENT_REPLAY_PROXY) return null;
+  const names = Object.keys(env).filter((name) => env[name] && env[name] !== AGENT_REPLAY_PROXY);
+  const itsOwn = names.map((name) => name.toLowerCase());
+  const replaced = JSON.parse(AGENT_REPLAY_REPLACED || "{}");
+  const changes = {};
+  for (const [name, [before, ours]] of Object.entries(replaced)) {
+    const value = env[name];
+    if (name in SEPARATORS) {
+      const part = before ? ours.slice(0, -before.length - 1) : ours;
+      if (!value) changes[name] = part;
+      else if (!String(value).includes(part)) changes[name] = part + SEPARATORS[name] + value;
+    } else if (value === undefined && !itsOwn.includes(name.toLowerCase())) {
+      changes[name] = ours;
+    }
+    if (name in changes) replaced[name] = [value, changes[name]];
+  }
+  if (Object.keys(changes).length === 0) return null;
+  return { ...changes, AGENT_REPLAY_REPLACED: JSON.stringify(replaced) };
+}
+
+function patchChildren() {
+  const { spawn } = children.ChildProcess.prototype;
+
+  // Each function that does not wait for its child comes through here.
+  children.ChildProcess.prototype.spawn = function (options) {
+    const pairs = (options.envPairs || []).map((pair) => pair.split(/(?<=.)=(.*)/s, 2));
+    const env = Object.fromEntries(pairs);
+    const changes = lackedBy(env);
+    if (!changes) return spawn.call(this, options);
+    const envPairs = Object.entries({ ...env, ...changes }).map((pair) => pair.join("="));
+    return spawn.call(this, { ...options, envPairs });
+  };
+
+  for (const name of ["spawnSync", "execFileSync", "execSync"]) {
+    const start = children[name];
+    children[name] = (command, ...rest) => {
+      const options = rest.find((each) => each && !Array.isArray(each)) || {};
+      const env = options.env || process.env;
+      const changes = lackedBy(env);
+      if (!changes) return start(command, ...rest);
+      const lists = rest.filter(Array.isArray);
+      return start(command, ...lists, { ...options, env: { ...env, ...changes } });
+    };
+  }
+}
+
 if (AGENT_REPLAY_PROXY) {
+  patchChildren();
   patchSockets(new URL(AGENT_REPLAY_PROXY));
   patchTls();
 }

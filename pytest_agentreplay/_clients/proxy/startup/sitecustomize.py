@@ -2,7 +2,9 @@
 
 Some clients, such as aiohttp, read no proxy variables, and some have certificates of their own. So
 each connection to another machine becomes a tunnel through the proxy, whose authority every TLS
-context trusts. This may run in any Python from 3.7 on, and so imports nothing of the plugin.
+context trusts. The child's own children get our variables, whatever environment it gives them.
+
+This may run in any Python from 3.7 on, and so imports nothing of the plugin.
 """
 
 from __future__ import annotations
@@ -16,6 +18,12 @@ if TYPE_CHECKING:
 
 _PROXY = os.environ.get("AGENT_REPLAY_PROXY", "")
 _AUTHORITY = os.environ.get("AGENT_REPLAY_AUTHORITY", "")
+_REPLACED = os.environ.get("AGENT_REPLAY_REPLACED", "{}")
+"""As JSON, each variable of ours with the value that it had, and the one that we gave it."""
+_SEPARATORS = {"PYTHONPATH": os.pathsep, "NODE_OPTIONS": " "}
+"""Of the variables that are lists, in which our part comes first."""
+_ENV_OF_POPEN = 11
+"""Its place among the arguments, with `self`."""
 _NOWHERE = "192.0.2.1"
 """An address that is set aside for examples. It stands in where there is no network to ask."""
 
@@ -164,6 +172,53 @@ def _patch_uvloop(uvloop: Any) -> None:
 
     loop.getaddrinfo = getaddrinfo
     loop.sock_connect, loop.create_connection = connect_or_tunnel, create_or_tunnel
+    loop.subprocess_exec = _handing_on(loop.subprocess_exec)
+    loop.subprocess_shell = _handing_on(loop.subprocess_shell)
+
+
+def _patch_subprocess(subprocess: Any) -> None:
+    subprocess.Popen.__init__ = _handing_on(subprocess.Popen.__init__, _ENV_OF_POPEN)
+
+
+def _handing_on(start: Any, place: int = sys.maxsize) -> Any:
+    """`start`, with our variables in its `env`. That has a `place`, unless it is only a keyword."""
+    import functools
+
+    @functools.wraps(start)
+    def start_with_ours(*args: Any, **keywords: Any) -> Any:
+        if len(args) > place:
+            args = (*args[:place], _with_ours(args[place]), *args[place + 1 :])
+        else:
+            keywords["env"] = _with_ours(keywords.get("env"))
+        return start(*args, **keywords)
+
+    return start_with_ours
+
+
+def _with_ours(given: Any) -> Any:
+    """An environment with those of our variables that it lacks. `node.cjs` does the same."""
+    import json
+
+    try:
+        items = (os.environ if given is None else given).items()
+        env = {os.fsdecode(name): os.fsdecode(value) for name, value in items}
+    except (AttributeError, TypeError):
+        return given  # Python has its own words for that.
+    if env.get("AGENT_REPLAY_PROXY", _PROXY) != _PROXY:
+        return given  # This child has cassettes of its own.
+    its_own = {name.lower() for name, value in env.items() if value != _PROXY}
+    replaced, changes = json.loads(_REPLACED), {}
+    for name, (before, ours) in replaced.items():
+        if name in _SEPARATORS:
+            part = ours[: -len(before) - 1] if before else ours
+            if part not in env.get(name, ""):
+                changes[name] = _SEPARATORS[name].join(filter(None, [part, env.get(name)]))
+        elif name not in env and name.lower() not in its_own:
+            changes[name] = ours
+    if not changes:
+        return given
+    replaced.update({name: [env.get(name), value] for name, value in changes.items()})
+    return {**env, **changes, "AGENT_REPLAY_REPLACED": json.dumps(replaced)}
 
 
 class _Finder:
@@ -219,6 +274,7 @@ def _start() -> None:
     patches = {
         "socket": _patch_socket,
         "ssl": _patch_ssl,
+        "subprocess": _patch_subprocess,
         "aiohttp.resolver": _patch_resolver,
         "uvloop": _patch_uvloop,
     }
