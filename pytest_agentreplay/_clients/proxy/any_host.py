@@ -20,7 +20,7 @@ from .authority import Authority
 from .incoming import Incoming
 from .passes import Pass
 from .relay import Forwarders, Relay
-from .unread import Unread, passes_by
+from .unread import Unread
 
 _HOST_AND_PORT = re.compile(r"(?:[\w.-]{1,253}|\[[\da-fA-F:.]+\]):\d{1,5}", re.ASCII)
 _REQUEST = re.compile(rb"[A-Z]+ (?:/|https?://)|[A-Z]+ ?\Z")
@@ -73,7 +73,7 @@ class AnyHost:
         with contextlib.ExitStack() as unless_http:
             unless_http.callback(connection.close)
             unread = Unread(its_pass, self._forwarders, incoming, target)
-            if passes_by(its_pass, target):
+            if await unread.passes_by():
                 await unread.carry()
                 return
             opening = await _opening(incoming, target)

@@ -7,10 +7,11 @@ import contextlib
 from typing import TYPE_CHECKING
 
 from ..._engine.handler import live
+from ..._engine.proof import is_a_proof
 from ..._support.errors import CassetteMiss, Refusal
-from ..._support.hosts import Target
+from ..._support.hosts import DEFAULT_PORTS, Target
 from ..._support.model import Mode
-from . import registries
+from . import live_hosts, registries
 from .incoming import Incoming
 from .passes import Pass
 from .relay import Forwarders
@@ -21,20 +22,8 @@ if TYPE_CHECKING:
 _PIECE = 2**16
 
 
-def passes_by(its_pass: Pass, target: Target) -> bool:
-    """Whether no call to this host and port can belong in a cassette."""
-    settings, address = its_pass.issuer.settings, (target.host, target.port)
-    if its_pass.route.browser:
-        return False  # It may have left it to us to pass for one.
-    if any(it.covers_host(*address) for it in (*settings.record_hosts, *settings.telemetry_hosts)):
-        return False
-    if its_pass.is_of_a_child and (target.loopback or registries.only_serves_packages(target)):
-        return True
-    return any(rule.covers_host(*address) and not rule.path for rule in settings.live_hosts)
-
-
 class Unread:
-    """One such connection."""
+    """A connection that is not read, or whose first bytes have yet to show whether it can be."""
 
     def __init__(
         self, its_pass: Pass, forwarders: Forwarders, incoming: Incoming, target: Target
@@ -46,6 +35,25 @@ class Unread:
         self._target = target
         self._who = "a child process" if its_pass.is_of_a_child else "a client in native code"
         self._cure = f'To let it out, add "{target.host}" to agent_replay_live_hosts.'
+
+    async def passes_by(self) -> bool:
+        """Whether no call to this host and port can belong in a cassette, or need be refused."""
+        its_pass, target = self._pass, self._target
+        settings, address = its_pass.issuer.settings, (target.host, target.port)
+        if its_pass.route.browser:
+            return False  # It may have left it to us to pass for one.
+        listed = *settings.record_hosts, *settings.telemetry_hosts
+        if any(rule.covers_host(*address) for rule in listed):
+            return False
+        if its_pass.is_of_a_child and (target.loopback or registries.only_serves_packages(target)):
+            return True
+        if not any(rule.covers_host(*address) and not rule.path for rule in settings.live_hosts):
+            return False
+        reason = live_hosts.why_read(target, its_pass.variables)
+        if reason and await self._can_be_forwarded():
+            self._cure = reason
+            return False
+        return True
 
     async def carry(self, first: bytes = b"") -> None:
         """Pass bytes both ways until either end hangs up. `first` goes to the host ahead."""
@@ -107,6 +115,19 @@ class Unread:
         """Node and others turn a certificate down without a word, after the handshake."""
         with contextlib.suppress(Refusal):  # It has been noted.
             await self._check("hung up without a call, perhaps as it does not trust SSL_CERT_FILE")
+
+    async def _can_be_forwarded(self) -> bool:
+        """Whether we trust the host. A child may do so by a flag that we cannot see."""
+        if self._target.port == DEFAULT_PORTS["http"] or is_a_proof():
+            return True
+        try:
+            with live():
+                forwarder = self._forwarders.of(self._pass.route)
+                _, writer = await forwarder.connect(self._target, "http/1.1")
+        except OSError:
+            return False
+        writer.transport.abort()
+        return True
 
     async def _check(self, why: str) -> None:
         """Refuse it where a call would be a miss, and else say that replay will."""
