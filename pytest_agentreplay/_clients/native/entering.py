@@ -24,7 +24,7 @@ def entry_for(url: str, route: Route) -> Entry | None:
     if session is None and is_a_proof():
         from ..proxy import gateway
 
-        return gateway.admit_to_a_proof(gateway.Caller(route))
+        return gateway.admit_outside(gateway.Caller(route))
     if session is None or session.mode is Mode.OFF or is_live():
         return None
     if "://" in url and not url.lower().startswith(("http", "ws")):

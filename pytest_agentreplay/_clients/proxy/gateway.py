@@ -14,6 +14,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..._engine import proxies
+from ..._engine.runtime import runtime
 from ..._engine.session import AnySession, Session
 from ..._support.ports import may_have_children
 from .passes import NOTHING, WITHIN, Issuer, Pass
@@ -53,7 +54,7 @@ class _Gateway:
 
     def __init__(self) -> None:
         self.issuers: dict[object, Issuer] = {}
-        """By their session, or by the URL of their `Proxy`. That of a proof has `None`."""
+        """By their session, the URL of their `Proxy`, or the run's `Outside`."""
         self._lock = threading.RLock()
         self._passes: dict[str, Pass] = {}
         self._server: Server | None = None
@@ -138,9 +139,10 @@ def admit(session: AnySession, caller: Caller) -> Entry:
     return Entry(*session.admit_to_proxy(caller))
 
 
-def admit_to_a_proof(caller: Caller) -> Entry:
-    """Give a pass that leads nowhere, where no cassette is open."""
-    return _gateway.admit(_gateway.issuers.setdefault(None, Issuer.of_a_proof()), caller)
+def admit_outside(caller: Caller) -> Entry:
+    """Give a pass in an offline run, while no cassette is open."""
+    issuer = _gateway.issuers.setdefault(runtime.outside, Issuer.of_hooks())
+    return _gateway.admit(issuer, caller)
 
 
 def admit_by_url(env: Mapping[str, str], caller: Caller) -> Entry | None:

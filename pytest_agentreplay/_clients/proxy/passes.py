@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 from ..._engine import context
 from ..._engine.proof import is_a_proof, refuse_in_a_proof
 from ..._engine.runtime import runtime
+from ..._engine.scope import Scope, scope_of
 from ..._support.errors import Refusal
-from ..._support.hosts import Target
+from ..._support.hosts import Target, target_of
+from ..._support.model import Mode
 from ..._support.ports import served_by_caller
 from ..._support.settings import Settings
 from .route import Route
@@ -33,7 +35,7 @@ NOTHING = None, "", 0
 
 @dataclass(eq=False)
 class Issuer:
-    """What passes are given out for: a session, or a `Proxy` whose `env` a child has."""
+    """What passes are given out for: a session, hooks, or a `Proxy` whose `env` a child has."""
 
     name: str
     settings: Settings
@@ -63,13 +65,10 @@ class Issuer:
         return issuer
 
     @classmethod
-    def of_a_proof(cls) -> Issuer:
-        """For callers that no cassette is open for. The proxy lets nothing out in a proof."""
-
-        async def session_for(incoming: Incoming, address: str) -> None:
-            return None
-
-        return cls("a proof", Settings(), session_for, is_shared=True)
+    def of_hooks(cls) -> Issuer:
+        """For what an offline run starts while no cassette is open."""
+        settings = runtime.outside.settings if runtime.outside else Settings()
+        return cls("a hook", settings, _session_for_a_hooks_child, is_shared=True)
 
     def end(self) -> None:
         """From now on its children's calls are refused, and it holds on to no session."""
@@ -83,6 +82,25 @@ class Issuer:
         if session := runtime.innermost:
             session.notice(f"{message}. Start it in a wide fixture, if tests share it")
         raise Refusal(f"pytest-agent-replay: {message}, since its cassette is closed.")
+
+
+async def _session_for_a_hooks_child(incoming: Incoming, address: str) -> Session | None:
+    """A run that records leaves such a child alone, so no cassette can have its calls."""
+    session = runtime.innermost
+    if session is None or session.mode is Mode.OFF or session.may_go_live():
+        return None
+    target = target_of(address)
+    is_a_call = incoming.method != "CONNECT"  # `Unread` has its own words for a bare connection.
+    if is_a_call and scope_of(target, session.settings, incoming.method) is Scope.CAPTURE:
+        message = (
+            f"Refused a call to {target.host}, because replay is offline.\n"
+            "  It comes from a process that a hook started, which is never recorded.\n"
+            "  Start it in a wide fixture and record that, "
+            f'or add "{target.host}" to agent_replay_live_hosts.'
+        )
+        cause = "a hook's child made a call, so start it in a wide fixture"
+        raise session.refuse(Refusal(message, cause))
+    return session
 
 
 @dataclass(frozen=True, eq=False)

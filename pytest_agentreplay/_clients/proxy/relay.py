@@ -12,6 +12,7 @@ from ..._engine import context
 from ..._engine.handler import Handler, live
 from ..._engine.offline import check_credentials
 from ..._engine.playback import Playback
+from ..._engine.runtime import runtime
 from ..._support.errors import AgentReplayError, Refusal
 from ..._support.hosts import target_of
 from ..._support.limits import MAX_BODY
@@ -95,8 +96,7 @@ class Relay:
                 if session:
                     await self._answer(incoming, request, session)
                 else:
-                    check_credentials(request)
-                    await self._pass_on(incoming, request)
+                    await self._answer_outside(incoming, request)
         except _Broken as error:
             return session.redact(str(error)) if session else str(error)
         except Refusal as refusal:
@@ -122,6 +122,18 @@ class Relay:
         else:
             with _telling_of_certificates(session, request):
                 await self._record(incoming, request, outcome)
+
+    async def _answer_outside(self, incoming: Incoming, request: Request) -> None:
+        """Treat a call that no cassette takes as one of this process would be."""
+        outside = runtime.outside
+        playback = None
+        if outside and outside.claims(target_of(request.url)):
+            playback = outside.send(request)
+        if playback:
+            await _play(incoming, playback, hurries=self._is_for_a_child)
+        else:
+            check_credentials(request)
+            await self._pass_on(incoming, request)
 
     async def _record(self, incoming: Incoming, request: Request, recording: Recording) -> None:
         forwarder = self._forwarders.of(self._route)

@@ -27,6 +27,10 @@ Env = Mapping[Any, Any]
 
 _ENV_OF_POPEN = 11
 """Its place among the arguments, with `self`."""
+_ASKING_THE_SYSTEM = "platform", "ctypes.util", "uuid"
+"""These modules of Python's run `uname` or `ldconfig`, as when an SDK is first used."""
+_RUNNING_TESTS = "execnet.gateway_io", "pytest_agentreplay._plugin.reruns"
+"""These start xdist's workers and our own reruns, which keep their calls in themselves."""
 _is_starting: ContextVar[bool] = ContextVar("agent_replay_is_starting", default=False)
 """One way to start a child may use another."""
 _exports: list[Mapping[str, str]] = []
@@ -116,13 +120,18 @@ def _environment(given: Env | None) -> Env | None:
     return env | changes if changes else given
 
 
-def _is_pythons_own() -> bool:
-    """Whether Python itself runs `uname` or `ldconfig`, as it does when an SDK is first used."""
-    modules = (
-        frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe())
-    )
-    others = (name for name in modules if name not in (__name__, "subprocess", Patches.__module__))
-    return next(others, None) in ("platform", "ctypes.util", "uuid")
+def _starter() -> str:
+    """The module whose code is starting a child."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        module: str = frame.f_globals.get("__name__", "")
+        if module not in (__name__, "subprocess", Patches.__module__):
+            return module
+    return ""
+
+
+def _is_of_a_replays_hook() -> bool:
+    outside = runtime.outside
+    return outside is not None and outside.refuses_models and _starter() not in _RUNNING_TESTS
 
 
 def _changes(env: Mapping[str, str]) -> dict[str, str]:
@@ -130,7 +139,8 @@ def _changes(env: Mapping[str, str]) -> dict[str, str]:
         return {}
     session = runtime.current()
     is_covered = session is not None and session.mode is not Mode.OFF
-    if not (is_covered or proxies.ports or is_a_proof()) or _is_pythons_own():
+    is_held = is_a_proof() or _is_of_a_replays_hook()
+    if not (is_covered or proxies.ports or is_held) or _starter() in _ASKING_THE_SYSTEM:
         return {}
     with context.holding(_is_starting, True):  # What we import may start a child itself.
         from . import gateway
@@ -142,6 +152,6 @@ def _changes(env: Mapping[str, str]) -> dict[str, str]:
         entry = gateway.admit_by_url(env, caller)
         if entry is None and session and is_covered:
             entry = gateway.admit(session, caller)
-        if entry is None and is_a_proof():  # Such as an app that a hook of pytest's starts.
-            entry = gateway.admit_to_a_proof(caller)
+        if entry is None and is_held:
+            entry = gateway.admit_outside(caller)
     return changes_for(env, entry) if entry else {}
