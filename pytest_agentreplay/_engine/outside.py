@@ -33,7 +33,7 @@ class Outside:
     ) -> None:
         self._is_in_a_test = is_in_a_test
         self._refused = refused
-        self._settings = settings
+        self.settings = settings
         self._covers_all = covers_all
         self._offline = offline
         self.quiet = offline
@@ -47,8 +47,13 @@ class Outside:
         self.objection: Callable[[Target], Refusal | None] | None = None
         """Tells why a test that is left alone may not call an address, if it may not."""
 
+    @property
+    def refuses_models(self) -> bool:
+        """Whether the run is a replay, and no test is running."""
+        return self._offline and not self._is_in_a_test()
+
     def claims(self, target: Target) -> bool:
-        scope = scope_of(target, self._settings)
+        scope = scope_of(target, self.settings)
         if scope is Scope.TELEMETRY or (scope is not Scope.LEAVE and self._lenders()):
             return True
         if is_a_proof() and not target.loopback:
@@ -65,7 +70,7 @@ class Outside:
     def send(self, request: Request) -> Playback | None:
         target = target_of(request.url)
         refusal = why_not_live(request)
-        scope = scope_of(target, self._settings, request.method)
+        scope = scope_of(target, self.settings, request.method)
         if scope is Scope.TELEMETRY:
             local = refusal or (self.quiet and not self._is_in_a_test())
             return Playback(local_answer()) if local else None
