@@ -14,6 +14,8 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
+from msgspec import structs
+
 from .._children.following import followed, rest
 from .._clients.adapters import intercepting
 from .._engine import context
@@ -145,7 +147,7 @@ class Block:
             runtime.project.opened_by_hand.add(os.path.realpath(self._path))
         mode, root = self._settings.mode, self._root or runtime.folders.root
         assert mode
-        advice = (advice or Advice())._replace(settings_file=_settings_file(root))
+        advice = structs.replace(advice or Advice(), settings_file=_settings_file(root))
         verifier = runtime.project.verifier if runtime.project and mode is not Mode.OFF else None
         throwaway = verifier.throwaway_for(self._path) if verifier else None
         if throwaway:

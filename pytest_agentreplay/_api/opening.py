@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from msgspec import structs
+
 from .._children import registry
 from .._engine import proxies
 from .._engine.apps import Apps
@@ -42,11 +44,13 @@ def open_cassette(setup: Setup, events: EventLog | None = None, root: str = "") 
     """No call reaches it until it is in force. `root` is the project's folder, outside pytest."""
     events, own = events or EventLog(None, ""), Folders(root)
     if is_a_proof():
-        setup = replace(setup, settings=replace(setup.settings, live_hosts=()))
+        setup = structs.replace(setup, settings=replace(setup.settings, live_hosts=()))
     routes: Routes = Routes(lambda: session)
     script: Script = Script(lambda: session)
     sources: list[Source] = [routes, script, *setup.sources]
-    setup = replace(setup, sources=sources, observers=[*setup.observers, routes, script, events])
+    setup = structs.replace(
+        setup, sources=sources, observers=[*setup.observers, routes, script, events]
+    )
     folders = (lambda: own) if root else partial(getattr, runtime, "folders")
     machine = Machine(folders, runtime.generated, Ports(ports.bound), _stand_ins, {})
     session = Session(setup, machine, Apps(_may_be_shared_app), _sweeper(setup, events))

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec import Struct
 
 from .._support.errors import AgentReplayError, LimitError
 from .._support.limits import MAX_NESTING, MAX_UNFOLDED, TOO_MUCH_UNFOLDED
@@ -50,8 +51,7 @@ class Fault(enum.Enum):
     """Of a version or type that a later release wrote."""
 
 
-@dataclass(frozen=True, slots=True)
-class Skipped:
+class Skipped(Struct, frozen=True):
     """A line that cannot be used, by its number in the file."""
 
     number: int
@@ -59,8 +59,7 @@ class Skipped:
     cause: str
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(Struct, frozen=True):
     """A line as it stands in the file, for rewrites that must keep what they cannot read."""
 
     number: int

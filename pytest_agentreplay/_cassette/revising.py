@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
@@ -51,7 +50,7 @@ def revised(
 def _on_its_own(row: Row) -> Row:
     """With its own headers, so that it means the same wherever it is moved."""
     if isinstance(row.line, Line) and row.line.response and row.line.response.shared:
-        return replace(row, data=encode_line(row.line)[:-1])
+        return structs.replace(row, data=encode_line(row.line)[:-1])
     return row
 
 

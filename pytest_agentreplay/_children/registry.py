@@ -6,8 +6,10 @@ No session is kept alive for a child, since a pool may outlast thousands of test
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary, WeakValueDictionary
+
+from msgspec import Struct
 
 from .._support.errors import Refusal
 
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
     from .._engine.session import Session
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True):
     """What is known of a session here."""
 
     name: bytes

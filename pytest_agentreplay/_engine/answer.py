@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from msgspec import Struct, structs
 
 from .._cassette.lines import Line
 from .._secrets.names import is_network_cookie
@@ -20,8 +22,7 @@ _TROUBLE_AS_400 = (
 )
 
 
-@dataclass(slots=True)
-class Answer:
+class Answer(Struct):
     """What came back for a request: a response, a transport error, or a part of each."""
 
     response: Response | None
@@ -46,8 +47,7 @@ class Answer:
         return asks_for_it or response.status in _PASSING_TROUBLE or response.status >= 500
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(Struct, frozen=True):
     """What a recorded function or a window gave, as JSON."""
 
     data: bytes
@@ -73,7 +73,7 @@ def with_todays_ids(answer: Answer, request: Content) -> Answer:
     if (body := mcp.renumbered_answer(response.body, request.body)) == response.body:
         return answer
     headers = _with(response.headers, "content-length", str(len(body)))
-    return replace(answer, response=replace(response, headers=headers, body=body))
+    return structs.replace(answer, response=replace(response, headers=headers, body=body))
 
 
 def without_bot_cookies(response: Response) -> Response:

@@ -8,9 +8,9 @@ it by a note in the cassette: by the last word of its path, and by how many apps
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from .._cassette.lines import App, Line
 from .._explain.advice import Advice
@@ -24,14 +24,13 @@ from .calls import Hit, Reservation
 from .context import is_from_an_app, is_served_by_a_child, serving
 
 
-@dataclass(slots=True)
-class _Server:
+class _Server(Struct):
     """What this run has seen of a port on loopback."""
 
     depth: int
-    under_way: list[Reservation] = field(default_factory=list)
-    endpoints: set[str] = field(default_factory=set)
-    recorded_ports: set[int] = field(default_factory=set)
+    under_way: list[Reservation] = []
+    endpoints: set[str] = set()
+    recorded_ports: set[int] = set()
     """Those of the lines that were replayed in its name."""
     is_app: bool = False
     has_called_a_model: bool = False
@@ -39,7 +38,7 @@ class _Server:
     """Whether the cassette also has calls to a model server that looks the same."""
 
 
-class Shown(NamedTuple):
+class Shown(Struct, frozen=True):
     """An app that has called a model."""
 
     calls: list[Reservation]

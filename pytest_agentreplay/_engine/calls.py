@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
+
+from msgspec import Struct
 
 from .._cassette.lines import Line
 from .._matching.content import Parsed
@@ -25,8 +26,7 @@ class Origin(enum.Enum):
     """By a source of answers. Such a call has no key, and its line is never written."""
 
 
-@dataclass(slots=True, eq=False)
-class SentCall:
+class SentCall(Struct, eq=False):
     """A call as this run saw it. Only its session changes it."""
 
     kind: CallKind
@@ -57,8 +57,7 @@ class SentCall:
         return self.origin is Origin.LIVE and bool(self.line.at)
 
 
-@dataclass(slots=True, eq=False)
-class Hit:
+class Hit(Struct, eq=False):
     """A line that answers a call."""
 
     line: Line
@@ -76,8 +75,7 @@ class Hit:
         return rewrite_result(stored, self.editor) if self.editor else stored
 
 
-@dataclass(slots=True, eq=False)
-class Reservation:
+class Reservation(Struct, eq=False):
     """The key that a live call holds from when it is sent, until it is completed or given up."""
 
     call: SentCall
@@ -88,7 +86,7 @@ class Reservation:
     """Each must admit it before it is sent."""
 
 
-class Caller(NamedTuple):
+class Caller(Struct, frozen=True):
     """Who would wait if a live call had to."""
 
     thread: object
@@ -109,7 +107,7 @@ Gate = Callable[[Reservation, Caller], bool]
 """Whether a live call may be sent now. If it never may, that is raised as a refusal."""
 
 
-class Question(NamedTuple):
+class Question(Struct, frozen=True):
     """A call that a session is to decide."""
 
     parsed: Parsed | None
@@ -129,7 +127,7 @@ Outcome = Hit | Reservation | Action
 """An answer, a live call to record, or what else the adapter is to do."""
 
 
-class ToPlay(NamedTuple):
+class ToPlay(Struct, frozen=True):
     """The verdict that a request is answered here."""
 
     answer: Answer

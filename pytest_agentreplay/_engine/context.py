@@ -5,25 +5,24 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import Struct
 
-@dataclass(slots=True, eq=False)
-class Parent:
+
+class Parent(Struct, eq=False):
     """A recorded function or window that runs live. Calls within it are filed under its key."""
 
     session: object
     name: str
     outer: Parent | None
-    declared: list[str] = field(default_factory=list)
+    declared: list[str] = []
     """The volatile values that were declared within it, at any depth."""
     has_ended: bool = False
     """A worker that it started may go on to serve others."""
 
 
-@dataclass(slots=True, eq=False)
-class Child:
+class Child(Struct, eq=False):
     """The child process that a call comes from."""
 
     caller: object

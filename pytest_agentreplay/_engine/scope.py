@@ -6,6 +6,8 @@ import enum
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec import Struct, structs
+
 from .._providers import endpoints
 from .._support.hosts import DEFAULT_PORTS, HostRule, Target, closest_rule, target_of
 from .._support.settings import Settings
@@ -98,7 +100,7 @@ RULES = {
 }
 
 
-class Endpoint(NamedTuple):
+class Endpoint(Struct, frozen=True):
     """All that the address and the method of a call tell."""
 
     target: Target
@@ -137,7 +139,7 @@ def for_its_client(endpoint: Endpoint, user_agent: str) -> Endpoint:
     """On loopback, a path such as `/v1/sessions` is a model's if a provider's SDK calls it."""
     is_undecided = endpoint.scope in (Scope.LEAVE, Scope.CAPTURE_IF_MODEL)
     if is_undecided and endpoints.is_an_sdks_call(endpoint.target.path, user_agent):
-        return endpoint._replace(scope=Scope.CAPTURE)
+        return structs.replace(endpoint, scope=Scope.CAPTURE)
     return endpoint
 
 

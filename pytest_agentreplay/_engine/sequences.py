@@ -15,6 +15,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
+from msgspec import Struct
+
 from .._cassette.lines import Line, Place
 from .._cassette.reading import Cassette
 from .._cassette.stamps import Stamp, stamp
@@ -46,8 +48,7 @@ class OutOfSequence(Obstacle):
     """The obstacle of a line that was recorded with its service in another state."""
 
 
-@dataclass(eq=False)
-class _Service:
+class _Service(Struct, eq=False):
     """What a session has done with one service."""
 
     generation: int
@@ -59,16 +60,16 @@ class _Service:
     is_unheard: bool = False
     """Whether a write or an opening was replayed."""
     has_live_writes: bool = False
-    last_writes: dict[int, Stamp] = field(default_factory=dict)
+    last_writes: dict[int, Stamp] = {}
     """By caller."""
-    left_behind: set[Stamp | int] = field(default_factory=set)
+    left_behind: set[Stamp | int] = set()
     """The states that a write has ended: each is an earlier write, or a caller's beginning."""
-    shuffled: dict[int, Line] = field(default_factory=dict)
+    shuffled: dict[int, Line] = {}
     """By caller, the first line of the loop whose writes have come in another order."""
-    reached: dict[object, int] = field(default_factory=dict)
+    reached: dict[object, int] = {}
     """For each recording of it, the number of the last call that was replayed."""
-    unread: list[Line] = field(default_factory=list)
-    things: set[bytes] = field(default_factory=set)
+    unread: list[Line] = []
+    things: set[bytes] = set()
     """The ids that its writes were answered with, but for the `unread` ones."""
 
     def is_named_in(self, request: bytes) -> bool:

@@ -8,7 +8,8 @@ from __future__ import annotations
 import enum
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from .._cassette.lines import Line
 from .._matching.content import parse_url
@@ -44,7 +45,7 @@ class Role(enum.Enum):
     """A client makes it when it likes, as it does a ping or a list of tools."""
 
 
-class Use(NamedTuple):
+class Use(Struct, frozen=True):
     """A call's use of a service, which goes by its host or by the name of its MCP server."""
 
     service: str

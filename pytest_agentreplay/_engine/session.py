@@ -12,9 +12,10 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Concatenate, Final, NamedTuple, ParamSpec, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, Final, ParamSpec, Protocol, TypeVar
+
+from msgspec import Struct, field, structs
 
 from .._cassette.lines import CallLine, FinishedLine, Key, Line, Totals, Unstored
 from .._explain.advice import Advice
@@ -115,8 +116,7 @@ class Filter(Protocol):
     def filtered_out(self, parsed: Parsed) -> Parsed: ...
 
 
-@dataclass
-class Setup:
+class Setup(Struct):
     """All that a session is built from."""
 
     file: CassetteFile
@@ -128,17 +128,17 @@ class Setup:
     advice: Advice = field(default_factory=Advice)
     is_wide: bool = False
     """Whether it is a wide fixture's, and so stays open while tests run."""
-    sources: list[Source] = field(default_factory=list)
+    sources: list[Source] = []
     fallback: Fallback | None = None
-    observers: list[Observer] = field(default_factory=list)
-    filters: list[Filter] = field(default_factory=list)
+    observers: list[Observer] = []
+    filters: list[Filter] = []
     runner: Runner = field(default_factory=Runner)
     sequences: Sequences = field(default_factory=Sequences)
     attempt: int = 1
     """Of its test, under `--agent-replay-retry`."""
 
 
-class _Decision(NamedTuple):
+class _Decision(Struct, frozen=True):
     """What is to be done with a call, and what the cassette has for it."""
 
     action: Action
@@ -334,7 +334,8 @@ class Session(SessionState):
 
     @_refusing
     def _carry_out(self, decision: _Decision) -> Outcome:
-        action, question, found, seq = decision
+        action, question = decision.action, decision.question
+        found, seq = decision.found, decision.seq
         if found is None:
             if action is Action.VISIT and question.server:
                 self._note_visit(question.server)
@@ -390,12 +391,14 @@ class Session(SessionState):
             check_credentials(request)
         gates = [each.before_live_call(self, unmatched.sent.parsed) for each in self._observers]
         if self._file.renewal is Renewal.UPDATE or isinstance(unmatched.obstacle, OutOfSequence):
-            unmatched = unmatched._replace(key=self._matcher.key_of_edited(unmatched))
+            unmatched = structs.replace(unmatched, key=self._matcher.key_of_edited(unmatched))
         # These two may be on an event loop, and neither has headers that would show a secret.
         if not (unmatched.kind.is_code or unmatched.kind is CallKind.MESSAGE):
             self._sweep()
         if self._sweeper and (taken := self._sweeper.file.keys):
-            unmatched = unmatched._replace(key=self._matcher.key_beside(unmatched.key, taken))
+            unmatched = structs.replace(
+                unmatched, key=self._matcher.key_beside(unmatched.key, taken)
+            )
         reservation = self._reserve(Origin.LIVE, question, unmatched, seq)
         if question.scope is Scope.CAPTURE:
             self._sequences.recording(unmatched.sent.parsed, reservation.call.line)

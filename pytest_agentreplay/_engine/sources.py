@@ -6,8 +6,9 @@ One may raise a `Refusal`, which the session then notes.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from .._cassette.lines import Line, Unstored
 from .._matching.matcher import Matcher, Unmatched
@@ -27,8 +28,7 @@ class Source(Protocol):
         """It runs without the session's lock, so it may wait, or make calls of its own."""
 
 
-@dataclass(frozen=True, slots=True)
-class Borrowed:
+class Borrowed(Struct, frozen=True):
     """An answer that was given to another request, or kept by another recorder."""
 
     answer: Answer

@@ -13,6 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final
 
+from msgspec import structs
+
 from .._cassette.lines import Line
 from .._cassette.reading import Cassette
 from .._matching.matcher import Matcher
@@ -223,7 +225,7 @@ class SessionState:
 
     @functools.cached_property
     def _matcher(self) -> Matcher:
-        cassette, machine = self._file.cassette, self._machine._replace(folders=self._today)
+        cassette, machine = self._file.cassette, structs.replace(self._machine, folders=self._today)
         self._warnings += tuple(cassette.warnings)
         rules = functools.partial(normalize, self.hooks)
         forms = StoredForms(self._secrets, machine)

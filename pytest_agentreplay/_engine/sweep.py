@@ -8,8 +8,9 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from .._cassette.lines import Key
 from .._cassette.reading import load
@@ -25,16 +26,15 @@ _TAIL = 8
 _SHELVES = 256
 
 
-@dataclass(eq=False)
-class SweptFile:
+class SweptFile(Struct, eq=False):
     """A cassette that this run may write to."""
 
     path: Path
     scrub_journal: Callable[[Secrets], None]
     """The journal has only what a cassette has too, so it is scrubbed along with that."""
-    found: list[Secret] = field(default_factory=list)
+    found: list[Secret] = []
     """The secrets that were taken out, which its own session may not know of."""
-    keys: set[Key] = field(default_factory=set)
+    keys: set[Key] = set()
     """A call that held a secret has another key once that is out. No new call may take it."""
 
     def sweep(self, news: list[Secret], secrets: Secrets) -> None:

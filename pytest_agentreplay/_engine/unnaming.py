@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
 from .._cassette.lines import Volatile
 from .._matching.volatile.home import unnamed
 from .._matching.volatile.places import moved_folder_edits
@@ -30,11 +32,11 @@ def without_the_user(
         return without_overlaps([it for pair in moved for it in moved_folder_edits(text, *pair)])
 
     if isinstance(outcome, Result):
-        return replace(outcome, data=rewrite_result(outcome.data, editor))
+        return structs.replace(outcome, data=rewrite_result(outcome.data, editor))
     if (response := outcome.response) is None:
         return outcome
     body = response.body
     if not is_plainly_untouched(body, editor):
         body = rewrite(body, response.header("content-type"), editor)
     headers = edited_headers(response.headers, editor)
-    return replace(outcome, response=replace(response, headers=headers, body=body))
+    return structs.replace(outcome, response=replace(response, headers=headers, body=body))

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 
-class Advice(NamedTuple):
+class Advice(Struct, frozen=True):
     """The commands and files that a message may name."""
 
     record: Callable[[], str] = lambda: 'open the cassette with mode="record"'

@@ -6,8 +6,10 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote, unquote, unquote_plus, unquote_to_bytes
+
+from msgspec import Struct
 
 from .._providers.endpoints import is_model_path
 from .._secrets import names
@@ -31,7 +33,7 @@ _ARCHIVES = b"\x1f\x8b\x08", b"PK\x03\x04"
 _Digest = Callable[[bytes], str]
 
 
-class Parsed(NamedTuple):
+class Parsed(Struct, frozen=True):
     """A request as it was sent, read into its content."""
 
     kind: CallKind

@@ -14,7 +14,9 @@ import re
 from collections.abc import Container, Iterable
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct, structs
 
 from .._providers.variables import PLACEHOLDER
 from .._secrets import names
@@ -78,7 +80,7 @@ _WITH_SCHEMAS = frozenset(
 )
 
 
-class Sent(NamedTuple):
+class Sent(Struct, frozen=True):
     """A request of today, with its fingerprints and the settings that it is sent under."""
 
     parsed: Parsed
@@ -126,7 +128,7 @@ def with_headers(parsed: Parsed, spelt_out: Iterable[str]) -> Parsed:
     if headers == parsed.content.headers:
         return parsed
     content = replace(parsed.content, headers=dict(sorted(headers.items())))
-    return parsed._replace(content=content, hash=content_hash(content, parsed.text))
+    return structs.replace(parsed, content=content, hash=content_hash(content, parsed.text))
 
 
 @lru_cache(maxsize=1024)

@@ -9,6 +9,8 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
+from msgspec import structs
+
 from .._cassette.lines import Line
 from .._secrets.looks import is_a_dummy
 from .._secrets.names import cookies_in, is_named_as_secret
@@ -55,7 +57,7 @@ class Leeway:
         for name, value in sent.values.items():
             fingerprints[name], values = self._headers(sent.settings).fingerprint(name, value)
             ids += [each for kind, each in values if kind == ID]
-        return sent._replace(fingerprints=fingerprints), ids
+        return structs.replace(sent, fingerprints=fingerprints), ids
 
     def judge(self, line: Line, names: list[str], sent: Sent) -> Obstacle | Pairs:
         """What rules the line out, or else the volatile values that its headers would rename."""

@@ -13,6 +13,8 @@ from functools import cached_property
 from itertools import chain, count, islice
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec import Struct, structs
+
 from .._cassette.lines import Key, Line, Unstored, Volatile
 from .._cassette.reading import Cassette
 from .._secrets.looks import is_a_dummy
@@ -45,7 +47,7 @@ Veto = Callable[[Line], Obstacle | None]
 """Tells whether a line that has the right request is ruled out by what came before."""
 
 
-class Unmatched(NamedTuple):
+class Unmatched(Struct, frozen=True):
     """A request that no line answers."""
 
     kind: CallKind
@@ -174,7 +176,7 @@ class Matcher:
         stored = form.stored
         if sent.values:
             sent, ids = self._leeway.as_stored(sent)
-            stored = stored._replace(ids=stored.ids + ids)
+            stored = structs.replace(stored, ids=stored.ids + ids)
         return Unmatched(parsed.kind, self._reserve(form.hash, parent), stored, sent, found)
 
     def obstacle_to(self, line: Line, sent: Sent) -> Obstacle | None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from .._secrets.logprobs import without_spelt_secrets
 from .._secrets.names import AMBIGUOUS_PARAMETERS
@@ -18,7 +20,7 @@ from .volatile.places import Places, fixed_places, users_homes
 from .walk import Walker
 
 
-class StoredRequest(NamedTuple):
+class StoredRequest(Struct, frozen=True):
     """A request in its stored form, and what was found on the way there."""
 
     content: Content

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from .._secrets.secrets import Secrets
 from .._support.clock import SeenClock
@@ -15,7 +16,7 @@ from .volatile.machine import Machine
 Normalize = Callable[[Settings, Content], None]
 
 
-class Surroundings(NamedTuple):
+class Surroundings(Struct, frozen=True):
     """The test's secrets, machine and rules."""
 
     secrets: Secrets

@@ -17,6 +17,8 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from msgspec import structs
+
 from .._cassette.lines import Line
 from .._cassette.reading import load
 from .._engine.session import Observer, Session, Setup
@@ -40,7 +42,9 @@ class Caches:
 
     def pytest_agentreplay_opening(self, setup: Setup) -> None:
         path = setup.file.path
-        setup.advice = setup.advice._replace(others_with=functools.partial(self.others_with, path))
+        setup.advice = structs.replace(
+            setup.advice, others_with=functools.partial(self.others_with, path)
+        )
         if self._lends:
             setup.observers.append(_Lender(self))
 

@@ -7,11 +7,11 @@ import functools
 import itertools
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
+from msgspec import Struct, field
 
 from .._api.opening import OpenCassette, open_cassette
 from .._engine.file import file_for
@@ -30,8 +30,7 @@ if TYPE_CHECKING:
     from .strays import Strays
 
 
-@dataclass(eq=False)
-class RunningTest:
+class RunningTest(Struct, eq=False):
     """One run of a test, from its set-up to its teardown."""
 
     item: pytest.Item

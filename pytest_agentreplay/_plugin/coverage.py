@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import pytest
+from msgspec import Struct
 
 from .._support.errors import AgentReplayError
 from .._support.model import Mode
@@ -38,8 +39,7 @@ def is_marked(item: pytest.Item) -> bool:
     return asks or item.get_closest_marker(NAME) is not None or is_for_vcr(item)
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(Struct, frozen=True):
     """The mode and settings of one cassette."""
 
     mode: Mode

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from msgspec import structs
+
 from .._matching.content import Parsed, parse_request
 from .._secrets.looks import is_credential, looks_generated
 from .._secrets.names import is_secret_header
@@ -133,7 +135,8 @@ class Options:
         unmatched = {name for name in headers if not is_secret_header(name)}
         sent = {name: value for name, value in parsed.headers.items() if name not in unmatched}
         digest = parsed.hash if content == parsed.content else content_hash(content)
-        return parsed._replace(
+        return structs.replace(
+            parsed,
             content=content,
             hash=digest,
             credentials=tuple(secrets),

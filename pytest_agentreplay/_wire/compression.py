@@ -7,7 +7,9 @@ import functools
 import importlib
 import zlib
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from .._support.errors import LimitError
 from .._support.limits import MAX_BODY
@@ -186,7 +188,7 @@ def _first_installed(libraries: tuple[str, ...]) -> Any:
     return None
 
 
-class Encoder(NamedTuple):
+class Encoder(Struct, frozen=True):
     """The compression of one body, as quick as can be. Each chunk can be read when it arrives."""
 
     name: str

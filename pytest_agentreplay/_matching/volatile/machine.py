@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ..._support.folders import Folders
 from ..._support.generated import GeneratedIds
 from ..._support.ports import Ports
 
 
-class Machine(NamedTuple):
+class Machine(Struct, frozen=True):
     """Today's values, for which another run had others."""
 
     folders: Callable[[], Folders]

@@ -14,12 +14,12 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pytest
+from msgspec import Struct
 
 from ..._api.opening import open_cassette
 from ..._cassette.lines import Line
@@ -57,8 +57,7 @@ class Loaded(NamedTuple):
     """`None` for a conftest.py."""
 
 
-@dataclass
-class Outcome:
+class Outcome(Struct):
     """Whether a file has loaded well. Its loader says so."""
 
     passed: bool = False

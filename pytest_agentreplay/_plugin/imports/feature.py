@@ -7,9 +7,10 @@ import itertools
 import os
 from collections.abc import Generator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pytest
+from msgspec import Struct
 
 from ..._engine.file import Renewal
 from ..._engine.runtime import runtime
@@ -25,7 +26,7 @@ from .cassette import OWNER, Imports, Outcome
 from .selection import all_modules
 
 
-class _AsAFixture(NamedTuple):
+class _AsAFixture(Struct, frozen=True):
     """The imports, as the evidence sees them: a session fixture that every test uses."""
 
     users: list[pytest.Item]

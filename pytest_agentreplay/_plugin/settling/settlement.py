@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import pytest
+from msgspec import Struct
 
 from ..._engine.file import Renewal
 from ..evidence import Opening
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from .verdict import Verdict
 
 
-class Settled(NamedTuple):
+class Settled(Struct, frozen=True):
     """A cassette that was changed."""
 
     opening: Opening
