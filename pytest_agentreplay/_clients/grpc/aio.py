@@ -74,7 +74,7 @@ def _channel_of(native: Any) -> Channel:
 
 
 def _as_bytes(method: str | bytes) -> bytes:
-    """An interceptor may have changed it."""
+    """The method's name, which an interceptor may have turned into a string."""
     return method.encode() if isinstance(method, str) else method
 
 
@@ -273,7 +273,7 @@ class _NativeCall:
         return f"<gRPC call to {self._exchange.url}: {self._code or 'under way'}>"
 
     async def _step_until(self, is_enough: Callable[[], bool]) -> None:
-        """It stops at the end of the call, too. Messages that come meanwhile are kept."""
+        """Step until there is enough or the call has ended. Messages that come are kept."""
         while not (self._exchange.status or is_enough()):
             async with self._steps:
                 if not (self._exchange.status or is_enough()):  # Another task has had its turn.

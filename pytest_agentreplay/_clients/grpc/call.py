@@ -28,14 +28,20 @@ _FRAME_BYTES = 5
 
 
 def receiver_for(url: str, *, sends_a_stream: bool) -> Receiver | None:
-    """A stream of requests must be held back to its end, so only one for a cassette is taken."""
+    """Who decides about a call, or `None` to leave it alone.
+
+    A stream of requests must be held back to its end, so only one for a cassette is taken.
+    """
     if not url or (sends_a_stream and not _is_for_a_cassette(url)):
         return None
     return claim(url)
 
 
 def check_two_way_stream(url: str) -> None:
-    """What is sent in one may depend on what came before, so it has no request to match."""
+    """Refuse a stream in both directions where a call would be a miss.
+
+    What is sent in one may depend on what came before, so it has no request to match.
+    """
     if url:
         check_upgrade(url, by="a gRPC stream in both directions, which cannot be recorded")
 
@@ -54,7 +60,7 @@ def _is_for_a_cassette(url: str) -> bool:
 
 
 def no_failure(error: BaseException) -> None:
-    """gRPC tells of a transport error in a status, which is recorded like any other."""
+    """Take no error for a transport error. gRPC tells of those in a status, which is recorded."""
 
 
 class Call:
@@ -113,7 +119,7 @@ class Call:
                 retry_is_next.set(True)  # The head of a stream does not tell.
 
     def end(self, status: wire.Status) -> None:
-        """Only the first end counts."""
+        """Note how the call ended. Only the first end counts."""
         self.initial = self.initial or ()
         self.status = self.status or status
 

@@ -56,12 +56,12 @@ def watch(module: Any, patches: Patches) -> None:
 
 
 def channel_of(native: Any, target: bytes) -> Channel:
-    """Outside pytest, one may have been built unseen. Only its `target` is known then."""
+    """What is known of a channel: only its `target`, if it was built unseen outside pytest."""
     return _noted.get(id(native)) or Channel(target.decode() or _UNKNOWN_HOST)
 
 
 def grpc_address(target: str) -> tuple[str, int | None] | None:
-    """`None` for a socket that is a file."""
+    """The host and port of a channel's target, or `None` for a socket that is a file."""
     host = None if target.startswith(_NO_HOST) else _ADDRESS.match(target)
     if host is None:
         return None

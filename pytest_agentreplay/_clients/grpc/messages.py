@@ -33,7 +33,7 @@ def schema_of(message: object) -> Any:
 
 
 def schema_read_by(deserializer: Callable[[bytes], object] | None) -> Any:
-    """No bytes at all are a valid message of every protobuf class."""
+    """The protobuf class that `deserializer` gives. No bytes are a valid message of any."""
     try:
         return schema_of(deserializer(b"")) if deserializer else None
     except Exception:
@@ -124,7 +124,7 @@ def _message(document: Any, schema: Any) -> Any:
 
 
 def _as_protobuf_has_it(value: Any, path: Path, unknown: dict[Path, str]) -> Any:
-    """Without our additions. The unknown fields go into `unknown`, by where they belong."""
+    """The JSON without our additions. Unknown fields go into `unknown`, by where they belong."""
     if isinstance(value, list):
         return [_as_protobuf_has_it(each, (*path, at), unknown) for at, each in enumerate(value)]
     if not isinstance(value, dict):

@@ -18,7 +18,7 @@ _PATIENCE_SECONDS = 60
 
 
 def as_headers(metadata: Iterable[tuple[str, str | bytes]] | None) -> list[tuple[str, str]]:
-    """Bytes are percent-encoded, so that a secret in them is still seen."""
+    """The metadata as text. Bytes are percent-encoded, so that a secret in them is still seen."""
     return [(name, _as_text(name, value)) for name, value in metadata or ()]
 
 

@@ -170,7 +170,7 @@ class _Exchange(Call):
 
 
 def _each_of(requests: Iterator[Any]) -> Iterator[Any]:
-    """gRPC asks only for `__next__`, and some libraries' iterators have no more."""
+    """The requests, by `__next__` alone. Some libraries' iterators have no more."""
     with contextlib.suppress(StopIteration):
         while True:
             yield next(requests)
@@ -203,7 +203,10 @@ class _Rendezvous(_channel._MultiThreadedRendezvous):  # type: ignore[misc]
         self._refusal: BaseException | None = None
 
     def run_in_background(self, send: Callable[[], None]) -> None:
-        """A future ends by itself. A stream of requests may be fed only after it has begun."""
+        """Have a thread take the call to its end, as a future needs.
+
+        A stream of requests is sent there too, since it may be fed only after the call has begun.
+        """
 
         def run() -> None:
             with contextlib.suppress(BaseException):  # `result` raises it.
@@ -281,7 +284,7 @@ class _Rendezvous(_channel._MultiThreadedRendezvous):  # type: ignore[misc]
             self._step_until(is_enough)
 
     def _step_until(self, is_enough: Callable[[], bool]) -> None:
-        """It stops at the end of the call, too. Messages that come meanwhile are kept."""
+        """Step until there is enough or the call has ended. Messages that come are kept."""
         while not (self._exchange.status or is_enough()):
             with self.stepping():
                 if not (self._exchange.status or is_enough()):  # Another thread has had its turn.

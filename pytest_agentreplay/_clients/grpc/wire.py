@@ -70,7 +70,7 @@ class Broken(Exception):
 
 
 def request(url: str, metadata: Iterable[Any], sent: Sent | Sequence[Sent]) -> Request:
-    """A stream of messages is a list."""
+    """The call as the engine sees it. A stream of messages is a list."""
     headers: dict[str, str] = {}
     for name, value in as_headers(metadata):
         if name != _COMPRESSION:
@@ -100,7 +100,7 @@ def message_event(data: bytes, schema: Any) -> bytes:
 
 
 def last_event(status: Status) -> bytes:
-    """There is none where a stream simply ends."""
+    """The event that tells how a stream ended, or nothing if it simply did."""
     if status == Status("OK"):
         return b""
     name = b"end" if status.code == "OK" else b"error"
@@ -161,7 +161,7 @@ def _described(status: Status) -> dict[str, Any]:
 
 
 def _status_in(text: str, otherwise: str) -> Status:
-    """A route or a fault may have given any text."""
+    """The status that `text` describes. A route or a fault may have given any other text."""
     try:
         document = json.loads(text)
     except ValueError:
@@ -173,5 +173,5 @@ def _status_in(text: str, otherwise: str) -> Status:
 
 
 def _encoded(document: Any) -> bytes:
-    """With sorted keys, since protobuf gives those of a map in another order in each run."""
+    """JSON with sorted keys, since protobuf gives those of a map in another order in each run."""
     return json.dumps(document, ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode()

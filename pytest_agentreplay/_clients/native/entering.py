@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 
 def entry_for(url: str, route: Route) -> Entry | None:
-    """`None` leaves the call alone. Without a `url`, the proxy will find out where it goes."""
+    """The way to the proxy for a call, or `None` to leave it alone.
+
+    Without a `url`, the proxy will find out where it goes.
+    """
     session = runtime.current()
     if session is None and is_a_proof():
         from ..proxy import gateway
@@ -40,7 +43,7 @@ def entry_for(url: str, route: Route) -> Entry | None:
 
 
 def _check_other_protocol(url: str) -> None:
-    """libcurl speaks FTP, SMTP and more, and opens files."""
+    """Refuse FTP, SMTP and whatever else libcurl speaks, where a call would be a miss."""
     target = target_of(url)
     if not target.loopback:
         check_connection(target.host, target.port or None, by=f"libcurl, by {target.scheme}")

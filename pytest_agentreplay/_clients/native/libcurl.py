@@ -132,7 +132,7 @@ class _Handles:
         return notes
 
     def watch(self, owner: Any, patches: Patches) -> None:
-        """A handle that any test has set up may serve a covered one."""
+        """Note the options of every handle, since one that any test set up may serve a covered one."""
         reset, duphandle = owner.reset, owner.duphandle
 
         def reset_and_forget(handle: Any) -> Any:
@@ -173,7 +173,7 @@ class _Handles:
         session.follow(self)
 
     def save_as_it_stands(self) -> None:
-        """A cassette is closing, and the next transfer may be one that we do not see."""
+        """Restore the handles as a cassette closes. We may not see their next transfer."""
         for handle in list(self._steered.values()):
             with contextlib.suppress(Exception):  # It is closed, or in use in another thread.
                 self._restore(handle)

@@ -35,14 +35,14 @@ def patch(module: Any, patches: Patches) -> None:
 
 
 def _warn(session: AnySession) -> None:
-    """No error: most of litellm is Python, and is recorded whatever its version."""
+    """Warn, and do not fail: most of litellm is Python, and is recorded whatever its version."""
     from importlib.metadata import version
 
     session.warn(f"litellm {version('litellm')} has a Rust client whose calls go out unnoticed.")
 
 
 def _steering(run: Callable[..., Any], call: Callable[..., Any]) -> Callable[..., Any]:
-    """litellm calls `native` with its Rust function, if it has chosen that over Python."""
+    """Wrap `run`, which calls `native` with a Rust function if it prefers that to Python."""
 
     def run_steered(context: Any, *, native: Callable[[Any], Any], **keywords: Any) -> Any:
         if context.route not in _LOCAL_ROUTES:

@@ -49,7 +49,7 @@ def patch(primp: Any, patches: Patches) -> None:
 
 
 def _through_the_proxy(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function such as `primp.get` builds a client for its one call."""
+    """Wrap a function such as `primp.get`, which builds a client for its one call."""
     signature = inspect.signature(function)
 
     def call(*args: Any, **keywords: Any) -> Any:
@@ -151,7 +151,7 @@ class _Clients:
         return {name: value for name, value in headers if first.get(name) != value}
 
     def save_as_it_stands(self) -> None:
-        """A cassette is closing, and the passes of its twins end with it."""
+        """Drop the twins as a cassette closes, since their passes end with it."""
         self._twins.clear()
 
 

@@ -97,7 +97,7 @@ class AnyHost:
                 await unread.check_hang_up()
 
     async def _call(self, its_pass: Pass, origin: str, incoming: Incoming) -> None:
-        """`origin` is that of the tunnel which the request came through, if it did."""
+        """Answer a request, which came through a tunnel to `origin` unless that is empty."""
         url = _url_of(incoming, origin)
         target = _target(url)
         if target is None:
@@ -165,7 +165,7 @@ def _target(url: str) -> Target | None:
 
 
 def _url_of(incoming: Incoming, origin: str) -> str:
-    """As a client of this process would have spelt it, and so without a port that is usual."""
+    """The URL as a client of this process would have spelt it, without a port that is usual."""
     rest = incoming.path + (incoming.query and f"?{incoming.query}")
     if not (origin and rest.startswith("/")):
         return rest

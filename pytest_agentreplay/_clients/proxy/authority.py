@@ -47,7 +47,7 @@ class Authority:
         return self._file(b"\n".join(dict.fromkeys(parts)))
 
     def remove_files(self) -> None:
-        """Each is written again when it is next asked for."""
+        """Remove its files. Each is written again when it is next asked for."""
         if folder := vars(self).pop("_folder", None):
             shutil.rmtree(folder, ignore_errors=True)
 

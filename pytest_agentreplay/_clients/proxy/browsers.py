@@ -25,7 +25,7 @@ def transport_for(route: Route, proxy: str) -> httpx2.AsyncBaseTransport:
 
 
 class _CurlCffi(httpx2.AsyncBaseTransport):
-    """Its requests come with the browser's headers.
+    """The transport by curl_cffi, whose requests come with the browser's headers.
 
     Each has a session of its own. An open one wakes ten times a second by `asyncio.sleep`, which a
     later test may have mocked.
@@ -65,7 +65,7 @@ class _CurlCffi(httpx2.AsyncBaseTransport):
 
 
 class _Primp(httpx2.AsyncBaseTransport):
-    """It adds the browser's headers, which may be others in each run."""
+    """The transport by primp, which adds a browser's headers that may differ in each run."""
 
     def __init__(self, route: Route, proxy: str) -> None:
         assert route.browser
@@ -119,7 +119,7 @@ def _headers_of(request: httpx2.Request) -> dict[str, str]:
 
 
 def _response(status: int, headers: Iterable[tuple[str, str]], body: _Body) -> httpx2.Response:
-    """Both packages have decompressed the body."""
+    """The response of either package, both of which have decompressed the body."""
     pairs = [(name.lower(), value) for name, value in headers]
     if "content-encoding" in dict(pairs):
         pairs = [each for each in pairs if each[0] not in ("content-encoding", "content-length")]

@@ -130,7 +130,7 @@ class Connection(asyncio.Protocol):
         await self.write(self.http.send(event) or b"")
 
     async def next_request(self) -> h11.Request | None:
-        """`None` unless the last answer was whole, and the child has kept the connection."""
+        """The next request, if the last answer was whole and the child has kept the connection."""
         if self.http.our_state is not h11.IDLE:
             # To close with a body unread might reset the connection before the answer is read.
             is_answered = self.http.our_state in (h11.DONE, h11.MUST_CLOSE)

@@ -15,7 +15,7 @@ def head_without(keys: Sequence[str], headers: Headers) -> Headers:
 
 
 async def body_without(keys: Sequence[str], chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """Only an end of a chunk that may be the start of a key waits for the next."""
+    """The chunks with a stand-in for each key. Only what may be the start of a key waits."""
     secrets = {key.encode(errors="replace"): stand_in_for(key).encode() for key in keys}
     starts = [secret[:length] for secret in secrets for length in range(1, len(secret))]
     held = b""

@@ -32,7 +32,7 @@ class Forwarder:
         self.failure_of = functools.partial(failure_of, httpx2)
 
     def prepare(self, url: str) -> httpx2.AsyncBaseTransport:
-        """Raise if the user's settings allow no call to `url`."""
+        """The transport for `url`. Raise if the user's settings allow no call to it."""
         proxy = self._route.proxy_for(target_of(url))
         if proxy in self._transports:
             return self._transports[proxy]
@@ -115,7 +115,7 @@ class Forwarder:
 
 
 def _read_head(sock: socket.socket) -> bytes:
-    """Byte by byte, since what follows is the host's."""
+    """Read a response's head byte by byte, since what follows is the host's."""
     head = bytearray()
     while not head.endswith(b"\r\n\r\n"):
         byte = sock.recv(1)

@@ -38,7 +38,7 @@ class Incoming:
         self._reader: asyncio.Task[Any] | None = None
 
     async def body(self, limit: int) -> bytes | None:
-        """`None` if it is longer than `limit`."""
+        """The whole body, or `None` if it is longer than `limit`."""
         if int(self.headers.get("content-length", 0)) > limit:
             return None
         if self.connection.http.they_are_waiting_for_100_continue:
@@ -83,7 +83,7 @@ class Incoming:
     async def refuse(
         self, status: int, message: str, header: tuple[str, str] = ("x-should-retry", "false")
     ) -> None:
-        """In a form that the SDKs of OpenAI, Anthropic and Google all show to their caller."""
+        """Answer with an error that the SDKs of OpenAI, Anthropic and Google all show."""
         if self.is_answered:
             return  # Once the head is out, the only way to tell of trouble is to hang up.
         error = {"type": "agent_replay_error", "code": status, "message": message}

@@ -66,7 +66,7 @@ class Issuer:
 
     @classmethod
     def of_hooks(cls) -> Issuer:
-        """For what an offline run starts while no cassette is open."""
+        """The issuer for what an offline run starts while no cassette is open."""
         settings = runtime.outside.settings if runtime.outside else Settings()
         return cls("a hook", settings, _session_for_a_hooks_child, is_shared=True)
 
@@ -85,7 +85,10 @@ class Issuer:
 
 
 async def _session_for_a_hooks_child(incoming: Incoming, address: str) -> Session | None:
-    """A run that records leaves such a child alone, so no cassette can have its calls."""
+    """The running test's session, or a refusal of a call that would need its cassette.
+
+    A run that records leaves such a child alone, so no cassette can have its calls.
+    """
     session = runtime.innermost
     if session is None or session.mode is Mode.OFF or session.may_go_live():
         return None
@@ -133,7 +136,7 @@ class Pass:
         return session
 
     async def check_way_out(self, incoming: Incoming, target: Target) -> None:
-        """Before a call that no session decides about. A proof refuses it, and fails its test."""
+        """Refuse, in a proof, a call that no session decides about, and fail its test."""
         if target.loopback or not is_a_proof():
             return
         session = await self.session_for(incoming, f"https://{target.host}/")

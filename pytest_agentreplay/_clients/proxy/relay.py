@@ -224,7 +224,7 @@ def _error_for(failure: Failure) -> BaseException:
 
 
 async def _play(incoming: Incoming, playback: Playback, *, hurries: bool) -> None:
-    """If it `hurries`, it asks SDKs not to sleep before they retry."""
+    """Give the child a replayed answer. If it `hurries`, SDKs do not sleep before they retry."""
     answer = playback.answer
 
     async def wants_more() -> None:

@@ -62,7 +62,7 @@ class Server(NamedTuple):
 
 @contextlib.contextmanager
 def listening(door: Door, host: str) -> Iterator[Server]:
-    """Calls that are under way at the end are cut off, and saved as they stand."""
+    """Serve within the block. Calls under way at its end are cut off, and saved as they stand."""
     stop: Future[None] = Future()
     with socket.create_server((host, 0), backlog=_BACKLOG) as listener:
         # `asyncio.run` would take its loop from the test's policy, and tell the policy of it.
@@ -83,7 +83,10 @@ def listening(door: Door, host: str) -> Iterator[Server]:
 
 
 def _run_within(context: contextvars.Context, *args: Any) -> None:
-    """By this function's module, a sleep tells that the thread is none of the test's."""
+    """Run the server in `context`.
+
+    By this function's module, a sleep tells that the thread is none of the test's.
+    """
     context.run(_run, *args)
 
 

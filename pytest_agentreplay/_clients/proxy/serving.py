@@ -45,7 +45,10 @@ class Proxy:
 
 @contextlib.contextmanager
 def serve(session: Session) -> Iterator[Proxy]:
-    """A miss is raised at the end of the block, whatever the child made of it."""
+    """Run a proxy for `session`.
+
+    A miss is raised at the end of the block, whatever the child made of it.
+    """
     __tracebackhide__ = True
     traffic = Traffic()
     try:
@@ -105,7 +108,7 @@ def upstreams_of(proxy: Proxy) -> list[Upstream]:
 
 
 def _past_other_proxies() -> dict[str, str]:
-    """Or a child would ask the company's proxy for our loopback address."""
+    """The variables that keep a child from asking the user's proxy for our loopback address."""
     if not any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in os.environ):
         return {}
     hosts = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")

@@ -45,7 +45,7 @@ class SharedProxy:
             yield proxy
 
     def catch_up(self) -> None:
-        """Call it before the cassette in force changes. It takes in what has been sent so far."""
+        """Take in what has been sent so far. Call it before the cassette in force changes."""
         if self._server:
             self._server.catch_up()
         gateway.catch_up()
@@ -60,7 +60,10 @@ class SharedProxy:
 
 
 def _find_apps(session: Session, ports: list[int], caller_port: int) -> None:
-    """A call that no known app has made is taken for that of a server which the test waits for."""
+    """Note which of the servers on `ports` are apps.
+
+    A call that no known app has made is taken for that of a server which the test waits for.
+    """
     apps = proxies.shared_apps
     if apps and not apps.is_known_caller(caller_port):
         for port in filter(apps.may_be_app, ports):
@@ -69,7 +72,7 @@ def _find_apps(session: Session, ports: list[int], caller_port: int) -> None:
 
 
 def _with_any_path(settings: Settings) -> Settings:
-    """An app may quote its own base URL to the model."""
+    """The settings with a rule for the proxy's path, which an app may quote to the model."""
     rule = parse_volatile(ANY_PATH)
     if rule in settings.volatile:
         return settings

@@ -21,12 +21,12 @@ class Traffic:
     refusals: list[Refusal] = field(default_factory=list)
 
     def raise_first_refusal(self) -> None:
-        """Without the frames of the server's thread, which say nothing to the user."""
+        """Raise it without the frames of the server's thread, which say nothing to the user."""
         __tracebackhide__ = True
         if self.refusals:
             raise self.refusals[0].with_traceback(None) from None
 
     def has_in_a_header(self, word: str) -> bool:
-        """A body would prove nothing, since a tool's output can quote anything."""
+        """Whether a request had `word` in a header. In a body, a tool's output may quote it."""
         search = re.compile(rf"(?<![\w-]){re.escape(word)}(?![\w-])").search
         return any(search(value) for each in self.requests[::-1] for value in each.headers.values())

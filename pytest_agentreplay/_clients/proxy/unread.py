@@ -101,7 +101,7 @@ class Unread:
             await self.carry(self._incoming.head_for(self._target))
 
     async def refuse_for_distrust(self) -> None:
-        """The caller has turned our certificate down, so its call fails in every mode."""
+        """Fail the test, in every mode, as the caller has turned our certificate down."""
         message = (
             f"Cannot record or replay a call of {self._who} to {self._target.host}, because it "
             "does not trust the proxy's certificate.\n  The call was not made. Have it trust the "
@@ -112,7 +112,7 @@ class Unread:
                 self._noted(session, Refusal(message, "a client does not trust the proxy"))
 
     async def check_hang_up(self) -> None:
-        """Node and others turn a certificate down without a word, after the handshake."""
+        """Check a hang-up after the handshake, which is how Node turns a certificate down."""
         with contextlib.suppress(Refusal):  # It has been noted.
             await self._check("hung up without a call, perhaps as it does not trust SSL_CERT_FILE")
 

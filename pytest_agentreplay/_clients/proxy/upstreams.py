@@ -30,7 +30,7 @@ class Upstream:
 
     @property
     def placeholder(self) -> str:
-        """Spelt so that the engine can name the variable, should it ever be about to go out."""
+        """What a child has for the key. The engine can tell the variable from its spelling."""
         return placeholder(self.provider.keys[0])
 
     @property

@@ -20,7 +20,7 @@ LOOPBACK = "localhost,127.0.0.1,::1,0.0.0.0"
 
 
 def proxy_variables(url: str, no_proxy: str) -> dict[str, str]:
-    """Clients differ in the case of letters that they read. Windows knows only one."""
+    """The variables that name a proxy, in both cases of letters unless this is Windows."""
     lower = {**dict.fromkeys(_PROXIES, url), "no_proxy": no_proxy}
     upper = {name.upper(): value for name, value in lower.items()}
     return upper if os.name == "nt" else upper | lower

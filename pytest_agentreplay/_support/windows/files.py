@@ -81,9 +81,10 @@ class SharedFile:
 
 
 def append_unlocked(path: Path, data: bytes) -> None:
-    """Appending is a seek and then a write here, so two processes could write to one place.
+    """Append to a file without taking its turn.
 
-    A mutex keeps them apart. It is reentrant, as a caller in the garbage collector needs.
+    That is a seek and then a write here, so a mutex keeps processes apart. It is reentrant, as a
+    caller in the garbage collector needs.
     """
     name = f"agent-replay-{zlib.crc32(os.fsencode(os.path.realpath(path).lower())):08x}"
     with ExitStack() as stack:
@@ -98,7 +99,7 @@ def append_unlocked(path: Path, data: bytes) -> None:
 
 
 def rename(source: Path, target: Path) -> None:
-    """If this thread has the turn at `target`, that ends."""
+    """Put `source` in the place of `target`. If this thread has the turn there, that ends."""
     file, turn = _turns.get((_thread.get_ident(), _lock_of(target)), (None, ExitStack()))
     with turn:
         if file:
@@ -112,7 +113,7 @@ def _lock_of(path: Path) -> Path:
 
 
 def _take(lock: Path) -> int:
-    """The system removes the lock when it is closed, also after a kill."""
+    """Wait for the lock, and open it. The system removes it when it is closed, or after a kill."""
 
     def attempt() -> int | None:
         try:
@@ -132,7 +133,7 @@ def _take(lock: Path) -> int:
 
 
 def _patiently(action: Callable[[], T]) -> T:
-    """A reader, a virus scanner or a removal under way denies access for a moment."""
+    """Retry `action` while a reader, a virus scanner or a removal under way denies access."""
     for _ in range(_PAUSES):
         try:
             return action()

@@ -140,12 +140,12 @@ def _patch_ssl(ssl: Any) -> None:
 
 
 def _patch_resolver(resolver: Any) -> None:
-    """With aiodns, aiohttp would need a network to look a name up."""
+    """Keep aiohttp from using aiodns, which would need a network to look a name up."""
     resolver.DefaultResolver = resolver.ThreadedResolver
 
 
 def _patch_uvloop(uvloop: Any) -> None:
-    """It looks names up and connects in native code. uvicorn uses it wherever it is installed."""
+    """Patch the loop that uvicorn prefers, which connects and starts children in native code."""
     import socket
 
     loop = uvloop.Loop
@@ -258,7 +258,7 @@ class _Loader:
 
 
 def _load_the_hidden_one() -> None:
-    """Ours has taken the place of any `sitecustomize` that the child has itself."""
+    """Load the child's own `sitecustomize`, whose place ours has taken."""
     folder, ours = os.path.dirname(__file__), sys.modules.pop(__name__)
     sys.path[:] = [entry for entry in sys.path if entry != folder]
     try:
