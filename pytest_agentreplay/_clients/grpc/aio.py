@@ -17,14 +17,16 @@ from ..._engine.playback import Playback, last_replayed, retry_is_next
 from ..._support.model import Response
 from ..._support.patching import Patches, rely_on
 from . import messages, wire
-from .call import Call, check_two_way_stream, is_replayed, no_failure, receiver_for
+from .call import Call, check_two_way_stream, is_replayed, never, no_failure, receiver_for
 from .channels import Channel, channel_of, url_of, watch
 from .metadata import added_by, plugins_in
 
 grpc: Any = import_module("grpc")
 cygrpc: Any = import_module("grpc._cython.cygrpc")
 
-_NEEDED = "deadline metadata credentials channel method request_serializer response_deserializer"
+_NEEDED = frozenset(
+    "deadline metadata credentials channel method request_serializer response_deserializer".split()
+)
 
 
 def patch(module: Any, patches: Patches) -> None:
@@ -39,7 +41,7 @@ def patch(module: Any, patches: Patches) -> None:
 def _intercepted(call_type: Any, kind: str) -> Callable[..., None]:
     initialise = call_type.__init__
     signature = inspect.signature(initialise)
-    if lacking := set(_NEEDED.split()) - signature.parameters.keys():
+    if lacking := _NEEDED - signature.parameters.keys():
         raise AttributeError(f"{call_type.__name__} takes no {min(lacking)}")
 
     @functools.wraps(initialise)
@@ -93,7 +95,8 @@ class _Exchange(Call):
         """Decide the call, make it if it is live, and get the head of its answer."""
         metadata = [*self._arguments["metadata"]]
         added = await self._credentials(channel)
-        self.outcome = outcome = await receiver.asend(self.request(metadata, added, sent))
+        request = wire.request(self.url, metadata + added, sent)
+        self.outcome = outcome = await receiver.asend(request)
         if isinstance(outcome, Playback):
             self.begin(await outcome.ahead(wire.Broken))
             self._chunks = outcome.achunks(wire.Broken)
@@ -113,7 +116,7 @@ class _Exchange(Call):
 
     async def _credentials(self, channel: Channel) -> list[Any]:
         own = self._arguments["credentials"]
-        plugins = list(plugins_in(channel.credentials, own and own._credentials))
+        plugins = list(plugins_in(channel.credentials, own._credentials if own else None))
         if not plugins:
             return []
         # A plugin may log in, which takes a thread. The lock keeps calls in the order sent.
@@ -168,7 +171,7 @@ class _NativeCall:
         self._has_sent_all, self._has_begun = asyncio.Event(), asyncio.Event()
         self._steps = asyncio.Lock()
         self._callbacks: list[Callable[[], object]] = []
-        self._marks = last_replayed.get(), False
+        self._last_replayed, self._retry_is_next = last_replayed.get(), False
 
     def serialize(self, message: Any) -> wire.Sent:
         data = self._serializer(message) if self._serializer else message
@@ -178,8 +181,8 @@ class _NativeCall:
 
     async def unary_unary(self, sent: wire.Sent | list[wire.Sent], *_: object) -> bytes | None:
         await self.initiate_unary_stream(sent)
-        await self._step_until(lambda: False)
-        self._marks = last_replayed.get(), retry_is_next.get()
+        await self._step_until(never)
+        self._last_replayed, self._retry_is_next = last_replayed.get(), retry_is_next.get()
         data = self._exchange.unread.popleft() if self._exchange.unread else None
         self._tell_if_done()
         return data
@@ -190,7 +193,7 @@ class _NativeCall:
                 self._exchange.end(wire.UNSERIALIZABLE)
             elif not self._exchange.status:
                 await self._send(sent)
-        self._marks = last_replayed.get(), True
+        self._last_replayed, self._retry_is_next = last_replayed.get(), True
 
     async def stream_unary(self, metadata: object, begun: Callable[[], None], *_: object) -> Any:
         begun()
@@ -248,7 +251,7 @@ class _NativeCall:
 
     async def status(self) -> Any:
         await self._has_begun.wait()
-        await self._step_until(lambda: False)
+        await self._step_until(never)
         return self._status
 
     @property
@@ -261,8 +264,8 @@ class _NativeCall:
         code, details, trailers = self._exchange.status
         if code != "OK" and isinstance(self._exchange.outcome, Playback):
             # The call ran in a task of its own, and the sleep before a retry is in this one.
-            last_replayed.set(self._marks[0])
-            retry_is_next.set(self._marks[1])
+            last_replayed.set(self._last_replayed)
+            retry_is_next.set(self._retry_is_next)
         return cygrpc.AioRpcStatus(grpc.StatusCode[code].value[0], details, trailers, details)
 
     @property

@@ -15,7 +15,7 @@ from ..._engine.scope import Scope, scope_of
 from ..._support.errors import LimitError, Refusal
 from ..._support.hosts import target_of
 from ..._support.limits import MAX_BODY
-from ..._support.model import Request, Response
+from ..._support.model import Response
 from ..._support.printable import shown
 from . import wire
 from .metadata import Metadata
@@ -59,6 +59,11 @@ def _is_for_a_cassette(url: str) -> bool:
     return session is not None and scope_of(target_of(url), session.settings) is Scope.CAPTURE
 
 
+def never() -> bool:
+    """The condition for stepping a call to its very end."""
+    return False
+
+
 def no_failure(error: BaseException) -> None:
     """Take no error for a transport error. gRPC tells of those in a status, which is recorded."""
 
@@ -89,10 +94,6 @@ class Call:
         if self._sent_bytes > MAX_BODY and self._session:
             limit = f"a request body is larger than the limit of {MAX_BODY >> 20} MiB"
             raise self._session.refuse(LimitError(limit))
-
-    def request(self, metadata: list[Any], added: list[Any], sent: Any) -> Request:
-        """The call as the engine sees it. `added` is the metadata from its credentials."""
-        return wire.request(self.url, metadata + added, sent)
 
     def corrected(self, metadata: Any) -> tuple[Any, ...]:
         """The metadata to send live, without the cookies that are only stand-ins."""

@@ -17,7 +17,7 @@ from ..._engine.playback import Playback
 from ..._support.model import Response
 from ..._support.patching import Patches, rely_on
 from . import messages, wire
-from .call import Call, check_two_way_stream, is_replayed, no_failure, receiver_for
+from .call import Call, check_two_way_stream, is_replayed, never, no_failure, receiver_for
 from .channels import channel_of, url_of, watch
 from .metadata import added_by, plugins_in
 
@@ -55,10 +55,11 @@ def _intercepted(original: Callable[..., Any], kind: str, name: str) -> Callable
     @functools.wraps(original)
     def call(stub: Any, *args: Any, **keywords: Any) -> Any:
         url = url_of(stub._target.decode(), stub._method)
-        receiver = receiver_for(url, sends_a_stream=kind.startswith("Stream"))
         if kind == "StreamStream":
             check_two_way_stream(url)
-        if receiver is None or kind == "StreamStream" or not (args or parameter in keywords):
+            return original(stub, *args, **keywords)
+        receiver = receiver_for(url, sends_a_stream=kind == "StreamUnary")
+        if receiver is None or not (args or parameter in keywords):
             return original(stub, *args, **keywords)
         request = args[0] if args else keywords.pop(parameter)
         exchange = _Exchange(stub, kind, url, _Options(*args[1:], **keywords))
@@ -105,12 +106,12 @@ class _Exchange(Call):
         if self.status:
             return
         options, channel = self.options, channel_of(self.stub._channel, self.stub._target)
-        own = options.credentials and options.credentials._credentials
+        own = options.credentials._credentials if options.credentials else None
         metadata = [*(options.metadata or ())]
         added = added_by(plugins_in(channel.credentials, own), self.url)
         sent = self.sent
         body = sent if self.sends_a_stream else sent[0]
-        self.outcome = receiver.send(self.request(metadata, added, body))
+        self.outcome = receiver.send(wire.request(self.url, metadata + added, body))
         if self.is_cancelled:
             self.let_go()
         elif not isinstance(self.outcome, Playback):
@@ -213,7 +214,7 @@ class _Rendezvous(_channel._MultiThreadedRendezvous):  # type: ignore[misc]
                 if self._exchange.sends_a_stream:
                     with self.stepping():
                         send()
-                self._step_until(lambda: False)
+                self._step_until(never)
 
         if not self._exchange.sends_a_stream:
             with self.stepping():
@@ -244,15 +245,15 @@ class _Rendezvous(_channel._MultiThreadedRendezvous):  # type: ignore[misc]
         return super().initial_metadata()
 
     def trailing_metadata(self) -> Any:
-        self._wait_until(lambda: False)
+        self._wait_until(never)
         return super().trailing_metadata()
 
     def code(self) -> Any:
-        self._wait_until(lambda: False)
+        self._wait_until(never)
         return super().code()
 
     def details(self) -> Any:
-        self._wait_until(lambda: False)
+        self._wait_until(never)
         return super().details()
 
     def debug_error_string(self) -> Any:
@@ -263,7 +264,7 @@ class _Rendezvous(_channel._MultiThreadedRendezvous):  # type: ignore[misc]
         return super().result(timeout)
 
     def exception(self, timeout: float | None = None) -> Any:
-        self._wait_until(lambda: False)
+        self._wait_until(never)
         error = super().exception(timeout)
         if self._refusal:
             raise self._refusal

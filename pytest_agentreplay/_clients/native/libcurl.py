@@ -132,7 +132,7 @@ class _Handles:
         return notes
 
     def watch(self, owner: Any, patches: Patches) -> None:
-        """Note the options of every handle, since one that any test set up may serve a covered one."""
+        """Note the options of each handle. One that any test set up may serve a covered one."""
         reset, duphandle = owner.reset, owner.duphandle
 
         def reset_and_forget(handle: Any) -> Any:
@@ -151,7 +151,7 @@ class _Handles:
     def noting(self, setopt: Callable[..., Any]) -> Callable[..., Any]:
         def set_and_note(handle: Any, *args: Any, **keywords: Any) -> Any:
             result = setopt(handle, *args, **keywords)
-            option, value = (*args, *keywords.values(), None)[:2]
+            option, value, *_ = *args, *keywords.values(), None  # `unsetopt` takes no value.
             if option in _NOTED:
                 self.notes(handle)[option] = _plain(value)
             return result

@@ -27,7 +27,10 @@ if TYPE_CHECKING:
     from ..proxy.gateway import Entry
 
 _METHODS = "request get head options delete post put patch".split()
-_CHANGING = "auth auth_bearer params timeout read_timeout base_url max_redirects follow_redirects"
+_CHANGING = (
+    "auth auth_bearer params timeout read_timeout base_url max_redirects follow_redirects".split()
+)
+"""The attributes that may be set on a client after it is built."""
 _UNREADABLE = "cookie_store referer verify ca_cert_file https_only cookies".split()
 """The arguments that a client does not tell afterwards."""
 _BROWSER = "impersonate", "impersonate_os"
@@ -38,9 +41,7 @@ _OF_A_BROWSER = re.compile("accept(-.*)?|sec-.*|user-agent|priority|te|upgrade-i
 def patch(primp: Any, patches: Patches) -> None:
     clients = _Clients()
     for kind in primp.Client, primp.AsyncClient:
-        rely_on(
-            kind, "proxy", "get_cookies", "set_cookies", "headers", *_BROWSER, *_CHANGING.split()
-        )
+        rely_on(kind, "proxy", "get_cookies", "set_cookies", "headers", *_BROWSER, *_CHANGING)
         patches.put(kind, "__init__", clients.noting(inspect.signature(kind)))
         for name in _METHODS:
             patches.set(kind, name, clients.by_twin(kind, name, is_async=kind is primp.AsyncClient))
@@ -101,7 +102,8 @@ class _Clients:
         return __init__
 
     def by_twin(self, kind: type, name: str, *, is_async: bool) -> Callable[..., Any]:
-        send, place = getattr(kind, name), int(name == "request")
+        send = getattr(kind, name)
+        place = 1 if name == "request" else 0  # Of the URL among the arguments.
 
         def call(client: Any, *args: Any, **keywords: Any) -> Any:
             given = args[place] if len(args) > place else keywords.get("url", "")
@@ -138,7 +140,7 @@ class _Clients:
             assert session
             session.follow(self)
         twin = self._twins[key][0]
-        for name in _CHANGING.split():
+        for name in _CHANGING:
             if getattr(twin, name) != getattr(client, name):
                 setattr(twin, name, getattr(client, name))
         twin.headers = self._own_headers(client) if route.browser else client.headers

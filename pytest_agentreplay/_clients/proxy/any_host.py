@@ -166,7 +166,7 @@ def _target(url: str) -> Target | None:
 
 def _url_of(incoming: Incoming, origin: str) -> str:
     """The URL as a client of this process would have spelt it, without a port that is usual."""
-    rest = incoming.path + (incoming.query and f"?{incoming.query}")
+    rest = f"{incoming.path}?{incoming.query}" if incoming.query else incoming.path
     if not (origin and rest.startswith("/")):
         return rest
     target = target_of(origin)

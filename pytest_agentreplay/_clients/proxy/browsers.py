@@ -40,7 +40,7 @@ class _CurlCffi(httpx2.AsyncBaseTransport):
             discard_cookies=True,
             trust_env=False,
             proxy=proxy or None,
-            verify=route.verifies and (route.roots or True),
+            verify=route.roots if route.verifies and route.roots else route.verifies,
             timeout=None,
         )
 

@@ -61,8 +61,7 @@ class Incoming:
         if not 200 <= status <= 599:
             status = 502  # HTTP says to take it for a server's error.
         if status >= 400 and self.is_late():
-            others = (header for header in headers if header[0] != "x-should-retry")
-            headers = (*others, ("x-should-retry", "false"))
+            headers = (*without(headers, "x-should-retry"), ("x-should-retry", "false"))
         fields = [
             (name.encode(), _one_line(value).encode("latin-1", "replace"))
             for name, value in headers
@@ -95,7 +94,7 @@ class Incoming:
 
     def head_for(self, target: Target) -> bytes:
         """The head as its host would have got it without a proxy."""
-        path = target.path + (target.query and f"?{target.query}")
+        path = f"{target.path}?{target.query}" if target.query else target.path
         lines = [f"{self.method} {path} HTTP/1.1".encode()]
         for name, value in self._request.headers.raw_items():
             if not name.lower().startswith(b"proxy-"):
@@ -105,6 +104,10 @@ class Incoming:
     def _cancel(self, lost: object) -> None:
         if self._reader:
             self._reader.cancel()
+
+
+def without(headers: Headers, *names: str) -> Headers:
+    return tuple((name, value) for name, value in headers if name not in names)
 
 
 def _one_line(text: str) -> str:

@@ -58,8 +58,8 @@ class Issuer:
                 return runtime.innermost
             return await issuer._too_late(incoming, address) if session.closed else session
 
-        issuer = cls(session.owner or session.path.name, session.settings, session_for)
-        issuer.is_shared = session.is_wide
+        name = session.owner or session.path.name
+        issuer = cls(name, session.settings, session_for, is_shared=session.is_wide)
         # Only the cassette of the imports is in force outside any test. It closes before they run.
         issuer.lasts_the_run = session.is_wide and runtime.sessions == [session]
         return issuer
@@ -120,17 +120,20 @@ class Pass:
     """The hosts for which its holder has taken our certificate."""
 
     async def session_for(self, incoming: Incoming, address: str) -> Session | None:
-        """Call it in the request's own task, whose context it sets."""
+        """The session of a request. Call it in the request's own task, whose context it sets."""
         session = await self.issuer.session_for(incoming, address)
         for variable, value in zip(WITHIN, self.within, strict=True):
             variable.set(value)
-        if session and self.is_of_a_child and (ports := session.loopback_ports()):
+        if session is None:
+            return None
+        ports = session.loopback_ports() if self.is_of_a_child else []
+        if ports:
             # It may be a server that is answering the test, and so shows itself to be an app.
             finding = session.backlog.add(partial(served_by_caller, incoming.client_port, ports))
             if port := await finding.outcome():
                 context.serving.set(port)
                 context.is_served_by_a_child.set(True)
-        if session and self.variables:
+        if self.variables:
             with session.secrets() as secrets:
                 secrets.learn_variables(dict(self.variables))
         return session

@@ -18,7 +18,7 @@ from ..._support.hosts import target_of
 from ..._support.limits import MAX_BODY
 from ..._support.model import Ending, Failure, Headers, Request, Response
 from .echoes import body_without, head_without
-from .incoming import Incoming
+from .incoming import Incoming, without
 from .passes import SessionFor
 from .route import Route
 from .traffic import Traffic
@@ -139,7 +139,8 @@ class Relay:
         forwarder = self._forwarders.of(self._route)
         with recording.sending(lambda _: None):  # If that fails, no call is on its way.
             forwarder.prepare(request.url)
-        recording.correct(headers := dict(request.headers))
+        headers = dict(request.headers)
+        recording.correct(headers)
         with _as_broken():
             async with recording.asending(forwarder.failure_of):
                 real = await forwarder.send(replace(request, headers=headers))
@@ -171,7 +172,7 @@ class Relay:
     ) -> None:
         headers = head_without(self._keys, head.headers)
         if self._keys and incoming.method != "HEAD":
-            headers = tuple(header for header in headers if header[0] != "content-length")
+            headers = without(headers, "content-length")
         with _as_broken():
             await _stream(incoming, head.status, headers, body_without(self._keys, chunks))
 
@@ -235,17 +236,16 @@ async def _play(incoming: Incoming, playback: Playback, *, hurries: bool) -> Non
     head = await playback.ahead(_error_for, is_proxied=True)
     headers = head.headers
     if answer.ending is not Ending.COMPLETE:  # The length is that of a body which never came.
-        headers = tuple(header for header in headers if header[0] != "content-length")
+        headers = without(headers, "content-length")
     if hurries and answer.may_be_retried:
-        others = (header for header in headers if header[0] != "retry-after-ms")
-        headers = (*others, ("retry-after-ms", "1"))
+        headers = (*without(headers, "retry-after-ms"), ("retry-after-ms", "1"))
     await _stream(incoming, head.status, headers, playback.achunks(_error_for, wants_more))
 
 
 async def _stream(
     incoming: Incoming, status: int, headers: Headers, chunks: AsyncIterator[bytes]
 ) -> None:
-    await incoming.start(status, tuple(h for h in headers if h[0] not in _OF_THE_CONNECTION))
+    await incoming.start(status, without(headers, *_OF_THE_CONNECTION))
     async for chunk in chunks:
         await incoming.write(chunk)
     await incoming.end()

@@ -19,7 +19,7 @@ _TURNS_TO_CATCH_UP = 32  # It takes the loop about six to get from a new connect
 _SECONDS_TO_CATCH_UP = 5.0  # A route of the test's may be holding the loop up.
 
 
-class Door(Protocol):
+class WayIn(Protocol):
     """A way into the proxy, which hands each request to a relay."""
 
     async def handle(self, incoming: Incoming) -> None: ...
@@ -27,11 +27,11 @@ class Door(Protocol):
 
 
 class _Served(Connection):
-    """A connection whose requests go to the door, one after the other."""
+    """A connection whose requests go to the way in, one after the other."""
 
-    def __init__(self, door: Door, tasks: dict[Connection, asyncio.Task[None]]) -> None:
+    def __init__(self, way_in: WayIn, tasks: dict[Connection, asyncio.Task[None]]) -> None:
         super().__init__()
-        self._door, self._tasks = door, tasks
+        self._way_in, self._tasks = way_in, tasks
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
@@ -40,7 +40,7 @@ class _Served(Connection):
     async def _serve(self) -> None:
         with contextlib.closing(self):
             while request := await self.next_request():
-                handle = self.tunnel or self._door.handle
+                handle = self.tunnel or self._way_in.handle
                 call = asyncio.ensure_future(handle(Incoming(request, self)))
                 await asyncio.gather(call, return_exceptions=True)  # A hang-up cancels it.
         await asyncio.shield(self.lost)  # The end of an answer may still be on its way.
@@ -61,7 +61,7 @@ class Server(NamedTuple):
 
 
 @contextlib.contextmanager
-def listening(door: Door, host: str) -> Iterator[Server]:
+def listening(way_in: WayIn, host: str) -> Iterator[Server]:
     """Serve within the block. Calls under way at its end are cut off, and saved as they stand."""
     stop: Future[None] = Future()
     with socket.create_server((host, 0), backlog=_BACKLOG) as listener:
@@ -70,7 +70,7 @@ def listening(door: Door, host: str) -> Iterator[Server]:
         # The copy carries the phase, and the recorded function, that the proxy was started in.
         thread = threading.Thread(
             target=_run_within,
-            args=(contextvars.copy_context(), server.loop, door, listener, stop),
+            args=(contextvars.copy_context(), server.loop, way_in, listener, stop),
             name="agent-replay-proxy",
             daemon=True,
         )
@@ -91,18 +91,18 @@ def _run_within(context: contextvars.Context, *args: Any) -> None:
 
 
 def _run(
-    loop: asyncio.AbstractEventLoop, door: Door, listener: socket.socket, stop: Future[None]
+    loop: asyncio.AbstractEventLoop, way_in: WayIn, listener: socket.socket, stop: Future[None]
 ) -> None:
     with contextlib.closing(loop):
-        loop.run_until_complete(_serve(door, listener, stop))
-        loop.run_until_complete(door.close())
+        loop.run_until_complete(_serve(way_in, listener, stop))
+        loop.run_until_complete(way_in.close())
         loop.run_until_complete(loop.shutdown_asyncgens())
 
 
-async def _serve(door: Door, listener: socket.socket, stop: Future[None]) -> None:
+async def _serve(way_in: WayIn, listener: socket.socket, stop: Future[None]) -> None:
     connections: dict[Connection, asyncio.Task[None]] = {}
     accepting = await asyncio.get_running_loop().create_server(
-        lambda: _Served(door, connections), sock=listener, backlog=_BACKLOG
+        lambda: _Served(way_in, connections), sock=listener, backlog=_BACKLOG
     )
     await asyncio.wrap_future(stop)
     await _catch_up()  # A child may have sent a call and exited. If that is a miss, it counts.

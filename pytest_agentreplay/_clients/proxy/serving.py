@@ -65,8 +65,8 @@ def watched_proxy(session: Session, traffic: Traffic) -> Iterator[Proxy]:
     async def session_for(incoming: object, path: str) -> Session:
         return session
 
-    issuer = Issuer(session.owner or session.path.name, session.settings, session_for)
-    issuer.traffic = traffic
+    name = session.owner or session.path.name
+    issuer = Issuer(name, session.settings, session_for, traffic=traffic)
     with (
         applying(session, volatile=[ANY_PATH]),  # A child may quote its own base URL to the model.
         running_proxy(issuer, takes_any_host=session.mode is not Mode.OFF) as (proxy, _),

@@ -51,7 +51,8 @@ class Upstream:
         """What the child would have sent, had it known the real URL and key."""
         base, _, base_query = self.url.partition("?")
         query = "&".join(filter(None, [base_query, query]))
-        url = base.rstrip("/") + path + (query and f"?{query}")
+        address = base.rstrip("/") + path
+        url = f"{address}?{query}" if query else address
         return self.with_real_key(Request(method, url, headers, body))
 
     def with_real_key(self, request: Request) -> Request:
