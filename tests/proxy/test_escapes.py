@@ -14,7 +14,7 @@ from tests.support.suite import KEYS
 
 pytestmark = needs("curl")
 
-# A child of a hook
+# A child of a hook, or of the imports
 
 HOOK = """
     import subprocess
@@ -86,6 +86,33 @@ def test_the_proof_says_what_to_do_with_a_hooks_child(suite, provider):
     recording = suite.run("--record", env={"https_proxy": provider.url})
     assert "test_a: a hook's child made a call, so start it in a wide fixture" in recording.output
     assert [each.path for each in provider.requests] == ["/own", "/childs"]
+
+
+@pytest.mark.parametrize("flags", [["--record"], ["--record", "-n2"], ["--agent-replay-update"]])
+def test_a_child_of_the_imports_replays_under_a_plain_pytest(suite, provider, flags):
+    """Though nothing calls at import, and so nothing else would make the plugin active by then."""
+    source = """
+        import atexit, subprocess
+
+        loop = 'while read path; do curl -qsS "https://api.acme.test/$path"; echo; done'
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        child = subprocess.Popen(["sh", "-c", loop], **pipes)
+        atexit.register(child.communicate)
+
+        def test_a():
+            print("things", file=child.stdin, flush=True)
+            assert "/things" in child.stdout.readline()
+    """
+    suite.write("test_x.py", source)
+    recording = suite.run(*flags, plugins=["xdist"]).assert_outcomes(passed=1)
+    assert "module@imports.jsonl" in recording.output
+    suite.run_unplugged(env={"https_proxy": provider.url}).assert_outcomes(passed=1)
+
+
+def test_a_child_of_the_imports_that_makes_no_call_leaves_no_cassette(suite):
+    suite.write("test_x.py", "import os\nos.system('true')\ndef test_a(): pass")
+    suite.run("--record").assert_outcomes(passed=1)
+    assert not suite.cassettes()
 
 
 # A grandchild

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..._engine import context
+from ..._engine import context, proxies
 from ..._engine.proof import is_a_proof, refuse_in_a_proof
 from ..._engine.runtime import runtime
 from ..._engine.scope import Scope, scope_of
@@ -55,7 +55,10 @@ class Issuer:
         async def session_for(incoming: Incoming, address: str) -> Session | None:
             # What a wide fixture has started works for the test that is running, as a pool does.
             if session.is_wide and runtime.sessions:
-                return runtime.innermost
+                running = runtime.innermost
+                if issuer.lasts_the_run and running and running.may_go_live():
+                    proxies.serving_tests.add(session.path)
+                return running
             return await issuer._too_late(incoming, address) if session.closed else session
 
         name = session.owner or session.path.name

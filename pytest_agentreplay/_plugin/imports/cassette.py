@@ -26,6 +26,7 @@ from ..._cassette.lines import Line
 from ..._cassette.reading import load
 from ..._children.following import followed
 from ..._clients.adapters import intercepting, own_marks
+from ..._engine import proxies
 from ..._engine.file import CassetteFile, Renewal, file_for
 from ..._engine.hooks import register_built_ins
 from ..._engine.outside import Outside
@@ -170,6 +171,24 @@ class Imports:
         if not self.loaded and os.path.lexists(self.path):
             self._open = self._open or self._opened()
             self._close(passed=True)
+
+    def keep_for_children(self) -> bool:
+        """Write the cassette with no call, if it has none and a child has called for a test.
+
+        Without it, a plain pytest would start that child before we are active, and so live.
+        """
+        is_needed = self.path in proxies.serving_tests and not os.path.lexists(self.path)
+        proxies.serving_tests.discard(self.path)
+        if not (is_needed and self._mode.may_record):
+            return False
+        file = file_for(self.path, Mode.RECORD)
+        setup = Setup(file, Mode.RECORD, self.settings, self._config.hook, OWNER)
+        session = open_cassette(setup).session
+        try:
+            session.finish_without_calls()
+        finally:
+            session.close(passed=True)
+        return True
 
     def share_with(self, run: str) -> None:
         """Have the xdist workers of that run go on from what this process has done."""

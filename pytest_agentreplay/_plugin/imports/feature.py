@@ -15,7 +15,7 @@ from msgspec import Struct
 from ..._engine.file import Renewal
 from ..._engine.runtime import runtime
 from ..._engine.session import Observer, Session, Setup
-from ..._support.errors import CassetteMiss
+from ..._support.errors import CassetteMiss, Refusal
 from .. import names
 from ..evidence import Opening
 from ..fixtures.fresh import FreshFixtures
@@ -115,8 +115,12 @@ class Collection:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_agentreplay_reporting(self, session: pytest.Session) -> None:
-        """The run may have ended before its loop."""
-        self._account(session, has_collected=False)
+        self._account(session, has_collected=False)  # The run may have ended before its loop.
+        try:
+            if self._imports.keep_for_children():
+                self._tally.written.add(str(self._imports.path))
+        except Refusal as refusal:
+            self._tally.problems.append(str(refusal))
 
     def pytest_agentreplay_opening(self, setup: Setup) -> None:
         if self._imports.loaded:
