@@ -694,6 +694,11 @@ class Session(SessionState):
             if accept and file.awaits_acceptance:
                 file.accept()
 
+    @_refusing
+    def finish_without_calls(self) -> None:
+        """Write a cassette that says only that its owner is covered."""
+        self._write_finished()
+
     def _write_finished(self) -> None:
         self.totals = self._runner.totals_of(self)
         line = FinishedLine(owner=self.owner, totals=self.totals, now=self._first_recorded)
