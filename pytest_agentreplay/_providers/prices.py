@@ -25,19 +25,14 @@ def cost(meaning: Meaning, url: str, response: Response | None = None) -> float 
         return None
     call = kit.ParsedCall(Request("POST", url, {}), response)
     provider = _BY_NAME.get(meaning.provider)
-    if provider and provider.stated_cost and (stated := provider.stated_cost(call)) is not None:
+    stated = provider.stated_cost(call) if provider and provider.stated_cost else None
+    if stated is not None:
         return stated
     is_free, total = meaning.model.endswith(":free"), 0.0
     for bill in _bills(call, meaning.usage):
         try:
             seller, model = _listed(bill.model or meaning.model, meaning.provider, url)
-            # Before 0.1.13 the list takes no terms, and so has no price for unusual ones.
-            terms = (
-                {}
-                if _USUAL_TERMS.issuperset(bill.terms.values())
-                else {"price_context": bill.terms}
-            )
-            price = _price(bill, seller, model, terms)
+            price = _price(bill, seller, model)
         except (AttributeError, LookupError, TypeError, ValueError):
             return None  # It is not listed, or its counts are malformed or contradict each other.
         # The list also holds models for which it has no price by the token.
@@ -62,10 +57,13 @@ def cache_saving(model: str, provider: str, url: str, tokens: int) -> float | No
     return float(full.total_price - cached.total_price) or None
 
 
-def _price(bill: kit.Bill, seller: Any, model: Any, terms: dict[str, Any]) -> float:
-    """`LookupError` if the list has no rate for one of the fees."""
+def _price(bill: kit.Bill, seller: Any, model: Any) -> float:
+    """The dollars of one bill. `LookupError` if the list has no rate for one of its fees."""
     import genai_prices
 
+    # Before 0.1.13 the list takes no terms, and so has no price for unusual ones.
+    are_usual = _USUAL_TERMS.issuperset(bill.terms.values())
+    terms = {} if are_usual else {"price_context": bill.terms}
     counters = _counters(bill, seller)
     price = model.calc_price(genai_prices.Usage(**counters), seller, **terms)
     for name, count in bill.fees.items():
@@ -88,11 +86,12 @@ def _bills(call: kit.ParsedCall, usage: Usage) -> list[kit.Bill]:
 
 def _listed(name: str, provider: str, url: str) -> tuple[Any, Any]:
     """The seller and the model, as `genai-prices` lists them."""
-    prices, seller, seller_id = _price_list(), None, None
+    prices, seller, seller_id = _price_list(), None, ""
     try:
         seller = prices.find_provider(None, None, url.partition("?")[0])
     except LookupError:  # A gateway: go by the name, which it may write as `openai/gpt-4o`.
-        if not (seller_id := provider in _BY_NAME and _BY_NAME[provider].priced_as):
+        seller_id = _BY_NAME[provider].priced_as if provider in _BY_NAME else ""
+        if not seller_id:
             name = name.rpartition("/")[2]
     found: tuple[Any, Any] = prices.find_provider_model(name, seller, seller_id or None, None)
     return found
@@ -107,9 +106,8 @@ def _counters(bill: kit.Bill, seller: Any) -> dict[str, int]:
         own = bill.maker if bill.flavor == "default" else bill.flavor
         for reader, flavor in (maker, bill.flavor), (seller, own), (seller, "default"):
             with contextlib.suppress(ValueError):  # It does not know this shape.
-                for name, count in vars(
-                    reader.extract_usage(bill.body, api_flavor=flavor)[1]
-                ).items():
+                _, usage = reader.extract_usage(bill.body, api_flavor=flavor)
+                for name, count in vars(usage).items():
                     counters[name] = max(count or 0, counters.get(name, 0))
     return counters
 

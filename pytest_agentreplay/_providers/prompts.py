@@ -11,12 +11,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._wire.canonical import encode
-from .._wire.history import history_of
+from .._wire.history import SYSTEM_FIELDS, history_of
 from .bodies import Node
 from .meaning import Message
 
 TOOLS, SYSTEM, MESSAGES = "tools", "system", "messages"
-_SYSTEM_FIELDS = ("system", "systemInstruction", "system_instruction", "instructions", "preamble")
 _MARKERS = ("cache_control", "prompt_cache_breakpoint", "cachePoint")
 _WRITTEN_OUT = {"input_schema", "inputSchema", "parameters", "input", "args", "response", "json"}
 _WRITTEN_OUT |= {"arguments", "parametersJsonSchema", "parameters_json_schema"}
@@ -56,7 +55,7 @@ class Prompts:
         """It is empty for a body whose form we do not know."""
         request = Node(body)["request"] or Node(body)  # Code Assist wraps it.
         placed = list(_tools(request))
-        for field in _SYSTEM_FIELDS:
+        for field in SYSTEM_FIELDS:
             if system := request[field]:
                 placed += _blocks(SYSTEM, field, "system", system["parts"] or system)
         field, items = history_of(request.value)

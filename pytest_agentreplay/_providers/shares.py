@@ -81,7 +81,7 @@ class Share:
 
 
 def shares(calls: Iterable[Seen]) -> list[Share]:
-    """One for each call, in their order."""
+    """The share of each call, in their order."""
     found: list[Share] = []
     every: list[_Work] = []
     latest: dict[str, _Work] = {}
@@ -120,7 +120,7 @@ def may_call_tools(request: Request) -> bool:
 
 
 def has_failed(call: Seen) -> bool:
-    """An error costs nothing. Some providers send one with status 200."""
+    """Whether it ended in an error, and so cost nothing. Some providers send one with 200."""
     if call.response is None:
         return call.silence is None
     if call.response.status >= HTTPStatus.MULTIPLE_CHOICES:
@@ -158,7 +158,7 @@ def _is_to_a_provider(call: ParsedCall) -> bool:
 
 
 def may_run_a_model(call: ParsedCall) -> bool:
-    """Whether a call that no dialect reads may do so."""
+    """Whether a call that no dialect reads may have run a model."""
     request, body = call.request, call.response.body
     if request.method != "POST" and call.response.status != HTTPStatus.SWITCHING_PROTOCOLS:
         return False

@@ -114,7 +114,9 @@ def as_events(events: Iterable[Json], *, named: str = "", done: bool = False) ->
         (f"event: {event[named]}\n" if named else "") + f"data: {json.dumps(event)}\n\n"
         for event in events
     ]
-    body = "".join(texts) + "data: [DONE]\n\n" * done
+    if done:
+        texts.append("data: [DONE]\n\n")
+    body = "".join(texts)
     return Response(200, (("content-type", "text/event-stream; charset=utf-8"),), body.encode())
 
 

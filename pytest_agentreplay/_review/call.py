@@ -128,12 +128,12 @@ def shares_of(calls: Iterable[Call]) -> list[Share]:
 
 
 def tool_calls_of(calls: Iterable[Call]) -> list[ToolCall]:
-    """Those that are known."""
+    """Their tool calls, as far as those are known."""
     return [tool_call for share in shares_of(calls) for tool_call in share.tool_calls]
 
 
 def usage_of(calls: Iterable[Call]) -> Usage:
-    """As far as it is known."""
+    """Their tokens, as far as those are known."""
     return sum((share.usage for share in shares_of(calls) if share.usage), Usage())
 
 
@@ -143,7 +143,7 @@ def uncounted_in(calls: Iterable[Call]) -> int:
 
 
 def costs_of(calls: Sequence[Call]) -> list[float | None]:
-    """One for each call that may have cost something."""
+    """The dollars of each call that may have cost something. `None` where they are unknown."""
     billed = (pair for pair in zip(calls, shares_of(calls), strict=True) if pair[1].is_billed)
     return [
         None if share.lacks_usage and not call.scripted else call.cost for call, share in billed

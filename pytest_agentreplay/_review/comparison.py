@@ -11,7 +11,6 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from functools import cached_property
-from itertools import zip_longest
 from pathlib import Path
 
 from .._support.settings import Settings
@@ -22,6 +21,7 @@ from .requests import Requests
 from .rules import Rules
 
 _Calls = tuple[RecordedCall | None, RecordedCall | None]
+_MOST_ALIGNED_EXACTLY = 2000
 _WITH_A_DIGIT = re.compile(r"\b[^\W\d]*\d[\w-]*")
 
 
@@ -62,7 +62,7 @@ class Comparison:
 
     @cached_property
     def has_only_details(self) -> bool:
-        """If so, they are shown like any other change."""
+        """Whether nothing but details differs. Those are then shown like any other change."""
         return not any(pair.changes or not (pair.old and pair.new) for pair in self.pairs)
 
     @property
@@ -74,7 +74,7 @@ class Comparison:
 
 
 def compare(old: ReviewedCassette, new: ReviewedCassette, settings: Settings) -> Comparison:
-    """`settings` are the project's, whose rules say what may differ."""
+    """Pair up the calls of two recordings. The project's `settings` say what may differ."""
     calls = list(_aligned(old.calls, new.calls, [_question, _gist, _endpoint]))
     issued: dict[str, str] = {}
     for one, other in calls:
@@ -193,9 +193,10 @@ def _aligned(
     if ours == theirs:
         yield from zip(old, new, strict=True)
         return
-    for tag, a, b, c, d in SequenceMatcher(None, ours, theirs, len(theirs) > 2000).get_opcodes():
+    matcher = SequenceMatcher(None, ours, theirs, autojunk=len(theirs) > _MOST_ALIGNED_EXACTLY)
+    for tag, a, b, c, d in matcher.get_opcodes():
         if tag == "equal":
-            yield from zip_longest(old[a:b], new[c:d])
+            yield from zip(old[a:b], new[c:d], strict=True)
         else:
             yield from _aligned(old[a:b], new[c:d], rest)
 

@@ -55,7 +55,7 @@ class Digest:
 
     @property
     def summary(self) -> str:
-        """It counts the cassettes that there are now, so a renamed one counts once."""
+        """How many cassettes changed, of those that there are now. A renamed one counts once."""
         present = counted(self.compared - len(self.removed), "cassette")
         sentences = [f"{len(self.changed) or 'None'} of {present} changed."]
         for count, one, many in [
@@ -111,9 +111,8 @@ class Digest:
             for change in told_of(pair, comparison):
                 for key, edits in _keyed(change):
                     new = SharedChange(change.where, edits, is_trivial=change.is_trivial)
-                    self._shared[change.topic].setdefault(key, new).paths[comparison.new.path] = (
-                        None
-                    )
+                    shared = self._shared[change.topic].setdefault(key, new)
+                    shared.paths[comparison.new.path] = None
 
 
 def told_of(pair: Pair, comparison: Comparison) -> list[Change]:
@@ -155,7 +154,7 @@ def _keyed(change: Change) -> Iterator[tuple[Hashable, list[words.Change]]]:
 
 @lru_cache(maxsize=256)
 def edits_of(change: Change) -> list[words.Change]:
-    """They cover all that differs. A text with too many has a single one, from where they part."""
+    """Edits that cover all of a change. If they are too many, one from where the texts part."""
     most = _MOST_EDITS if change.topic is Topic.REQUESTS else _MOST_ANSWER_EDITS
     old, new = display.both_unescaped(change.old, change.new)
     found = words.all_changes(old, new, most) if old and new else []

@@ -22,7 +22,7 @@ _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 
 
 def as_json(value: Any) -> str:
-    """On one line. Numbers keep their digits."""
+    """A value as JSON on one line. Numbers keep their digits."""
     try:
         return msgspec.json.format(encode(value), indent=0).decode()
     except (TypeError, ValueError, msgspec.MsgspecError):
@@ -41,7 +41,7 @@ def unescaped(text: str) -> str:
 
 
 def both_unescaped(old: str, new: str) -> tuple[str, str]:
-    """As they are, if the escapes are all that differs."""
+    """Two texts unescaped, unless their escapes are all that differs."""
     plain = unescaped(old), unescaped(new)
     return plain if plain[0] != plain[1] else (old, new)
 
@@ -90,7 +90,7 @@ def answer_text(call: RecordedCall) -> str:
 
 
 def labelled_request(call: RecordedCall) -> dict[str, str]:
-    """For a call that no dialect has read."""
+    """What was sent, by its labels, for a call that no dialect has read."""
     if mcp := call.mcp:
         tool = {"tool call": tool_text(mcp.tool)} if mcp.tool else {}
         return tool | ({"sent": as_json(mcp.sent)} if mcp.sent else {})
@@ -128,7 +128,7 @@ def outcome(call: RecordedCall) -> str:
 
 
 def cost_of(totals: Totals) -> str:
-    """A `+` says that some calls have no known price."""
+    """The cost as text. A `+` says that some calls have no known price."""
     if totals.cost is None:
         return "unknown" if totals.unpriced else "-"
     return dollars(totals.cost) + ("+" if totals.unpriced else "")
@@ -156,7 +156,9 @@ def summary(totals: Totals) -> str:
         pieces.append(f"at least {tokens(usage)}" if totals.uncounted else tokens(usage))
     if totals.cost is not None or totals.unpriced:
         pieces.append("price unknown" if totals.cost is None else cost_of(totals))
-    return ", ".join(pieces + [f"{totals.drifted} drifted"] * bool(totals.drifted))
+    if totals.drifted:
+        pieces.append(f"{totals.drifted} drifted")
+    return ", ".join(pieces)
 
 
 def tokens(usage: Usage) -> str:

@@ -73,7 +73,10 @@ def _damage(cassette: Cassette, every: list[Row]) -> Iterator[tuple[int | None, 
 
 
 def _merges(cassette: Cassette, every: list[Row]) -> Iterator[tuple[int | None, str, str]]:
-    """A run never answers a call that has an answer, and it knows the run before it."""
+    """The first sign that a merge has joined two recordings.
+
+    A run never answers a call that has an answer, and it knows the run before it.
+    """
     if any(each.fault is Fault.CONFLICT for each in cassette.skipped):
         return  # Both sides are still apart.
     answered: dict[Key, Line] = {}

@@ -51,10 +51,9 @@ class History:
             return None, ()
         port = line.volatile.port if line.volatile else 0
         sent = _taken_apart(content) if self._may_skip else None
-        meaning, known = (sent and self._continued(sent, port, response)) or (
-            interpret(request_of(content, port), response, self._dialects),
-            0,
-        )
+        meaning, known = self._continued(sent, port, response) if sent else (None, 0)
+        if meaning is None:
+            meaning = interpret(request_of(content, port), response, self._dialects)
         if meaning is None:
             return None, ()
         if sent:
@@ -63,15 +62,19 @@ class History:
 
     def _continued(
         self, sent: _Sent, port: int, response: Response | None
-    ) -> tuple[Meaning, int] | None:
-        """If it goes on from a recent call, the dialect needs its first item and its new ones."""
+    ) -> tuple[Meaning | None, int]:
+        """The meaning of a call that goes on from a recent one, and how many messages that had.
+
+        The dialect then needs only its first item and its new ones.
+        """
 
         def meaning_of(items: list[Any], response: Response | None) -> Meaning | None:
             content = replace(sent.rest, body={**sent.rest.body, sent.field: items})
             return interpret(request_of(content, port), response, self._dialects)
 
-        if not (start := meaning_of(sent.items[:1], None)):
-            return None
+        start = meaning_of(sent.items[:1], None)
+        if start is None:
+            return None, 0
         sent.start = start
         for earlier, theirs in self._recent:
             is_alike = earlier.start and earlier.start.messages == start.messages
@@ -81,10 +84,10 @@ class History:
                     messages = theirs.messages + ours.messages[len(start.messages) :]
                     return replace(ours, messages=messages), len(theirs.messages)
                 break
-        return None
+        return None, 0
 
     def _new(self, meaning: Meaning, known: int) -> tuple[Message, ...]:
-        """A message is history if it has followed the same message before.
+        """The messages that are no history. One is, if it has followed the same message before.
 
         What comes after the model's last turn is the question, and always counts as new.
         """
@@ -96,7 +99,9 @@ class History:
         previous = _identity(messages[start - 1]) if start else None
         new, pairs = [], []
         for index, message in enumerate(messages[start:], start):
-            pairs.append((previous, previous := _identity(message)))
+            current = _identity(message)
+            pairs.append((previous, current))
+            previous = current
             if index >= question or pairs[-1] not in self._seen:
                 new.append(message)
         answer = Message("assistant", meaning.text, meaning.tool_calls)

@@ -30,12 +30,14 @@ class Exchange(NamedTuple):
 
 def exchange_of(body: Any, response: Response | None) -> Exchange:
     params, tool = mcp.at(body, "params"), None
-    if mcp.at(body, "method") == "tools/call" and isinstance(name := mcp.at(params, "name"), str):
+    name = mcp.at(params, "name")
+    if mcp.at(body, "method") == "tools/call" and isinstance(name, str):
         tool = ToolCall(name, params.get("arguments") or {})
         params = _without(params, "name", "arguments")
     sent = _without(params, "_meta") or mcp.at(body, "result") or mcp.at(body, "error")
     texts = mcp.texts_in(response.body if response else b"")
-    return Exchange(mcp.subject(body), tool, sent, [e for t in texts for e in _read(t, bool(tool))])
+    received = [each for text in texts for each in _read(text, is_of_a_tool=bool(tool))]
+    return Exchange(mcp.subject(body), tool, sent, received)
 
 
 def _read(text: bytes, is_of_a_tool: bool) -> Iterator[tuple[str, Any]]:
@@ -48,8 +50,8 @@ def _read(text: bytes, is_of_a_tool: bool) -> Iterator[tuple[str, Any]]:
         yield "server", said.rstrip()
     elif "error" in message:
         yield "error", f"{mcp.at(message, 'error', 'message')} ({mcp.at(message, 'error', 'code')})"
-    elif is_of_a_tool and isinstance(content := mcp.at(message, "result", "content"), list):
-        said = "\n".join(map(_content, content))
+    elif is_of_a_tool and isinstance(mcp.at(message, "result", "content"), list):
+        said = "\n".join(map(_content, message["result"]["content"]))
         yield "error" if message["result"].get("isError") else "result", said
         structured = message["result"].get("structuredContent")
         if structured is not None and not _repeats(structured, said):
@@ -68,10 +70,11 @@ def _content(item: Any) -> str:
 
 
 def _repeats(structured: Any, text: str) -> bool:
-    """Servers are asked to send a structured result as text too."""
+    """Whether the text only spells the structured result, as servers are asked to do."""
     forms = [text, {"result": text}]
     with suppress(ValueError, RecursionError):
-        forms += [value := json.loads(text), {"result": value}]
+        value = json.loads(text)
+        forms += [value, {"result": value}]
     return structured in forms
 
 

@@ -14,12 +14,12 @@ from .sequence import calls_in
 
 
 def read(path: Path, secrets: Secrets | None = None) -> ReviewedCassette:
-    """`AgentReplayError` if there is no cassette to read."""
+    """Read a cassette from the disk. `AgentReplayError` if there is none to read."""
     return review(bytes_of(path), path, secrets)
 
 
 def review(data: bytes, path: Path, secrets: Secrets | None = None) -> ReviewedCassette:
-    """For a cassette that is not on disk, such as one from version control."""
+    """Read a cassette that is not on disk, such as one from version control."""
     cassette, warnings = without_secrets(data, path, secrets)
     calls, damage = calls_in(cassette, path, installed_hooks().pytest_agent_replay_dialect)
     totals = Totals.of(calls, len(data))

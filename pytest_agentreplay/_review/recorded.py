@@ -19,7 +19,7 @@ from .._wire import history
 from .call import Call, costs_of, silence_of, tool_calls_of, uncounted_in, usage_of
 from .mcp import Exchange, exchange_of
 
-_CONVERSATION = (*history.FIELDS, "system", "systemInstruction", "instructions", "prompt")
+_CONVERSATION = (*history.FIELDS, *history.SYSTEM_FIELDS, "prompt")
 
 
 @dataclass(frozen=True, repr=False)

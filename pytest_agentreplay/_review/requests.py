@@ -15,7 +15,7 @@ from .._matching.fingerprints import order_of_properties
 from .._matching.walk import Walker
 from .._support.jsonpath import JsonPath, format_path
 from .._support.model import Content
-from .._wire.history import FIELDS
+from .._wire.history import FIELDS, SYSTEM_FIELDS
 from . import display, fingerprints
 from .change import Change, Topic, readable
 from .recorded import RecordedCall
@@ -23,8 +23,7 @@ from .rules import Rules
 
 _CONVERSATIONS = 16
 """That may go on side by side."""
-_SYSTEM = ("system", "systemInstruction", "system_instruction", "instructions")
-_TEXTS = ("content", "text", "output", "message", "input", "prompt", *_SYSTEM)
+_TEXTS = ("content", "text", "output", "message", "input", "prompt", *SYSTEM_FIELDS)
 """The keys under which a message has its words."""
 _ROLES = {"developer": "system", "model": "assistant", "function_call_output": "tool"}
 
@@ -59,7 +58,12 @@ class Requests:
         conversation = []
         is_a_chat = bool(new.meaning and new.meaning.messages)
         for each in turn.latest:
-            if is_a_chat and each.in_body and each.path and each.path[0] in (*FIELDS, *_SYSTEM):
+            if (
+                is_a_chat
+                and each.in_body
+                and each.path
+                and each.path[0] in (*FIELDS, *SYSTEM_FIELDS)
+            ):
                 conversation.append(_of_a_message(each, now.content.body))
             else:
                 settings.append(Change.of(each, Topic.REQUESTS))
@@ -98,7 +102,7 @@ def _of_a_message(difference: Difference, body: Any) -> Change:
         return Change(_role_of(message) or difference.where, *texts)
     if not (difference.is_of_text and path[-1] in _TEXTS):
         return Change.of(difference, Topic.REQUESTS)
-    if path[0] in _SYSTEM:
+    if path[0] in SYSTEM_FIELDS:
         return Change.of(difference, Topic.REQUESTS, "system")
     if len(path) == 1:
         return Change.of(difference, Topic.REQUESTS, "user")
@@ -144,7 +148,8 @@ def _of_properties(old: Any, new: Any) -> Iterator[Change]:
         orders.setdefault(frozenset(names), []).append(names)
     for path, names in _properties_in(new, ()):
         earlier = orders.get(frozenset(names))
-        if earlier and (before := earlier.pop(0)) != names:
+        before = earlier.pop(0) if earlier else names
+        if before != names:
             yield Change(f"order of {format_path(path)}", ", ".join(before), ", ".join(names))
 
 

@@ -31,10 +31,22 @@ def calls_in(
         if content is None:
             warnings.append(f"{path}: the request of call {number} is damaged or has lost a part")
         meaning, new = history.read(line, content, response)
-        provisional = not cassette.stands(line)
-        as_replayed = _request(content, meaning), response, True, line.phase, dialects
-        place = number, depth, names.get(line.key.parent, "")
-        calls.append(RecordedCall(*as_replayed, *place, line, content, meaning, new, provisional))
+        call = RecordedCall(
+            _request(content, meaning),
+            response,
+            replayed=True,
+            phase=line.phase,
+            _dialects=dialects,
+            number=number,
+            depth=depth,
+            within=names.get(line.key.parent, ""),
+            line=line,
+            content=content,
+            meaning=meaning,
+            new_messages=new,
+            provisional=not cassette.stands(line),
+        )
+        calls.append(call)
         names[line.name] = content.url if content else "(request lost)"
     return calls, warnings
 

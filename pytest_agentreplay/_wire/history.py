@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from .canonical import encode
 
 FIELDS = ("messages", "input", "contents", "chat_history")
+SYSTEM_FIELDS = ("system", "systemInstruction", "system_instruction", "instructions", "preamble")
+"""Those that hold a system prompt apart from the history."""
 _REMEMBERED = 8
 """Conversations that go on side by side."""
 STILL_CHANGING = 2

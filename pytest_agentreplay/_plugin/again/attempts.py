@@ -121,7 +121,7 @@ class Attempting:
         return [each.setup.sequences for each in self._around(node) if each is not but]
 
     def _may_go_live(self, opened: _Open) -> bool:
-        """Mode `auto` leaves finished cassettes alone, unless a retry has to renew them."""
+        """Whether a fixture's service may be recorded anew. Mode `auto` allows it only a retry."""
         is_asked = opened.setup.mode is not Mode.AUTO or self._is_a_round
         return self._is_new(opened) or (is_asked and self._is_whole(opened))
 
@@ -164,10 +164,9 @@ class Attempting:
         if session.settings.budget is not None:
             from ..._api.budget import CassetteBudget
 
-            for own in (
-                each for each in opened.setup.observers if isinstance(each, CassetteBudget)
-            ):
-                found.spent[opened.path] = own.own_dollars()
+            for observer in opened.setup.observers:
+                if isinstance(observer, CassetteBudget):
+                    found.spent[opened.path] = observer.own_dollars()
         if self._retries and opened.setup.file.renewal is Renewal.NONE:
             paid = stamps(call.line for call in calls if call.recorded)
             found.paid.setdefault(opened.path, set()).update(paid)
@@ -181,7 +180,7 @@ class Attempting:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self) -> Generator[None]:
-        """Also after a failure, which an answer from after a skipped write may have caused."""
+        """Check the sequences, also after a failure, which a skipped write may have caused."""
         __tracebackhide__ = True
         try:
             return (yield)
@@ -254,7 +253,7 @@ class Attempting:
         return False
 
     def _unproven_in(self, opened: _Open, test: str) -> dict[Stamp, str]:
-        """With their dates."""
+        """The answers of one cassette with which the test has never passed, and their dates."""
         session = opened.session
         assert session
         calls = [call for call in session.calls() if call.origin is not Origin.GIVEN]
@@ -265,12 +264,13 @@ class Attempting:
         runs = {line.run for line in finishes}
         # A fixture's cassette is finished whatever became of its tests.
         failures = self._orders.first_failures or first_failures(self._config)
-        since = failures.get(test, self._orders.began) if opened.fixture else "9"
+        since = failures.get(test, self._orders.began)
         found = {}
         for call in calls:
             line = call.line
             is_unfinished = line.at > passed and line.run not in runs
-            if call.origin is Origin.LIVE or is_unfinished or line.at >= since:
+            is_new_to_it = opened.fixture is not None and line.at >= since
+            if call.origin is Origin.LIVE or is_unfinished or is_new_to_it:
                 found[stamp(line)] = line.at or self._orders.began
         is_all_trouble = all(call.line.provisional for call in calls if stamp(call.line) in found)
         return {} if is_all_trouble and not self._retries else found  # Any run asks those anew.

@@ -73,7 +73,8 @@ class Rounds:
         used: Calls = {}
         while (latest.stopped or latest.unproven) and self._has_money():
             tests = self._prepare(latest)
-            if not tests or not (report := self._run(tests)):
+            report = self._run(tests) if tests else None
+            if report is None:
                 break
             latest = report.attempts
             used |= latest.used
@@ -227,7 +228,7 @@ class Rounds:
             notices.setdefault(text, []).append(test)
 
     def pytest_agentreplay_finished(self) -> None:
-        """A later run cannot tell from a fixture's cassette which tests have passed with it."""
+        """Note which tests fail on a fixture's new answers, since its cassette cannot tell."""
         config, report = self._config, self._report
         if not hasattr(config, "cache") or config.option.agent_replay_estimate:
             return
@@ -241,5 +242,5 @@ class Rounds:
 
 
 def _is_mended(cause: str, who: str) -> bool:
-    """A fixture that was stopped has run again with its tests."""
+    """Whether it is a fixture that was stopped, and so has run again with its tests."""
     return cause in (UNHEARD, SKIPPED) and who.startswith("fixture ")

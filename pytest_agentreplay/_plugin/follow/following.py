@@ -47,7 +47,7 @@ class _Found(Struct):
 
 
 class Following:
-    """It acts after collection, and before the first test."""
+    """The feature that moves cassettes and chooses the sides of merges, before the first test."""
 
     def __init__(
         self, config: pytest.Config, coverage: Coverage, report: Report, settlement: Settlement
@@ -116,7 +116,7 @@ class Following:
                 self._report.moved[pair.source] = pair.path
 
     def _tell_of(self, left: set[Path]) -> None:
-        """A prune leaves an unfinished cassette alone, so it is no remedy for that."""
+        """Count the strays that are left, but for unfinished ones, which a prune leaves alone."""
         if count := sum(bool(owner_of(path)) for path in left):
             self._report.tally.problems.append(
                 f"no test of this run took over {counted(count, 'cassette')} of tests that are "

@@ -13,7 +13,7 @@ import pytest
 
 from ..._cassette.merging import Side, joined
 from .. import names
-from ..prune.owners import function_of, last_name_of
+from ..prune.owners import bare_name_of, last_name_of
 from ..reruns import run_again
 from . import trial
 from .messages import Order, Trial
@@ -62,7 +62,10 @@ class RenameSearch:
         self._old: dict[str, str] = {}
 
     def pairs(self, bare: list[Test], others: list[Test]) -> list[Trial]:
-        """`bare` tests have no cassette. `others` have, but may use a fixture that has none."""
+        """The trials that show a rename.
+
+        `bare` tests have no cassette. `others` have, but may use a fixture that has none.
+        """
         self._old = self._old_folders(bare)
         folders = {str(Path(path).parent) for path in self._strays} | self._old.keys()
         # Most tests with no cassette make no calls, so those near a stray are tried first.
@@ -116,7 +119,7 @@ class RenameSearch:
         return paired
 
     def _fits(self, trial: Trial) -> bool:
-        """A test may have been edited too. It makes some of the calls, or has reworded them all."""
+        """Whether the stray is its own. An edited test makes some calls, or rewords them all."""
         if not trial.hits:
             return self._is_reworded(trial)
         if trial.is_perfect or self._has_its_name(trial):
@@ -151,10 +154,10 @@ class RenameSearch:
         """For each module, the folder of strays that has most of the names of its tests."""
         folders: dict[str, set[str]] = defaultdict(set)
         for path, owner in self._strays.items():
-            folders[function_of(last_name_of(owner))].add(str(Path(path).parent))
+            folders[bare_name_of(owner)].add(str(Path(path).parent))
         votes: dict[str, Counter[str]] = defaultdict(Counter)
         for test in bare:
-            found = folders.get(function_of(last_name_of(test.owner)), set())
+            found = folders.get(bare_name_of(test.owner), set())
             if 0 < len(found) <= _MOST_NAMESAKES:
                 votes[str(test.path.parent)].update(sorted(found))
         return {folder: count.most_common(1)[0][0] for folder, count in votes.items()}

@@ -37,7 +37,8 @@ class Shelf:
         self.cassettes: dict[str, Cassette] = {}
         for path in order.strays:
             with contextlib.suppress(AgentReplayError):
-                if (cassette := load(Path(path))).calls:
+                cassette = load(Path(path))
+                if cassette.calls:
                     self.cassettes[path] = cassette
         self._groups: dict[_Label, OrderedDict[str, None]] = defaultdict(OrderedDict)
         self._taken: set[str] = set()
@@ -75,7 +76,7 @@ class Shelf:
         return [each for each in left if each not in tried and _kind(owners[each]) == _kind(owner)]
 
     def take(self, stray: str) -> None:
-        """It can still be tried by another test, but is offered last."""
+        """Note that a test has it. Another can still try it, but is offered it last."""
         self._taken.add(stray)
         for label in self._labels_of(stray):
             self._groups[label].move_to_end(stray)

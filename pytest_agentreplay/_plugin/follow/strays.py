@@ -19,9 +19,9 @@ from .. import modules, names
 from ..coverage import Coverage
 from ..prune.definitions import Definitions
 from ..prune.owners import (
+    bare_name_of,
     folders_of_cassettes,
     function_of,
-    last_name_of,
     owner_by_name,
     proven_owner,
 )
@@ -31,7 +31,7 @@ _MADE_UP = re.compile(r"\d+|[0-9a-f]{8}")
 
 
 class StrayFinder:
-    """All that pytest's collectors have found, selected or not, set against the files."""
+    """The finder of strays. It sets all collected tests, selected or not, against the files."""
 
     def __init__(self, config: pytest.Config, coverage: Coverage, items: Iterable[pytest.Item]):
         self._config = config
@@ -89,7 +89,7 @@ class StrayFinder:
         return self._in({names.folder_for(each, root, self._setting): each for each in known})
 
     def _in(self, folders: dict[Path, Path]) -> dict[Path, str]:
-        """`folders` have their modules."""
+        """The strays in these folders, each of which is given with its module."""
         files = {path: folders[each] for each in folders for path in each.glob("*.jsonl")}
         links = set(filter(Path.is_symlink, files))
         shared = set(map(os.path.realpath, links))
@@ -101,9 +101,9 @@ class StrayFinder:
         return found
 
     def _owner_of_unfinished(self, path: Path) -> str:
-        """Its test has never passed, so only the file's name tells whose it is."""
+        """The owner by the file's name, for a cassette whose test has never passed."""
         owner = owner_by_name(path)
-        last, patterns = function_of(last_name_of(owner)), self._config.getini("python_functions")
+        last, patterns = bare_name_of(owner), self._config.getini("python_functions")
         is_a_test = any(last.startswith(each) or fnmatch(last, each) for each in patterns)
         if not (is_a_test or names.fixture_of(owner)):
             return ""  # Such as a file that `use_cassette` opens.

@@ -44,13 +44,13 @@ def pytest_cmdline_main(config: pytest.Config) -> None:
 
 
 def pytest_collectreport(report: pytest.CollectReport) -> None:
-    """Its tests would seem to fit no cassette, and be paid for again."""
+    """Stop at a module that fails: its tests would fit no cassette, and be paid for again."""
     if report.failed:
         pytest.exit("an error in collection")
 
 
 def _only_replay(option: dict[str, object]) -> None:
-    """The user's command line is that of an update or a prune. One process sees all the tests."""
+    """Turn the options of an update or a prune into those of a replay in one process."""
     option |= {f"agent_replay_{job}": False for job in _JOBS}
     option |= {
         "agent_replay_switch": ["replay"],
@@ -116,7 +116,9 @@ class _Trying(Observer):
 
     def unanswered(self, session: Session, unmatched: Unmatched, matcher: Matcher) -> Line | None:
         trial = self._trial
-        if not (trial.source or trial.misses) and (line := self._begin(unmatched, matcher)):
+        is_first = not (trial.source or trial.misses)
+        line = self._begin(unmatched, matcher) if is_first else None
+        if line:
             return line
         trial.misses += 1
         if len(trial.leads) < _MOST_LEADS:

@@ -52,6 +52,11 @@ def function_of(owner: str) -> str:
     return owner.partition("[")[0]
 
 
+def bare_name_of(owner: str) -> str:
+    """The name of its function alone, with no class and no parameters."""
+    return function_of(last_name_of(owner))
+
+
 def last_name_of(owner: str) -> str:
     """Without its class, which is often renamed along with its module."""
     function, bracket, parameters = owner.partition("[")

@@ -56,7 +56,7 @@ _PAIRINGS: tuple[Callable[[_Answer], Hashable], ...] = (
 
 
 def differences(old: Recording, new: Recording) -> list[str]:
-    """A line for each. Calls go by their numbers in today's run."""
+    """A line for each change of behaviour. Calls go by their numbers in today's run."""
     lines = list(_unknown(new))
     pairs, gone, come = _paired(_answers(old), _answers(new))
     for before, now in pairs:
@@ -79,8 +79,8 @@ def differences(old: Recording, new: Recording) -> list[str]:
     return lines
 
 
-def _unknown(cassette: Recording) -> Iterator[str]:
-    for call, share in zip(cassette.calls, shares_of(cassette.calls), strict=True):
+def _unknown(recording: Recording) -> Iterator[str]:
+    for call, share in zip(recording.calls, shares_of(recording.calls), strict=True):
         if gap := share.lacks_tools:
             yield f"call {call.number}, {address_of(call._seen)}, cannot be compared: {gap.cause}"
 
@@ -99,8 +99,8 @@ def _failure(call: RecordedCall) -> str:
     return f"status {call.response.status}" if call.response.status >= 300 else "an error"
 
 
-def _answers(cassette: Recording) -> list[_Answer]:
-    finishes, calls = cassette.cassette.finishes, cassette.calls
+def _answers(recording: Recording) -> list[_Answer]:
+    finishes, calls = recording.cassette.finishes, recording.calls
     answers: dict[Hashable, _Answer] = {}
     for call, share in zip(calls, shares_of(calls), strict=True):
         if not (call.meaning and _is_answered(call)) or (finishes and call.provisional):
@@ -210,5 +210,6 @@ def _reshaped(old: Shape, new: Shape) -> str:
             found.append("{} is {}, and was {}".format(name, *types))
         elif not path.endswith("[]"):
             found.append(f"{name} is {'new' if path in new else 'gone'}")
-    more = [f"and {len(found) - _MOST_FIELDS} more"] if found[_MOST_FIELDS:] else []
-    return "; ".join(found[:_MOST_FIELDS] + more)
+    if len(found) > _MOST_FIELDS:
+        found[_MOST_FIELDS:] = [f"and {len(found) - _MOST_FIELDS} more"]
+    return "; ".join(found)

@@ -60,7 +60,7 @@ class Verify:
             setup.file = self._throwaway(setup.file.path)
 
     def throwaway_for(self, path: Path) -> Throwaway | None:
-        """A block may also keep a cassette of its own in `tmp_path`, to read it back."""
+        """The file for a block's cassette. `None` for one in `tmp_path`, which it may read back."""
         is_the_projects = path.is_relative_to(self._config.rootpath)
         base = self._config.option.basetemp
         is_temporary = base and path.is_relative_to(os.path.abspath(base))
@@ -115,7 +115,7 @@ class Verify:
 
 
 def _read(path: Path, session: Session) -> Recording:
-    """With the session's dialects, among which are those of a `conftest.py`."""
+    """A recording as the session's dialects read it, among which are those of a `conftest.py`."""
     cassette = parsed(bytes_of(path), path)
     calls, _ = calls_in(cassette, path, session.hooks.pytest_agent_replay_dialect)
     return Recording(cassette, calls)

@@ -31,7 +31,8 @@ _URL_VARIABLES = ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE
 
 
 def _dialect(call: kit.ParsedCall) -> kit.Meaning | None:
-    if not (path := re.search(_PATH, call.path)) or call.request.method != "POST":
+    path = re.search(_PATH, call.path)
+    if not path or call.request.method != "POST":
         return None
     body, events = call.body, call.events
     answered_by = kit.last((event["message"] or event)["model"] for event in events)
@@ -94,10 +95,22 @@ def _usage(events: list[kit.Node]) -> kit.Usage | None:
     return sum(usages, kit.Usage()) if usages else None
 
 
+def usage_of(counts: kit.Node) -> kit.Usage:
+    cached, written = counts["cache_read_input_tokens"], counts["cache_creation_input_tokens"]
+    return kit.Usage(
+        counts["input_tokens"].count + cached.count + written.count,
+        counts["output_tokens"].count,
+        cache_read_tokens=cached.count,
+        cache_write_tokens=written.count,
+        reasoning_tokens=counts["output_tokens_details"]["thinking_tokens"].count,
+    )
+
+
 def _bills(events: list[kit.Node]) -> Iterator[kit.Bill]:
     """The counts at the top leave out compaction and advisors. The iterations have them all."""
     messages = [event["message"] or event for event in events]
-    if not (reports := [each["usage"] for each in messages if each["usage"]]):
+    reports = [each["usage"] for each in messages if each["usage"]]
+    if not reports:
         return
     latest = {name: value for each in reports for name, value in each.fields.items() if value}
     answered_by = kit.last(each["model"] for each in messages).text
@@ -107,14 +120,7 @@ def _bills(events: list[kit.Node]) -> Iterator[kit.Bill]:
     of_the_whole = {name: latest.get(name) for name in ("server_tool_use", "output_tokens_details")}
     for fields in [*steps, of_the_whole] if steps else [latest]:
         counts = kit.Node({"input_tokens": 0, "output_tokens": 0} | fields)
-        cached, written = counts["cache_read_input_tokens"], counts["cache_creation_input_tokens"]
-        usage = kit.Usage(
-            counts["input_tokens"].count + cached.count + written.count,
-            counts["output_tokens"].count,
-            cache_read_tokens=cached.count,
-            cache_write_tokens=written.count,
-            reasoning_tokens=counts["output_tokens_details"]["thinking_tokens"].count,
-        )
+        usage = usage_of(counts)
         model = "" if counts["model"].text == answered_by else counts["model"].text
         body = {"usage": counts.value}
         yield kit.Bill(usage, "anthropic", body=body, model=model, terms=terms, factor=factor)

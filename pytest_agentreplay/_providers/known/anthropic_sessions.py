@@ -8,6 +8,7 @@ from urllib.parse import parse_qs
 
 from .. import kit
 from ..provider import Provider
+from . import anthropic
 
 _PATH = r"/v\d\w*/sessions(?:/([^/]+)(/.+)?)?$"
 _EVENTS = r"(?:/threads/[^/]+)?/(?:events|events/stream|stream)"
@@ -101,13 +102,7 @@ def _usage(event: kit.Node) -> kit.Usage | None:
     counts = event["model_usage"] or event["usage"]
     if not (counts and event["type"].text.startswith("span.")):
         return None
-    cached, written = counts["cache_read_input_tokens"], counts["cache_creation_input_tokens"]
-    return kit.Usage(
-        counts["input_tokens"].count + cached.count + written.count,
-        counts["output_tokens"].count,
-        cache_read_tokens=cached.count,
-        cache_write_tokens=written.count,
-    )
+    return anthropic.usage_of(counts)
 
 
 PROVIDER = Provider(

@@ -178,8 +178,10 @@ def _write(call: kit.ParsedCall, own: list[str], output: kit.Output) -> Response
     ]
     if not is_stream:
         return kit.as_json(chunk(parts + calls or [{"text": ""}], is_last=True))
-    # Tool calls come whole, and together.
-    *first, end = [[part] for part in parts] + [calls] * bool(calls) or [[{"text": ""}]]
+    groups = [[part] for part in parts]
+    if calls:
+        groups.append(calls)  # Tool calls come whole, and together.
+    *first, end = groups or [[{"text": ""}]]
     chunks = [*map(chunk, first), chunk(end, is_last=True)]
     return kit.as_events(chunks) if "alt=sse" in call.request.url else kit.as_json(chunks)
 

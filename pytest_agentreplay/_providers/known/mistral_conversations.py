@@ -78,7 +78,8 @@ def _bills(events: list[kit.Node]) -> Iterator[kit.Bill]:
 
 
 def _chat(call: kit.ParsedCall) -> kit.Chat | None:
-    if not (_dialect(call) and (path := re.search(_PATH, call.path))):
+    path = re.search(_PATH, call.path)
+    if not (path and _dialect(call)):
         return None
     names = [(tool["function"]["name"] or tool["type"]).text for tool in call.body["tools"]]
     are_unknown = path[1] or call.body["agent_id"]  # The provider has kept them.

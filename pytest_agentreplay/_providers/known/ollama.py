@@ -16,7 +16,8 @@ _HOST, _PORT = "127.0.0.1", 11434
 
 
 def _dialect(call: kit.ParsedCall) -> kit.Meaning | None:
-    if not (call.path.endswith(_PATHS) and (model := call.body["model"].text)):
+    model = call.body["model"].text if call.path.endswith(_PATHS) else ""
+    if not model:
         return None
     if not (call.body["messages"] or call.body["prompt"] or call.body["input"]):
         return None  # Applications use these paths too.

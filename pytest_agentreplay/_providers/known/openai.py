@@ -15,7 +15,7 @@ _FREE = """files uploads containers vector_stores conversations/[^/]+/items skil
     webhook_endpoints organization assistants traces""".split()
 
 
-def _chat(call: kit.ParsedCall) -> kit.Meaning | None:
+def _completions(call: kit.ParsedCall) -> kit.Meaning | None:
     if not call.path.endswith("/completions") or call.request.method != "POST":
         return None
     body, replies = call.body, call.events
@@ -115,7 +115,8 @@ def _starts_another(call: kit.StreamedCall, piece: kit.Node, name: str) -> bool:
 
 def _embeddings(call: kit.ParsedCall) -> kit.Meaning | None:
     """Each input is a message, and the answer has no text."""
-    if not call.path.endswith("/embeddings") or not (model := model_of(call, call.events)):
+    model = model_of(call, call.events) if call.path.endswith("/embeddings") else ""
+    if not model:
         return None
     usage = usage_of(kit.last(reply["usage"] for reply in call.events))
     return kit.meaning(call.provider or "openai", model, kit.prompts(call.body["input"]), (), usage)
@@ -211,7 +212,7 @@ def completion(call: kit.ParsedCall, output: kit.Output) -> kit.Json:
 def chunks(
     call: kit.ParsedCall, output: kit.Output, splits_calls: bool = False
 ) -> Iterator[kit.Json]:
-    """The last one has the usage."""
+    """The events of a streamed reply. The last one has the usage."""
 
     def chunk(delta: kit.Json, reason: str | None = None) -> kit.Json:
         choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": reason}
@@ -235,18 +236,17 @@ def chunks(
 
 
 def _chat_message(call: kit.ParsedCall, output: kit.Output) -> tuple[kit.Json, str]:
-    """With its reason to finish. A refusal without words is that of a filter."""
+    """A reply's message, and its reason to finish. A refusal without words is that of a filter."""
     refusal = output.text if output.finish == "refusal" else ""
     content = None if refusal or (output.tool_calls and not output.text) else output.text
     message: kit.Json = {"role": "assistant", "content": content, "refusal": refusal or None}
     message |= _reasoning(output.reasoning)
     customs = {tool["custom"]["name"].text for tool in call.body["tools"]}
     calls = [
-        {"id": each.id, "type": "custom", "custom": {"name": each.name, "input": text}}
+        _custom_call(each)
         if each.name in customs
-        else function_call(each, text)
+        else function_call(each, kit.arguments_text(each))
         for each in output.tool_calls
-        for text in [kit.arguments_text(each)]
     ]
     field = "function_call" if calls and call.body["functions"] else "tool_calls"
     if field == "function_call" and calls[1:]:
@@ -254,6 +254,11 @@ def _chat_message(call: kit.ParsedCall, output: kit.Output) -> tuple[kit.Json, s
     if calls:
         message[field] = calls if field == "tool_calls" else calls[0]["function"]
     return message, output.ending("stop", field, "length", "stop" if refusal else "content_filter")
+
+
+def _custom_call(call: kit.ToolCall) -> kit.Json:
+    custom = {"name": call.name, "input": kit.arguments_text(call)}
+    return {"id": call.id, "type": "custom", "custom": custom}
 
 
 def function_call(call: kit.ToolCall, arguments: object) -> kit.Json:
@@ -321,7 +326,7 @@ PROVIDER = Provider(
         "/(?:input_tokens|realtime/(?:client_secrets|(?:transcription_)?sessions))$",
     ),
     toolless_paths=(r"/(?:embeddings|moderations)$", r"/(?:audio|images|videos)(?:/\w+)?$"),
-    dialects=(_chat, _embeddings),
+    dialects=(_completions, _embeddings),
     chats=(chat_to_answer,),
     keys=("OPENAI_API_KEY",),
     base_urls=dict.fromkeys(["OPENAI_BASE_URL", "OPENAI_API_BASE"], "https://api.openai.com/v1"),
