@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from typing import Protocol
 
 from .._providers import endpoints
 from .._support.errors import CassetteMiss, Refusal
@@ -17,6 +18,15 @@ from .playback import Playback
 from .proof import is_a_proof
 from .scope import Scope, scope_of
 from .session import Session
+
+
+class Ban(Protocol):
+    """A ban on some addresses, for the tests that are left alone."""
+
+    def covers(self, target: Target) -> bool: ...
+
+    def refuse(self, target: Target) -> Refusal:
+        """The exception to raise. It is also noted, so that swallowing it is no use."""
 
 
 class Outside:
@@ -44,8 +54,7 @@ class Outside:
         """Those that a call went to unrecorded, which a test would have recorded."""
         self.fixtures: list[Session] = []
         """Those of the wide fixtures that are set up, which may serve a test that is left alone."""
-        self.objection: Callable[[Target], Refusal | None] | None = None
-        """Tells why a test that is left alone may not call an address, if it may not."""
+        self.ban: Ban | None = None
 
     @property
     def refuses_models(self) -> bool:
@@ -61,7 +70,7 @@ class Outside:
         if scope in (Scope.LEAVE, Scope.LIVE):
             return False
         if not self._watches():
-            return self._objection_to(target) is not None
+            return self._is_banned(target)
         if endpoints.is_model_path(target.path) or endpoints.may_be_model_path(target.path):
             return True
         self.hosts.add(target.host)  # A library that fetches something as it is imported.
@@ -82,8 +91,8 @@ class Outside:
         is_for_a_cassette = scope is Scope.CAPTURE or (
             scope is Scope.CAPTURE_IF_MODEL and names_a_model(request)
         )
-        if is_for_a_cassette and (objection := self._objection_to(target)):
-            raise self._noted(objection)
+        if self.ban and is_for_a_cassette and self._is_banned(target):
+            raise self.ban.refuse(target)
         if not self._watches():
             return None  # It was claimed only because it might have been one of those.
         if endpoints.is_model_path(target.path) or names_a_model(request):
@@ -111,8 +120,8 @@ class Outside:
         """The fixtures that may have given the running test a stand-in."""
         return list(filter(_has_given_a_stand_in, self.fixtures)) if self._is_in_a_test() else []
 
-    def _objection_to(self, target: Target) -> Refusal | None:
-        return self.objection(target) if self.objection and self._is_in_a_test() else None
+    def _is_banned(self, target: Target) -> bool:
+        return bool(self.ban and self._is_in_a_test() and self.ban.covers(target))
 
     def _watches(self) -> bool:
         return bool(self._covers_all or self.on_probe) and not self._is_in_a_test()

@@ -25,7 +25,7 @@ from .. import names
 from ..commands import UPDATE
 from ..coverage import Coverage
 from ..options import FOUND
-from ..prune.owners import function_of, last_name_of
+from ..prune.owners import bare_name_of
 from ..report import Tally
 from .strays import StrayFinder
 
@@ -61,7 +61,7 @@ class Heirs:
     ) -> dict[pytest.Item, Path]:
         """Those in a stray's module, those with a stray's name, and those in a renamed module."""
         lost = {path.parent for path in strays}
-        by_name = {function_of(last_name_of(owner)): path.parent for path, owner in strays.items()}
+        by_name = {bare_name_of(owner): path.parent for path, owner in strays.items()}
         in_use = set(map(self._folder_of, found))
         old_folders = {folder: folder for folder in lost}
         for item in found:
@@ -96,26 +96,37 @@ class _DistantHeirs:
         self._coverage = coverage
         self._finder = finder
         self._running: pytest.Item | None = None
+        self._refusal: Refusal | None = None
         if runtime.outside:
-            runtime.outside.objection = self._objection
+            runtime.outside.ban = self
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> None:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         self._running = item
+        return (yield)
 
-    def _objection(self, target: Target) -> Refusal | None:
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        refusal, self._refusal = self._refusal, None
+        if refusal and not hasattr(report, "wasxfail"):
+            report.outcome, report.longrepr = "failed", str(refusal)
+        return report
+
+    def covers(self, target: Target) -> bool:
         if not (self._running and self._coverage.plan(self._running, is_recorded=True)):
-            return None  # It would be live with a cassette too.
-        stray = self._strays.get(target.host) or self._strays.get(target.path)
-        if stray is None:
-            return None
-        return Refusal(
+            return False  # It would be live with a cassette too.
+        return target.host in self._strays or target.path in self._strays
+
+    def refuse(self, target: Target) -> Refusal:
+        stray = self._strays.get(target.host) or self._strays[target.path]
+        self._refusal = Refusal(
             f"A test with no cassette would call {target.host} live, but may have been renamed.\n"
             f"  {shown(stray)} has such calls, and has lost its test.\n"
             f"  The call was not made. To move that cassette: pytest {UPDATE}\n"
-            "  If its test was deleted, delete it too.",
-            "a cassette has lost its test",
+            "  If its test was deleted, delete it too."
         )
+        return self._refusal
 
     @cached_property
     def _strays(self) -> dict[str, Path]:
@@ -132,4 +143,4 @@ class _DistantHeirs:
 
 
 def _function_of(item: pytest.Item) -> str:
-    return function_of(last_name_of(names.name_in_module(item)))
+    return bare_name_of(names.name_in_module(item))

@@ -62,6 +62,15 @@ def test_nor_is_a_test_whose_file_and_function_were_both_renamed(shop, name):
     shop.offline().assert_outcomes(passed=4)
 
 
+def test_nor_is_one_that_has_left_its_folder_without_tests(project):
+    it = project("def test_old(): chat('One')")
+    rename_file(it, "old/test_x.py")
+    it.update(NO_PROOF, pays=1)
+    it.suite.edit("old/test_x.py", "test_old", "test_new")
+    (it.suite.root / "old/test_x.py").rename(it.suite.root / "test_y.py")
+    it.run(pays=0).assert_outcomes(failed=1)
+
+
 def beside(it, name, tests):
     source = (it.suite.root / "test_x.py").read_text()
     it.suite.write(name, source.partition("@pytest.fixture")[0] + textwrap.dedent(tests))
@@ -77,8 +86,7 @@ def test_nor_is_one_that_moved_out_of_a_module_which_is_not_run_and_swallows_err
         """
     beside(shop, "test_y.py", moved)
     shop.suite.edit("test_x.py", "def test_case", "def helper")
-    result = shop.run("test_y.py", pays=0)
-    assert result.exit_code == 1
+    result = shop.run("test_y.py", pays=0).assert_outcomes(failed=1)
     assert "cassettes/test_x/test_case[" in result.output
 
 
