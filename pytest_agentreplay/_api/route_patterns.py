@@ -15,7 +15,8 @@ from respx import patterns
 
 from .._matching.fingerprints import meaning_of, of_value
 from .._matching.treatment import Treatment, is_ignored, treatment_of
-from .._support.model import Content
+from .._matching.walk import Walker
+from .._support.model import Content, Editor, apply_edits
 from .._support.settings import Settings
 from .router import without_headers
 
@@ -82,6 +83,11 @@ class KnownRequest:
 def fingerprints_of_headers(headers: Mapping[str, str]) -> dict[str, str]:
     """For a request that has no line yet."""
     return {name.lower(): of_value(value) for name, value in headers.items()}
+
+
+def with_todays_values(content: Content, editor: Editor) -> Content:
+    """A recorded request with this run's ids and folders, which are those that a route names."""
+    return Walker[None](lambda text, found: apply_edits(text, editor(text))).content(content)[0]
 
 
 def _is_used_up(route: respx.Route) -> bool:

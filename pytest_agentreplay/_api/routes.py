@@ -58,13 +58,15 @@ class Routes(Observer):
         """A route that was added after the recording would never be asked."""
         if not self.is_in_use:
             return
-        from .route_patterns import KnownRequest
+        from .route_patterns import KnownRequest, with_todays_values
 
         for line in lines:
             is_routed = line.kind in (CallKind.HTTP, CallKind.HANDSHAKE)
             content = session.cassette().content(line) if is_routed else None
             if content is None:
                 continue
+            if editor := session.editor(line):
+                content = with_todays_values(content, editor)
             port = line.volatile.port if line.volatile else 0
             kept = content, port, fingerprints_of(line), session.settings
             if KnownRequest(*kept, has_all_headers=not line.unstored).may_be_answered_by(

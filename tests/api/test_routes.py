@@ -2,6 +2,7 @@ import asyncio
 import itertools
 import json
 import urllib.request
+import uuid
 from unittest.mock import ANY
 
 import aiohttp
@@ -223,3 +224,11 @@ def test_a_route_that_no_replay_could_judge_fails_before_the_call_is_paid(
         replay.routes.post(URL).side_effect = down_for_acme
         status_for("other")
     assert not provider.requests
+
+
+def test_nor_past_a_route_for_an_id_that_is_new_in_each_run(opened, network):
+    with opened("record"):
+        status_of(f"{URL}/{uuid.uuid4()}")
+    url = f"{URL}/{uuid.uuid4()}"
+    with pytest.raises(AgentReplayError, match="__wrapped__"), opened("replay") as replay:
+        status_under(replay.routes.post(url), url, return_value=FAULTS[0])
