@@ -9,6 +9,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Generator, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 _RUN = pytest.StashKey["Run"]()
 _IMPORTS = pytest.StashKey["Imports"]()
 _WATCHING = pytest.StashKey[bool]()
+_WITH_CASSETTES = pytest.StashKey[set[Path]]()
+"""The folders in which collection has come upon a folder of cassettes."""
 _USE_CASSETTE = "pytest_agentreplay._api.block"
 
 
@@ -83,6 +86,8 @@ def pytest_make_collect_report(
     report = yield
     found = collector.config.stash.setdefault(options.FOUND, [])
     found += [each for each in report.result if isinstance(each, pytest.Item)]
+    if collector.name == "cassettes":
+        collector.config.stash.setdefault(_WITH_CASSETTES, set()).add(collector.path.parent)
     return report
 
 
@@ -164,6 +169,10 @@ def _may_have_cassettes(session: pytest.Session) -> bool:
     modules = {item.path for item in session.items}
     folders = {module.parent for module in modules}
     folders |= {above for each in folders for above in each.parents if above.is_relative_to(root)}
+    # A folder that has cassettes but no tests has lost those, perhaps to another folder.
+    for folder in session.config.stash.get(_WITH_CASSETTES, set()) - folders:
+        if not any(folder in item.path.parents for item in session.config.stash[options.FOUND]):
+            folders.add(folder)
     return any(any(folder.glob("cassettes/*/*.jsonl")) for folder in folders)
 
 
