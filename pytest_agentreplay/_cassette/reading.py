@@ -160,7 +160,8 @@ class Cassette:
 def load(path: Path, prepare: Callable[[bytes], bytes] = bytes) -> Cassette:
     """A file that does not exist is an empty cassette. One that cannot be read is an error."""
     try:
-        data = path.read_bytes()
+        with open(path, "rb", buffering=0) as file:
+            data = file.read()
     except FileNotFoundError:
         return Cassette(path)
     except OSError as error:

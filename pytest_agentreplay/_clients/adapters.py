@@ -16,7 +16,7 @@ from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from .._engine.context import holding, serving
+from .._engine.context import serving
 from .._engine.playback import last_replayed, retry_is_next
 from .._engine.runtime import runtime
 from .._isolation import guard, ports, sleeps, threads
@@ -87,12 +87,15 @@ def intercept_what_has_loaded() -> None:
 @contextlib.contextmanager
 def own_marks() -> Iterator[None]:
     """What the patches note in this context within, they have forgotten at its end."""
-    with (
-        holding(serving, serving.get()),
-        holding(last_replayed, None),
-        holding(retry_is_next, False),
-    ):
+    port, replayed, is_next = serving.get(), last_replayed.get(), retry_is_next.get()
+    last_replayed.set(None)
+    retry_is_next.set(False)
+    try:
         yield
+    finally:  # Not by `reset`: a fixture may end in another context.
+        serving.set(port)
+        last_replayed.set(replayed)
+        retry_is_next.set(is_next)
 
 
 def _patch_all(patches: Patches) -> None:

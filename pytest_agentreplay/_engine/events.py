@@ -1,7 +1,7 @@
 """The events of one open cassette: its hits, recordings, misses and phases.
 
-Hits wait in memory, so that a replayed test costs one write. A recording or a phase is written at
-once, and takes all that came before it along.
+Hits wait in memory, so that many replayed tests cost one write. A recording or a phase is written
+at once, and takes all that came before it along.
 """
 
 from __future__ import annotations
@@ -9,8 +9,7 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache
-from pathlib import Path
+from functools import lru_cache
 from typing import Any
 
 from .._journal.journal import Journal, left_executing, stream_of
@@ -40,15 +39,18 @@ class EventLog(Observer):
         run_id: str,
         test: str = "",
         *,
+        stream: Stream | None = None,
         is_optional: bool = True,
         is_wanted: bool = True,
         prepare: Callable[[], None] = lambda: None,
     ) -> None:
         """Trouble with an optional journal fails no test. One that is not wanted yet gets nothing
-        until a phase begins. `prepare` is called before the first write.
+        until a phase begins. `prepare` is called before the first write. The logs of one pytest
+        run share its `stream`.
         """
         self.journal = journal
         self.run_id = run_id
+        self._stream = stream or (stream_of(journal.folder, run_id) if journal else None)
         self._test = test
         self._is_optional = is_optional
         self._is_wanted = is_wanted
@@ -74,7 +76,7 @@ class EventLog(Observer):
     @property
     def scrubber(self) -> Callable[[Secrets], None]:
         """It takes the secrets out of all that the run has written to the journal."""
-        return _scrubber(self.journal.folder if self.journal else None, self.run_id)
+        return _scrubber(self._stream if self.journal else None)
 
     def events(self, session: Session) -> list[Event]:
         """Those of this opening of the cassette."""
@@ -93,25 +95,23 @@ class EventLog(Observer):
             self._events.append(_cleaned(self._stamped(event), secrets))
             self.flush(session, is_wanted=True)
 
-    def flush(self, session: Session, *, is_wanted: bool = False) -> None:
+    def flush(self, session: Session, *, is_wanted: bool = False, may_wait: bool = False) -> None:
+        """Give the stream all that has happened. If that `may_wait`, a later write takes it."""
         if self.journal is None or session.is_a_copy or not (is_wanted or self._is_wanted):
             return
         self._is_wanted = True
-        if not (session.sent or session.refusals or self._events):
-            return
         with session.lock:
             self._catch_up(session)
-            if self.journal and (waiting := self._events[self._written :]):
+            waiting = self._events[self._written :]
+            if self.journal and self._stream:
                 with self._writing():
-                    if not self._written:
+                    if waiting and not self._written:
                         self._prepare()
-                    self._stream.extend(waiting)
+                    if may_wait:
+                        self._stream.hold(waiting)
+                    else:
+                        self._stream.extend(waiting)
                 self._written = len(self._events)
-
-    @cached_property
-    def _stream(self) -> Stream:
-        assert self.journal
-        return stream_of(self.journal.folder, self.run_id)
 
     def _catch_up(self, session: Session) -> None:
         new, refusals = session.calls(self._calls), session.refusals[self._refusals :]
@@ -122,9 +122,12 @@ class EventLog(Observer):
         for call in calls if session.mode is not Mode.OFF else ():
             is_replayed = call.origin is Origin.REPLAYED
             if is_replayed or call.line.at:  # A line has its date once it is written.
-                kind, address = "hit" if is_replayed else "recorded", call.line.address
-                where = {"method": address.method, "url": address.url, "key": call.line.name}
-                events.append(self._stamped({"kind": kind, "phase": call.phase}) | where)
+                address = call.line.address
+                event = self._stamped(
+                    {"kind": "hit" if is_replayed else "recorded", "phase": call.phase}
+                )
+                event.update(method=address.method, url=address.url, key=call.line.name)
+                events.append(event)
             elif call.origin is Origin.LIVE:
                 self._under_way.append(call)
         for each in refusals:
@@ -141,7 +144,8 @@ class EventLog(Observer):
     def _stamped(self, event: Event) -> Event:
         fields = {"kind": event["kind"], "test": self._test, **event}
         kept = {name: value for name, value in fields.items() if value != "" or name == "message"}
-        return kept | {"at": _date(int(real_time()))}
+        kept["at"] = _date(int(real_time()))
+        return kept
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
@@ -161,12 +165,13 @@ def _date(second: int) -> str:
 
 
 @lru_cache(maxsize=8)  # One serves all the tests of a run, and outlives them.
-def _scrubber(folder: Path | None, run_id: str) -> Callable[[Secrets], None]:
+def _scrubber(stream: Stream | None) -> Callable[[Secrets], None]:
     def scrub_journal(secrets: Secrets) -> None:
         from .._journal.scrub import scrub
 
-        if folder:
-            scrub(folder, run_id, lambda each: _cleaned(each, secrets))
+        if stream:
+            stream.extend()  # What it holds may have the secret too.
+            scrub(stream.path, lambda each: _cleaned(each, secrets))
 
     return scrub_journal
 

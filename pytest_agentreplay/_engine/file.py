@@ -200,9 +200,10 @@ class CassetteFile:
         self.target, self._appender = self.path, None
 
     def _open(self) -> Appender:
-        from .._cassette.writing import Appender
+        if self._appender is None:
+            from .._cassette.writing import Appender
 
-        self._appender = self._appender or Appender(self.target)
+            self._appender = Appender(self.target)
         return self._appender
 
     def _rescued(self, line: AnyLine, content: Content | None) -> str:

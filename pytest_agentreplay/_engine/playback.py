@@ -8,7 +8,6 @@ import time
 from bisect import insort
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextvars import ContextVar
-from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate
 from operator import itemgetter
@@ -265,9 +264,10 @@ def as_it_came(head: Response, encoding: str, request: Request) -> tuple[Respons
         return head, None
     headers = [each for each in head.headers if each[0] != "content-length"]
     insort(headers, ("content-encoding", encoder.name), key=itemgetter(0))
-    return replace(head, headers=tuple(headers)), encoder
+    return Response(head.status, tuple(headers), head.body, head.reason, head.http_version), encoder
 
 
+@lru_cache(maxsize=64)
 def _accepts(header: str, encoding: str) -> bool:
     names = {each.partition(";")[0].strip() for each in header.lower().split(",")}
     return not names.isdisjoint([encoding.removeprefix("x-"), "*"])

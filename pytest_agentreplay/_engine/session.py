@@ -20,6 +20,7 @@ from msgspec import Struct, field, structs
 from .._cassette.lines import CallLine, FinishedLine, Key, Line, Totals, Unstored
 from .._explain.advice import Advice
 from .._matching.content import Parsed, parse_request
+from .._matching.fingerprints import PORT
 from .._matching.matcher import Matcher, Unmatched
 from .._matching.volatile.machine import Machine
 from .._matching.volatile.places import ports_in
@@ -152,7 +153,7 @@ def _refusing(method: Callable[Concatenate[Session, P], T]) -> Callable[Concaten
 
     @functools.wraps(method)
     def locked(session: Session, /, *args: P.args, **keywords: P.kwargs) -> T:
-        with session._lock:
+        with session.lock:
             try:
                 return method(session, *args, **keywords)
             except (AgentReplayError, Refusal) as error:
@@ -215,7 +216,7 @@ class Session(SessionState):
                 raise self.refuse(refusal) from None
             if answer and source.is_listed:
                 line = CallLine(key=Key("", 0))  # It is in no cassette.
-                with self._lock:
+                with self.lock:
                     self._unlearnt.append((request.headers, ()))
                     self._note(CallKind.HTTP, Origin.GIVEN, line, request).kept = answer.response
             if answer:
@@ -243,7 +244,7 @@ class Session(SessionState):
 
         A call waits behind all that is in the backlog, so calls are decided in the order sent.
         """
-        if self.backlog.jobs or not self._lock.acquire(blocking=False):
+        if self.backlog.jobs or not self.lock.acquire(blocking=False):
             return self.backlog.add(lambda: then(self.settle(question)))
         try:
             decision = self._look_up_if_ready(question)
@@ -253,7 +254,7 @@ class Session(SessionState):
                 return self.backlog.add(lambda: then(self._carry_out(decision)))
             outcome = self._carry_out(decision)
         finally:
-            self._lock.release()
+            self.lock.release()
         return then(outcome)
 
     @_refusing
@@ -292,7 +293,10 @@ class Session(SessionState):
             yield functools.partial(self._apps.ask_about, question.server, self._matcher)
         named = {parsed.port} if parsed.port else set()
         # Only a request that is not found as it was sent is searched for what may differ.
-        if not self._matcher.has_as_sent(parsed, self._parent_of(question)):
+        line = self._matcher.as_sent(parsed, self._parent_of(question))
+        if line and line.fingerprints.get(PORT) == str(parsed.port):
+            return  # It is the port of the recording, whoever has it today.
+        if line is None:
             named |= ports_in(parsed.text, question.request.url if question.request else "")
             if ".amazonaws.com" in parsed.content.url and not machine.aws_profile:
                 yield self._read_aws_profile
@@ -477,7 +481,7 @@ class Session(SessionState):
 
     def loopback_ports(self) -> list[int]:
         """Those of the servers that may be answering the test now."""
-        with self._lock:
+        with self.lock:
             return self._apps.ports()
 
     def _withdraw(self, reservation: Reservation) -> None:
@@ -508,7 +512,7 @@ class Session(SessionState):
 
     def give_up(self, reservation: Reservation) -> Refusal:
         """Take back a call that cannot go live after all, and give the miss to raise."""
-        with self._lock:
+        with self.lock:
             self.order.forget(reservation.call.line)
             self._calls.remove(reservation.call)
             return self.refuse(self._miss(reservation.unmatched, self._sent))
@@ -635,7 +639,7 @@ class Session(SessionState):
 
         if self.is_a_copy:
             return
-        with self._lock:
+        with self.lock:
             try:
                 self._matcher.mark_used(self.used().intersection(self._matcher.unused()))
                 unused = [
@@ -648,7 +652,7 @@ class Session(SessionState):
 
     def check_sequences(self) -> None:
         """Notes a refusal if the calls so far have met a service in the wrong state."""
-        with self._lock:
+        with self.lock:
             if not self._refusals and (fault := self._sequences.fault_in(self._calls)):
                 self.refuse(fault)
 
@@ -666,7 +670,7 @@ class Session(SessionState):
             with contextlib.suppress(Refusal):
                 self._finish(passed, accept)
         finally:
-            with self._lock:
+            with self.lock:
                 self._closed = True
                 if self._sweeper:
                     self._sweeper.close()

@@ -35,7 +35,7 @@ from .calls import SentCall
 from .file import CassetteFile
 from .hooks import normalize
 from .offline import carries_a_stand_in
-from .preparing import import_ahead
+from .preparing import import_ahead, may_have_a_loop
 
 if TYPE_CHECKING:
     from .writer import LineWriter
@@ -53,9 +53,8 @@ class SessionState:
         self._file: Final = file
         self._machine: Final = machine
 
-        self._lock: Final = native_lock()
-        self.lock: Final = self._lock
-        """For an observer that keeps state beside the session's."""
+        self.lock: Final = native_lock()
+        """An observer that keeps state beside the session's takes it too."""
         self.settings = settings
         """Only `change_settings` changes it."""
         self._secrets = Secrets(hooks.pytest_agent_replay_redact, settings.secrets)
@@ -76,21 +75,21 @@ class SessionState:
     @contextlib.contextmanager
     def secrets(self) -> Iterator[Secrets]:
         """All that are known by now. There is no other way to them, so none can be forgotten."""
-        with self._lock:
+        with self.lock:
             yield self._known_secrets()
 
     def redact(self, text: str) -> str:
-        with self._lock:
+        with self.lock:
             return self._known_secrets().redact(text)
 
     def change_settings(self, change: Callable[[Settings], Settings]) -> None:
-        with self._lock:
+        with self.lock:
             self.settings = change(self.settings)
             if "_matcher" in vars(self):
                 self._matcher.settings = self.settings
 
     def declare_volatile(self, value: str) -> None:
-        with self._lock:
+        with self.lock:
             self._matcher.around.declared.append(value)
             # Values pair up by their order, so a function that is skipped must still declare its.
             for parent in context.parents_in(self):
@@ -100,37 +99,39 @@ class SessionState:
         self.change_settings(lambda now: replace(now, volatile=(*now.volatile, pattern)))
 
     def declare_folder(self, kind: str, folder: str) -> None:
-        with self._lock:
+        with self.lock:
             if (kind, folder) not in self._folders:
                 self._folders += ((kind, folder),)
 
     def claim_name(self, name: str, identity: object) -> bool:
         """Whether no other recorded function has had this name."""
-        with self._lock:
+        with self.lock:
             return self._names.setdefault(name, identity) == identity
 
     def warn(self, warning: str) -> None:
-        with self._lock:
+        with self.lock:
             if warning not in self._warnings:
                 self._warnings += (warning,)
 
     def notice(self, text: str) -> None:
         """Add a line to the summary. Unlike a warning, it cannot fail a run."""
-        with self._lock:
+        with self.lock:
             self._notices.add(self.redact(text))
 
     def begin_teardown(self) -> None:
-        with self._lock:
+        with self.lock:
             self._tearing_down = True
 
     # Its file
 
     def prepare(self) -> None:
         """Read all that a hit needs, so that an event loop can be given one at once."""
-        with self._lock:
+        with self.lock:
             if self._prepared_for is None:
-                import_ahead(may_record=self.mode.may_record)
-                self._file.read_ahead(may_record=self.mode.may_record)
+                may_record = self.mode.may_record
+                if may_have_a_loop():
+                    import_ahead(may_record=may_record)
+                self._file.read_ahead(may_record=may_record)
             self._prepared_for = today = self._today()
             resolve(today)
 
@@ -143,7 +144,7 @@ class SessionState:
 
     def catch_up(self) -> None:
         """Go on from what other processes of this run have written since the cassette was read."""
-        with self._lock:
+        with self.lock:
             self._file.resume()
             if "_matcher" in vars(self):
                 self._matcher.extend(self._file.reread(), self._writer.run)
@@ -152,7 +153,7 @@ class SessionState:
 
     def hold_back(self) -> None:
         """Record beside the cassette even if there is none, so that this must be accepted."""
-        with self._lock:
+        with self.lock:
             if self.mode is Mode.FRESH and not self._sent:
                 self._file.hold_back()
 
@@ -169,7 +170,7 @@ class SessionState:
 
     @property
     def notices(self) -> set[str]:
-        with self._lock:
+        with self.lock:
             return set(self._notices)
 
     @property
@@ -185,7 +186,7 @@ class SessionState:
         """When the cassette's first call was sent, in seconds since 1970. It never changes."""
         from .._matching.clock.now import first_recorded
 
-        with self._lock:
+        with self.lock:
             if self._first_recorded is None:
                 recorded = None if self.mode is Mode.OFF else first_recorded(self.cassette())
                 self._first_recorded = round(recorded or real_time(), 3)
@@ -198,20 +199,20 @@ class SessionState:
     def cassette(self, *, with_own_lines: bool = False) -> Cassette:
         if "_matcher" in vars(self) and not with_own_lines:
             return self._matcher.cassette  # An event loop must not wait for a line to be written.
-        with self._lock:
+        with self.lock:
             is_outdated = with_own_lines and self._file.written
             return self._file.reread() if is_outdated else self._matcher.cassette
 
     def used(self) -> set[Line]:
-        with self._lock:
+        with self.lock:
             return {*self._matcher.used, *(call.line for call in self._calls)}
 
     def editor(self, line: Line) -> Editor | None:
-        with self._lock:
+        with self.lock:
             return self._matcher.editor(line, 0)
 
     def carries_a_stand_in(self, request: Request) -> bool:
-        with self._lock:
+        with self.lock:
             known = self._machine.replayed
             return carries_a_stand_in(request, known, self._secrets, self._matcher.used)
 
@@ -241,7 +242,7 @@ class SessionState:
 
     def _today(self) -> Folders:
         known = self._machine.folders()
-        return known._replace(others=self._folders, homes=homes())
+        return Folders(known.root, known.basetemp, known.tmp_path, self._folders, homes())
 
     def _known_secrets(self) -> Secrets:
         secrets = self._secrets

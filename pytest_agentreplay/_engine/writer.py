@@ -225,7 +225,8 @@ class LineWriter:
         new = [
             each for each in dict.fromkeys(values) if copies[each] < COPIES and each not in listed
         ]
-        copies.update(new)
+        for each in new:
+            copies[each] += 1
         return new
 
 

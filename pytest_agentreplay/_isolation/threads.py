@@ -15,10 +15,12 @@ from contextvars import ContextVar
 from typing import Any
 
 from .._engine import context
+from .._engine.preparing import import_ahead
 from .._engine.runtime import runtime
 from .._engine.session import Session
 from .._support.jobs import OUR_THREADS, Batch, this_job
 from .._support.patching import Patches
+from .._support.tasks import is_on_a_loop
 
 VARIABLES: tuple[ContextVar[Any], ...] = runtime.own, context.parent, context.phase, context.serving
 _NOTHING = (None, None, "", 0)
@@ -35,6 +37,7 @@ def patch(patches: Patches) -> None:
     start = threading.Thread.start
 
     def start_within(thread: threading.Thread) -> None:
+        _expect_a_loop()
         if (home := _home_of(thread)) and (batch := _batch(threading, home)):
             thread.run = functools.partial(batch.add(thread).run, thread.run)  # type: ignore[method-assign]
         if is_within_something():
@@ -103,12 +106,20 @@ def _patch_loop(patches: Patches, name: str, module: Any) -> None:
     create_task = getattr(module, name).create_task
 
     def create_numbered(loop: Any, coro: Any, *args: Any, **keywords: Any) -> Any:
+        _expect_a_loop()
         task = create_task(loop, coro, *args, **keywords)
         if batch := _batch(loop, getattr(coro, "__qualname__", "")):
             batch.add().follow(task)
         return task
 
     patches.set(getattr(module, name), "create_task", create_numbered)
+
+
+def _expect_a_loop() -> None:
+    """An event loop of asyncio begins with a task, or in a new thread."""
+    session = runtime.innermost
+    if session and "asyncio" in sys.modules and not is_on_a_loop():
+        import_ahead(may_record=session.mode.may_record)
 
 
 def _home_of(thread: threading.Thread) -> str:

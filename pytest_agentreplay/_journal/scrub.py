@@ -9,13 +9,11 @@ from typing import Any
 
 from .._support import files
 from . import stream
-from .folder import stream_path
 
 Clean = Callable[[dict[str, Any]], dict[str, Any]]
 
 
-def scrub(folder: Path, run_id: str, clean: Clean) -> None:
-    path = stream_path(folder, run_id)
+def scrub(path: Path, clean: Clean) -> None:
     if not path.exists():
         return
     with files.locked(path) as file:

@@ -14,11 +14,14 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from .._support import files
+from .._support.clock import clock
 from .._support.errors import AgentReplayError, LimitError
 from .._support.limits import MAX_NESTING, is_too_deep
+from .._support.locks import native_lock
 
 VERSION = 1
 _BLOCK = 2048
+_HELD_SECONDS = 1.0
 _TOO_DEEP = f"An event may be nested {MAX_NESTING} levels deep at most."
 
 
@@ -35,20 +38,37 @@ class Stream:
     """One run's file, as it is added to. It has a `title` if its name cannot spell the run's id."""
 
     def __init__(self, path: Path, title: str) -> None:
-        self._path = path
+        self.path = path
         self._title = title
+        self._held: list[Mapping[str, Any]] = []
+        self._next_write = 0.0
+        self._lock = native_lock()
 
-    def extend(self, events: Iterable[Mapping[str, Any]]) -> range:
-        """Add events in one write and return their offsets. If one is invalid, none is added."""
-        encoded = [encode(event) for event in events]
-        if not encoded:
-            return range(0)
-        with files.locked(self._path) as file:
-            first = next_offset(file)
-            offsets = range(first, first + len(encoded))
-            title = title_line(self._title) if self._title and not first else b""
-            files.append(file, title + b"".join(map(event_line, offsets, encoded)))
-        return offsets
+    def extend(self, events: Iterable[Mapping[str, Any]] = ()) -> range:
+        """Add events in one write and return their offsets. If one is invalid, none is added.
+
+        Those that are held go before them.
+        """
+        new = [encode(event) for event in events]
+        with self._lock:
+            held, self._held = self._held, []
+            encoded = [*map(encode, held), *new]
+            if not encoded:
+                return range(0)
+            self._next_write = clock() + _HELD_SECONDS
+            with files.locked(self.path) as file:
+                first = next_offset(file)
+                offsets = range(first, first + len(encoded))
+                title = title_line(self._title) if self._title and not first else b""
+                files.append(file, title + b"".join(map(event_line, offsets, encoded)))
+        return offsets[len(held) :]
+
+    def hold(self, events: Iterable[Mapping[str, Any]]) -> None:
+        """Add events that a kill may take with it. They are written about once a second."""
+        with self._lock:
+            self._held += events
+        if clock() >= self._next_write:
+            self.extend()
 
 
 def encode(event: Mapping[str, Any]) -> bytes:

@@ -114,13 +114,10 @@ class Matcher:
         trial = self.afresh(replace(self.cassette, answers=unused), self.settings)
         return isinstance(trial.find(parsed, parent), Line)
 
-    def has_as_sent(self, parsed: Parsed, parent: str) -> bool:
-        """Whether a line has the hash of the request, just as that was sent."""
-        parsed = self._keyed(parsed)
-        return (
-            Key(parsed.hash, self._next.get((parsed.hash, parent), 0), parent)
-            in self.cassette.answers
-        )
+    def as_sent(self, parsed: Parsed, parent: str) -> Line | None:
+        """The next line that has the hash of the request, just as that was sent."""
+        digest = self._keyed(parsed).hash
+        return self.cassette.answers.get(Key(digest, self._next.get((digest, parent), 0), parent))
 
     def find(self, parsed: Parsed, parent: str, veto: Veto | None = None) -> Line | Unmatched:
         """The line that answers a request, which is used from now on."""

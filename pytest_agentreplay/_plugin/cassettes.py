@@ -58,7 +58,7 @@ class Cassettes:
         self.test: RunningTest | None = None
         self._of_fixtures: dict[tuple[str, Any], set[Path]] = {}
         """By the fixture's name and the node of its scope."""
-        self._journal = RunJournal(config)
+        self.journal = RunJournal(config)
         # It parses the whole command line, which may name each test that misses.
         self._flag_for = functools.cache(functools.partial(options.flag_for, config))
 
@@ -80,14 +80,15 @@ class Cassettes:
         self.config.hook.pytest_agentreplay_opening(setup=setup, node=node, fixture=fixture)
         setup.observers += more
         name = owner if setup.is_wide else node.nodeid.replace(names.name_in_module(node), owner)
-        return open_cassette(setup, self._journal.log_for(name, plan.mode))
+        return open_cassette(setup, self.journal.log_for(name, plan.mode))
 
     def close(self, cassette: OpenCassette, node: Any, *, passed: bool, accept: bool) -> None:
         session = cassette.session
         session.close(passed=passed, accept=accept)
         passed = passed and not session.refusals
         self.config.hook.pytest_agentreplay_closed(session=session, node=node, passed=passed)
-        cassette.events.flush(session)
+        # A forked test ends with its process, and so cannot leave its hits to a later write.
+        cassette.events.flush(session, may_wait=passed and not options.may_fork(self.config))
 
     def fixtures_around(self, node: Any) -> set[Path]:
         """The cassettes of the wide fixtures that a test has used.

@@ -11,7 +11,8 @@ import pytest
 
 from .._engine.events import CACHE_FOLDER, MAX_BYTES, EventLog
 from .._journal.folder import trim
-from .._journal.journal import Journal
+from .._journal.journal import Journal, stream_of
+from .._journal.stream import Stream
 from .._support.model import Mode
 from . import options
 
@@ -28,7 +29,20 @@ class RunJournal:
 
     def log_for(self, test: str, mode: Mode) -> EventLog:
         is_silent = mode is Mode.OFF or self._config.option.agent_replay_estimate
-        return EventLog(None if is_silent else self._journal, self._run_id, test)
+        if is_silent or self._journal is None:
+            return EventLog(None, self._run_id, test)
+        return EventLog(self._journal, self._run_id, test, stream=self._stream)
+
+    def flush(self) -> None:
+        """Write the hits that have waited."""
+        if "_stream" in vars(self):
+            with contextlib.suppress(OSError):
+                self._stream.extend()
+
+    @cached_property
+    def _stream(self) -> Stream:
+        assert self._journal
+        return stream_of(self._journal.folder, self._run_id)
 
     @cached_property
     def _journal(self) -> Journal | None:

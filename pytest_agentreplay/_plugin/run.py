@@ -142,6 +142,7 @@ class Run:
         finally:
             self._end(passed=False)
             self._fixtures.finish()
+            self._cassettes.journal.flush()
             session.config.hook.pytest_agentreplay_reporting(session=session)
             session.config.hook.pytest_agentreplay_finished(session=session)
             self.report.finish(session.config)

@@ -32,6 +32,9 @@ class Summary:
         self._config = config
         self._tally = tally
         self._began = time.time()
+        jobs = "update", "estimate", "prune", "accept_drift", "from_vcr"
+        self._mends_cassettes = any(getattr(config.option, f"agent_replay_{job}") for job in jobs)
+        """Such a run has its own account of the calls that were not made."""
 
     def pytest_agentreplay_imported(self, session: Session) -> None:
         # Other files make the rest of the cassette's calls, so none of those is missed here.
@@ -60,12 +63,6 @@ class Summary:
             self._note_aged(session, session.settings.max_age)
         if session.has_written and not session.unaccepted:  # The settlement tells of the others.
             tally.written.add(path)
-
-    @property
-    def _mends_cassettes(self) -> bool:
-        """Such a run has its own account of the calls that were not made."""
-        jobs = "update", "estimate", "prune", "accept_drift", "from_vcr"
-        return any(getattr(self._config.option, f"agent_replay_{job}") for job in jobs)
 
     def _note_unmade(self, session: Session, who: str) -> None:
         with contextlib.suppress(AgentReplayError):  # No call has needed the unreadable cassette.

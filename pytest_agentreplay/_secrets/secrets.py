@@ -333,6 +333,8 @@ class Secrets:
 
     def known_edits(self, text: str) -> list[Edit]:
         """A stand-in for each secret in `text` that is known already, or that a hook names."""
+        if text in self._edited:
+            return list(self._edited[text])
         for key in vendor_keys_in(text) if self._audits else ():
             self._add(key, Certainty.GUESSED)
         found = self._spellings.found_in(text)

@@ -64,7 +64,8 @@ def stand_in_for(secret: str, attempt: int = 0) -> str:
 def claims_of(secret: str) -> dict[str, str]:
     """The texts of a JWT's claims, by their stand-ins."""
     texts: dict[str, str] = {}
-    _unsigned(secret, fingerprint(secret), texts)
+    if is_jwt(secret):
+        _unsigned(secret, fingerprint(secret), texts)
     return texts
 
 

@@ -50,6 +50,7 @@ class SeenClock:
 
     def __init__(self) -> None:
         self._opened = real_time()
+        self._last: object = None
         self.spans: list[Span] = []
         self.read()
 
@@ -58,6 +59,10 @@ class SeenClock:
         stands_still = seen == time.time_ns()
         now = seen / 1e9
         zone = _zone_at(now)
+        reading = int(real), int(now), zone, stands_still
+        if reading == self._last:  # A span has whole seconds.
+            return self.spans
+        self._last = reading
         # Values that were made at import, or by a database or a child, have the real time.
         self._add(_STARTED, real, _FIRST_ZONE)
         if stands_still and abs(now - real) > 1:

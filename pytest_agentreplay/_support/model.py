@@ -99,6 +99,9 @@ class CallKind(enum.Enum):
 
     def __init__(self, line_type: str, method: str) -> None:
         self.line_type, self.method = line_type, method
+        self.is_websocket = method in ("GET", "SEND")
+        self.is_code = line_type != "call"
+        """Whether it is a run of the user's own code, which has a result and no response."""
 
     @staticmethod
     def of_request(method: str, url: str) -> CallKind:
@@ -108,15 +111,6 @@ class CallKind(enum.Enum):
         if not url.startswith("ws"):
             return CallKind.HTTP
         return CallKind.MESSAGE if method == CallKind.MESSAGE.method else CallKind.HANDSHAKE
-
-    @property
-    def is_websocket(self) -> bool:
-        return self in (CallKind.HANDSHAKE, CallKind.MESSAGE)
-
-    @property
-    def is_code(self) -> bool:
-        """Whether it is a run of the user's own code, which has a result and no response."""
-        return self.line_type != "call"
 
 
 BodyKind = Literal["none", "json", "form", "multipart", "text", "binary"]
