@@ -177,7 +177,7 @@ class Block:
             if runtime.outside is None:  # Or else the pytest run answers them.
                 flush_exporters()
             if failure is None:
-                script.check_all_used()
+                script.check_all_used(session)
             if failure is None and session.settings.all_used:
                 session.check_all_used()
             session.close(passed=failure is None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import structs
 
@@ -14,9 +14,7 @@ from .._engine.apps import Apps
 from .._engine.events import EventLog
 from .._engine.proof import is_a_proof
 from .._engine.runtime import runtime
-from .._engine.session import Session, Setup
-from .._engine.sources import Source
-from .._engine.sweep import RunFiles, Sweeper, SweptFile
+from .._engine.session import Session, Setup, Source
 from .._isolation import ports
 from .._matching.volatile.machine import Machine
 from .._support.folders import Folders
@@ -26,7 +24,9 @@ from .replay import Replay
 from .routes import Routes
 from .script import Script
 
-_RUN_FILES = RunFiles()
+if TYPE_CHECKING:
+    from .._engine.sweep import Sweeper
+
 _stand_ins: set[str] = set()
 """Those of the cassettes that were read. Code may keep one beyond its test."""
 
@@ -45,8 +45,7 @@ def open_cassette(setup: Setup, events: EventLog | None = None, root: str = "") 
     events, own = events or EventLog(None, ""), Folders(root)
     if is_a_proof():
         setup = structs.replace(setup, settings=replace(setup.settings, live_hosts=()))
-    routes: Routes = Routes(lambda: session)
-    script: Script = Script(lambda: session)
+    routes, script = Routes(), Script()
     sources: list[Source] = [routes, script, *setup.sources]
     setup = structs.replace(
         setup, sources=sources, observers=[*setup.observers, routes, script, events]
@@ -66,4 +65,6 @@ def _may_be_shared_app(port: int) -> bool:
 def _sweeper(setup: Setup, events: EventLog) -> Sweeper | None:
     if setup.mode is Mode.OFF or not setup.mode.may_record:
         return None
-    return Sweeper(SweptFile(setup.file.swept, events.scrubber), _RUN_FILES)
+    from .._engine.sweep import RUN_FILES, Sweeper, SweptFile
+
+    return Sweeper(SweptFile(setup.file.swept, events.scrubber), RUN_FILES)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -24,9 +24,6 @@ class Routes(Observer):
     is_listed = False
     is_in_use = False
 
-    def __init__(self, session: Callable[[], Session]) -> None:
-        self._session = session
-
     @cached_property
     def router(self) -> respx.Router:
         import respx
@@ -34,13 +31,12 @@ class Routes(Observer):
         self.is_in_use = True
         return respx.Router(assert_all_called=False, assert_all_mocked=False)
 
-    def answer(self, request: Request) -> Answer | None:
+    def answer(self, request: Request, session: Session) -> Answer | None:
         if not self.router.routes:
             return None
         from .route_patterns import KnownRequest, fingerprints_of_headers
         from .router import answer
 
-        session = self._session()
         if not any(context.parents_in(session)):
             return answer(self.router, request)
         # Judged as a replay will judge it, so that what passes now passes then.

@@ -7,7 +7,7 @@ which calls arrive, so they are the same in every run.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from .._engine.answer import Answer
@@ -25,8 +25,9 @@ class Script(Observer):
 
     is_listed = True
 
-    def __init__(self, session: Callable[[], Session]) -> None:
-        self._session = session
+    def __init__(
+        self,
+    ) -> None:
         self._process = os.getpid()
         self._lock = native_lock()
         self._waiting: tuple[Queued, ...] = ()
@@ -42,20 +43,19 @@ class Script(Observer):
             self.is_in_use = bool(self._waiting)
             self._count += len(replies)
 
-    def answer(self, request: Request) -> Answer | None:
+    def answer(self, request: Request, session: Session) -> Answer | None:
         if request.method != "POST":
             return None
         from .model_call import ModelCall
 
-        if call := ModelCall.of(request, self._session()):
+        if call := ModelCall.of(request, session):
             for reply in self._waiting:
                 if reply.is_for(call.view) and self._take(reply):
                     return Answer(call.answer(reply))
         return None
 
-    def check_all_used(self) -> None:
+    def check_all_used(self, session: Session) -> None:
         """Notes a miss if a reply is left. A forked child has only an outdated copy of them."""
-        session = self._session()
         if self._waiting and not session.refusals and os.getpid() == self._process:
             from .replies import unused_report
 

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Callable
-from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
 from .._support import files
-from .._support.clock import real_time
+from .._support.clock import date, real_time
 from .._support.model import Content
 from .lines import AnyLine
 from .packing import Packer
@@ -73,10 +71,4 @@ def rewrite(path: Path, change: Callable[[bytes], bytes | None]) -> bool:
 
 
 def now() -> str:
-    second, millisecond = divmod(int(real_time() * 1000), 1000)
-    return f"{_to_the_second(second)}.{millisecond:03}Z"
-
-
-@lru_cache(maxsize=1)
-def _to_the_second(second: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
+    return date(real_time())

@@ -10,11 +10,11 @@ from pathlib import Path
 from .._api.opening import open_cassette
 from .._cassette.lines import Unstored
 from .._engine.answer import Answer
+from .._engine.fallback import Borrowed
 from .._engine.file import CassetteFile
 from .._engine.hooks import installed_hooks
 from .._engine.scope import Scope, scope_of
 from .._engine.session import Setup
-from .._engine.sources import Borrowed
 from .._matching.content import parse_request
 from .._matching.matcher import Matcher, Unmatched
 from .._support.errors import AgentReplayError, Refusal

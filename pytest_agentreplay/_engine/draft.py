@@ -10,8 +10,8 @@ from .._cassette.lines import AnyLine, Line
 from .._cassette.reading import Cassette, load
 from .._support.errors import AgentReplayError
 from .._support.model import Content
+from .fallback import Borrowed
 from .file import CassetteFile, Renewal
-from .sources import Borrowed
 
 
 class Draft(CassetteFile):

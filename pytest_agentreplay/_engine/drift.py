@@ -23,7 +23,7 @@ from .._support.printable import shown
 from .._wire.canonical import canonical
 from .answer import restore
 from .draft import Draft
-from .sources import Borrowed
+from .fallback import Borrowed
 
 _OPERATION = "x-amz-target"
 """The header by which AWS tells apart the operations at one URL."""

@@ -7,7 +7,6 @@ at once, and takes all that came before it along.
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
@@ -15,7 +14,7 @@ from typing import Any
 from .._journal.journal import Journal, left_executing, stream_of
 from .._journal.stream import Stream
 from .._secrets.secrets import Secrets
-from .._support.clock import real_time
+from .._support.clock import real_time, to_the_second
 from .._support.errors import AgentReplayError, CassetteMiss
 from .._support.model import Mode
 from .calls import Origin, SentCall
@@ -144,7 +143,7 @@ class EventLog(Observer):
     def _stamped(self, event: Event) -> Event:
         fields = {"kind": event["kind"], "test": self._test, **event}
         kept = {name: value for name, value in fields.items() if value != "" or name == "message"}
-        kept["at"] = _date(int(real_time()))
+        kept["at"] = f"{to_the_second(int(real_time()))}Z"
         return kept
 
     @contextlib.contextmanager
@@ -157,11 +156,6 @@ class EventLog(Observer):
             self.journal = None
             if not self._is_optional:
                 raise AgentReplayError(message) from None
-
-
-@lru_cache(maxsize=1)
-def _date(second: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second))
 
 
 @lru_cache(maxsize=8)  # One serves all the tests of a run, and outlives them.

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from .._cassette.lines import Line
-from .._matching.volatile.literals import spans
 from .._providers import endpoints
 from .._providers.variables import PLACEHOLDER, placeholder_in
 from .._secrets.names import is_network_cookie, is_secret_header
@@ -68,6 +67,8 @@ def carries_a_stand_in(
             return True
     if not known:
         return False
+    from .._matching.volatile.literals import spans
+
     text = " ".join([request.url, *headers.values(), request.body.decode(errors="replace")])
     if any(match[0] in known for match in stand_ins_in(text)):
         return True

@@ -22,9 +22,9 @@ from .._support.locks import native_lock
 from .._support.model import CallKind, Ending
 from .._support.tasks import this_caller
 from . import context
-from .places import Place, places_in
 
 if TYPE_CHECKING:
+    from .places import Place
     from .rest import RestWatch
     from .turns import Turn, TurnQueue
     from .waits import Activity
@@ -279,6 +279,8 @@ class EndingOrder(Turns):
 
     @cached_property
     def _places(self) -> dict[Line, Place]:
+        from .places import places_in
+
         return places_in(self._cassette())
 
     @cached_property

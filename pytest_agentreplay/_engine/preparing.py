@@ -10,16 +10,18 @@ from functools import cache
 
 from .._support.tasks import is_on_a_loop
 
-_TO_REPLAY = """_cassette.parts _engine.rest _engine.turns _matching.leeway _matching.loose
-    _matching.lost _matching.wildcards _matching.volatile.rebind _support.addresses
+_TO_REPLAY = """_cassette.migration _cassette.parts _engine.places _engine.rest _engine.turns
+    _matching.leeway _matching.loose _matching.lost _matching.volatile.literals
+    _matching.volatile.rebind _matching.wildcards _secrets.logprobs _support.addresses
     _wire.compression _wire.multipart _wire.rewrite"""
 _TO_RECORD = "_engine.recording _engine.scrub _engine.unnaming _engine.writer"
 
 
 def may_have_a_loop() -> bool:
-    """Whether one may be running already. One that starts later is seen as it does."""
-    is_alone = threading.active_count() == 1 and not is_on_a_loop()
-    return "trio" in sys.modules or ("asyncio" in sys.modules and not is_alone)
+    """Whether one may be running already. Only asyncio shows us when a new one starts."""
+    if sys.modules.get("trio"):
+        return True
+    return "asyncio" in sys.modules and (threading.active_count() > 1 or is_on_a_loop())
 
 
 def import_ahead(*, may_record: bool) -> None:

@@ -37,15 +37,16 @@ from .answer import Answer, Result, restore, with_todays_ids
 from .apps import Apps, mistaken_for_an_app
 from .backlog import Backlog, Job
 from .calls import Caller, Gate, Hit, Origin, Outcome, Question, Reservation, SentCall, Unfinished
+from .fallback import Fallback
 from .file import CassetteFile, Renewal
 from .kept import LONG, Keeper
 from .offline import check_credentials
 from .order import EndingOrder
 from .parent import ParentSession
 from .proof import refuse_in_a_proof
+from .reading import Reading
 from .scope import RULES, Action, Scope, Stance
 from .sequences import OutOfSequence, Sequences
-from .sources import Fallback, Source
 from .state import SessionState
 
 if TYPE_CHECKING:
@@ -111,6 +112,18 @@ class Runner:
         return None
 
 
+class Source(Protocol):
+    """A source of answers that is asked before the cassette. What it answers is never recorded."""
+
+    is_listed: bool
+    """Whether the calls that it answers are among the test's `calls`."""
+    is_in_use: bool
+    """If so, it is asked about every call, also one that we would leave alone."""
+
+    def answer(self, request: Request, session: Session) -> Answer | None:
+        """It runs without the session's lock, so it may wait, make calls, or raise a refusal."""
+
+
 class Filter(Protocol):
     """A test's own rules for values that must not be in its requests."""
 
@@ -162,6 +175,10 @@ def _refusing(method: Callable[Concatenate[Session, P], T]) -> Callable[Concaten
     return locked
 
 
+def _is_recording(reading: Reading, fallback: Fallback | None) -> bool:
+    return fallback is None and reading.may_record
+
+
 class Session(SessionState):
     """An open cassette, with the calls that have been made to it."""
 
@@ -171,7 +188,7 @@ class Session(SessionState):
         self.owner: Final = setup.owner
         self.is_wide: Final = setup.is_wide
         self.advice: Final = setup.advice
-        self.order: Final = EndingOrder(self.cassette, self.notice)
+        self.order: Final = EndingOrder(self._reading.cassette, self._notices.add)
         self.backlog: Final = Backlog()
         self.totals: Totals | None = None
         """Those of the `finished` line, once this session has written one."""
@@ -186,7 +203,8 @@ class Session(SessionState):
         self._runner: Final = setup.runner
         self._attempt: Final = setup.attempt
         self._sequences: Final = setup.sequences
-        self._sequences.begin(lambda: self._matcher, self.advice, self._is_recording)
+        is_recording = functools.partial(_is_recording, self._reading, setup.fallback)
+        self._sequences.begin(self._reading.matcher, self.advice, is_recording)
         self._apps: Final = apps
         self._sweeper: Final = sweeper
 
@@ -211,13 +229,13 @@ class Session(SessionState):
         """The answer of the first source that has one. Ask this before `settle`."""
         for source in self._sources:
             try:
-                answer = source.answer(request) if source.is_in_use else None
+                answer = source.answer(request, self) if source.is_in_use else None
             except Refusal as refusal:
                 raise self.refuse(refusal) from None
             if answer and source.is_listed:
                 line = CallLine(key=Key("", 0))  # It is in no cassette.
                 with self.lock:
-                    self._unlearnt.append((request.headers, ()))
+                    self._secrets.unlearnt.append((request.headers, ()))
                     self._note(CallKind.HTTP, Origin.GIVEN, line, request).kept = answer.response
             if answer:
                 return answer
@@ -322,7 +340,7 @@ class Session(SessionState):
         with_a_line, otherwise = RULES[scope, self._stance]
         if with_a_line is None or parsed is None:
             return _Decision(otherwise, question)
-        self._unlearnt.append((request.headers if request else {}, parsed.credentials))
+        self._secrets.unlearnt.append((request.headers if request else {}, parsed.credentials))
         veto = self._sequences.judge(parsed) if scope is Scope.CAPTURE else None
         found = self._matcher.find(parsed, parent, veto)
         action = with_a_line if isinstance(found, Line) else otherwise
@@ -370,12 +388,9 @@ class Session(SessionState):
 
     @functools.cached_property
     def _stance(self) -> Stance:
-        if self._fallback:
-            return Stance.BORROWING
-        return Stance.RECORDING if self._may_record else Stance.OFFLINE
-
-    def _is_recording(self) -> bool:
-        return self._stance is Stance.RECORDING
+        if _is_recording(self._reading, self._fallback):
+            return Stance.RECORDING
+        return Stance.BORROWING if self._fallback else Stance.OFFLINE
 
     # What it does with a call
 
@@ -445,7 +460,7 @@ class Session(SessionState):
 
     def _sweep(self) -> None:
         """What has turned out to be a secret leaves the run's files before it is sent."""
-        secrets = self._known_secrets()
+        secrets = self._secrets.up_to_date()
         if self._sweeper and (secrets.unswept or self._sweeper.file.found):
             with self._file.held():
                 self._sweeper.sweep(secrets)
@@ -461,7 +476,7 @@ class Session(SessionState):
 
             if may_run_a_model(ParsedCall(request, None)):
                 self.models_let_out.append(Request("POST", request.url, {}))
-        self._unlearnt.append((request.headers, ()))
+        self._secrets.unlearnt.append((request.headers, ()))
         if self._stance is Stance.RECORDING:
             self._sweep()
 
@@ -562,8 +577,8 @@ class Session(SessionState):
                 self._calls.append(SentCall(inner.kind, Origin.REPLAYED, inner, None, phase))
         editor = matcher.editor(line, parsed.port)
         stored = restore(line, editor, parsed.content.method)
-        if self._unlearnt and stored.response and _STAND_IN in stored.response.body:
-            self._known_secrets()  # Today's request may hold the secret that it stands for.
+        if self._secrets.unlearnt and stored.response and _STAND_IN in stored.response.body:
+            self._secrets.up_to_date()  # Today's request may hold the secret that it stands for.
             editor = matcher.editor(line, parsed.port)
             stored = restore(line, editor, parsed.content.method)
         if self._may_record and stored.response:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final
@@ -36,6 +36,7 @@ from .file import CassetteFile
 from .hooks import normalize
 from .offline import carries_a_stand_in
 from .preparing import import_ahead, may_have_a_loop
+from .reading import Reading
 
 if TYPE_CHECKING:
     from .writer import LineWriter
@@ -51,15 +52,21 @@ class SessionState:
         self.mode: Final = mode
         self.hooks: Final = hooks
         self._file: Final = file
-        self._machine: Final = machine
+        self._folders: list[tuple[str, str]] = []
+        self._today: Final = functools.partial(_todays, machine.folders, self._folders)
+        self._machine: Final = structs.replace(machine, folders=self._today)
 
         self.lock: Final = native_lock()
         """An observer that keeps state beside the session's takes it too."""
         self.settings = settings
         """Only `change_settings` changes it."""
         self._secrets = Secrets(hooks.pytest_agent_replay_redact, settings.secrets)
-        self._unlearnt: list[tuple[Mapping[str, str], tuple[str, ...]]] = []
-        self._folders: tuple[tuple[str, str], ...] = ()
+        forms, rules = (
+            StoredForms(self._secrets, self._machine),
+            functools.partial(normalize, hooks),
+        )
+        around = Surroundings(self._secrets, self._machine, forms, rules, [], SeenClock())
+        self._reading: Final = Reading(file, mode, settings, around)
         self._names: dict[str, object] = {}
         self._prepared_for: object = None
         self._sent = 0
@@ -67,7 +74,6 @@ class SessionState:
         self._warnings: tuple[str, ...] = ()
         self._notices: set[str] = set()
         self._tearing_down = False
-        self._clock = SeenClock()
         self._first_recorded: float | None = None
 
     # What a test tells it
@@ -76,17 +82,16 @@ class SessionState:
     def secrets(self) -> Iterator[Secrets]:
         """All that are known by now. There is no other way to them, so none can be forgotten."""
         with self.lock:
-            yield self._known_secrets()
+            yield self._secrets.up_to_date()
 
     def redact(self, text: str) -> str:
         with self.lock:
-            return self._known_secrets().redact(text)
+            return self._secrets.up_to_date().redact(text)
 
     def change_settings(self, change: Callable[[Settings], Settings]) -> None:
         with self.lock:
             self.settings = change(self.settings)
-            if "_matcher" in vars(self):
-                self._matcher.settings = self.settings
+            self._reading.change_settings(self.settings)
 
     def declare_volatile(self, value: str) -> None:
         with self.lock:
@@ -101,7 +106,7 @@ class SessionState:
     def declare_folder(self, kind: str, folder: str) -> None:
         with self.lock:
             if (kind, folder) not in self._folders:
-                self._folders += ((kind, folder),)
+                self._folders.append((kind, folder))
 
     def claim_name(self, name: str, identity: object) -> bool:
         """Whether no other recorded function has had this name."""
@@ -146,7 +151,7 @@ class SessionState:
         """Go on from what other processes of this run have written since the cassette was read."""
         with self.lock:
             self._file.resume()
-            if "_matcher" in vars(self):
+            if self._reading.begun:
                 self._matcher.extend(self._file.reread(), self._writer.run)
             else:
                 self._file.forget_what_was_read()
@@ -197,7 +202,7 @@ class SessionState:
         return self._calls[start:]
 
     def cassette(self, *, with_own_lines: bool = False) -> Cassette:
-        if "_matcher" in vars(self) and not with_own_lines:
+        if self._reading.begun and not with_own_lines:
             return self._matcher.cassette  # An event loop must not wait for a line to be written.
         with self.lock:
             is_outdated = with_own_lines and self._file.written
@@ -218,36 +223,23 @@ class SessionState:
 
     # Built when first needed, with the lock held
 
-    @functools.cached_property
+    @property
     def _may_record(self) -> bool:
-        return self.mode.may_record and not (
-            self.mode is Mode.AUTO and self._file.cassette.finished
-        )
+        return self._reading.may_record
 
     @functools.cached_property
     def _matcher(self) -> Matcher:
-        cassette, machine = self._file.cassette, structs.replace(self._machine, folders=self._today)
-        self._warnings += tuple(cassette.warnings)
-        rules = functools.partial(normalize, self.hooks)
-        forms = StoredForms(self._secrets, machine)
-        secrets = self._secrets, self._known_secrets
-        around = Surroundings(*secrets, machine, forms, rules, [], self._clock)
-        return Matcher(cassette, self.settings, around)
+        matcher = self._reading.matcher()
+        self._warnings += tuple(matcher.cassette.warnings)
+        return matcher
 
     @functools.cached_property
     def _writer(self) -> LineWriter:
         from .writer import LineWriter
 
-        return LineWriter(self._file, self._matcher, self._known_secrets)
+        return LineWriter(self._file, self._matcher)
 
-    def _today(self) -> Folders:
-        known = self._machine.folders()
-        return Folders(known.root, known.basetemp, known.tmp_path, self._folders, homes())
 
-    def _known_secrets(self) -> Secrets:
-        secrets = self._secrets
-        secrets.learn_environment()
-        while self._unlearnt:
-            headers, credentials = self._unlearnt.pop()
-            secrets.learn_request(headers.items(), credentials)
-        return secrets
+def _todays(known: Callable[[], Folders], declared: list[tuple[str, str]]) -> Folders:
+    run = known()
+    return Folders(run.root, run.basetemp, run.tmp_path, tuple(declared), homes())

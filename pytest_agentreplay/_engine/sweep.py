@@ -148,3 +148,6 @@ def _read(path: Path) -> bytes:
         return path.read_bytes()
     except OSError:
         return b""  # It was never written, or has been moved since.
+
+
+RUN_FILES = RunFiles()

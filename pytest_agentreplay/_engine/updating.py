@@ -8,7 +8,6 @@ update that has not been settled, and replayed by the next.
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -19,6 +18,7 @@ from .._cassette.lines import AnyLine, Line
 from .._cassette.merging import Side, joined
 from .._cassette.reading import Cassette, as_utf8, cause_of, load
 from .._cassette.stamps import stamp, stamps
+from .._support.clock import date
 from .._support.errors import AgentReplayError
 from .._support.model import Content
 from .file import CassetteFile, Renewal, new_path
@@ -38,11 +38,6 @@ class Cutoff(NamedTuple):
         if days is None:
             return cls()
         return cls(date(now - days * _DAY), date(now - max(days, 1) * _DAY))
-
-
-def date(seconds: float) -> str:
-    second, millisecond = divmod(int(max(seconds, 0) * 1000), 1000)
-    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(second))}.{millisecond:03}Z"
 
 
 class UpdateFile(CassetteFile):

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from itertools import filterfalse
 from typing import TypeVar
 
@@ -54,16 +54,11 @@ T = TypeVar("T")
 class LineWriter:
     """The writer of one run's lines. Its caller has the session's lock."""
 
-    def __init__(
-        self,
-        file: CassetteFile,
-        matcher: Matcher,
-        secrets: Callable[[], Secrets],
-    ) -> None:
+    def __init__(self, file: CassetteFile, matcher: Matcher) -> None:
         self.run = os.urandom(4).hex()
         self._file = file
         self._matcher = matcher
-        self._secrets = secrets
+        self._secrets = matcher.around.secrets.up_to_date
         self._generated = matcher.around.machine.generated
         self._forms = matcher.around.forms
         self._clean_as_of: int | None = None

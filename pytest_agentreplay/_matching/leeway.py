@@ -61,7 +61,7 @@ class Leeway:
 
     def judge(self, line: Line, names: list[str], sent: Sent) -> Obstacle | Pairs:
         """What rules the line out, or else the volatile values that its headers would rename."""
-        self._around.catch_up()
+        self._around.secrets.up_to_date()
         renamed: Pairs = [], []
         for name in names:
             verdict = self._verdict(line, name, sent, renamed)

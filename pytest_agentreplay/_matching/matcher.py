@@ -159,7 +159,7 @@ class Matcher:
         )
         if isinstance(found, Line):
             return self._take(found, sent, exact=True)
-        self.around.catch_up()
+        self.around.secrets.up_to_date()
         if len(parsed.text) > _WORTH_SHARING:
             self._histories.share(parsed.content.body)
         form, found = self._search(sent, parsed.content, parent)
@@ -367,7 +367,7 @@ class Matcher:
 
     def _window(self, sent: Sent, parent: str) -> Line | Unmatched:
         """A window has no occurrence and no rules, and answers as often as it is asked."""
-        self.around.catch_up()
+        self.around.secrets.up_to_date()
         stored, digest = self._form(sent.parsed, sent.parsed.content)
         key = Key(digest, 0, parent)
         as_sent = Key(sent.parsed.hash, 0, parent)  # A home folder had no marker in version 2.

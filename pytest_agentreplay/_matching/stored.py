@@ -7,7 +7,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from .._secrets.logprobs import without_spelt_secrets
 from .._secrets.names import AMBIGUOUS_PARAMETERS
 from .._secrets.secrets import Secrets
 from .._secrets.spellings import has_logprobs
@@ -45,7 +44,7 @@ class StoredForms:
         self._version = 0
         self._places: object = None
         self._has_logprobs = False
-        self._walker = self._new_walker()
+        self._walker: Walker[_Found] | None = None
 
     @property
     def state(self) -> object:
@@ -83,15 +82,18 @@ class StoredForms:
         """A new secret seldom stands in what has been walked, such as a cookie in each answer."""
         version, machine = self._secrets.version, self._machine
         places = machine and (machine.folders(), machine.ports.varying)
-        if version != self._version or places != self._places:
-            seen = None if self._has_logprobs or places != self._places else self._walker.seen
-            if seen is None or self._secrets.has_news(self._version, seen):
-                self._walker, self._has_logprobs = self._new_walker(), False
-            self._version, self._places = version, places
+        if self._walker is None or places != self._places or self._has_news_for(self._walker):
+            self._walker = Walker(self._change, self._secrets.field, self._item)
+            self._has_logprobs = False
+        self._version, self._places = version, places
         return self._walker
 
-    def _new_walker(self) -> Walker[_Found]:
-        return Walker(self._change, self._secrets.field, self._item)
+    def _has_news_for(self, walker: Walker[_Found]) -> bool:
+        """Whether a secret that has been learnt since the last walk may be in what it has seen."""
+        if self._secrets.version == self._version:
+            return False
+        seen = None if self._has_logprobs else walker.seen
+        return seen is None or self._secrets.has_news(self._version, seen)
 
     def _change(self, text: str, found: list[_Found]) -> str:
         if edits := self._secrets.edits(text):
@@ -109,6 +111,8 @@ class StoredForms:
         """An earlier answer may come back whole, with its tokens."""
         if not has_logprobs(text):
             return item
+        from .._secrets.logprobs import without_spelt_secrets
+
         self._has_logprobs, clean = True, without_spelt_secrets(text, self._secrets.edits)
         return item if clean is text else decode(clean)
 

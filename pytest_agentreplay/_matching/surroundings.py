@@ -20,8 +20,6 @@ class Surroundings(Struct, frozen=True):
     """The test's secrets, machine and rules."""
 
     secrets: Secrets
-    catch_up: Callable[[], object]
-    """It lets the secrets learn from the requests so far, which a plain hit need not pay for."""
     machine: Machine
     forms: StoredForms
     normalize: Normalize

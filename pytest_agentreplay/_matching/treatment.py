@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from urllib.parse import unquote
 
 from .._cassette.lines import Line, Unstored
-from .._cassette.migration import tells_of_header
 from .._support.jsonpath import Wildcard
 from .._support.settings import Settings
 from .fingerprints import (
@@ -60,6 +59,8 @@ def unequal(then: Mapping[str, str], now: Mapping[str, str], settings: Settings)
 
 def counts(name: str, line: Line, now: Mapping[str, str], settings: Settings) -> bool:
     """Whether it matters that this fingerprint differs, unless its value explains that."""
+    from .._cassette.migration import tells_of_header
+
     then = line.fingerprints.get(name, "")
     if name == SOURCE and now.get(name, "").startswith(VERSION):
         return True  # Also where the line has none: the user has said that the function is another.

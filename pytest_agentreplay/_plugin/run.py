@@ -97,7 +97,7 @@ class Run:
             # A `TestCase` raises nothing here. pytest keeps its failure or skip for the report.
             failed = failed or bool(getattr(item, "_excinfo", None))
             if test.cassette and not failed:
-                test.cassette.script.check_all_used()
+                test.cassette.script.check_all_used(test.cassette.session)
             if test.session and _must_use_all(test.session) and not failed:
                 test.session.check_all_used(teardown_too=False)
 
@@ -114,7 +114,7 @@ class Run:
         def end(failed: bool) -> None:
             passed = test.passed and test.called and not failed
             if test.cassette and passed:
-                test.cassette.script.check_all_used()
+                test.cassette.script.check_all_used(test.cassette.session)
             if test.session and _must_use_all(test.session) and passed:
                 test.session.check_all_used()
             self._end(passed=passed)

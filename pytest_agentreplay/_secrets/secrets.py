@@ -10,7 +10,7 @@ import enum
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain, count, starmap
 from urllib.parse import unquote
@@ -80,6 +80,8 @@ class Secrets:
         """By its stand-in, each text that an answer hid and that is no secret anywhere else."""
         self.unswept: list[str | re.Pattern[str]] = []
         """Those that files of the run may still hold. Whoever sweeps for them empties it."""
+        self.unlearnt: list[tuple[Mapping[str, str], Sequence[str]]] = []
+        """The headers and credentials of requests. A plain hit need not pay for learning those."""
         self._certainty: dict[str, Certainty] = {}
         self._stand_ins: dict[str, str] = {}
         self._secret_of: dict[str, str] = {}
@@ -107,6 +109,14 @@ class Secrets:
         return any(each is None or any(map(text.__contains__, spellings(each))) for each in news)
 
     # Learning
+
+    def up_to_date(self) -> Secrets:
+        """These secrets, once they have learnt from the environment and the requests so far."""
+        self.learn_environment()
+        while self.unlearnt:
+            headers, credentials = self.unlearnt.pop()
+            self.learn_request(headers.items(), credentials)
+        return self
 
     def declare(self, value: str | re.Pattern[str]) -> None:
         """Take `value` for a secret, however it looks."""

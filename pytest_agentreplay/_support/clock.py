@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import time
 from datetime import datetime
-from functools import partial
+from functools import lru_cache, partial
 
 clock = partial(time.monotonic)
 process_time = partial(time.process_time)
@@ -38,6 +38,17 @@ _FIRST_ZONE = _zone_at(_IMPORTED)
 def real_time() -> float:
     """Seconds since 1970, whatever the test has done to the clock."""
     return _BOOTED + clock()
+
+
+def date(seconds: float) -> str:
+    """A time as a line's `at` spells it."""
+    second, millisecond = divmod(int(max(seconds, 0) * 1000), 1000)
+    return f"{to_the_second(second)}.{millisecond:03}Z"
+
+
+@lru_cache(maxsize=1)
+def to_the_second(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
 
 
 def is_set() -> bool:

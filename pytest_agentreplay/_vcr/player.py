@@ -14,8 +14,8 @@ from typing import Any
 from .._engine.answer import Answer
 from .._engine.draft import Draft
 from .._engine.drift import changes
+from .._engine.fallback import Borrowed
 from .._engine.scope import Scope, scope_of
-from .._engine.sources import Borrowed
 from .._explain.advice import Advice
 from .._matching.matcher import Matcher, Unmatched
 from .._matching.shapes import Shape

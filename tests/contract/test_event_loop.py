@@ -152,3 +152,31 @@ def test_a_suite_under_blockbuster_records_replays_and_misses(suite):
     result = suite.run_unplugged("--replay", plugins=["asyncio"])
     result.assert_outcomes(passed=1, failed=1)
     assert "The prompt changed" in result.output
+
+
+OWN_LOOP = """
+import threading
+
+pytestmark = pytest.mark.agent_replay
+
+def test_a(tmp_path):
+    calls = ask(f"Read {tmp_path} for {uuid.uuid4()}")
+    if "HOW" == "run":
+        asyncio.run(calls)
+        return
+    loop = asyncio.new_event_loop()
+    (thread := threading.Thread(target=loop.run_forever)).start()
+    try:
+        asyncio.run_coroutine_threadsafe(calls, loop).result()
+    finally:
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+"""
+
+
+@pytest.mark.parametrize("how", ["run", "thread"])
+def test_nothing_is_imported_on_a_loop_that_a_plain_test_starts(suite, how):
+    start = SUITE.partition("@pytest_asyncio.fixture")[0].replace(", pytest.mark.asyncio", "")
+    suite.write("test_x.py", start + OWN_LOOP.replace("HOW", how))
+    suite.run("--record", "-o", "agent_replay_prove=false").assert_outcomes(passed=1)
+    suite.run_unplugged("--replay").assert_outcomes(passed=1)

@@ -91,7 +91,7 @@ def test_a_plain_replay_imports_nothing_that_records_explains_or_prices(suite):
     suite.write(
         "test_x.py",
         """
-        import httpx2
+        import asyncio, httpx2
 
         def test_a(agent_replay):
             body = {"model": "gpt-4o", "messages": [{"role": "user", "content": "Hi"}]}
@@ -100,7 +100,15 @@ def test_a_plain_replay_imports_nothing_that_records_explains_or_prices(suite):
     )
     suite.run("--record").assert_outcomes(passed=1)
     suite.write(
-        "conftest.py", "import sys\ndef pytest_unconfigure(): print('LOADED', *sys.modules)"
+        "conftest.py",
+        """
+        import sys
+
+        sys.modules["trio"] = None  # httpcore imports it wherever it is installed.
+
+        def pytest_unconfigure():
+            print("LOADED", *sys.modules)
+        """,
     )
     output = suite.run_unplugged("--replay").assert_outcomes(passed=1).output
     loaded = {
@@ -111,7 +119,8 @@ def test_a_plain_replay_imports_nothing_that_records_explains_or_prices(suite):
         _api.router _cassette.writing _children.host _clients.mcp _engine.recording
         _clients.proxy.gateway _clients.proxy.server cryptography
         _engine.writer _explain.miss _plugin.prune _plugin.vcr _providers.bodies _providers.meaning
-        _providers.prices _providers.writing"""
+        _providers.prices _providers.writing _cassette.migration _engine.sweep _engine.turns
+        _engine.updating _matching.loose _wire.rewrite"""
     assert not loaded.intersection(unwanted.split())
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Generator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pytest
+from msgspec import Struct
 
 from ..._cassette.stamps import Stamp, stamp, stamps
 from ..._engine.calls import Origin
@@ -28,8 +29,7 @@ from ..scopes import WideFixture
 _UNPROVEN = "failed on answers with which it has never passed"
 
 
-@dataclass(eq=False)
-class _Open(Observer):
+class _Open(Struct, eq=False):
     """The cassette of a test or of a wide fixture."""
 
     setup: Setup
@@ -38,15 +38,12 @@ class _Open(Observer):
     session: Session | None = None
     """Known from its first call."""
 
-    def need(self, session: Session) -> None:
-        self.session = session
-
     @property
     def path(self) -> str:
         return str(self.setup.file.path)
 
 
-class Attempting:
+class Attempting(Observer):
     """The feature that sets up each attempt, and holds back a failure that another may mend.
 
     `orders` are the run's own, or those of the round that this process runs. Only a process that
@@ -78,13 +75,13 @@ class Attempting:
         if setup.mode is Mode.OFF:
             return
         opened = _Open(setup, fixture, setup.mode is Mode.FRESH)
-        setup.observers.append(opened)
+        setup.observers.append(self)
         setup.sequences = Sequences(
             is_of_a_test=True,
             live=self._orders.live.get(opened.path, ()),
             not_resumed=self._orders.not_resumed.get(opened.path, ()),
             attempted_since=self._orders.began if self._is_a_round else "",
-            fixtures=partial(self._sequences_around, node, opened),
+            fixtures=partial(self._sequences_around, node, setup.file.path),
             may_renew=partial(self._may_go_live, opened) if fixture else None,
         )
         if fixture:
@@ -93,6 +90,12 @@ class Attempting:
             self._own = opened
         if self._is_a_round:
             self._follow_orders(opened, node)
+
+    def need(self, session: Session) -> None:
+        """Note the session of a cassette, now that it has a call."""
+        opened = self._fixtures.get(session.path) if session.is_wide else self._own
+        if opened and not session.closed:  # Or else the call has outlived its test.
+            opened.session = session
 
     def _follow_orders(self, opened: _Open, node: Any) -> None:
         """A round has only some of the tests, so the first process has judged each fixture."""
@@ -117,8 +120,8 @@ class Attempting:
         found = map(self._fixtures.get, self._cassettes.fixtures_around(node))
         return [each for each in found if each and each.session]
 
-    def _sequences_around(self, node: Any, but: _Open) -> list[Sequences]:
-        return [each.setup.sequences for each in self._around(node) if each is not but]
+    def _sequences_around(self, node: Any, but: Path) -> list[Sequences]:
+        return [each.setup.sequences for each in self._around(node) if each.setup.file.path != but]
 
     def _may_go_live(self, opened: _Open) -> bool:
         """Whether a fixture's service may be recorded anew. Mode `auto` allows it only a retry."""

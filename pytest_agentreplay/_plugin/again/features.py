@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..._engine.updating import date
+from ..._support.clock import date
 from ..cassettes import Cassettes
 from ..options import ENVIRONMENT
 from ..report import Report

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from ..._engine.updating import date
+from ..._support.clock import date
 from ..report import Report
 
 _SINCE = "agent_replay_fresh_since"

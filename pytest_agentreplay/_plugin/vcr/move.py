@@ -13,8 +13,8 @@ from typing import Any
 import pytest
 
 from ..._engine.draft import Draft
+from ..._engine.fallback import Borrowed
 from ..._engine.session import Session, Setup
-from ..._engine.sources import Borrowed
 from ..._matching.matcher import Matcher, Unmatched
 from ..._providers import endpoints
 from ..._support.errors import AgentReplayError, CassetteMiss

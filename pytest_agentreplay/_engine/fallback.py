@@ -1,6 +1,6 @@
-"""The sources of answers that a session asks besides its cassette: before it, and after it.
+"""The fallback, which is the source of answers that a session asks after its cassette.
 
-One may raise a `Refusal`, which the session then notes.
+It may raise a `Refusal`, which the session then notes.
 """
 
 from __future__ import annotations
@@ -14,18 +14,6 @@ from .._cassette.lines import Line, Unstored
 from .._matching.matcher import Matcher, Unmatched
 from .._support.model import Request
 from .answer import Answer
-
-
-class Source(Protocol):
-    """A source that is asked before the cassette. What it answers is never recorded."""
-
-    is_listed: bool
-    """Whether the calls that it answers are among the test's `calls`."""
-    is_in_use: bool
-    """If so, it is asked about every call, also one that we would leave alone."""
-
-    def answer(self, request: Request) -> Answer | None:
-        """It runs without the session's lock, so it may wait, or make calls of its own."""
 
 
 class Borrowed(Struct, frozen=True):
