@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
@@ -75,7 +76,8 @@ class Hit(Struct, eq=False):
         return rewrite_result(stored, self.editor) if self.editor else stored
 
 
-class Reservation(Struct, eq=False):
+@dataclass(slots=True, eq=False)
+class Reservation:
     """The key that a live call holds from when it is sent, until it is completed or given up."""
 
     call: SentCall
