@@ -18,7 +18,9 @@ def reply_to(data: bytes, guest: Guest) -> bytes:
         envelope: Envelope = pickle.loads(data)
         _take_news(envelope, guest)
         _go_within(envelope, guest)
-        return pickle.dumps((envelope.message.answer(guest), None))
+        answer = envelope.message.answer
+        reply = envelope.job.run(answer, guest) if envelope.job else answer(guest)
+        return pickle.dumps((reply, None))
     except BaseException as error:
         return pickle.dumps((None, _portable(error)))
 

@@ -15,6 +15,8 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from .._engine.runtime import runtime
+from .._isolation.threads import batch_of_started, numbered, numbered_map
+from .._support.jobs import Job
 from .._support.patching import Patches
 
 if TYPE_CHECKING:
@@ -63,6 +65,8 @@ def _patch_process(patches: Patches, module: Any) -> None:
         if getattr(getattr(process, "_target", None), "__module__", "") == "pytest_forked":
             start(process)  # It runs a whole test, with cassettes of its own.
             return
+        batch = batch_of_started(process)
+        process._agent_replay_job = batch and Job.of_another_process(batch.next_name())
         # It is also in the process's own state, for libraries that spawn in a way of their own.
         with _invite(process) as process._agent_replay:
             _thread.starting = process._agent_replay
@@ -74,6 +78,8 @@ def _patch_process(patches: Patches, module: Any) -> None:
     def bootstrap_and_leave(process: Any, *args: Any, **keywords: Any) -> Any:
         _thread.starting = None  # A fork has it still.
         try:
+            if job := getattr(process, "_agent_replay_job", None):
+                return job.run(bootstrap, process, *args, **keywords)
             return bootstrap(process, *args, **keywords)
         finally:
             if runtime.parent:
@@ -100,15 +106,17 @@ def _patch_spawn(patches: Patches, module: Any) -> None:
 def _patch_pool(patches: Patches, module: Any) -> None:
     apply, generate = module.Pool.apply_async, module.Pool._guarded_task_generation
 
-    def task(pool: Any, function: Any) -> Any:
-        return function if isinstance(pool, module.ThreadPool) else _task(function)
-
     def apply_async(pool: Any, func: Any, *args: Any, **keywords: Any) -> Any:
-        return apply(pool, task(pool, func), *args, **keywords)
+        if not isinstance(pool, module.ThreadPool):
+            func = _task(numbered(func, pool))
+        return apply(pool, func, *args, **keywords)
 
-    def generate_tasks(pool: Any, job: Any, function: Any, *args: Any) -> Any:
+    def generate_tasks(pool: Any, result: Any, function: Any, items: Any) -> Any:
         """Every kind of `map` comes through here, with a function that takes a whole chunk."""
-        return generate(pool, job, task(pool, function), *args)
+        if not isinstance(pool, module.ThreadPool):
+            function, items = numbered_map(function, items, pool)
+            function = _task(function)
+        return generate(pool, result, function, items)
 
     patches.set(module.Pool, "apply_async", apply_async)
     patches.set(module.Pool, "_guarded_task_generation", generate_tasks)
@@ -118,7 +126,7 @@ def _patch_executor(patches: Patches, module: Any) -> None:
     submit = module.ProcessPoolExecutor.submit
 
     def submit_invited(pool: Any, function: Any, /, *args: Any, **keywords: Any) -> Any:
-        return submit(pool, _task(function), *args, **keywords)
+        return submit(pool, _task(numbered(function, pool)), *args, **keywords)
 
     patches.set(module.ProcessPoolExecutor, "submit", submit_invited)
 

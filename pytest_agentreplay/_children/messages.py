@@ -27,6 +27,7 @@ from .._matching.content import Parsed
 from .._secrets.secrets import Secrets
 from .._support.errors import AgentReplayError, Refusal
 from .._support.hosts import Target
+from .._support.jobs import Job
 from .._support.model import Ending, Mode, Request, Response
 from .._support.settings import Settings
 from . import registry
@@ -50,6 +51,7 @@ class Envelope(NamedTuple):
     ticket: int
     caller: tuple[int, int]
     """The child's thread and task."""
+    job: Job | None
     functions: list[tuple[bytes, str]]
     """The recorded ones that the child runs there, outermost first: their sessions and keys."""
     phase: str

@@ -24,6 +24,7 @@ from .._matching.content import Parsed
 from .._providers.variables import set_placeholders
 from .._support.errors import AgentReplayError, Refusal
 from .._support.hosts import Target
+from .._support.jobs import this_job
 from .._support.locks import native_lock
 from .._support.model import Mode, Request, Response
 from .._support.settings import Settings
@@ -66,6 +67,7 @@ class RemoteParent:
             message,
             self.ticket,
             this_caller(),
+            this_job(),
             _running_functions(),
             context.phase.get(),
             context.serving.get(),

@@ -48,6 +48,8 @@ class Turns(abc.ABC):
         self._turns: dict[Line, Turn] = {}
         self._arriving: dict[Line, None] = {}
         self._together: set[Line] = set()
+        self.batches: WeakKeyDictionary[object, dict[object, Batch]] = WeakKeyDictionary()
+        """By pool, those of the jobs that have been submitted under this session."""
 
     def arrive(self, line: Line) -> None:
         """Note that a task is about to let others run. Those that do so together overlap today."""
@@ -102,8 +104,6 @@ class EndingOrder(Turns):
         super().__init__()
         self._cassette = cassette
         self._notice = notice
-        self.batches: WeakKeyDictionary[object, dict[object, Batch]] = WeakKeyDictionary()
-        """By pool, those of the jobs that have been submitted under this session."""
         self._calls: dict[Line, _Call] = {}
         self._under_way: dict[Line, _Call] = {}
         self._live: dict[Line, _Call] = {}
@@ -231,7 +231,10 @@ class EndingOrder(Turns):
         on_end = partial(self._note_end, line)
         place = self._places.get(line)
         if place is None:
-            return QueuedTurn(self._queue, _FIRST_LIVE_PLACE + self._ended.get(line, 0), on_end)
+            turn = QueuedTurn(self._queue, _FIRST_LIVE_PLACE + self._ended.get(line, 0), on_end)
+            if (call := self._calls.get(line)) and call.is_live:
+                turn.live_since, turn.is_unseen = call.sent_at, is_proxied
+            return turn
         turn = QueuedTurn(self._queue, place.number, on_end, place.seconds, place.at_rest)
         if peers := self._peers.get(place.group):
             turn.is_early = partial(self._is_early, place, peers)

@@ -12,6 +12,7 @@ from __future__ import annotations
 import abc
 import contextlib
 import heapq
+import math
 import sys
 import threading
 from collections.abc import Callable
@@ -26,6 +27,8 @@ _SHORTEST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.0001, 0.005
 _LATE_SECONDS = 5.0
 """How much later than in the recording a caller may be with what it is known to have done."""
 _LEAST_RUNNING_SECONDS, _MOST_RUNNING_SECONDS = 0.004, 1.0
+_HEAD_START_SECONDS, _MOST_HELD_SECONDS = 0.2, 5.0
+"""What a live call gives the one before it, and the most that all of a test's are held for that."""
 
 
 class Turn(abc.ABC):
@@ -84,6 +87,10 @@ class QueuedTurn(Turn):
     """Whether a call that should end before this one has yet to."""
     patience: float = 0.0
     """How many seconds it waits for such a call, if no caller is on its way."""
+    live_since: float = math.inf
+    """When it was sent, if it is live."""
+    is_unseen: bool = False
+    """Whether that was by another process."""
     wake: Callable[[], object] = field(default=lambda: None, init=False)
     joined: float = field(default=0.0, init=False)
 
@@ -128,7 +135,7 @@ class TurnQueue:
         self._is_served = False
         self._expects_calls = self._expects_rest = True
         self._running_seconds = _MOST_RUNNING_SECONDS
-        self._last_let_go = self._last_joined = 0.0
+        self._last_let_go = self._last_joined = self._held_seconds = 0.0
 
     def join(self, turn: QueuedTurn, wake: Callable[[], object]) -> bool:
         """Whether to wait for `wake`."""
@@ -175,6 +182,9 @@ class TurnQueue:
                     self._expects_calls = False
                     self._callers.gave_up()
                 continue
+            if self._may_race(turn, activity):
+                held_until = min(clock(), self._last_let_go + _HEAD_START_SECONDS)
+                self._held_seconds += max(held_until - max(self._last_let_go, turn.joined), 0.0)
             self._last_let_go = clock()
             turn.end(at_rest=activity is Activity.WAITING)
             with contextlib.suppress(RuntimeError):  # Its event loop has ended.
@@ -186,10 +196,21 @@ class TurnQueue:
             patience += turn.seconds + _LATE_SECONDS  # The call may be on its way.
         return clock() >= max(self._last_let_go, self._last_joined) + patience
 
+    def _may_race(self, turn: QueuedTurn, activity: Activity) -> bool:
+        """Whether a live call would go on beside the one before it, so that chance picks a winner.
+
+        No replay could tell who won. So that one first gets to its next wait, or well ahead.
+        """
+        is_beside = turn.is_unseen or activity is not Activity.WAITING
+        has_overlapped = turn.live_since < self._last_let_go
+        return is_beside and has_overlapped and self._held_seconds < _MOST_HELD_SECONDS
+
     def _is_due(self, turn: QueuedTurn, activity: Activity) -> bool:
         """Whether the other callers have had their time, once the earlier calls have ended."""
         now = clock()
         if now < self._last_let_go + turn.lead:
+            return False
+        if self._may_race(turn, activity) and now < self._last_let_go + _HEAD_START_SECONDS:
             return False
         overdue = now - max(self._last_let_go, turn.joined) - turn.seconds
         if activity is Activity.WAITING:

@@ -25,7 +25,7 @@ class Batch:
     """The jobs that one submitter has given to one pool."""
 
     owner: object
-    """Tells the batches of one cassette from those of another."""
+    """Tells the batches of one cassette from those of another. `None` is another process."""
     parent: Job | None
     submitter: int = field(default_factory=threading.get_ident)
     """Its thread."""
@@ -33,10 +33,13 @@ class Batch:
     _numbers: itertools.count[int] = field(default_factory=itertools.count)
 
     def add(self, thread: threading.Thread | None = None) -> Job:
-        number = next(self._numbers)
-        name = f"{self.parent.name}.{number}" if self.parent else str(number)
-        job = self.unfinished[name] = Job(name, self, thread)
+        name = self.next_name()
+        job = self.unfinished[name] = Job(name, self, thread, name)
         return job
+
+    def next_name(self) -> str:
+        number = next(self._numbers)
+        return f"{self.parent.name}.{number}" if self.parent else str(number)
 
 
 @dataclass(eq=False)
@@ -44,10 +47,19 @@ class Job:
     """A task, or a function in another thread. The third job of the first is named `0.2`."""
 
     name: str
+    """A worker has that of the last item that it took from a queue."""
     batch: Batch
     thread: threading.Thread | None
     """Its own, unless it is a pool's or a task."""
+    name_in_batch: str = ""
     is_a_task: bool = False
+
+    @staticmethod
+    def of_another_process(name: str) -> Job:
+        return Job(name, Batch(None, None), None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Job.of_another_process, (self.name,)
 
     def lineage(self) -> Iterator[Job]:
         """Itself, and the jobs that it comes from."""
@@ -57,10 +69,8 @@ class Job:
             job = job.batch.parent
 
     def follow(self, task: Any) -> None:
-        """Be the job of an asyncio task of this thread."""
-        caller = threading.get_ident(), id(task)
-        _running[caller], self.is_a_task = self, True
-        task.add_done_callback(lambda _: self._end(caller))
+        """Be the job of a task of this thread, until `end_of_task`."""
+        _running[threading.get_ident(), id(task)], self.is_a_task = self, True
 
     def run(self, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
         __tracebackhide__ = True
@@ -73,18 +83,26 @@ class Job:
 
     def _end(self, runner: object) -> None:
         _running.pop(runner, None)
-        self.batch.unfinished.pop(self.name, None)
+        self.batch.unfinished.pop(self.name_in_batch, None)
 
     def has_outlived(self, name: str) -> bool:
         """Whether the job of that name was submitted before this one, and has ended."""
         parts = name.split(".")
         for job in self.lineage():
+            if job.name != job.name_in_batch:
+                return False  # It is not known when the others end.
             *way, own = job.name.split(".")
             if parts[: len(way)] == way and len(parts) > len(way):
                 other = parts[len(way)]
                 is_earlier = (len(other), other) < (len(own), own)
                 return is_earlier and ".".join([*way, other]) not in job.batch.unfinished
         return False
+
+
+def end_of_task(task: Any) -> None:
+    caller = threading.get_ident(), id(task)
+    if job := _running.get(caller):
+        job._end(caller)
 
 
 def this_job() -> Job | None:

@@ -46,12 +46,65 @@ def test_identical_calls_in_children_get_their_own_answers(pool, twice, provider
         answers = pool.map(partial(child.ask, provider.url), ["a"] * 4, chunksize=1)
         answers.append(child.ask(provider.url, "a"))
         assert sorted(call.text for call in replay.calls) == sorted(answers)
-        return sorted(answers)
+        return answers
 
     live, replayed = twice(body)
-    assert live == replayed == [f"answer {number} to: a" for number in range(1, 6)]
+    assert live == replayed
+    assert sorted(live) == [f"answer {number} to: a" for number in range(1, 6)]
     assert len(provider.requests) == 5
     assert lines(cassette)[-1]["type"] == "finished"
+
+
+def by_map(pool, url, pauses):
+    return pool.map(partial(child.ask_after, url), pauses, chunksize=1)
+
+
+def by_imap(pool, url, pauses):
+    return list(pool.imap(partial(child.ask_after, url), pauses))
+
+
+def by_apply(pool, url, pauses):
+    return [job.get() for job in [pool.apply_async(child.ask_after, [url, it]) for it in pauses]]
+
+
+def by_an_executor(pool, url, pauses):
+    with ProcessPoolExecutor(2, multiprocessing.get_context(QUICKEST)) as executor:
+        return list(executor.map(partial(child.ask_after, url), pauses))
+
+
+def by_threads_of_a_task(pool, url, pauses):
+    return pool.apply(child.ask_in_threads_after, [url, *pauses])
+
+
+def by_processes(pool, url, pauses):
+    context = multiprocessing.get_context(QUICKEST)
+    pipes = [context.Pipe(duplex=False) for _ in pauses]
+    processes = [
+        context.Process(target=child.send_back, args=[writer, child.ask_after, url, pause])
+        for (_, writer), pause in zip(pipes, pauses, strict=True)
+    ]
+    for process in processes:
+        process.start()
+    answers = [reader.recv() for reader, _ in pipes]
+    for process in processes:
+        process.join()
+    return answers
+
+
+@pytest.mark.parametrize("pool", [QUICKEST], indirect=True)
+@pytest.mark.parametrize(
+    "way", [by_map, by_imap, by_apply, by_an_executor, by_threads_of_a_task, by_processes]
+)
+def test_a_childs_job_gets_its_own_answer_whichever_calls_first(pool, twice, provider, way):
+    pauses = iter([[0, 0.15], [0.15, 0]])
+    live, replayed = twice(lambda replay: way(pool, provider.url, next(pauses)))
+    assert live == replayed
+
+
+def test_so_does_an_item_whatever_the_size_of_its_chunk(pool, twice, provider):
+    sizes, items = iter([4, 2]), [(provider.url, "a")] * 4
+    live, replayed = twice(lambda replay: pool.starmap(child.ask, items, next(sizes)))
+    assert live == replayed
 
 
 def test_calls_that_overlapped_end_in_their_recorded_order(pool, twice, provider):

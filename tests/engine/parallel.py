@@ -6,6 +6,7 @@ A prompt `name:0.3` is answered after 0.3 seconds. Every answer is numbered, so 
 import asyncio
 import itertools
 import multiprocessing.pool
+import queue
 import random
 import subprocess
 import sys
@@ -148,6 +149,80 @@ def gather_after_a_thread(client):
         return await aask("same")
 
     return on_a_loop(client, lambda aask: asyncio.gather(*(agent(aask) for _ in range(5))))
+
+
+@pattern
+def workers_on_a_queue(client):
+    def work():
+        time.sleep(_CHANCE.random() / 50)
+        for number in iter(items.get, None):
+            answers[number] = ask(client, "same")
+
+    items, answers = queue.Queue(), [None] * 5
+    for item in [*range(5), None, None, None]:
+        items.put(item)
+    with ThreadPoolExecutor(3) as pool:
+        for worker in [pool.submit(work) for _ in range(3)]:
+            worker.result()
+    return joined(client, answers)
+
+
+@pattern
+def clients_from_a_queue(client):
+    def job(_):
+        time.sleep(_CHANCE.random() / 50)
+        return ask(clients.get(), "same")
+
+    clients = queue.Queue()
+    for _ in range(4):
+        clients.put(client)
+    with ThreadPoolExecutor(4) as pool:
+        return joined(client, list(pool.map(job, range(4))))
+
+
+@pattern
+def trio_tasks(client):
+    async def main(aask):
+        async def agent(number):
+            await anyio.sleep(_CHANCE.random() / 50)
+            answers[number] = await aask("same")
+
+        answers = [None] * 5
+        async with anyio.create_task_group() as group:
+            for number in range(5):
+                group.start_soon(agent, number)
+        return answers
+
+    return on_a_loop(client, main, "trio")
+
+
+def on_a_stream(client, backend):
+    async def main(aask):
+        async def work():
+            async for number in items:
+                answers[number] = await aask("same")
+
+        sender, items = anyio.create_memory_object_stream(6)
+        answers = [None] * 6
+        with sender:
+            for number in range(6):
+                sender.send_nowait(number)
+        async with items, anyio.create_task_group() as group:
+            for _ in range(3):
+                group.start_soon(work)
+        return answers
+
+    return on_a_loop(client, main, backend)
+
+
+@pattern
+def trio_tasks_on_a_stream(client):
+    return on_a_stream(client, "trio")
+
+
+@pattern
+def asyncio_tasks_on_a_stream(client):
+    return on_a_stream(client, "asyncio")
 
 
 # Callers with something to do after their call

@@ -134,6 +134,38 @@ def test_a_tool_keeps_its_place_even_if_it_now_outlasts_the_other_call(bench):
     assert quickly(bench, lambda _: script(0.5)) == recorded
 
 
+@pytest.mark.parametrize("way", ["tasks", "threads"])
+def test_of_two_calls_that_end_together_the_first_stays_ahead(bench, monkeypatch, way):
+    """Each agent has a tool to run. The first one's takes longer, in one of the two runs."""
+
+    def script(first_tool_seconds):
+        def agent(prompt):
+            answer = ask(bench.client, prompt)
+            time.sleep(next(tools))
+            return answer
+
+        async def an_agent(aask, prompt):
+            answer = await aask(prompt)
+            await asyncio.sleep(next(tools))
+            return answer
+
+        tools = iter([first_tool_seconds, 0.01])
+        if way == "threads":
+            return parallel.finishing(bench.client, lambda: agent("a"), lambda: agent("b"))
+        return on_a_loop(bench.client, lambda it: afinishing(an_agent(it, "a"), an_agent(it, "b")))
+
+    def answer(request):
+        if request.json in ("a", "b"):
+            both_have_come.wait(LONG_WAIT)
+        return usual(request)
+
+    seams.set_patience(monkeypatch, "head start", LONG_WAIT)
+    both_have_come, usual = threading.Barrier(2), bench.provider.routes[parallel.PATH]
+    bench.provider.routes[parallel.PATH] = answer
+    recorded = bench.record(lambda _: script(0.01))
+    assert quickly(bench, lambda _: script(0.15)) == recorded
+
+
 def test_a_caller_that_sleeps_keeps_its_place_in_a_cassette_of_an_older_release(bench):
     recorded = bench.record(lambda _: parallel.task_sleeps(bench.client))
     edit(bench.path, lambda line: line.pop("order", None))

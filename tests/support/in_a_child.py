@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import os
 import socket
+import time
 import urllib.request
 import uuid
 
@@ -23,6 +24,18 @@ def post(url, prompt, **fields):
 def ask(url, prompt):
     with post(url, prompt) as reply:
         return json.load(reply)["choices"][0]["message"]["content"]
+
+
+def ask_after(url, seconds):
+    time.sleep(seconds)
+    return ask(url, "same")
+
+
+def ask_in_threads_after(url, *pauses):
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(len(pauses)) as pool:
+        return list(pool.map(ask_after, [url] * len(pauses), pauses))
 
 
 def stream(url, prompt):
