@@ -110,6 +110,9 @@ OF_THE_CLOCK = {
     "a table elsewhere": project("ask(shop.prompt(DAYS[date.today().weekday()]))", GIVEN, DAYS),
     "opening hours": project('ask("We open on Monday. " + shop.prompt())', TODAY),
     "an example": project('ask("Say:\\nToday is Monday.", shop.prompt())', TODAY),
+    "first in its line": project(
+        'ask(f"{date.today():%A} is the day.")', before='EXPECTED = "Monday is the day."'
+    ),
     "another test": project("ask(shop.prompt())", TODAY, 'EXPECTED = "Today is Monday."'),
     "another's argument": project(
         f"ask(shop.prompt({WEEKDAY}))", GIVEN, 'def test_b():\n    shop.prompt(day="Monday")'

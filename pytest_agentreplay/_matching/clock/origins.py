@@ -11,6 +11,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from datetime import date
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from ..._support.clock import is_set
@@ -29,6 +30,14 @@ _READS_THE_LOCAL_CLOCK = re.compile(r"\bdate(?:time)?\.(?:today|now)\(\)")
 _NAMES_A_ZONE = re.compile(r"(?i)utc|gmt|zone|tz|now\([^)]")
 
 
+class _Place(NamedTuple):
+    """Any hole in a template, with the words on either side."""
+
+    lead: str
+    tail: str
+    found: re.Match[str]
+
+
 class _Hole(NamedTuple):
     """The place in a template at which a time stands."""
 
@@ -44,14 +53,16 @@ class Origins:
     def __init__(self, texts: ProjectTexts, has: Callable[[str], bool]) -> None:
         self._texts = texts
         self._has = has
+        self._places: dict[str, list[_Place]] = {}
 
     def is_written(self, time: Time, day: date, old: str) -> bool:
         """Whether a literal gave this time, which spells `day`. The recording has `old` there."""
         as_numbers = f"({day.year}, {day.month}, {day.day}"
-        if not (self._texts.holding(time.text) or self._texts.holding(as_numbers)):
+        files = self._texts.holding(time.text)
+        if not (files or self._texts.holding(as_numbers)):
             return False
-        holes, test = list(self._holes(time)), self._test()
-        if not holes and any(_phrases(time, *each) for each in self._texts.holding(time.text)):
+        holes, test = list(self._holes(time)), self._test
+        if not holes and any(_phrases(time, *each) for each in files):
             return True
         # Beside a template, the same words may be an example, or what another test expects.
         if any(not self._has(phrase) for phrase in _phrases(time, "", test)):
@@ -76,33 +87,40 @@ class Origins:
         codes = [hole.code for hole in self._holes(time)]
         is_placed = codes or not (time.before or time.after)
         if is_placed and not any(map(_READS_A_CLOCK.search, codes)):
-            test = self._test()
+            test = self._test
             codes = [test] if "delta(" in test else []
         return bool(codes) and all(
             _READS_THE_LOCAL_CLOCK.search(code) and not _NAMES_A_ZONE.search(code) for code in codes
         )
 
     def _holes(self, time: Time) -> Iterator[_Hole]:
+        for lead, tail, found in self._places_beside(time):
+            # A date may fill several holes, so what follows the first need not follow it.
+            if _fits(time, lead, tail) or _fits(time, lead, ""):
+                filling = "".join(filter(None, found.groups()))
+                code = _with_values(filling, found.string, found.start())
+                yield _Hole(code, is_given=not re.search(r"\w[(\[]", code))
+
+    def _places_beside(self, time: Time) -> list[_Place]:
+        """The holes after the same word, or else before it. A table has that word in each row."""
         lead = re.search(r"\w+\W{0,8}\Z", _lead(time.before, len(time.before)))
         tail = re.match(r"\W{0,8}\w+", _tail(time.after, 0))
-        starts = {
-            (path, text, found.end()): None
-            for path, text in (self._texts.holding(lead[0]) if lead else ())
-            for found in re.finditer(re.escape(lead[0] if lead else ""), text)
-        }
-        starts |= {
-            (path, text, found.start()): None
-            for path, text in (self._texts.holding(f"}}{tail[0]}") if tail else ())
-            for found in re.finditer(r"\{+[^{}\n]*\}", text)
-        }
-        for path, text, start in starts:
-            if hole := _HOLE.match(text, start):
-                before, after = _lead(text, start, path), _tail(text, hole.end())
-                # A date may fill several holes, so what follows the first need not follow it.
-                if _fits(time, before, after) or _fits(time, before, ""):
-                    code = _with_values("".join(filter(None, hole.groups())), text, start)
-                    yield _Hole(code, is_given=not re.search(r"\w[(\[]", code))
+        if lead:
+            word, pattern = lead[0], re.escape(lead[0])
+        elif tail:
+            word, pattern = "}" + tail[0], r"(?<!\{)(?=\{)"
+        else:
+            return []
+        if word not in self._places:
+            self._places[word] = [
+                _Place(_lead(text, found.start(), path), _tail(text, found.end()), found)
+                for path, text in self._texts.holding(word)
+                for start in re.finditer(pattern, text)
+                if (found := _HOLE.match(text, start.end()))
+            ]
+        return self._places[word]
 
+    @cached_property
     def _test(self) -> str:
         """The source of the running test, with the values of its module that it names."""
         path, _, name = os.environ.get("PYTEST_CURRENT_TEST", "").partition("::")
@@ -114,12 +132,14 @@ class Origins:
 
 def _phrases(time: Time, path: str, text: str) -> list[str]:
     """Those of the text that have the time among the same words as the request."""
-    found = []
-    for each in re.finditer(re.escape(time.text), text):
-        lead, tail = _lead(text, each.start(), path), _tail(text, each.end())
-        if _fits(time, lead, tail):
-            found.append(lead + time.text + tail)
-    return found
+    around = _words_around(time.text, path, text)
+    return [lead + time.text + tail for lead, tail in around if _fits(time, lead, tail)]
+
+
+@lru_cache(maxsize=256)
+def _words_around(value: str, path: str, text: str) -> set[tuple[str, str]]:
+    matches = re.finditer(re.escape(value), text)
+    return {(_lead(text, each.start(), path), _tail(text, each.end())) for each in matches}
 
 
 def _lead(text: str, end: int, path: str = "") -> str:
