@@ -191,7 +191,11 @@ class EndingOrder(Turns):
 
     def _are_others_at_work(self, caller: object) -> bool:
         """There is no watch while there has been one caller, with no thread of its own."""
-        return "_watch" in vars(self) and self._watch.are_others_at_work(caller)
+        if "_watch" not in vars(self):
+            return False
+        # One that waits for its turn seems to be at rest, but must not be overtaken.
+        is_one_held = "_queue" in vars(self) and self._queue.holds_any
+        return is_one_held or self._watch.are_others_at_work(caller)
 
     def _note_end(self, line: Line, at_rest: bool) -> None:
         self._under_way.pop(line, None)

@@ -137,6 +137,10 @@ class TurnQueue:
         self._running_seconds = _MOST_RUNNING_SECONDS
         self._last_let_go = self._last_joined = self._held_seconds = 0.0
 
+    @property
+    def holds_any(self) -> bool:
+        return bool(self._waiting)
+
     def join(self, turn: QueuedTurn, wake: Callable[[], object]) -> bool:
         """Whether to wait for `wake`."""
         if turn.is_over or self._closed.is_set():
