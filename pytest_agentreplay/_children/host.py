@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
 from .._clients.listener import Door
+from .._support.locks import native_lock
 from .answering import reply_to
 from .gate import Gate
 from .guest import Guest
@@ -29,7 +30,7 @@ class Host:
     """The parent's side of all its children."""
 
     running: Host | None = None
-    _lock = threading.RLock()
+    _lock = native_lock()
     """It also covers the opening and closing of hosts."""
 
     def __init__(self) -> None:
@@ -75,7 +76,7 @@ class Host:
 
     def disown(self) -> None:
         """Close a forked child's copies of our sockets, which have no threads there."""
-        Host._lock, Host.running = threading.RLock(), None
+        Host._lock, Host.running = native_lock(), None
         for connection in self._threads:
             with contextlib.suppress(OSError):  # Its thread was closing it.
                 connection.close()
