@@ -38,15 +38,19 @@ def stream_path(folder: Path, run_id: str) -> Path:
     return folder / f"{hint}+{derive_run_id(run_id)[:32]}.jsonl"
 
 
-def streams(folder: Path) -> list[tuple[Path, int]]:
-    """Each stream with its size, the one written longest ago first."""
+def streams(folder: Path) -> list[tuple[str, int]]:
+    """Each stream's file name and size, the one written longest ago first. There may be 4,000."""
     found = []
-    for path in folder.glob("*.jsonl"):
-        with suppress(FileNotFoundError):  # Another process may be trimming.
-            if path.is_file():
-                status = path.stat()
-                found.append((status.st_mtime_ns, path, status.st_size))
-    return [(path, size) for _, path, size in sorted(found)]
+    with (
+        suppress(FileNotFoundError, NotADirectoryError, PermissionError),
+        os.scandir(folder) as entries,
+    ):
+        for entry in entries:
+            with suppress(FileNotFoundError):  # Another process may be trimming.
+                if entry.name.endswith(".jsonl") and entry.is_file():
+                    status = os.stat(entry)  # The entry's own may be outdated on Windows.
+                    found.append((status.st_mtime_ns, entry.name, status.st_size))
+    return [(name, size) for _, name, size in sorted(found)]
 
 
 def trim(folder: str | os.PathLike[str], max_bytes: int) -> None:
@@ -54,11 +58,12 @@ def trim(folder: str | os.PathLike[str], max_bytes: int) -> None:
 
     A run counts as one disk block at least, which bounds the number of files too.
     """
-    runs = [(path, max(size, _DISK_BLOCK)) for path, size in streams(Path(folder))]
+    runs = [(name, max(size, _DISK_BLOCK)) for name, size in streams(Path(folder))]
     total = sum(size for _, size in runs)
-    for path, size in runs[:-1]:
+    for name, size in runs[:-1]:
         if total <= max_bytes:
             return
+        path = Path(folder, name)
         # Windows keeps a file that someone is reading; the next oldest goes instead.
         with suppress(PermissionError), locked(path):
             path.unlink()

@@ -61,7 +61,8 @@ class Journal:
     def runs(self) -> list[str]:
         """The ids of all runs, the one written most recently last."""
         run_ids = []
-        for path, _ in streams(self.folder):
+        for name, _ in streams(self.folder):
+            path = self.folder / name
             if is_plain(path.stem):
                 run_ids.append(path.stem)
                 continue

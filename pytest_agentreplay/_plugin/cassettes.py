@@ -18,7 +18,7 @@ from .._engine.file import file_for
 from .._engine.runtime import runtime
 from .._engine.session import Observer, Session, Setup
 from .._explain.advice import Advice
-from .._providers.variables import Placeholders, placeholders
+from .._providers.variables import Placeholders, placeholders, raw_environment
 from .._support.model import Mode
 from . import commands, names, options
 from .coverage import Coverage, Plan
@@ -58,6 +58,9 @@ class Cassettes:
         self.test: RunningTest | None = None
         self._of_fixtures: dict[tuple[str, Any], set[Path]] = {}
         """By the fixture's name and the node of its scope."""
+        self._offline: dict[str, str] = {}
+        self._offline_in: object = None
+        """The last placeholders for a replay, and the environment that they were for."""
         self.journal = RunJournal(config)
         # It parses the whole command line, which may name each test that misses.
         self._flag_for = functools.cache(functools.partial(options.flag_for, config))
@@ -111,14 +114,22 @@ class Cassettes:
                     for_all.unset()
                     stack.callback(for_all.set)
             elif not for_all or None in runtime.sessions:
-                may_record, root = session.mode.may_record, self.config.rootpath
-                own = Placeholders(placeholders(may_record=may_record, root=root))
+                own = Placeholders(self._placeholders(session.mode))
                 own.set()
                 stack.callback(own.unset)
             self.config.hook.pytest_agentreplay_switching()
             stack.enter_context(runtime.in_force(session))
             stack.callback(self.config.hook.pytest_agentreplay_switching)
             yield
+
+    def _placeholders(self, mode: Mode) -> dict[str, str]:
+        """They take longer to work out than a test to replay, and most tests have the same."""
+        if mode.may_record:  # A login or a `.env` may have come since the last test.
+            return placeholders(may_record=True, root=self.config.rootpath)
+        if (environment := raw_environment()) != self._offline_in:
+            self._offline_in = dict(environment)
+            self._offline = placeholders(may_record=False, root=self.config.rootpath)
+        return self._offline
 
     def _advice(self, node: Any, path: Path) -> Advice:
         def command(flag: str, target: Any) -> str:

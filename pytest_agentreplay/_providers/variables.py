@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from .registry import PROVIDERS
 
@@ -31,6 +32,11 @@ ENDPOINTS = _filled(provider.base_urls for provider in PROVIDERS)
 _TABLES = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
 _ALWAYS = _filled(provider.variables for provider in PROVIDERS) | _TABLES
 _OFFLINE = _ALWAYS | _filled(provider.offline_variables for provider in PROVIDERS)
+
+
+def raw_environment() -> Mapping[Any, Any]:
+    """The environment, for seeing that it has changed. To decode it costs more than a call."""
+    return getattr(os.environ, "_data", os.environ)
 
 
 def users_value(name: str) -> str:
@@ -109,11 +115,12 @@ class Placeholders:
         self._before: dict[str, tuple[str | None, str]] = {}
 
     def set(self) -> None:
-        missing = {name: value for name, value in self.values.items() if not os.environ.get(name)}
+        before = {name: os.environ.get(name) for name in (*self.values, LISTED_IN)}
+        missing = {name: value for name, value in self.values.items() if not before[name]}
         if missing:
-            missing[LISTED_IN] = " ".join([*os.environ.get(LISTED_IN, "").split(), *missing])
+            missing[LISTED_IN] = " ".join([*(before[LISTED_IN] or "").split(), *missing])
         for name, value in missing.items():
-            self._before.setdefault(name, (os.environ.get(name), value))
+            self._before.setdefault(name, (before[name], value))
             os.environ[name] = value
 
     def unset(self) -> None:

@@ -17,7 +17,7 @@ from urllib.parse import unquote
 
 from pluggy import HookCaller
 
-from .._providers.variables import PLACEHOLDER
+from .._providers.variables import PLACEHOLDER, raw_environment
 from .._support.model import Edit, Response, apply_edits
 from . import names
 from .looks import could_be_credential, is_an_example, is_credential, looks_generated
@@ -186,8 +186,7 @@ class Secrets:
                     self.veiled[stand_in] = secret
 
     def learn_environment(self) -> None:
-        # Decoding the whole environment costs more than a replayed call, so compare it raw.
-        raw = getattr(os.environ, "_data", os.environ)
+        raw = raw_environment()
         if raw == self.environment:
             return
         self.environment = dict(raw)
