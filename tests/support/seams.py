@@ -22,6 +22,7 @@ LIMITS = {
 PATIENCE = {
     "earlier call": [f"_engine.order._{end}_PATIENCE_SECONDS" for end in ("LEAST", "MOST")],
     "busy thread": ["_engine.turns._MOST_RUNNING_SECONDS"],
+    "head start": ["_engine.turns._HEAD_START_SECONDS"],
     "late caller": ["_engine.turns._LATE_SECONDS"],
     "aiohttp body": ["_clients.aiohttp._MOMENT_SECONDS"],
     "earlier MCP call": ["_clients.mcp.player._PATIENCE_SECONDS"],
