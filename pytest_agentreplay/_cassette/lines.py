@@ -1,4 +1,7 @@
-"""The lines of a cassette, in today's form. Requests and parts stay unparsed until needed."""
+"""The lines of a cassette, in today's form. Requests and parts stay unparsed until needed.
+
+No line leads back to itself, so the garbage collector is spared them.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +29,7 @@ _Instant = Annotated[float, msgspec.Meta(ge=0, le=252 * 10**9)]
 """Seconds since 1970. These four keep to what a `datetime` can hold."""
 
 
-class Key(Struct, frozen=True, omit_defaults=True):
+class Key(Struct, frozen=True, omit_defaults=True, gc=False):
     """What a call is found by."""
 
     content_hash: str
@@ -39,7 +42,7 @@ class Key(Struct, frozen=True, omit_defaults=True):
         return f"{self.parent and self.parent + '/'}{self.content_hash[:16]}.{self.occurrence}"
 
 
-class Volatile(Struct, omit_defaults=True):
+class Volatile(Struct, omit_defaults=True, gc=False):
     """The values of the recording run that another run has others for."""
 
     places: dict[str, list[str]] = {}
@@ -145,7 +148,7 @@ class Unstored(str, enum.Enum):
     """What a method did to its object."""
 
 
-class _Tagged(Struct, kw_only=True, omit_defaults=True, eq=False, tag_field="type"):
+class _Tagged(Struct, kw_only=True, omit_defaults=True, eq=False, gc=False, tag_field="type"):
     """Any line. Its class is told by the `type` in its JSON."""
 
     v: int = VERSION
@@ -166,9 +169,9 @@ class Line(_Tagged, kw_only=True):
     error: Failure | None = None
     encoding: str = ""
     """The `Content-Encoding` that was undone."""
-    chunks: list[Count] = []
+    chunks: tuple[Count, ...] = ()
     """The sizes in which an incomplete body arrived."""
-    gates: list[tuple[Count, Count]] = []
+    gates: tuple[tuple[Count, Count], ...] = ()
     """The bytes from this offset came after that many calls had been sent."""
     provisional: bool = False
     drifted: bool = False

@@ -29,7 +29,7 @@ _STRING = rb'"[^"\\]*(?:\\.[^"\\]*)*"'
 _LINE_ENDS = tuple(character.encode() for character in "\x85\u2028\u2029")
 
 
-class StoredResponse(Struct, omit_defaults=True):
+class StoredResponse(Struct, omit_defaults=True, gc=False):
     """A response as its line holds it."""
 
     status: Annotated[int, msgspec.Meta(ge=100, le=999)]

@@ -133,10 +133,9 @@ class Handler:
 
     def _for_the_adapter(self, verdict: Verdict) -> Playback | Recording | None:
         match verdict:
-            case ToPlay(answer, is_made_up=True):
-                return Playback(answer)
-            case ToPlay(answer, what, line):
-                return Playback(answer, self.session, what, line)
+            case ToPlay():
+                session = None if verdict.is_made_up else self.session
+                return Playback(verdict.answer, session, verdict.what, verdict.line)
             case ToRecord(reservation, method, cookie):
                 from .recording import Recording
 

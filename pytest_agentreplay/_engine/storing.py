@@ -68,7 +68,7 @@ def editor_for(author: Author, secrets: Secrets) -> Noting:
 def store_answer(answer: Answer, line: Line, secrets: Secrets, author: Author) -> list[str]:
     """Gives the stand-ins that it put in. `secrets` has learnt from the response already."""
     line.ending, line.provisional = answer.ending, _is_provisional(answer)
-    line.chunks, line.gates = list(answer.chunks), list(answer.gates)
+    line.chunks, line.gates = tuple(answer.chunks), tuple(answer.gates)
     line.seconds, line.encoding = round(answer.seconds, 3), answer.encoding
     editor = editor_for(author, secrets)
     if answer.response:

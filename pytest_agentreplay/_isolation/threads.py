@@ -121,7 +121,11 @@ def _expect_a_loop() -> None:
 
 
 def _patch_trio(patches: Patches, module: Any) -> None:
-    spawn, exited = module.Runner.spawn_impl, module.Runner.task_exited
+    """httpcore imports trio wherever it is installed, so a release of it must not fail a suite."""
+    try:
+        spawn, exited, coin = module.Runner.spawn_impl, module.Runner.task_exited, module._r
+    except AttributeError:
+        return  # Its identical calls are then answered as they come.
 
     def spawn_numbered(runner: Any, *args: Any, **keywords: Any) -> Any:
         task = spawn(runner, *args, **keywords)
@@ -136,7 +140,7 @@ def _patch_trio(patches: Patches, module: Any) -> None:
     patches.set(module.Runner, "spawn_impl", spawn_numbered)
     patches.set(module.Runner, "task_exited", exited_numbered, when=always)
     # It tosses a coin for the order of tasks that are ready, and so for who takes which item.
-    patches.set(module._r, "random", lambda: 0.0)
+    patches.set(coin, "random", lambda: 0.0)
 
 
 def _patch_queue(patches: Patches, module: Any) -> None:
