@@ -20,6 +20,9 @@ OUTSIDE_INFLUENCE = re.compile(
     re.IGNORECASE,
 )
 
+# Its cassettes have no tests here, so to come upon them would switch the plugin on for this run.
+collect_ignore = ["format/released_suite"]
+
 if "MUTANT_UNDER_TEST" in os.environ:
     sys.setrecursionlimit(3000)  # mutmut puts two frames of its own around each of ours.
 

@@ -56,3 +56,21 @@ def test_clients_imported_late_record_replay_and_miss(suite, provider):
     result = suite.run_unplugged("--replay").assert_outcomes(passed=3, failed=1)
     assert "No recorded answer for POST https://api.example.com/" in result.output
     assert not result.lookups
+
+
+def test_a_pycurl_handle_reaches_loopback_after_a_recorded_call(suite, provider):
+    suite.write(
+        "test_x.py",
+        f"""
+        import pycurl
+
+        def test_a(agent_replay):
+            curl = pycurl.Curl()
+            for url in "http://api.example.com/first", "{provider.url}/second":
+                curl.setopt(pycurl.URL, url)
+                assert url.rpartition("/")[2] in curl.perform_rs()
+            assert len(agent_replay.calls) == 1
+        """,
+    )
+    suite.run("--record", "-o", "agent_replay_prove=false").assert_outcomes(passed=1)
+    suite.run("--replay").assert_outcomes(passed=1)

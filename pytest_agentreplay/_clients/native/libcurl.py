@@ -182,10 +182,10 @@ class _Handles:
         notes = self.notes(handle)
         if not notes.get(_IS_STEERED):
             return
-        options = {each: notes.get(each) for each in (_Option.PROXY, _Option.NOPROXY)}
+        route, options = _route_of(notes), {_Option.PROXY: notes.get(_Option.PROXY)}
         options[_Option.PROXYTYPE] = notes.get(_Option.PROXYTYPE) or 0
-        # libcurl cannot be given its default back, and our file is about to go.
-        options[_Option.CAINFO] = _route_of(notes).usual_roots()
+        # These two cannot be given their defaults back, so they get what those come to.
+        options[_Option.NOPROXY], options[_Option.CAINFO] = route.no_proxy, route.usual_roots()
         self._set(handle, options)
         notes[_IS_STEERED] = False
 
