@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from .._engine.runtime import runtime
-from .._isolation.threads import batch_of_started, numbered, numbered_map
+from .._isolation.numbering import batch_of_started, numbered, numbered_map
 from .._support.jobs import Job
 from .._support.patching import Patches
 

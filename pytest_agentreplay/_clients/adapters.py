@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 from .._engine.context import serving
 from .._engine.playback import last_replayed, retry_is_next
 from .._engine.runtime import runtime
-from .._isolation import guard, ports, sleeps, threads
+from .._isolation import guard, numbering, ports, sleeps, threads
 from .._support.errors import AgentReplayError
 from .._support.model import Mode
 from .._support.patching import Patches
@@ -104,6 +104,7 @@ def _patch_all(patches: Patches) -> None:
     sleeps.patch(patches)
     spawning.patch(patches)
     threads.patch(patches)
+    numbering.patch(patches)
     for client, adapter in ADAPTERS.items():
         patches.on_import(client, partial(_patch, adapter, patches))
     for package in _INNER_MODULES:

@@ -15,7 +15,7 @@ from typing import Any
 from .._support import jobs
 from .._support.stacks import other_threads
 from .._support.tasks import trio_task
-from . import threads
+from . import numbering, threads
 
 # A thread that runs one of these acts only when it is asked to, and whoever asks is seen.
 _SERVING = {"socketserver", "concurrent.futures.thread", "trio._core._thread_cache"}
@@ -81,7 +81,8 @@ def _is_at_work(thread: Any, frame: FrameType) -> bool:
     if _is_of_the_run(thread._target or getattr(thread, "function", None)):  # That of a `Timer`.
         return False
     modules = {each.f_globals.get("__name__") for each, _ in traceback.walk_stack(frame)}
-    modules -= {threads.__name__, jobs.__name__}  # They only hand our context on.
+    # These only hand our context on.
+    modules -= {threads.__name__, numbering.__name__, jobs.__name__}
     # xdist's workers have such a thread for their connection to the controller.
     is_foreign = isinstance(thread, threading._DummyThread) and "execnet.gateway_base" in modules
     if is_foreign or modules & _SERVING:
