@@ -145,9 +145,10 @@ def cookies_in(header: str) -> list[tuple[str, str]]:
     return [(name.strip(), value.strip(' "')) for name, _, value in split]
 
 
-def own_cookies(header: str) -> list[tuple[str, str]]:
+@lru_cache(maxsize=4)  # Matching and redaction both ask, about a call and about its answer.
+def own_cookies(header: str) -> tuple[tuple[str, str], ...]:
     """Those of a `Cookie` header that the server itself goes by."""
-    return [pair for pair in cookies_in(header) if not is_network_cookie(pair[0])]
+    return tuple(pair for pair in cookies_in(header) if not is_network_cookie(pair[0]))
 
 
 def cookie_set_by(header: str) -> tuple[str, str]:
