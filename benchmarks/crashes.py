@@ -467,6 +467,7 @@ def run_with_fault(job, number, code):
         file.write(data[: len(data) // 2])
 
     seams.wrap_writes(setattr, lambda write: failing(write, write_half))
+    seams.reach_the_disk_through_os(setattr)
     os.fsync, os.replace = failing(os.fsync), failing(os.replace)
     tempfile.tempdir = os.getcwd()
     try:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import seams
 from tests.support.network import TRUST_VARIABLES, Network
 from tests.support.provider import Authority, Provider
 from tests.support.suite import Suite
@@ -47,6 +48,7 @@ def blocked(monkeypatch):
         return
     from tests.support import blocking
 
+    seams.reach_the_disk_through_os(monkeypatch.setattr)
     with blocking.watching() as calls:
         yield calls
         monkeypatch.undo()  # Or it would put blockbuster's own patches back afterwards.

@@ -31,6 +31,7 @@ from .._isolation.telemetry import flush_exporters
 from .._journal.folder import derive_run_id, trim
 from .._journal.journal import Journal
 from .._providers.variables import Placeholders, placeholders
+from .._support import disk, files
 from .._support.errors import AgentReplayError, AgentReplayWarning, Refusal
 from .._support.model import Mode
 from .._support.printable import shown
@@ -127,9 +128,9 @@ class Block:
         if runtime.project:
             (project, self._hooks), self._root = runtime.project.settings_and_hooks(), ""
         else:
-            root, project = project_settings(Path.cwd())
+            root, project = project_settings(Path(disk.working_folder()))
             self._hooks, self._root = installed_hooks(), str(root)
-        self._path = Path(os.path.abspath(os.path.expanduser(path)))
+        self._path = Path(disk.absolute(os.path.expanduser(path)))
         self._settings = project.updated({**settings, "mode": mode}, "use_cassette")
         if is_a_proof():
             self._settings = replace(self._settings, mode=Mode.REPLAY)
@@ -224,7 +225,6 @@ def _journal_folder(root: str) -> Path:
 
 def _prepare(folder: Path) -> None:
     top = folder.parents[1]
-    if not top.exists():  # pytest hides it from git only if it makes it itself.
-        top.mkdir(parents=True, exist_ok=True)
-        (top / ".gitignore").write_text("*\n")
+    if not disk.exists(top):  # pytest hides it from git only if it makes it itself.
+        files.replace(top / ".gitignore", b"*\n")
     trim(folder, MAX_BYTES)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from .._support import files
+from .._support import disk, files
 from .._support.errors import AgentReplayError
 from .._support.locks import native_lock
 
@@ -58,7 +58,7 @@ class Ledger:
             self._unread.append(entry)
             return
         with _shared():
-            self.folder.mkdir(parents=True, exist_ok=True)
+            disk.make_folder(self.folder)
             files.append_unlocked(self.folder / "entries", msgspec.json.encode(entry) + b"\n")
 
     @contextlib.contextmanager
@@ -84,7 +84,7 @@ class Ledger:
         if self.folder:
             with (
                 contextlib.suppress(FileNotFoundError),
-                (self.folder / "entries").open("rb") as file,
+                disk.opened(self.folder / "entries") as file,
             ):
                 file.seek(self._read_up_to)
                 data = file.read()

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._support import files
+from .._support import disk, files
 from .._support.errors import AgentReplayError
 from .lines import Totals
 from .merging import Side, joined, rivals
@@ -118,7 +118,7 @@ def _obstacle(change: Change) -> str:
     if isinstance(change, Replacement):
         return ""  # It is the cure for any damage.
     if isinstance(change, Move):
-        return "that file exists" if os.path.lexists(change.path) else ""
+        return "that file exists" if disk.exists(change.path) else ""
     try:
         with _locked(change.path) as data:
             _check(change, parse(data, change.path))
@@ -161,31 +161,31 @@ def _make(change: Change) -> Applied:
         old = parse(data, path)
         _check(change, old)  # Again, since the lock was let go in between.
         if isinstance(change, Removal):
-            path.unlink()
+            disk.remove(path)
             return Applied(change, Effect.REMOVED, len(old.answers))
         applied = _revise(change, old, data)
     if change.new and not change.keeps_new:
-        change.new.unlink(missing_ok=True)
+        disk.remove(change.new)
     return applied
 
 
 def _move(change: Move) -> None:
     """The old file goes last. If a kill leaves it behind, it is an orphan like any other."""
     old, path = change.old, change.path
-    data = with_owner(old.read_bytes(), change.owner)
-    path.parent.mkdir(parents=True, exist_ok=True)
+    data = with_owner(disk.read(old), change.owner)
+    disk.make_folder(path.parent)
     waiting, new = Path(f"{old}.new"), Path(f"{path}.new")
-    if waiting.exists() and not new.exists():
+    if disk.exists(waiting) and not disk.exists(new):
         files.move(waiting, new)
     files.replace(path, data)
-    old.unlink()
+    disk.remove(old)
 
 
 def _revise(change: Revision, old: Cassette, data: bytes) -> Applied:
     from .revising import revised, rows_beyond  # Here, since `--fresh` needs none of it.
 
     path = change.path
-    added = rows_beyond(old, change.new.read_bytes()) if change.new else []
+    added = rows_beyond(old, disk.read(change.new)) if change.new else []
     gone = sum(stamp(line) in change.dropped for line in old.answers.values())
     dropped = {*change.dropped, *stamps(rivals(old) if change.side else ())}
     if not (added or gone or change.side):
@@ -196,14 +196,14 @@ def _revise(change: Revision, old: Cassette, data: bytes) -> Applied:
     if calls or old.skipped:  # A line that we cannot read may be a call.
         files.replace(path, data)
         return Applied(change, Effect.WRITTEN, gone)
-    path.unlink()
+    disk.remove(path)
     return Applied(change, Effect.REMOVED, gone)
 
 
 @contextlib.contextmanager
 def _locked(path: Path) -> Iterator[bytes]:
     """The file's content. To lock a missing one would make it, and a kill would leave it empty."""
-    if path.exists():
+    if disk.found_at(path):
         with files.locked(path) as file:
             yield file.read()
     else:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from .._support import disk
 from .lines import FinishedLine
 from .reading import as_utf8, rows
 
@@ -13,7 +14,7 @@ from .reading import as_utf8, rows
 def owner_of(path: Path) -> str:
     """Empty if it names none, or cannot be read. Its calls are not parsed."""
     try:
-        texts = as_utf8(path.read_bytes()).splitlines()
+        texts = as_utf8(disk.read(path)).splitlines()
     except OSError:
         return ""
     finishes = filter(None, map(_as_finished, reversed(texts)))

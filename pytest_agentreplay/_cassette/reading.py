@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
+from .._support import disk
 from .._support.errors import AgentReplayError, LimitError
 from .._support.limits import MAX_NESTING, MAX_UNFOLDED, TOO_MUCH_UNFOLDED
 from .._support.model import Ending
@@ -160,8 +161,7 @@ class Cassette:
 def load(path: Path, prepare: Callable[[bytes], bytes] = bytes) -> Cassette:
     """A file that does not exist is an empty cassette. One that cannot be read is an error."""
     try:
-        with open(path, "rb", buffering=0) as file:
-            data = file.read()
+        data = disk.read(path)
     except FileNotFoundError:
         return Cassette(path)
     except OSError as error:
@@ -172,9 +172,9 @@ def load(path: Path, prepare: Callable[[bytes], bytes] = bytes) -> Cassette:
 
 
 def cause_of(error: OSError, path: Path) -> str:
-    if path.is_dir():
+    if disk.is_folder(path):
         return "it is a folder, where a file should be"
-    in_the_way = next((parent for parent in path.parents if parent.is_file()), None)
+    in_the_way = next(filter(disk.is_file, path.parents), None)
     if in_the_way:
         return f"{in_the_way} is a file, where a folder should be"
     return error.strerror or str(error)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import tempfile
+import os
 from functools import cached_property
 from pathlib import Path
 
 from .._cassette.lines import AnyLine, Line
 from .._cassette.reading import Cassette, load
+from .._support import disk
 from .._support.errors import AgentReplayError
 from .._support.model import Content
 from .fallback import Borrowed
@@ -47,8 +48,9 @@ class Draft(CassetteFile):
         if self._has_ended:
             raise AgentReplayError("a call was made after its test had ended.")
         if self.target == self.path:
-            self._folder.mkdir(exist_ok=True)
-            self.target = Path(tempfile.mkdtemp(dir=self._folder), self.path.name)
+            private = self._folder / os.urandom(8).hex()
+            disk.make_folder(private, 0o700)
+            self.target = private / self.path.name
         super().check_writable()
 
     def append(self, line: AnyLine, content: Content | None = None, *, sync: bool = False) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import enum
 import os
-import shutil
 import tempfile
 from collections import deque
 from collections.abc import Collection, Iterator
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from .._cassette.lines import AnyLine, Line
 from .._cassette.reading import Cassette, as_utf8, cause_of, load
+from .._support import disk
 from .._support.errors import AgentReplayError
 from .._support.model import Content, Mode
 
@@ -47,7 +47,7 @@ class CassetteFile:
         self.written = False
         self.renewal = Renewal.FRESH if fresh else Renewal.NONE
         self._ignores_old = fresh
-        self.target = new_path(path) if fresh and os.path.lexists(path) else path
+        self.target = new_path(path) if fresh and disk.exists(path) else path
         """Where lines go."""
         self._appender: Appender | None = None
         self._rescue: Appender | None = None
@@ -58,7 +58,7 @@ class CassetteFile:
 
     @cached_property
     def cassette(self) -> Cassette:
-        if self._ignores_old and not self.path.is_dir():
+        if self._ignores_old and not disk.is_folder(self.path):
             return Cassette(self.path)
         return load(self.path if self._ignores_old else self.target)
 
@@ -82,9 +82,9 @@ class CassetteFile:
         with contextlib.suppress(AgentReplayError, OSError):
             self.cassette  # noqa: B018
             if may_record:
-                nearest = next(filter(os.path.exists, (self.target, *self.target.parents)))
-                is_usable = nearest.is_file() if nearest == self.target else nearest.is_dir()
-                self.seemed_writable = is_usable and os.access(nearest, os.W_OK)
+                nearest = next(filter(disk.found_at, (self.target, *self.target.parents)))
+                is_usable = disk.is_file if nearest == self.target else disk.is_folder
+                self.seemed_writable = is_usable(nearest) and disk.may_write(nearest)
 
     def forget_what_was_read(self) -> None:
         vars(self).pop("cassette", None)
@@ -95,7 +95,7 @@ class CassetteFile:
     def last_finished_run(self) -> str:
         """On disk now. A cassette that has just been recorded need not be parsed to tell."""
         with contextlib.suppress(OSError):
-            if b"finished" not in as_utf8(self.target.read_bytes()):
+            if b"finished" not in as_utf8(disk.read(self.target)):
                 return ""
         return next((each.run for each in reversed(self.reread().finishes)), "")
 
@@ -106,7 +106,7 @@ class CassetteFile:
         """Go on with the fresh cassette that this same run has begun."""
         if self._ignores_old and not self.written:
             self._ignores_old = False
-            self.target = new_path(self.path) if new_path(self.path).exists() else self.path
+            self.target = new_path(self.path) if disk.exists(new_path(self.path)) else self.path
             self.forget_what_was_read()
 
     @property
@@ -118,16 +118,16 @@ class CassetteFile:
     def left_waiting(self) -> Path | None:
         """A newer recording that another run has left beside the cassette."""
         new = new_path(self.path)
-        return new if new != self.target and new.is_file() else None
+        return new if new != self.target and disk.is_file(new) else None
 
     def check_writable(self) -> None:
         """Before a call is paid for."""
         if self._appender and not self._rescue:
             return
         try:
-            self.target.parent.mkdir(parents=True, exist_ok=True)
-            if self.target.exists():
-                self.target.open("ab").close()
+            disk.make_folder(self.target.parent)
+            if disk.found_at(self.target):
+                disk.opened(self.target, "a").close()
             else:
                 tempfile.TemporaryFile(dir=self.target.parent).close()
             if self._rescue:
@@ -176,7 +176,7 @@ class CassetteFile:
                 self._rescue.append(line, content)
                 return
             if self._ignores_old and not self.written:
-                new_path(self.path).unlink(missing_ok=True)
+                disk.remove(new_path(self.path))
             self._open().append(line, content, sync=sync)
             self.written = True
         except OSError as error:
@@ -209,14 +209,16 @@ class CassetteFile:
     def _rescued(self, line: AnyLine, content: Content | None) -> str:
         """A call that was paid for goes into a copy of the cassette, on another disk with luck."""
         from .._cassette.writing import Appender
+        from .._support import files
 
         if content is None:
             return " Its calls are all there."
         for folder in tempfile.gettempdir(), os.path.expanduser("~"):
             with contextlib.suppress(OSError):
                 copy = Path(tempfile.mkdtemp(prefix="agent-replay-", dir=folder), self.target.name)
-                if self.target.is_file():
-                    shutil.copyfile(self.target, copy)
+                if disk.is_file(self.target):
+                    with disk.opened(copy, "w") as file:
+                        files.append(file, disk.read(self.target))
                 with contextlib.closing(Appender(copy)) as rescue:
                     rescue.append(line, content, sync=True)
                 self._rescue = rescue

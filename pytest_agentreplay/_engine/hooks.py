@@ -10,7 +10,7 @@ import pluggy
 
 from .._matching import rules
 from .._providers import dialects
-from .._support import hookspecs
+from .._support import disk, hookspecs
 from .._support.errors import AgentReplayError
 from .._support.model import Content
 from .._support.settings import Settings
@@ -73,4 +73,4 @@ def _mentions_our_hooks(module: str) -> bool:
     for folder in spec.submodule_search_locations or ():
         base = Path(folder, *rest)
         paths += [base / "__init__.py", base.with_name(base.name + ".py")]
-    return any(path.is_file() and hookspecs.PREFIX.encode() in path.read_bytes() for path in paths)
+    return any(hookspecs.PREFIX.encode() in disk.read(path) for path in filter(disk.is_file, paths))

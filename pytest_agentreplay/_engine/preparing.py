@@ -8,6 +8,7 @@ import sys
 import threading
 from functools import cache
 
+from .._support import disk
 from .._support.tasks import is_on_a_loop
 
 _TO_REPLAY = """_cassette.migration _cassette.parts _engine.places _engine.rest _engine.turns
@@ -27,7 +28,7 @@ def may_have_a_loop() -> bool:
 def import_ahead(*, may_record: bool) -> None:
     """Load it now. A process without an event loop keeps its imports lazy."""
     _import(_TO_REPLAY)
-    if not mimetypes.inited:
+    if not mimetypes.inited and disk.is_unmocked():
         mimetypes.init()  # It reads the system's tables, which an upload is matched by.
     if may_record:
         _import(_TO_RECORD)

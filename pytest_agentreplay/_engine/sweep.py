@@ -16,6 +16,7 @@ from .._cassette.lines import Key
 from .._cassette.reading import load
 from .._secrets.secrets import Secrets
 from .._secrets.spellings import spellings
+from .._support import disk
 from .._support.locks import native_lock
 from .file import new_path
 
@@ -145,7 +146,7 @@ def _holds(text: str, secret: Secret) -> bool:
 
 def _read(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        return disk.read(path)
     except OSError:
         return b""  # It was never written, or has been moved since.
 

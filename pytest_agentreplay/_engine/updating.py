@@ -18,6 +18,7 @@ from .._cassette.lines import AnyLine, Line
 from .._cassette.merging import Side, joined
 from .._cassette.reading import Cassette, as_utf8, cause_of, load
 from .._cassette.stamps import stamp, stamps
+from .._support import disk
 from .._support.clock import date
 from .._support.errors import AgentReplayError
 from .._support.model import Content
@@ -139,11 +140,11 @@ class UpdateFile(CassetteFile):
     def _copy_the_old(self) -> None:
         from .._support import files
 
-        if self._appender is None and self.path.exists():
+        if self._appender is None and disk.found_at(self.path):
             try:
                 with files.locked(self.target) as file:
                     if not file.read(1):
-                        files.replace(self.target, as_utf8(self._joined(self.path.read_bytes())))
+                        files.replace(self.target, as_utf8(self._joined(disk.read(self.path))))
             except OSError as error:
                 cause = cause_of(error, self.target)
                 raise AgentReplayError(

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any, NamedTuple
 
+from .._support import disk
 from .names import Code
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -107,7 +108,7 @@ class File:
 def read(path: str, namespace: dict[str, Any]) -> File | None:
     """The file of the module that has this namespace, if its source is to be had."""
     try:
-        text: bytes | str = Path(path).read_bytes()
+        text: bytes | str = disk.read(path)
     except (OSError, ValueError):  # It may be in a zip file, or be the cell of a notebook.
         text = "".join(linecache.getlines(path, namespace))
     try:
@@ -147,10 +148,8 @@ def _compiled(source: Any, flags: int = 0) -> Any:
 
 
 def _is_new(path: str) -> bool:
-    try:
-        return Path(path).stat().st_mtime > _STARTED
-    except (OSError, ValueError):
-        return False
+    status = disk.found_at(path)
+    return status is not None and status.st_mtime > _STARTED
 
 
 def _is_same(node: ast.AST, compiled: CodeType, loaded: CodeType) -> bool:

@@ -12,6 +12,8 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+from .._support import disk
+
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", ".git")
 _PACKAGE = "pytest_agentreplay."
 # Keys and results name our own classes by where the first release had them, wherever they are now.
@@ -110,7 +112,7 @@ class Code:
 
 
 def is_a_project(folder: Path) -> bool:
-    return any((folder / name).exists() for name in _PROJECT_FILES)
+    return any(disk.exists(folder / name) for name in _PROJECT_FILES)
 
 
 def _module_name(module: str) -> str:
@@ -126,7 +128,7 @@ def _dotted(file: str) -> str:
     path = Path(file).absolute()
     pieces = [] if path.stem == "__init__" else [path.stem]
     for folder in path.parents:
-        if is_a_project(folder) or not (folder / "__init__.py").is_file():
+        if is_a_project(folder) or not disk.is_file(folder / "__init__.py"):
             break
         pieces.insert(0, folder.name)
     return ".".join(pieces) or "__init__"

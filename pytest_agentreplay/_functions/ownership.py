@@ -6,11 +6,11 @@ The answer must not depend on whether the project is installed in editable mode 
 from __future__ import annotations
 
 import functools
-import os
 import sys
 from pathlib import Path
 
 from .._engine.runtime import runtime
+from .._support import disk
 from .names import is_a_project
 
 
@@ -38,8 +38,10 @@ def own_packages() -> frozenset[str]:
     found: set[str] = set()
     try:
         for folder in _project_folders():
-            found.update(file.parent.name for file in folder.glob("*/__init__.py"))
-            found.update(each.stem for each in [*folder.glob("*.py"), *folder.glob("src/*")])
+            within = map(Path, disk.folders_in(folder))
+            found.update(each.name for each in within if disk.exists(each / "__init__.py"))
+            modules = [*disk.paths_in(folder, ".py"), *disk.paths_in(folder / "src")]
+            found.update(each.stem for each in modules)
     except OSError:
         pass  # The current folder may be gone.
     return frozenset(found)
@@ -47,9 +49,11 @@ def own_packages() -> frozenset[str]:
 
 def _project_folders() -> list[Path]:
     """The project's folder, and those of the projects within it, as in a monorepo."""
-    start = Path(runtime.folders.root or os.getcwd())
+    start = Path(runtime.folders.root or disk.working_folder())
     root = next(filter(is_a_project, [start, *start.parents]), None)
     if root is None:
         return []
-    within = [*root.glob("*/pyproject.toml"), *root.glob("*/*/pyproject.toml")]
-    return [root, *(file.parent for file in within)]
+    children = disk.folders_in(root)
+    grandchildren = [each for child in children for each in disk.folders_in(child)]
+    within = map(Path, children + grandchildren)
+    return [root, *(folder for folder in within if disk.exists(folder / "pyproject.toml"))]

@@ -5,9 +5,11 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import stat
 from contextlib import suppress
 from pathlib import Path
 
+from .._support import disk
 from .._support.errors import AgentReplayError
 from .._support.files import locked
 
@@ -41,15 +43,11 @@ def stream_path(folder: Path, run_id: str) -> Path:
 def streams(folder: Path) -> list[tuple[str, int]]:
     """Each stream's file name and size, the one written longest ago first. There may be 4,000."""
     found = []
-    with (
-        suppress(FileNotFoundError, NotADirectoryError, PermissionError),
-        os.scandir(folder) as entries,
-    ):
-        for entry in entries:
-            with suppress(FileNotFoundError):  # Another process may be trimming.
-                if entry.name.endswith(".jsonl") and entry.is_file():
-                    status = os.stat(entry)  # The entry's own may be outdated on Windows.
-                    found.append((status.st_mtime_ns, entry.name, status.st_size))
+    for name in disk.names_in(folder):
+        # Another process may be trimming.
+        status = disk.found_at(os.path.join(folder, name))
+        if name.endswith(".jsonl") and status and stat.S_ISREG(status.st_mode):
+            found.append((status.st_mtime_ns, name, status.st_size))
     return [(name, size) for _, name, size in sorted(found)]
 
 
@@ -66,5 +64,5 @@ def trim(folder: str | os.PathLike[str], max_bytes: int) -> None:
         path = Path(folder, name)
         # Windows keeps a file that someone is reading; the next oldest goes instead.
         with suppress(PermissionError), locked(path):
-            path.unlink()
+            disk.remove(path)
             total -= size

@@ -6,10 +6,12 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from io import BufferedReader
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from .._support import disk
 from .._support.errors import AgentReplayError
 from . import stream
 from .folder import derive_run_id, is_plain, stream_path, streams, trim
@@ -66,13 +68,14 @@ class Journal:
             if is_plain(path.stem):
                 run_ids.append(path.stem)
                 continue
-            with suppress(FileNotFoundError), path.open("rb") as file:
+            with suppress(FileNotFoundError), BufferedReader(disk.opened(path)) as file:
                 if run_id := stream.title(file):
                     run_ids.append(run_id)
         return run_ids
 
     def _events(self, run_id: str, offset: int) -> Iterator[dict[str, Any]]:
-        with suppress(FileNotFoundError), stream_path(self.folder, run_id).open("rb") as file:
+        path = stream_path(self.folder, run_id)
+        with suppress(FileNotFoundError), BufferedReader(disk.opened(path)) as file:
             yield from stream.events(file, offset)
 
 

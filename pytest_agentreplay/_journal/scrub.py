@@ -7,14 +7,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .._support import files
+from .._support import disk, files
 from . import stream
 
 Clean = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 def scrub(path: Path, clean: Clean) -> None:
-    if not path.exists():
+    if not disk.is_file(path):
         return
     with files.locked(path) as file:
         file.seek(0)

@@ -23,6 +23,7 @@ from .._cassette.lines import Line
 from .._cassette.reading import load
 from .._engine.session import Observer, Session, Setup
 from .._matching.matcher import Matcher, Unmatched
+from .._support import disk
 from .._support.errors import AgentReplayError
 from .._support.stacks import other_threads
 from .._support.tasks import this_caller
@@ -67,7 +68,7 @@ class _Lender(Observer):
         if session.may_go_live() or not _is_filling_a_cache():
             return None
         # A request with a volatile value has another hash in each run.
-        beside = sorted(set(session.path.parent.glob("*.jsonl")) - {session.path})
+        beside = sorted(set(disk.paths_in(session.path.parent, ".jsonl")) - {session.path})
         with_it = self._caches.others_with(session.path, unmatched.key.content_hash)
         for path in list(dict.fromkeys([*with_it, *beside]))[:_MOST_TRIED]:
             with contextlib.suppress(AgentReplayError):
@@ -81,9 +82,10 @@ class _Lender(Observer):
 
 def _by_hash(folder: Path) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = {}
-    for path in sorted(folder.glob("*/*.jsonl")):
+    of_modules = disk.paths_in(folder)
+    for path in (each for module in of_modules for each in disk.paths_in(module, ".jsonl")):
         with contextlib.suppress(OSError):
-            for each in set(_HASH.findall(path.read_bytes())):
+            for each in set(_HASH.findall(disk.read(path))):
                 found.setdefault(each.decode(), []).append(path)
     return found
 

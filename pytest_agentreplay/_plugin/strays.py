@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from .._explain.index import WordIndex
+from .._support import disk
 from . import names
 from .options import COLLECTED
 
@@ -35,6 +36,6 @@ class Strays:
         return sorted(some, key=likeness, reverse=True)[:_TRIED]
 
     def _listed(self, folder: Path) -> tuple[list[Path], WordIndex[Path]]:
-        of_tests = (path for path in folder.glob("*.jsonl") if "@" not in path.name)
+        of_tests = (path for path in disk.paths_in(folder, ".jsonl") if "@" not in path.name)
         strays = sorted(path for path in of_tests if path not in self._owned)
         return strays, WordIndex((path, path.stem) for path in strays)

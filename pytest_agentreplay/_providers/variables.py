@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from .._support import disk
 from .registry import PROVIDERS
 
 PLACEHOLDER = "agent-replay-placeholder-"
@@ -91,7 +92,7 @@ def placeholder_in(text: str) -> str | None:
 
 
 def _defined_in_dotenv(root: Path) -> Iterator[str]:
-    for data in filter(None, map(_nearest_dotenv, {root, Path.cwd()})):
+    for data in filter(None, map(_nearest_dotenv, {root, Path(disk.working_folder())})):
         from dotenv.parser import parse_stream  # `dotenv_values` would log each bad line.
 
         # python-dotenv must be told the encoding, and PowerShell saves UTF-16.
@@ -103,7 +104,7 @@ def _nearest_dotenv(start: Path) -> bytes:
     """Loaders look upwards, and take the first. `find_dotenv` cannot be told where to start."""
     for folder in start, *start.parents:
         with contextlib.suppress(OSError):
-            return (folder / ".env").read_bytes()
+            return disk.read(folder / ".env")
     return b""
 
 

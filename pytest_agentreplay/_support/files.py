@@ -16,6 +16,8 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from . import disk
+
 if sys.platform == "win32":
     from .windows import files as _system
 else:
@@ -51,8 +53,8 @@ def replace(path: Path, data: bytes) -> None:
     # A fixed name, so that the next rewrite reuses what a killed one left behind, and a
     # short one, since the target's may be as long as the file system allows.
     temporary = target.with_name(f".{zlib.crc32(os.fsencode(target.name)):08x}.tmp")
-    if temporary.is_symlink():
-        temporary.unlink()
+    if disk.is_link(temporary):
+        disk.remove(temporary)
     with locked(temporary) as file:
         try:
             file.truncate(0)
@@ -65,28 +67,26 @@ def replace(path: Path, data: bytes) -> None:
         except BaseException:
             if _is_at(file, temporary):
                 with suppress(OSError):
-                    temporary.unlink()
+                    disk.remove(temporary)
             raise
 
 
 def move(source: Path, target: Path) -> None:
     """Put `source` in the place of `target`, atomically and durably."""
     # Windows syncs only a file that is open for writing.
-    with open(source, "r+b" if sys.platform == "win32" else "rb") as file:
+    with disk.opened(source, "r+" if sys.platform == "win32" else "r") as file:
         os.fsync(file.fileno())
     _system.rename(source, target)
 
 
 def _copy_mode(source: Path, target: Path, extra: int = 0) -> None:
-    with suppress(FileNotFoundError):
-        target.chmod(stat.S_IMODE(source.stat().st_mode) | extra)
+    if status := disk.found_at(source):
+        disk.set_mode(target, stat.S_IMODE(status.st_mode) | extra)
 
 
 def _is_at(file: BinaryIO, path: Path) -> bool:
-    try:
-        return os.path.samestat(os.fstat(file.fileno()), os.stat(path))
-    except FileNotFoundError:
-        return False
+    status = disk.found_at(path)
+    return status is not None and os.path.samestat(os.fstat(file.fileno()), status)
 
 
 def _write(file: BinaryIO, data: bytes) -> None:

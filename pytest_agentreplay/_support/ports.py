@@ -10,6 +10,8 @@ import sys
 from collections.abc import Collection, Container, Iterable
 from typing import TYPE_CHECKING
 
+from . import disk
+
 if TYPE_CHECKING:
     import psutil
 
@@ -20,11 +22,11 @@ FIRST_HANDED_OUT = 32768
 
 def may_be_own(port: int) -> bool:
     """Whether a socket of this process has the port."""
-    if sys.platform == "win32" or not os.path.isdir(_DESCRIPTORS):
+    if sys.platform == "win32" or not disk.is_folder(_DESCRIPTORS):
         import psutil
 
         return _has_port(psutil.Process(), port)
-    for descriptor in map(int, os.listdir(_DESCRIPTORS)):
+    for descriptor in map(int, disk.names_in(_DESCRIPTORS)):
         with contextlib.suppress(OSError):  # It has been closed since.
             if stat.S_ISSOCK(os.fstat(descriptor).st_mode) and _port_of(descriptor) == port:
                 return True

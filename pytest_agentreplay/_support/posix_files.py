@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from . import disk
+
 assert sys.platform != "win32"
 
 
@@ -38,7 +40,7 @@ class SharedFile:
                 self.identity = object()
             try:
                 fcntl.flock(self._file, fcntl.LOCK_EX)
-                status = os.stat(self._path)
+                status = disk.status_of(self._path)
             except FileNotFoundError:
                 status = None
             except BaseException:
@@ -63,12 +65,12 @@ class SharedFile:
 
 def append_unlocked(path: Path, data: bytes) -> None:
     """Add a little `data` in one write, which the system keeps apart from those of others."""
-    with open(path, "ab", buffering=0) as file:
+    with disk.opened(path, "a") as file:
         file.write(data)
 
 
 def rename(source: Path, target: Path) -> None:
-    os.replace(source, target)
+    disk.rename(source, target)
     # The rename is done, and some file systems cannot sync a folder.
     with suppress(OSError):
         folder = os.open(target.parent, os.O_RDONLY)
@@ -80,7 +82,7 @@ def rename(source: Path, target: Path) -> None:
 
 def _open(path: Path) -> BinaryIO:
     try:
-        return open(path, "a+b", buffering=0)
+        return disk.opened(path, "a+")
     except FileNotFoundError:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return open(path, "a+b", buffering=0)
+        disk.make_folder(path.parent)
+        return disk.opened(path, "a+")

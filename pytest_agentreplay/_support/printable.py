@@ -6,6 +6,7 @@ import os
 import re
 from pathlib import Path
 
+from . import disk
 from .tasks import is_on_a_loop
 
 _UNSAFE = (
@@ -27,6 +28,6 @@ def shown(path: os.PathLike[str]) -> str:
     if is_on_a_loop():  # Suites that check for blocking calls count `getcwd` as one.
         return str(path)
     try:
-        return str(Path(path).relative_to(os.getcwd()))
+        return str(Path(path).relative_to(disk.working_folder()))
     except (ValueError, OSError):
         return str(path)

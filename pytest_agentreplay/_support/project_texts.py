@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import os
 import re
+import stat
 import sys
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
 from types import ModuleType
+
+from . import disk
 
 _PROMPT_FILE = re.compile(
     r"(?i).*\.(?:ya?ml|toml|j2|jinja2?|mustache|prompty?)"
@@ -65,12 +67,11 @@ class ProjectTexts:
         """The nearest folders come first, since a root may hold any amount of data."""
         folders = [self._root]
         for folder in islice(folders, _MOST_FOLDERS):
-            _, within, names = next(os.walk(folder), ("", [], []))
+            names = disk.names_in(folder)
             if "pyvenv.cfg" in names:
                 continue
-            own = (name for name in within if name[0] != "." and not _NOT_OWN.search(name))
-            folders += (os.path.join(folder, name) for name in sorted(own))
-            paths = (os.path.join(folder, name) for name in sorted(names))
+            folders += filter(_is_own_folder, disk.folders_in(folder))
+            paths = (os.path.join(folder, name) for name in names)
             found = (path for path in paths if _PROMPT_FILE.fullmatch(path, len(self._root)))
             yield from islice(found, _MOST_FILES_IN_A_FOLDER)
 
@@ -80,10 +81,14 @@ def texts_under(root: str) -> ProjectTexts:
     return ProjectTexts(root)
 
 
+def _is_own_folder(path: str) -> bool:
+    name = os.path.basename(path)
+    return name[0] != "." and not _NOT_OWN.search(name)
+
+
 def _text_of(path: str) -> str:
     with contextlib.suppress(OSError):
-        if os.path.isfile(path) and os.path.getsize(path) <= _MOST_BYTES:
-            # The test may have put a mock in the place of `open`.
-            with io.FileIO(path) as file:
-                return file.readall().decode("utf-8-sig", errors="replace")
+        status = disk.found_at(path)
+        if status and stat.S_ISREG(status.st_mode) and status.st_size <= _MOST_BYTES:
+            return disk.read(path).decode("utf-8-sig", errors="replace")
     return ""

@@ -9,6 +9,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+from . import disk
 from .errors import AgentReplayError
 from .hosts import HostRule
 from .jsonpath import JsonPath, parse_path
@@ -208,7 +209,7 @@ def find_project(start: Path) -> tuple[Path, str, Mapping[str, Any]]:
     root = None
     for folder in (start, *start.parents):
         for path in (folder / name for name in (*names, "tox.ini", "setup.cfg")):
-            if not path.is_file():
+            if not disk.is_file(path):
                 continue
             if path.name == "pyproject.toml":
                 root = root or folder
@@ -219,7 +220,7 @@ def find_project(start: Path) -> tuple[Path, str, Mapping[str, Any]]:
 
 def pytest_section(path: Path) -> Mapping[str, Any] | None:
     try:
-        text = path.read_text("utf-8-sig")
+        text = disk.read(path).decode("utf-8-sig")
         section = _toml_section(text) if path.suffix == ".toml" else _ini_section(text)
     except Exception as error:
         raise AgentReplayError(f"{path}: cannot read the settings: {error}") from None

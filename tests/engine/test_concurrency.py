@@ -135,6 +135,7 @@ def test_a_stream_that_is_collected_in_the_middle_of_a_rewrite_is_kept(
         bench.ask(secret)
         return first, bench.ask("a", headers={"x-api-key": secret})
 
+    seams.reach_the_disk_through_os(monkeypatch.setattr)
     monkeypatch.setattr(os, "replace", replace_after_a_collection)
     results = []
     recorder = threading.Thread(target=lambda: results.append(bench.record(script)), daemon=True)

@@ -58,8 +58,8 @@ def test_a_cassette_is_freed_when_its_test_ends_and_not_by_the_collector(chat_su
         gc.disable()
 
         def pytest_unconfigure():
-            kinds = [type(each).__name__ for each in gc.get_objects()]
-            print("LINES", kinds.count("CallLine"))
+            held = gc.get_referents(*gc.get_objects())  # It does not track a line itself.
+            print("LINES", len({id(each) for each in held if type(each).__name__ == "CallLine"}))
         """,
     )
     output = suite.run_unplugged().assert_outcomes(passed=6).output
@@ -69,11 +69,11 @@ def test_a_cassette_is_freed_when_its_test_ends_and_not_by_the_collector(chat_su
 def test_the_port_of_the_recording_is_not_looked_for_among_the_sockets(chat_suite, provider):
     suite = chat_suite(
         f"""
-        import os
+        import posix
 
         def test_a(monkeypatch):
-            listed, listdir = [], os.listdir
-            monkeypatch.setattr(os, "listdir", lambda path: listed.append(path) or listdir(path))
+            listed, listdir = [], posix.listdir
+            monkeypatch.setattr(posix, "listdir", lambda it: listed.append(it) or listdir(it))
             httpx.post("{provider.url}/v1/chat/completions", json={{"model": "m", "messages": []}})
             print("LISTED", "/dev/fd" in listed)
         """

@@ -129,6 +129,11 @@ def wrap_writes(set_attribute, wrap):
     set_attribute(files, "_write", wrap(files._write))
 
 
+def reach_the_disk_through_os(set_attribute):
+    """The product goes beneath `os`, where neither a planted fault nor blockbuster would see it."""
+    set_attribute(_module("_support.disk"), "_system", os)
+
+
 def slow_down_reading(patch, seconds):
     """Each time that a cassette is read ahead for an event loop takes this much longer."""
     session = _module("_engine.session").Session

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 
+from ..._support import disk
 from ..._support.model import Response
 from .. import kit
 from ..provider import IsSet, Login, Provider, configuration_folder
@@ -263,7 +264,7 @@ def _counts(output: kit.Output) -> kit.Json:
 
 def _set_up_elsewhere(is_set: IsSet, may_record: bool) -> Iterator[str]:
     folder = os.environ.get("ANTHROPIC_CONFIG_DIR") or configuration_folder("anthropic")
-    has_login = os.path.isdir(os.path.join(folder, "configs"))
+    has_login = disk.is_folder(os.path.join(folder, "configs"))
     if may_record and (has_login or is_set("ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID")):
         yield "ANTHROPIC_API_KEY"
 

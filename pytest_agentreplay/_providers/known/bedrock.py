@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ..._support import disk
 from ..._support.model import Response
 from .. import kit
 from ..provider import IsSet, Login, Provider
@@ -247,14 +248,14 @@ def aws_profile() -> dict[str, str]:
         ("AWS_SHARED_CREDENTIALS_FILE", "credentials"),
     ):
         path = os.path.expanduser(os.environ.get(variable) or f"~/.aws/{file}")
-        if not os.path.isfile(path):
+        if not disk.is_file(path):
             continue
         import configparser
 
         parser = configparser.RawConfigParser(strict=False)
         try:
-            parser.read(path, "utf-8-sig")
-        except (configparser.Error, UnicodeError):
+            parser.read_string(disk.read(path).decode("utf-8-sig"))
+        except (configparser.Error, OSError, UnicodeError):
             continue  # botocore has its own words for that.
         for section in {name, f"profile {name}"}.intersection(parser):
             settings.update(parser[section])

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from functools import cache, partial
 
+from ..._support import disk
 from ..._support.model import Response
 from .. import kit
 from ..provider import OAUTH_TOKEN, IsSet, Login, Provider, configuration_folder
@@ -231,7 +232,7 @@ def has_google_login() -> bool:
     """Whether google.auth finds one in a file, with no need to ask a metadata service."""
     folder = os.environ.get("CLOUDSDK_CONFIG") or configuration_folder("gcloud")
     file = os.path.join(folder, "application_default_credentials.json")
-    return bool(os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")) or os.path.exists(file)
+    return bool(os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")) or disk.exists(file)
 
 
 def _set_up_elsewhere(is_set: IsSet, may_record: bool) -> Iterator[str]:

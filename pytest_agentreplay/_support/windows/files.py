@@ -15,8 +15,11 @@ import zlib
 from collections.abc import Callable
 from contextlib import ExitStack
 from ctypes.wintypes import BOOL, DWORD, HANDLE, LPCWSTR, LPVOID
+from io import FileIO
 from pathlib import Path
 from typing import BinaryIO, TypeVar
+
+from .. import disk
 
 assert sys.platform == "win32"
 
@@ -62,7 +65,7 @@ class SharedFile:
             turn.callback(os.close, _take(lock))
             # Unlike `os.open`, this lets the file be renamed or removed while it is held.
             descriptor = _patiently(lambda: _open(self._path, _SHARE_ALL))
-            file = turn.enter_context(open(descriptor, "a+b", buffering=0))
+            file = turn.enter_context(FileIO(descriptor, "a+"))
             status = os.fstat(descriptor)
             if not (self._last and os.path.samestat(status, self._last)):
                 self.identity = object()
@@ -94,7 +97,7 @@ def append_unlocked(path: Path, data: bytes) -> None:
         stack.callback(_kernel.CloseHandle, mutex)
         _kernel.WaitForSingleObject(mutex, _FOR_EVER)
         stack.callback(_kernel.ReleaseMutex, mutex)
-        with open(path, "ab", buffering=0) as file:
+        with disk.opened(path, "a") as file:
             file.write(data)
 
 
@@ -104,7 +107,7 @@ def rename(source: Path, target: Path) -> None:
     with turn:
         if file:
             file.close()
-        _patiently(lambda: os.replace(source, target))
+        _patiently(lambda: disk.rename(source, target))
 
 
 def _lock_of(path: Path) -> Path:
@@ -119,9 +122,9 @@ def _take(lock: Path) -> int:
         try:
             return _open(lock, _SHARE_NOTHING, _DELETE_ON_CLOSE)
         except FileNotFoundError:
-            if lock.parent.is_dir():
+            if disk.is_folder(lock.parent):
                 raise  # The path is too long.
-            lock.parent.mkdir(parents=True, exist_ok=True)
+            disk.make_folder(lock.parent)
         except OSError as error:
             if error.winerror != _IN_USE:
                 raise
