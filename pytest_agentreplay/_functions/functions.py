@@ -6,6 +6,7 @@ import contextlib
 import copy
 import functools
 import inspect
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Iterator
 from typing import Any, TypeVar, overload
 
@@ -193,13 +194,20 @@ class _Keyed:
             source = self._source.fingerprints(kind)
             return request_for(CallKind.FUNCTION, self._name, fields, source), objects.found
         except Unstorable as error:
-            raise session.refuse(
-                Refusal(
-                    f"Cannot record {self._name}: its argument {error}, which cannot be stored.\n"
-                    '  If it does not change the answer, leave it out: @recorded(ignore=["name"]).',
-                    UNSTORABLE_ARGUMENT,
-                )
-            ) from None
+            raise session.refuse(self._unstorable(error)) from None
+
+    def _unstorable(self, error: Unstorable) -> Refusal:
+        # The error begins with the place, such as `rows[0].conn`. A decorator may hide its name.
+        parameter = re.split(r"\W", str(error))[0]
+        remedy = "name its parameter in @recorded(ignore=[...])"
+        if parameter in self._signature.parameters:
+            names = ", ".join(f'"{name}"' for name in sorted({*self._ignore, parameter}))
+            remedy = f"leave it out: @recorded(ignore=[{names}])"
+        return Refusal(
+            f"Cannot record {self._name}: its argument {error}, which cannot be stored.\n"
+            f"  If it does not change the answer, {remedy}.",
+            UNSTORABLE_ARGUMENT,
+        )
 
     def _bind(
         self, args: tuple[Any, ...], keywords: dict[str, Any]

@@ -73,6 +73,13 @@ def test_an_argument_that_cannot_be_stored_is_refused_until_it_is_ignored(opened
         recorded(find, ignore=["conn"])
 
 
+def test_the_remedy_for_an_argument_that_cannot_be_stored_names_its_parameter(opened):
+    find = recorded(lambda log, rows: 1, name="find", ignore=["log"])
+    with pytest.raises(AgentReplayError) as refusal, opened("record"):
+        find(object(), [{"conn": object()}])
+    assert 'leave it out: @recorded(ignore=["log", "rows"]).' in str(refusal.value)
+
+
 def test_a_function_whose_decorator_supplies_an_argument_is_recorded(twice, opened):
     runs = []
 
