@@ -226,7 +226,7 @@ class Update(Job):
         once_more = [2] * self.OLD + [1] * (TURNS - self.OLD)
         assert killed or answers == once_more, "a paid call was lost"
         text = CASSETTE.read_text()
-        assert text.count('"type":"call"') == TURNS, "a dead call was left"
+        assert text.count('"type":"call"') == TURNS, "an unused call was left"
         assert '"at":"2020' not in text, "an old call was left"
 
 

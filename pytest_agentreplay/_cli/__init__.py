@@ -1,4 +1,4 @@
-"""The `agent-replay` command. Exit 0 is success, 1 a finding, 2 a wrong call.
+"""The `agent-replay` command. Exit 0 is success, 1 a finding, 2 wrong usage.
 
 Each command is a module of this package, imported only when it is chosen. It has a docstring
 for `--help`, an `EXAMPLE`, `add_arguments(parser)` and `main(args) -> int`.
@@ -120,5 +120,5 @@ def _overview() -> str:
         f"usage: {_PROGRAM} COMMAND [options]\n\n"
         f"Work with the cassettes of pytest-agent-replay.\n\ncommands:\n{commands}\n\n"
         f"`{_PROGRAM} COMMAND --help` gives options and examples.\n"
-        "The exit status is 0 for success, 1 for a finding and 2 for a wrong call."
+        "The exit status is 0 for success, 1 for a finding and 2 for wrong usage."
     )

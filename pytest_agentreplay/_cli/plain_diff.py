@@ -106,7 +106,7 @@ class PlainDiff:
             for change, edits in own:
                 _show_change(change, edits, full=self._full)
             if above := len(call.changes) - len(own) + call.repeated:
-                say((f"  {counted(above, 'change')} told above", "dim"))
+                say((f"  {counted(above, 'change')} shown above", "dim"))
             if call.details:
                 say((f"  also {_places(call.details)}, which --full shows", "dim"))
         say()

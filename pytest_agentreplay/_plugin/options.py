@@ -81,7 +81,7 @@ def add(parser: pytest.Parser) -> None:
     group.addoption(
         "--agent-replay-update",
         action="store_true",
-        help="Pay only for calls that changed, and remove dead calls from tests that pass.",
+        help="Pay only for calls that changed, and remove unused calls from tests that pass.",
     )
     group.addoption(
         "--agent-replay-estimate",

@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from .._clients.proxy.serving import Proxy
 
 _NOTHING = (
-    "marked, but captured nothing. "
-    "If it calls a model, look for a cache, a child process or a native client"
+    "marked, but made no call. "
+    "If it does call a model, look for a cache, a child process or a native client"
 )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,8 @@ class Summary:
         jobs = "update", "estimate", "prune", "accept_drift", "from_vcr"
         self._mends_cassettes = any(getattr(config.option, f"agent_replay_{job}") for job in jobs)
         """Such a run has its own account of the calls that were not made."""
+        self._verifies = config.option.agent_replay_verify
+        """Such a run throws away what it records."""
 
     def pytest_agentreplay_imported(self, session: Session) -> None:
         # Other files make the rest of the cassette's calls, so none of those is missed here.
@@ -104,7 +106,8 @@ class Summary:
         if tally == Tally():
             return
         terminalreporter.section("agent-replay")
-        counts = f"{tally.replayed} replayed, {tally.recorded} recorded, {tally.missed} missed"
+        live = "live" if self._verifies else "recorded"
+        counts = f"{tally.replayed} replayed, {tally.recorded} {live}, {tally.missed} missed"
         failed = bool(tally.causes or tally.unreported)
         terminalreporter.line(counts, red=failed, green=not failed)
         for line in self._details():
@@ -119,7 +122,8 @@ class Summary:
             elif spending.uncounted:
                 yield f"{verb} the tokens of {counted(spending.uncounted, 'call')} (count unknown)"
         if tally.hosts:
-            yield "recorded from " + ", ".join(f"{h} ({n})" for h, n in sorted(tally.hosts.items()))
+            hosts = ", ".join(f"{host} ({count})" for host, count in sorted(tally.hosts.items()))
+            yield f"called {hosts}" if self._verifies else f"recorded from {hosts}"
         if tally.unrecorded_hosts:
             hosts = ", ".join(sorted(tally.unrecorded_hosts))
             yield f"not recorded, as no test or fixture was running: calls to {hosts}"
@@ -128,7 +132,7 @@ class Summary:
             yield from self._cut([f"  {call} ({counted(n, 'call')})" for call, n in refused], 3)
         yield from self._files("wrote", tally.written)
         yield from self._files(
-            "kept beside the old cassette, for `agent-replay diff` and `agent-replay accept`:",
+            "kept aside, for `agent-replay diff` and `agent-replay accept`:",
             tally.unaccepted - tally.written,
             ".new",
         )
@@ -149,10 +153,10 @@ class Summary:
         most = len(causes) if self._is_verbose or len(causes) == _LISTED + 1 else _LISTED
         for cause, tests in *sorted(tally.notices.items()), *causes[:most]:
             tests = sorted(set(tests))
-            yield f"{counted(len(tests), 'test')}: {cause}"
+            yield f"{_counted_owners(tests)}: {cause}"
             yield from self._cut([f"  {test}" for test in tests], 3)
         if rest := {test for _, tests in causes[most:] for test in tests}:
-            yield f"{counted(len(rest), 'test')}: {len(causes) - most} other causes (-v lists them)"
+            yield f"{_counted_owners(rest)}: {len(causes) - most} other causes (-v lists them)"
         if tally.mendable:
             yield f"To pay only for what changed: {update}"
             yield "  For the price first, use --agent-replay-estimate in its place."
@@ -175,7 +179,7 @@ class Summary:
 
     def _unmade(self) -> Iterator[str]:
         if unmade := sorted(self._tally.unmade):
-            yield f"{counted(len(unmade), 'test')} passed without making all the recorded calls:"
+            yield f"{_counted_owners(unmade)} passed without making all the recorded calls:"
             yield from self._cut([f"  {each}" for each in unmade], _LISTED)
             yield "  If that is as it should be, --agent-replay-prune removes them."
 
@@ -205,6 +209,13 @@ def cut(lines: list[str], most: int, *, verbose: bool, indent: str = "") -> list
     if len(lines) <= most + 1 or verbose:
         return lines
     return [*lines[:most], f"{indent}and {len(lines) - most} more (-v lists them)"]
+
+
+def _counted_owners(names: Collection[str]) -> str:
+    """Such as `2 tests and 1 fixture`. The imports count as a fixture, as in an update."""
+    fixtures = sum(name.startswith(("fixture ", "module imports")) for name in names)
+    counts = (len(names) - fixtures, "test"), (fixtures, "fixture")
+    return " and ".join(counted(*count) for count in counts if count[0])
 
 
 def _grouped(causes: dict[str, list[str]]) -> list[tuple[str, list[str]]]:

@@ -20,6 +20,11 @@ _MERGED = (
     "this recording was made without knowing of one above it, as when git merges two branches "
     f"with merge=union. Replay may mix their answers. {_UPDATE} settles it."
 )
+_WAITING = (
+    f"its calls were paid for, but its run never passed. {_UPDATE} takes those that the test "
+    "still needs. If the test passes and this file stays, delete it, or make it the cassette with "
+    "`agent-replay accept`."
+)
 _PLACES: dict[type, str] = {
     PartLine: "the text of a request",
     HeadersLine: "a response header",
@@ -68,7 +73,9 @@ def _damage(cassette: Cassette, every: list[Row]) -> Iterator[tuple[int | None, 
                 line.response.restore()
         except ValueError:
             yield row.number, "response", f"the body of the response is malformed. {_AGAIN}"
-    if not cassette.finished:
+    if not cassette.finished and cassette.path.suffix == ".new":
+        yield None, "unfinished", _WAITING
+    elif not cassette.finished:
         yield None, "unfinished", f"its recording never passed. {_UPDATE} goes on with it."
 
 

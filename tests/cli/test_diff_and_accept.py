@@ -49,6 +49,7 @@ def test_prompts_answers_tools_tokens_and_cost_are_compared(command, chat, provi
     for text in (
         "+++ a.jsonl.new [unfinished]",
         "answer them in [-English-]{+French+}, and",
+        "3 changes shown above",
         "tools      find → track",
         "tokens out 10 → 110",
         "cost       $0.000150 → $0.0011",

@@ -20,6 +20,10 @@ def test_every_command_has_help_with_an_example(command, name):
     assert f"  {name} " in command("--help").out
 
 
+def test_the_help_explains_the_exit_status(command):
+    assert "1 for a finding and 2 for wrong usage" in command("--help").out
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

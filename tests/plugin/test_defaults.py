@@ -103,7 +103,9 @@ def test_the_summary_names_a_fixture_that_skipped_a_recorded_call(chat_suite):
     )
     suite.run("--record").assert_outcomes(passed=1)
     assert "not made" not in suite.run().output
-    assert "fixture steps (1 call not made)" in suite.run(env={"SKIP": "1"}).output
+    output = suite.run(env={"SKIP": "1"}).output
+    assert "1 fixture passed without making all the recorded calls:" in output
+    assert "fixture steps (1 call not made)" in output
 
 
 def test_a_block_may_keep_its_cassette_where_its_tests_would_be(chat_suite):

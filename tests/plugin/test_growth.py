@@ -93,7 +93,7 @@ def test_calls_that_all_changed_take_work_in_step_with_their_number(recorded, so
     for job, said in [
         ("estimate", f"an update would make {calls} calls"),
         ("accept-drift", f"marked {calls} calls as drifted"),
-        ("update", f"removed {calls} dead calls"),
+        ("update", f"removed {calls} unused calls"),
     ]:
         result = suite.copy_to(job).run(f"--agent-replay-{job}", env={"NEW": 1})
         assert (result.exit_code, said in result.output) == (0, True), result.output

@@ -1,4 +1,4 @@
-"""Silence looks like success, so the summary names a marked test that captured nothing."""
+"""Silence looks like success, so the summary names a marked test that made no call."""
 
 SOURCE = """
 import httpx, pytest
@@ -40,5 +40,5 @@ def test_skipped():
 def test_only_marked_tests_without_any_call_are_named(suite):
     suite.write("test_x.py", SOURCE)
     result = suite.run("--record", "-Werror").assert_outcomes(passed=7, skipped=1)
-    assert "2 tests: marked, but captured nothing" in result.output
+    assert "2 tests: marked, but made no call" in result.output
     assert "  test_x.py::test_silent\n  test_x.py::test_silent_with_the_fixture\n" in result.output

@@ -173,7 +173,7 @@ OPTIONAL = """
 
 @pytest.fixture
 def mixed(chat_suite):
-    """One dead call, in test_first, and one orphan, test_old."""
+    """One unused call, in test_first, and one orphan, test_old."""
     chat_suite(OPTIONAL, "test_y.py")
     suite = chat_suite(MIXED + "\n    def test_old(): ask('old')")
     suite.write("pytest.ini", "[pytest]\nmarkers = slow")

@@ -84,6 +84,8 @@ def test_other_words_in_another_order_pass_with_workers_and_fixtures(suite, prov
     suite.edit("test_x.py", "'json', 'text'", "'text', 'json'")
     run = suite.run(VERIFY, "-n2", plugins=["xdist"]).assert_outcomes(passed=2, exit_code=0)
     assert "3 as recorded, 0 changed" in run.output
+    assert f" replayed, {recorded} live, 0 missed\n" in run.output
+    assert f"\ncalled api.openai.com ({recorded})\n" in run.output
     assert len(provider.requests) == 2 * recorded
     provider.queue(FIND)
     run = suite.run(VERIFY, "test_x.py::test_turns[a]").assert_outcomes(passed=1, exit_code=1)

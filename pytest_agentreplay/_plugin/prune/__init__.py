@@ -1,1 +1,1 @@
-"""`--agent-replay-prune`: the removal of dead calls, and of cassettes whose tests are gone."""
+"""`--agent-replay-prune`: the removal of unused calls, and of cassettes whose tests are gone."""

@@ -1,4 +1,4 @@
-"""The pruning of dead calls and orphans, by the controller, after the settlement."""
+"""The pruning of unused calls and orphans, by the controller, after the settlement."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from .orphans import OrphanFinder
 
 
 class Pruning:
-    """The feature that removes what the verdict calls dead, and the cassettes of no test."""
+    """The feature that removes the calls that are proved unused, and the cassettes of no test."""
 
     def __init__(
         self, config: pytest.Config, coverage: Coverage, evidence: Evidence, settlement: Settlement
@@ -81,7 +81,7 @@ class Pruning:
         unused = verdict.unused(path)
         if unused.spared:
             self._lines.append(unused.note(path))
-        if not unused.dead:
+        if not unused.removable:
             return
         change, before = verdict.pruning(path, unused), Cassette(Path(path))
         with contextlib.suppress(AgentReplayError):  # The store will say what is wrong.
@@ -93,7 +93,7 @@ class Pruning:
             find = self._config.hook.pytest_agent_replay_redact
             secrets = Secrets(find, self._coverage.project.secrets)
             secrets.learn_environment()
-            gone = (line for line in before.answers.values() if stamp(line) in unused.dead)
+            gone = (line for line in before.answers.values() if stamp(line) in unused.removable)
             self._lines += [f"  {_described(before, line, secrets)}" for line in gone]
 
     def _apply(self, change: Revision | Removal, why_removed: str) -> Applied:

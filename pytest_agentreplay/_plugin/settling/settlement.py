@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pytest
 from msgspec import Struct
 
-from ..._engine.file import Renewal
+from ..._engine.file import Renewal, new_path
 from ..evidence import Opening
 from ..report import Report
 from ..round_messages import orders_for
@@ -35,6 +35,8 @@ class Settlement:
         self.changed: list[Settled] = []
         self.notes: list[str] = []
         """About unused calls that an update has kept."""
+        self.left_over: list[Path] = []
+        """The `.new` files that an update did not need. They were paid for, so they stay."""
 
     def pytest_agentreplay_finished(self, session: pytest.Session) -> None:
         if hasattr(session.config, "workerinput") or orders_for(session.config):
@@ -78,6 +80,8 @@ class Settlement:
             return
         if verdict.source(path) is None and not verdict.doubt(path):
             remove_settled(Path(path))
+            if new_path(Path(path)).exists():
+                self.left_over.append(new_path(Path(path)))
         unused = verdict.unused(path)
         if unused.spared:
             self.notes.append(unused.note(path))

@@ -1,6 +1,6 @@
-"""The verdict: which cassettes may change, which must change together, and which calls are dead.
+"""The verdict: which cassettes may change, which must change together, and which calls may go.
 
-New calls are taken in if their test passed. A call is dead only if all that might make it passed.
+New calls are taken in if their test passed. A call may go only if all that might make it passed.
 Tests quote their fixtures' answers, so a fixture's answer is replaced only together with its tests.
 """
 
@@ -31,7 +31,7 @@ _CACHED = (
 class Unused(NamedTuple):
     """The old calls of a cassette that the run did not make."""
 
-    dead: set[Stamp]
+    removable: set[Stamp]
     spared: set[Stamp]
     why_spared: str
 
@@ -44,7 +44,7 @@ class Unused(NamedTuple):
 class Verdict:
     """The judgement of all workers' evidence. Cassettes go by their paths.
 
-    `is_whole` tells whether the run saw enough of a fixture's scope to prove a call of it dead.
+    `is_whole` tells whether the run saw enough of a fixture's scope to prove a call of it unused.
     `folders` are searched for links to cassettes, beside those that the run has opened.
     """
 
@@ -89,9 +89,9 @@ class Verdict:
             unused = self.unused(path)
             idle = self._all(path, "waiting") - self._all(path, "used")
             keeps_new = bool(idle and self.doubt(path))
-            if not (new or unused.dead or last.side):
+            if not (new or unused.removable or last.side):
                 return None
-            dropped, totals = unused.dead | idle, self._totals(path, unused.spared)
+            dropped, totals = unused.removable | idle, self._totals(path, unused.spared)
             return Revision(Path(path), last.owner, dropped, new, keeps_new, totals, last.side)
         if source is None or new is None:
             return None
@@ -101,9 +101,9 @@ class Verdict:
         return Revision(Path(path), source.owner, source.outdated, new, totals=totals)
 
     def pruning(self, path: str, unused: Unused) -> Revision:
-        """The change that only drops the dead calls."""
+        """The change that only drops the removable calls."""
         owner, totals = self.openings[path][-1].owner, self._totals(path, unused.spared)
-        return Revision(Path(path), owner, unused.dead, totals=totals)
+        return Revision(Path(path), owner, unused.removable, totals=totals)
 
     def together(self, paths: Collection[str]) -> Iterator[list[str]]:
         """These cassettes in groups, each of which must change as one."""
@@ -182,7 +182,7 @@ class Verdict:
             return opening is None or opening.path in self.accepted
         return self._results.was_only_skipped(test) and not (opening and opening.existed)
 
-    # What is dead
+    # What is unused
 
     def unused(self, path: str) -> Unused:
         unused = self._all(path, "unused") - self._all(path, "used") - self._all(path, "waiting")

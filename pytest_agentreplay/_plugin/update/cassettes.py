@@ -26,6 +26,8 @@ class Updating(Observer):
     """The node id of its test, or the name of its fixture."""
     node: Any
     fixture: WideFixture | None
+    is_fresh: bool = False
+    """Whether the run goes on with a `--fresh`, to which every old call is outdated."""
     missing: list[Unmatched] = field(default_factory=list)
     session: Session | None = None
     """Known from its first call."""
@@ -69,8 +71,8 @@ class UpdateCassettes:
         who = setup.owner.replace("@", " ", 1) if fixture else node.nodeid
         # A fixture's new answer has the key of its old one, which other tests may still quote.
         setup.file = file = UpdateFile(path, cutoff, lambda: not fixture or fixture.may_renew())
-        setup.settings = replace(setup.settings, all_used=False)  # Dead calls are to go.
-        self.open[path] = updating = Updating(file, who, node, fixture)
+        setup.settings = replace(setup.settings, all_used=False)  # Unused calls are to go.
+        self.open[path] = updating = Updating(file, who, node, fixture, is_fresh=bool(self._since))
         setup.observers.append(updating)
         if fixture:
             self._of_fixtures[path] = updating

@@ -33,7 +33,7 @@ class Explained(NamedTuple):
     why: Wording
 
 
-def dead_lines(updating: Updating, session: Session) -> list[Line]:
+def unused_lines(updating: Updating, session: Session) -> list[Line]:
     """Those that no call has matched. To answer by a guess is not to match."""
     used = updating.matcher.used if updating.matcher else session.used()
     return [
@@ -82,7 +82,7 @@ def explain(updating: Updating, fixtures: Mapping[str, Quotable]) -> list[Explai
     own = Quotable(_Answers(session), _Answers(session))
     found: list[Explained] = []
     with session.secrets():  # For its lock, since a call may outlive its test.
-        counterparts = Counterparts(matcher, dead_lines(updating, session))
+        counterparts = Counterparts(matcher, unused_lines(updating, session))
         for call in updating.missing:
             old = counterparts.take_for(call)
             before = found[-1].why if found else None
@@ -144,6 +144,8 @@ def _why(
     if why:
         return why
     if old.line in updating.file.outdated:
+        if updating.is_fresh:
+            return Wording("asked anew by --fresh")
         return Wording("marked as drifted" if old.line.drifted else "too old")
     return before or Wording("sent more often, or from another place")
 
@@ -151,12 +153,12 @@ def _why(
 def answers_of(fixture: Updating) -> Quotable | None:
     """Those of a wide fixture, if it has any that are replaced."""
     session = fixture.session
-    dead = dead_lines(fixture, session) if session else []
-    if session is None or not dead:
+    unused = unused_lines(fixture, session) if session else []
+    if session is None or not unused:
         return None
     cassette, found = session.cassette(), Quotable(_Answers(session), _Answers(session))
     live = {id(each.key): each.stored.content for each in fixture.missing}
-    for line in dead:
+    for line in unused:
         found.old.add(line, cassette.content(line))
     for line in session.used():
         found.new.add(line, live.get(id(line.key)) or cassette.content(line))

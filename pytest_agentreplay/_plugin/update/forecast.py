@@ -59,7 +59,7 @@ class Forecast(Observer):
         if any(each.cause != SKIPPED for each in session.refusals):  # A guess is no write.
             self._doubt(UNSEEN, 0.0)
         if not passed:  # With a new answer it may yet make the rest of its calls.
-            later.update(changes.dead_lines(self._updating, session))
+            later.update(changes.unused_lines(self._updating, session))
         again = self._heard_again(session, guessed)
         self._add_heard_again(session, {e: again[e] for e in again.keys() - replaced - guessed})
         later.update(self._heard_again(session, guessed | later))

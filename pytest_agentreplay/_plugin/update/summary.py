@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,8 +27,10 @@ class UpdateSummary:
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: Any, exitstatus: int) -> None:
-        terminalreporter.section("agent-replay: update")
-        for line in self._lines(exitstatus):
+        lines = list(self._lines(exitstatus))
+        if lines:  # A run that only moved cassettes tells of that in its own section.
+            terminalreporter.section("agent-replay: update")
+        for line in lines:
             terminalreporter.line(printable(line))
 
     def _lines(self, status: int) -> Iterator[str]:
@@ -43,13 +46,17 @@ class UpdateSummary:
         if len(found) > 1:
             yield f"in all {changes.size_of(changes.total(found.values()))}"
         if updated:
-            dead = sum(each.dropped for each in updated)
-            also = f", and removed {counted(dead, 'dead call')}" if dead else ""
+            dropped = sum(each.dropped for each in updated)
+            also = f", and removed {counted(dropped, 'unused call')}" if dropped else ""
             yield f"updated {counted(len(updated), 'cassette')}{also}"
-        if waiting := len(self._report.tally.unaccepted):
-            yield (
-                f"did not update {counted(waiting, 'cassette')}. The old recordings still replay, "
-                "and the next update goes on from what was paid for"
-            )
+        if waiting := self._report.tally.unaccepted:
+            has_old = all(map(os.path.exists, waiting))
+            then = "The old recordings still replay, and the next" if has_old else "The next"
+            count = counted(len(waiting), "cassette")
+            yield f"did not update {count}. {then} update goes on from what was paid for"
         elif not (updated or self._report.moved):
             yield "no cassette was updated" if status else "nothing to update"
+        if left_over := [f"  {shown(path)}" for path in self._settlement.left_over]:
+            yield f"left {counted(len(left_over), '.new file')} whose paid calls no test has used:"
+            yield from cut(left_over, 3, verbose=verbose, indent="  ")
+            yield "  Delete each, or make it the cassette with `agent-replay accept`."

@@ -39,7 +39,7 @@ class _Answer:
     tools: list[ToolCall]
     finish: str
     is_current: bool
-    """Whether the last run to finish has made it. An older one may be dead."""
+    """Whether the last run to finish has made it. An older one may be unused."""
 
     def said(self, *roles: str) -> tuple[str, ...]:
         return tuple(each.text for each in self.call.messages if each.role in roles)

@@ -79,7 +79,7 @@ def test_fresh_recordings_replace_the_old_ones(forking):
 
 def test_an_update_pays_for_what_changed_and_drops_the_rest(forking):
     result = forking.run("--agent-replay-update", pays=4, tone="terse", shorter="yes")
-    assert "updated 4 cassettes, and removed 5 dead calls" in result.output
+    assert "updated 4 cassettes, and removed 5 unused calls" in result.output
     forking.assert_replays(tone="terse", shorter="yes")
 
 

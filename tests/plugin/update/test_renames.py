@@ -70,6 +70,7 @@ def test_cassettes_follow_every_kind_of_rename_at_once_offline(project, flags):
     result = it.offline(*flags).assert_outcomes(passed=4)
     assert "moved 7 cassettes along with renamed tests" in result.output
     assert "nothing to update" not in result.output
+    assert "= agent-replay: update =" not in result.output
     assert answers(it) == before
     assert {path.parent for path in it.suite.cassettes()} == {
         it.suite.root / "shop/cassettes/test_shop"

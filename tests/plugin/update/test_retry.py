@@ -150,6 +150,7 @@ def test_a_killed_fresh_goes_on_from_what_it_paid_for(project, provider):
     process.wait()
     output = it.run("--fresh", pays=1).assert_outcomes(passed=2).output
     assert "went on with a --fresh that had not ended" in output
+    assert "\nasked anew by --fresh\n  1 call in 1 test" in output
     assert it.counts() == {"test_done": 1, "test_cut_short": 2}
     assert b"new two" in it.files()["test_cut_short.jsonl"]
     it.run("--fresh", pays=3)

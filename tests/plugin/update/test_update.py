@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from tests.support.command import main
 from tests.support.provider import error
 
 MANY = """
@@ -49,7 +50,7 @@ def test_a_changed_word_is_told_once_and_one_command_pays_only_for_it(project, p
 
     output = it.update("-n2", pays=14, tone="terse").assert_outcomes(passed=10).output
     assert "\n[-helpful-]{+terse+}\n  14 calls in 7 tests, $0.001" in output
-    assert "updated 8 cassettes, and removed 15 dead calls" in output
+    assert "updated 8 cassettes, and removed 15 unused calls" in output
     assert "test_stops_calling.jsonl: no call was made at all" in output
     it.suite.cassette("test_x/test_stops_calling").unlink()
     many = {f"test_many[{n}]": 3 for n in range(6)}
@@ -86,7 +87,7 @@ def test_only_a_pass_changes_a_cassette_and_nothing_is_paid_for_twice(project):
     before = it.files()
     order = "test_x.py::test_a_teardown", "test_x.py::test_ends"
     output = it.update(*order, pays=5, tone="terse", end="1").output
-    assert "did not update 5 cassettes" in output
+    assert "did not update 5 cassettes. The old recordings still replay, and the next" in output
     assert it.cassettes() == before
     it.offline("--replay").assert_outcomes(passed=5)
     waiting = it.files()
@@ -98,6 +99,55 @@ def test_only_a_pass_changes_a_cassette_and_nothing_is_paid_for_twice(project):
     assert sum(it.counts().values()) == 9
     replay = it.offline("--agent-replay", tone="terse").assert_outcomes(passed=5)
     assert "9 replayed, 0 recorded" in replay.output
+
+
+def test_a_new_test_that_fails_is_told_of_no_old_cassette(project):
+    it = project("def test_a():\n    assert not ask('one')")
+    output = it.update(pays=1).assert_outcomes(failed=1).output
+    assert "kept aside, for `agent-replay diff` and `agent-replay accept`: cassettes" in output
+    assert "did not update 1 cassette. The next update goes on from what was paid for" in output
+    assert " old " not in output.partition("= agent-replay =")[2]
+
+
+@pytest.mark.parametrize(
+    ("flag", "tone"), [("--agent-replay-update", "terse"), ("--fresh", "helpful")]
+)
+def test_paid_calls_that_no_test_needs_stay_and_their_file_is_named(project, capsys, flag, tone):
+    it = project("def test_a():\n    chat('one')\n    assert not word('fail')")
+    it.update(pays=1)
+    it.run(flag, pays=1, tone=tone, fail="1").assert_outcomes(failed=1)
+    before = it.files()
+    assert (
+        "nothing to update\n"
+        "left 1 .new file whose paid calls no test has used:\n"
+        "  cassettes/test_x/test_a.jsonl.new\n"
+        "  Delete each, or make it the cassette with `agent-replay accept`.\n"
+    ) in it.update(pays=0).output
+    assert it.files() == before
+    assert not it.passes_check()
+    assert "If the test passes and this file stays, delete it, or" in capsys.readouterr().out
+
+    assert main(["accept", str(it.suite.root / "cassettes")]) == 0
+    assert ".new" not in it.update(pays=0).assert_outcomes(passed=1).output
+    assert it.passes_check()
+
+
+def test_the_summary_counts_a_fixture_that_missed_as_a_fixture(project):
+    it = project("""
+        @pytest.fixture(scope="module")
+        def plan():
+            return chat("Plan")
+
+        @pytest.mark.parametrize("n", range(3))
+        def test_uses(plan, n):
+            pass
+
+        def test_alone():
+            chat("Plan")
+        """)
+    it.update(pays=2)
+    assert "\n1 fixture: messages[0]" in it.offline("--replay", "-kuses", tone="terse").output
+    assert "\n1 test and 1 fixture: messages[0]" in it.offline("--replay", tone="terse").output
 
 
 def test_a_killed_update_loses_neither_recording_and_an_error_is_not_kept(project, provider):
