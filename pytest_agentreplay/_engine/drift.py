@@ -24,6 +24,7 @@ from .._wire.canonical import canonical
 from .answer import restore
 from .draft import Draft
 from .fallback import Borrowed
+from .lacking import completed
 
 _OPERATION = "x-amz-target"
 """The header by which AWS tells apart the operations at one URL."""
@@ -39,6 +40,7 @@ class Drift:
         self._counterparts: Counterparts | None = None
         self._lent: dict[tuple[str, str], list[Line]] = {}
         self._last_change: list[Difference] | None = None
+        self._first_run: str | None = None
         self.wanted: list[str] = []
         """The lines that were lent out, and then asked for as they stand."""
 
@@ -60,7 +62,13 @@ class Drift:
         matcher.mark_used([line])
         self._lent.setdefault((parent, recorded.hash), []).append(line)
         changed = _described(chosen.turn.differences, refused)
-        borrowed = Borrowed(answer, True, changed, line.at or None, line)
+        if self._first_run is None:
+            self._first_run = line.run
+        # The new lines are of one run, within which one key cannot stand for those of two people.
+        has_one_owner = line.run == self._first_run
+        call, volatile = completed(unmatched, line, matcher, with_credentials=has_one_owner)
+        at = line.at or None
+        borrowed = Borrowed(answer, True, changed, at, line, call=call, volatile=volatile)
         self._draft.borrowed.append(borrowed)
         return borrowed
 

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from .._cassette.lines import Line, Unstored
+from .._cassette.lines import Line, Unstored, Volatile
 from .._matching.matcher import Matcher, Unmatched
 from .._support.model import Request
 from .answer import Answer
@@ -31,6 +31,10 @@ class Borrowed(Struct, frozen=True):
     """What the source does not tell of the request."""
     is_sent_today: bool = True
     """False where the request is as old as the answer, and so has the time of that."""
+    call: Unmatched | None = None
+    """What is stored in the place of today's call, if that lacks what the recording had."""
+    volatile: Volatile | None = None
+    """The recording's values that go with `call`."""
 
 
 class Fallback(Protocol):

@@ -440,11 +440,13 @@ class Session(SessionState):
         borrowed = self._fallback.borrow(request, unmatched, self._matcher) if request else None
         if borrowed is None:
             raise self._miss(unmatched, seq + 1)
-        reservation = self._reserve(Origin.REPLAYED, question, unmatched, seq)
-        reservation.call.line.drifted = borrowed.drifted
-        reservation.call.line.unstored = borrowed.unstored
+        reservation = self._reserve(Origin.REPLAYED, question, borrowed.call or unmatched, seq)
+        line = reservation.call.line
+        line.drifted, line.unstored = borrowed.drifted, borrowed.unstored
+        if (kept := borrowed.volatile) and line.volatile:
+            line.volatile = structs.replace(kept, env=kept.env | line.volatile.env)
         if not borrowed.is_sent_today:
-            reservation.call.line.clock = []
+            line.clock = []
         self.complete(reservation, borrowed.answer, borrowed.at)
         return self._hit(reservation.call, unmatched.sent.parsed)
 

@@ -49,7 +49,7 @@ class LooseMatcher:
         """The recorded stand-ins whose secrets may be others today."""
         self.folders = RecordedFolders()
         self.temporary: dict[str, str] = {}
-        self._locations = Locations(machine.aws_profile)
+        self.locations = Locations(machine.aws_profile)
         self.renaming = Renaming()
         self.times = TimePairing(cassette, around)
         self._settings: Settings | None = None
@@ -78,7 +78,7 @@ class LooseMatcher:
                 self.declared.setdefault(line.run, {}).update(line.volatile.declared)
                 self.folders.take_in(line.volatile.places)
                 self.temporary |= line.volatile.temporary
-                self._locations.take_in(line.volatile.env)
+                self.locations.take_in(line.volatile.env)
                 self.renaming.tie(line.run, line.volatile.renamed)
 
     def prepare(self, settings: Settings, exact_hits: deque[Line]) -> None:
@@ -116,10 +116,10 @@ class LooseMatcher:
     def today(self, content: Content, declared: Sequence[str]) -> Shape:
         if self.folders.learn(self._forms.places.seen):
             self._mask_anew()
-        if self._locations.learn(content) and self._settings:
+        if self.locations.learn(content) and self._settings:
             self._state = None
             self.prepare(self._settings, deque())
-        return self._masks.shape(self._locations.today(content), dict(enumerate(declared)))
+        return self._masks.shape(self.locations.today(content), dict(enumerate(declared)))
 
     def _mask_anew(self) -> None:
         settings, self._settings = self._settings, None
@@ -140,7 +140,7 @@ class LooseMatcher:
 
     def as_recorded(self, content: Content, run: str) -> Shape:
         """The shape of a request of that run. What is a secret today is taken out of it too."""
-        content = self._locations.recorded(self._forms.of(content).content)
+        content = self.locations.recorded(self._forms.of(content).content)
         return self._masks.shape(content, self.declared.get(run, {}))
 
     def candidates(self, shape: Shape, parent: str) -> Iterator[Line]:

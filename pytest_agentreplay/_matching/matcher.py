@@ -28,9 +28,10 @@ from .content import Parsed
 from .fingerprints import Sent, fingerprinted, with_headers
 from .stored import StoredRequest
 from .surroundings import Surroundings
-from .ties import Obstacle, Ties
-from .volatile.home import HOME, is_unnamed
-from .volatile.places import other_port
+from .ties import Obstacle, Ties, in_doubt
+from .treatment import unequal
+from .volatile.home import HOME, is_unnamed, unnamed
+from .volatile.places import ROOT, other_port
 from .volatile.renaming import PLACE, Pairs
 from .walk import Walker
 
@@ -180,6 +181,12 @@ class Matcher:
         """What would rule the line out, even if its request were equal."""
         found = self._choose([line], sent)
         return found if isinstance(found, Obstacle) else None
+
+    def lets_differ(self, line: Line, names: list[str], sent: Sent) -> bool:
+        """Whether the line could answer, as far as these fingerprints go."""
+        different = unequal(line.fingerprints, sent.fingerprints, sent.settings)
+        doubtful = in_doubt([name for name in different if name in names], sent)
+        return not isinstance(self._leeway.judge(line, doubtful, sent), Obstacle)
 
     def mark_used(self, lines: Iterable[Line]) -> None:
         """Count lines as used that have answered in another way, or that need never answer."""
@@ -410,6 +417,11 @@ class Matcher:
         while key in taken:
             key = self._reserve(key.content_hash, key.parent)
         return key
+
+    def key_instead(self, key: Key, digest: str) -> Key:
+        """Exchange a reserved key for one with another hash."""
+        self.give_back(key)
+        return self._reserve(digest, key.parent)
 
     def give_back(self, key: Key) -> None:
         """Free a reserved key, unless a later one has been handed out."""

@@ -53,8 +53,7 @@ class Ties:
         job = this_job()
         for line in lines:
             different = _differences(line, sent)
-            # A placeholder stands for any key, so a replay without keys has nothing to judge.
-            doubtful = [name for name in different if PLACEHOLDER not in _credential(name, sent)]
+            doubtful = in_doubt(different, sent)
             obstacle = self._obstacle(line, different, sent)
             if doubtful and not obstacle:
                 obstacle = judge(line, doubtful, sent)
@@ -137,6 +136,11 @@ class Ties:
         distinct = {tuple(line.fingerprints.items()) for line in self._cassette.calls}
         names = list(islice({name for each in distinct for name, _ in each}, _MOST_RIVALS))
         return {(name, plain(each, name)) for each in map(dict, distinct) for name in names}
+
+
+def in_doubt(different: list[str], sent: Sent) -> list[str]:
+    """Those of the differing fingerprints that must be judged. A placeholder stands for any key."""
+    return [name for name in different if PLACEHOLDER not in _credential(name, sent)]
 
 
 def place_of(name: str) -> str:

@@ -76,6 +76,19 @@ class Locations:
         parts = _parts(content)
         return _blanked(content, {kind for kind in self._unknown if PLACEHOLDER in parts[kind]})
 
+    def restored(self, today: Content, recorded: Content) -> Content:
+        """Today's request, at the recorded one's address as far as today's run lacks that."""
+        url, common = self.today(today).url, self.recorded(recorded).url
+        # Only the start of a URL is ever moved. The rest may hold today's ids.
+        rest = _common_end(recorded.url, common)
+        start = common.removesuffix(rest)
+        if url.startswith(start):
+            today = replace(today, url=recorded.url.removesuffix(rest) + url.removeprefix(start))
+        if PLACEHOLDER in _parts(today)["api-version"] and "api-version" in recorded.query:
+            version = {"api-version": recorded.query["api-version"]}
+            today = replace(today, query=today.query | version)
+        return today
+
     def _moved(self, content: Content) -> Content:
         """Today's request is moved too: its code may name the place that a variable also did."""
         url = content.url
@@ -117,6 +130,12 @@ def _blanked(content: Content, kinds: set[str]) -> Content:
     if workspace := _WORKSPACE.match(url):
         url = WORKSPACE_URL.format(version=workspace["version"], **parts) + url[workspace.end() :]
     return replace(content, url=url, query=query)
+
+
+def _common_end(text: str, other: str) -> str:
+    while not other.endswith(text):
+        text = text[1:]
+    return text
 
 
 def _is_under(url: str, base: str) -> bool:
