@@ -59,6 +59,7 @@ ADAPTERS = {
     "asyncio.windows_events": ".._isolation.loops",
     "psycopg.generators": ".._isolation.native",
     "anthropic": ".._isolation.foundry",
+    "anthropic._client": ".._isolation.anthropic_key",
     "vcr.cassette": ".recorders",
     "cassetter._state": ".recorders",
     **dict.fromkeys(servers.MODULES, ".servers"),

@@ -55,6 +55,8 @@ class Outside:
         self.fixtures: list[Session] = []
         """Those of the wide fixtures that are set up, which may serve a test that is left alone."""
         self.ban: Ban | None = None
+        self.has_lent_placeholders = False
+        """Whether a client that was built at import may have one, which must reach no host."""
 
     @property
     def refuses_models(self) -> bool:
@@ -63,7 +65,9 @@ class Outside:
 
     def claims(self, target: Target) -> bool:
         scope = scope_of(target, self.settings)
-        if scope is Scope.TELEMETRY or (scope is not Scope.LEAVE and self._lenders()):
+        if scope is Scope.TELEMETRY:
+            return True
+        if scope is not Scope.LEAVE and (self.has_lent_placeholders or self._lenders()):
             return True
         if is_a_proof() and not target.loopback:
             return True
@@ -88,6 +92,8 @@ class Outside:
         for fixture in self._lenders():
             if fixture.carries_a_stand_in(request):
                 raise self._noted(_stand_in_refusal(target, fixture))
+        if refusal and self.has_lent_placeholders:
+            raise self._noted(Refusal(refusal))
         is_for_a_cassette = scope is Scope.CAPTURE or (
             scope is Scope.CAPTURE_IF_MODEL and names_a_model(request)
         )

@@ -53,8 +53,15 @@ def pytest_load_initial_conftests(
     early_config.stash[options.ENVIRONMENT] = dict(os.environ)
     mode = options.configure_early(early_config, parser, args)
     imports = _imports(early_config, mode, early_config.known_args_namespace)
-    with imports.loading_first_conftests() if imports else contextlib.nullcontext():
-        yield
+    try:
+        with imports.loading_first_conftests() if imports else contextlib.nullcontext():
+            yield
+    except Exception as error:
+        if not mode:
+            from .imports.keyless import explain
+
+            explain(early_config, error)
+        raise
     options.claim_short_flags(early_config, parser, args)
     if options.takes_over_vcr(early_config):
         from .vcr import old_flags
@@ -84,6 +91,10 @@ def pytest_make_collect_report(
     collector: pytest.Collector,
 ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
     report = yield
+    if report.failed and not options.covers_all(collector.config):
+        from .imports.keyless import second_chance
+
+        report = second_chance(collector, report, may_retry=_IMPORTS not in collector.config.stash)
     found = collector.config.stash.setdefault(options.FOUND, [])
     found += [each for each in report.result if isinstance(each, pytest.Item)]
     if collector.name == "cassettes":
@@ -97,7 +108,8 @@ def pytest_itemcollected(item: pytest.Item) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_finish(session: pytest.Session) -> None:
-    if any(map(asks_for_us, session.items)) or _may_have_cassettes(session):
+    has_lent = options.LENT_PLACEHOLDERS in session.config.stash
+    if has_lent or any(map(asks_for_us, session.items)) or _may_have_cassettes(session):
         activate(session.config)
 
 

@@ -47,7 +47,7 @@ def start(config: pytest.Config, imports: Imports | None) -> Run:
     fresh, settlement = FreshFixtures(cassettes), Settlement(report)
     fixtures = WideFixtures(cassettes, fresh, report)
     run = Run(cassettes, report, fixtures, fresh, outcomes, watchdog)
-    between = BetweenTests(coverage, report.tally, outcomes.note_outside, cleanup)
+    between = BetweenTests(config, coverage, report.tally, outcomes.note_outside, cleanup)
     always = settlement, outcomes, run, fixtures, watchdog, children, between, colour
     reporting = assertions, Summary(config, report.tally), Spending(report.tally, coverage.project)
 
