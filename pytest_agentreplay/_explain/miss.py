@@ -182,6 +182,11 @@ def _explained(at: Circumstances, unmatched: Unmatched, diagnosis: Diagnosis) ->
         details += _masked_differences(at.matcher, unmatched, line) if line else []
         if all(map(_is_of_order, diagnosis.differences)):
             details.append("  Only the order differs. If it comes from a set, sort that.")
+        if root := _root_that_would_match(at, unmatched, line):
+            details[0] = f"  Only pytest's root folder differs from that of {recorded}:"
+            details.append("  Without a settings file, it depends on where you start pytest.")
+            step = f"  To keep it as recorded, create an empty file: {root / 'pytest.ini'}"
+            return _Finding("pytest has another root folder", details, [step])
         if mending and not mending[0].is_sure:
             steps = [*renew, *_pasted(at, mending, "Or, if")]
             return _Finding(describe(diagnosis.differences[0]), details, steps)
@@ -294,6 +299,16 @@ def _no_cassette(at: Circumstances, unmatched: Unmatched) -> _Finding:
         return _Finding("no cassette", ["  The cassette does not exist."], [_record(at)])
     details = [f"  The cassette does not exist, but {shown(old)} has this call."]
     return _Finding("a cassette under another name", details, [_TO_MOVE + at.advice.record()])
+
+
+def _root_that_would_match(
+    at: Circumstances, unmatched: Unmatched, line: Line | None
+) -> Path | None:
+    is_under_pytest = at.advice.update is not None
+    has_settings = at.advice.settings_file.is_absolute()  # Or else it is only a name to suggest.
+    if line and is_under_pytest and not has_settings:
+        return what_if.under_another_root(at.matcher, unmatched, line)
+    return None
 
 
 def _masked_differences(matcher: Matcher, unmatched: Unmatched, line: Line) -> Iterator[str]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, count, islice
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -78,6 +78,13 @@ def _unveiled(content: Content, texts: dict[str, str]) -> Content:
     return Walker(change).content(content)[0]
 
 
+def _of_other_runs(runs: Set[str], veto: Veto | None, line: Line) -> Obstacle | None:
+    """A veto on the lines of all but these runs, on top of another."""
+    if line.run not in runs:
+        return Obstacle(line, "another root folder", "Its paths began in another folder.")
+    return veto(line) if veto else None
+
+
 class Matcher:
     """One test's way through a cassette. Of lines that tie, the one sent first wins."""
 
@@ -99,6 +106,8 @@ class Matcher:
         """Those whose values the renaming has not yet been told of."""
         self._former_names: dict[str, str] = {}
         """By the name of a function that runs today, that under which its calls were recorded."""
+        self._roots: dict[str, str] = {}
+        """The root of each run whose lines have answered only under that, and not under today's."""
         self._loose: LooseMatcher | None = None
         self._veto: Veto | None = None
         self._take_in(cassette.lines)
@@ -169,6 +178,8 @@ class Matcher:
                 _, found = self._search(sent, content, parent)
                 if found:
                     break
+        if found is None:
+            found = self._under_recorded_roots(sent, parent)
         if isinstance(found, Line):
             return found
         stored = form.stored
@@ -176,6 +187,40 @@ class Matcher:
             sent, ids = self._leeway.as_stored(sent)
             stored = structs.replace(stored, ids=stored.ids + ids)
         return Unmatched(parsed.kind, self._reserve(form.hash, parent), stored, sent, found)
+
+    def _under_recorded_roots(self, sent: Sent, parent: str) -> Line | Obstacle | None:
+        """The line for a request that names the same paths as under a former root of pytest's."""
+        for folder, runs in self._other_roots.items():
+            from .volatile.roots import under_root
+
+            content = under_root(sent.parsed.content, folder)
+            if content is sent.parsed.content:
+                continue
+            veto = self._veto
+            self._veto = partial(_of_other_runs, runs, veto)
+            _, found = self._search(sent, content, parent)
+            self._veto = veto
+            if isinstance(found, Line):
+                self._roots[found.run] = folder
+                return found
+            if found and found.line.run in runs:
+                return found
+        return None
+
+    @cached_property
+    def _other_roots(self) -> dict[str, set[str]]:
+        """The folders above the cassette that were the root and are not today, with their runs."""
+        recorded: dict[str, set[str]] = {}
+        for line in self.cassette.calls:
+            for form in line.volatile.places.get(ROOT, ()) if line.volatile else ():
+                recorded.setdefault(form, set()).add(line.run)
+        if not recorded:
+            return {}
+        homes, root = self.around.forms.users_homes(), self.around.machine.folders().root
+        folders = (str(each) for each in self.cassette.path.parents if str(each) != root)
+        # Format 2 has the user's name in a folder, and format 3 a fingerprint.
+        found = {it: recorded.get(unnamed(it, homes)) or recorded.get(it) for it in folders}
+        return {folder: runs for folder, runs in found.items() if runs}
 
     def obstacle_to(self, line: Line, sent: Sent) -> Obstacle | None:
         """What would rule the line out, even if its request were equal."""
@@ -437,7 +482,7 @@ class Matcher:
         ]
         self.cassette.extend(lines, newer)
         self._take_in(lines)
-        for cached in "_last_standing", "_with_wildcards", "_with_spellings":
+        for cached in "_last_standing", "_with_wildcards", "_with_spellings", "_other_roots":
             vars(self).pop(cached, None)
         if self._loose:
             self._loose.take_in(lines)
@@ -459,6 +504,8 @@ class Matcher:
             places = forms.fixed_places() | places
         elif volatile and volatile.places.keys() - places.keys():
             places = self._for_the_unnamed(line, volatile.places) | places
+        if line.run in self._roots:
+            places = places | {ROOT: [self._roots[line.run]]}
         ids = self._loose.ids if self._loose else Ids()
         names = self._loose.temporary if self._loose else {}
         return editor_for(line, moved, places, port, ids, sent, times, names)

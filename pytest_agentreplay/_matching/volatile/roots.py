@@ -1,12 +1,27 @@
-"""The folders of a recording machine, where a request of today's spells them out."""
+"""The folders of a recording machine, where a request of today's spells them out.
+
+Without a settings file, pytest's root is the folder in which it was started. So one project can
+have another root today, which is above or below the recorded one.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ..._support.model import apply_edits, without_overlaps
+from ..._support.model import Content, apply_edits, without_overlaps
+from ..walk import Walker
 from .home import FIRST_HOME, HOME, named_again, other_spellings
 from .places import ROOT, folder_edits
+
+
+def under_root(content: Content, folder: str) -> Content:
+    """The request with the root's marker for `folder`. It is the same object if it has none."""
+
+    def change(text: str, found: list[None]) -> str:
+        return apply_edits(text, without_overlaps(folder_edits(text, folder, ROOT)))
+
+    changed = Walker(change).content(content)[0]
+    return content if changed == content else changed
 
 
 class RecordedFolders:
