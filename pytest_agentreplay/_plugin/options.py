@@ -60,9 +60,9 @@ _PARSER = pytest.StashKey[tuple[pytest.Parser, list[str]]]()
 _YIELDED = pytest.StashKey[list[str]]()
 _PROJECT = pytest.StashKey["Settings"]()
 PLACEHOLDERS: pytest.StashKey[Placeholders] = pytest.StashKey()
+"""Those that stand for the whole run."""
 LENT_PLACEHOLDERS: pytest.StashKey[bool] = pytest.StashKey()
 """Whether a module has loaded only with placeholders, which its clients then keep."""
-"""Those that stand for the whole run."""
 ENVIRONMENT = pytest.StashKey[dict[str, str]]()
 """As the run found it, before placeholders and conftest.py changed it."""
 
