@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable
+
+from .._support.hashing import sha256
 
 
 def free_name(data: bytes, digits: int, is_free: Callable[[str], bool]) -> str:
     """A line that was edited by hand keeps its id, so its first content then needs another."""
-    digest = hashlib.sha256(data)
+    digest = sha256(data)
     while True:
         digest.update(b"\0")
         if is_free(name := digest.hexdigest()[:digits]):

@@ -43,8 +43,8 @@ def revised(
     ordered = sorted([*rows(data), *added], key=stays)
     joined = b"".join(_on_its_own(row).data + b"\n" for row in ordered)
     answers = parse(joined, path).answers
-    dead = {key for key, line in answers.items() if stamp(line) in dropped}
-    return _with_finishes_mended(without(joined, path, dead), totals), len(answers) - len(dead)
+    gone = {key for key, line in answers.items() if stamp(line) in dropped}
+    return _with_finishes_mended(without(joined, path, gone), totals), len(answers) - len(gone)
 
 
 def _on_its_own(row: Row) -> Row:

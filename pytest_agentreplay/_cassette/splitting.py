@@ -6,7 +6,6 @@ item that is the very object of the last request is not encoded again.
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from typing import Any
 
 from msgspec import Raw
 
+from .._support.hashing import sha256
 from .._support.limits import MAX_BODY, MAX_ITEMS
 from .._wire.canonical import NOT_JSON, encode
 from .._wire.history import shared_items
@@ -122,7 +122,7 @@ class PartWriter:
 
     def _item(self, value: Any) -> _Item:
         data = encode(value)
-        key = data if len(data) < 32 else hashlib.sha256(data).digest()
+        key = data if len(data) < 32 else sha256(data).digest()
         return self._items.get(key) or self._items.setdefault(key, _Item(len(data)))
 
     def _items_of(self, values: list[Any], place: str) -> list[_Item]:

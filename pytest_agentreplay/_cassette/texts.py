@@ -5,11 +5,12 @@ It costs a few passes at the speed of C, and beyond that only as much as the tex
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
+
+from .._support.hashing import sha256
 
 _PROBE = 48
 _PROBES = 24
@@ -159,4 +160,4 @@ def _start(overlap: Overlap) -> int:
 
 
 def _digest(text: str) -> bytes:
-    return hashlib.sha256(text.encode()).digest()
+    return sha256(text.encode()).digest()

@@ -34,7 +34,7 @@ class Renewal(enum.Enum):
     FRESH = "fresh"
     """They replace the whole cassette."""
     UPDATE = "update"
-    """They join it, and the calls that are dead or outdated go."""
+    """They join it, and the calls that are unused or outdated go."""
     DRAFT = "draft"
     """They have borrowed their answers, and replace the calls that lent those."""
 

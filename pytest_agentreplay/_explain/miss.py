@@ -114,7 +114,7 @@ def unused_report(at: Circumstances, lines: list[Line]) -> CassetteMiss:
         for line in lines[:_SHOWN]
     ]
     step = f"  To remove them: {at.advice.prune()}" if at.advice.prune else _fresh(at)
-    if at.advice.prune and not at.matcher.used:  # That proves nothing dead, so a prune keeps them.
+    if at.advice.prune and not at.matcher.used:  # Then a prune keeps every call.
         step = "  No call was made at all. If no cache has answered, delete the cassette."
     message = [
         f"{count} not made, and all_used is set.",

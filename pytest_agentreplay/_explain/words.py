@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
+from .._support.hashing import sha256
 from .._wire.media import described, type_of
 
 # These three are slow to compile, so `re` does that when they are first used.
@@ -124,7 +124,7 @@ def without_media(text: str) -> str:
 
 def short_hash(data: bytes) -> str:
     """It tells apart two things that are too large to show."""
-    return hashlib.sha256(data).hexdigest()[:8]
+    return sha256(data).hexdigest()[:8]
 
 
 def quoted(text: str, width: int = 60) -> str:

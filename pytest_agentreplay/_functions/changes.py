@@ -12,7 +12,6 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import hashlib
 import re
 import threading
 import weakref
@@ -28,6 +27,7 @@ from .._engine.session import AnySession
 from .._matching.content import Parsed
 from .._matching.marks import unmarked, with_mark
 from .._support.errors import Refusal
+from .._support.hashing import sha256
 from . import receivers
 from .names import class_name
 from .snapshots import snapshot
@@ -361,4 +361,4 @@ def _read(line: Line) -> _Result:
 
 
 def _digest(*texts: str) -> str:
-    return hashlib.sha256(" ".join(texts).encode()).hexdigest()[:12]
+    return sha256(" ".join(texts).encode()).hexdigest()[:12]

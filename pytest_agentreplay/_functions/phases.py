@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Any
 from .._engine import context
 from .._engine.events import Event
 from .._support.errors import AgentReplayError
+from .._support.hashing import sha256
 from . import threads
 from .exceptions import message_of
 from .values import Encoder, Unstorable
@@ -58,4 +58,4 @@ def phase(add: Callable[[Event], None], name: str, cycle: int) -> Iterator[Step]
 
 def _hash(document: Any) -> str:
     text = json.dumps(document, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(text.encode()).hexdigest()
+    return sha256(text.encode()).hexdigest()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import dataclasses
 import enum
-import hashlib
 import json
 import math
 from collections import Counter, OrderedDict, defaultdict, deque
@@ -18,6 +17,7 @@ from typing import Any
 from uuid import UUID
 
 from .._secrets.stand_ins import REDACTED
+from .._support.hashing import sha256
 from .._support.limits import MAX_NESTING
 from .._support.model import ADDED_LATER, as_text
 from .classes import Classes, annotations_of, is_model, is_named_tuple, is_structure
@@ -129,7 +129,7 @@ class Encoder:
             return _tagged(name, text)
         if self._classes:
             return {TAG: name, "base64": base64.b64encode(data).decode()}
-        return {TAG: name, "sha256": hashlib.sha256(data).hexdigest()}
+        return {TAG: name, "sha256": sha256(data).hexdigest()}
 
 
 def decode(document: Any, classes: Classes) -> Any:

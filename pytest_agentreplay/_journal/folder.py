@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 import stat
@@ -12,6 +11,7 @@ from pathlib import Path
 from .._support import disk
 from .._support.errors import AgentReplayError
 from .._support.files import locked
+from .._support.hashing import sha256
 
 # Its own file name on any system: lower-case, short, and no Windows device.
 _PLAIN = re.compile(r"(?!(?:con|prn|aux|nul|com\d|lpt\d)$)[a-z0-9][a-z0-9_-]{0,99}")
@@ -24,7 +24,7 @@ def derive_run_id(seed: str | bytes) -> str:
         seed = seed.encode("utf-8", "surrogatepass")
     elif not isinstance(seed, bytes):
         raise AgentReplayError(f"A seed is a str or bytes, not {type(seed).__name__}.")
-    return hashlib.sha256(seed).hexdigest()
+    return sha256(seed).hexdigest()
 
 
 def is_plain(run_id: str) -> bool:

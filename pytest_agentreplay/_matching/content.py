@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
@@ -16,6 +15,7 @@ from .._secrets import names
 from .._secrets.looks import looks_generated
 from .._secrets.stand_ins import has_stand_in
 from .._support.errors import LimitError
+from .._support.hashing import sha256
 from .._support.hosts import DEFAULT_PORTS, Target, target_of
 from .._support.limits import MAX_BODY
 from .._support.model import BodyKind, CallKind, Content, Request, as_text
@@ -199,7 +199,7 @@ def _text_or_digest(data: bytes, digest: _Digest) -> str | dict[str, Any]:
 
 
 def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+    return sha256(data).hexdigest()
 
 
 def _digest_without_now(data: bytes) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pytest
 
 from .._engine.drift import Drift
 from .._engine.session import Session, Setup
+from .._support.hashing import sha256
 from .._support.model import Mode
 from .drafts import Drafts
 
@@ -38,4 +38,4 @@ class AcceptDrift:
 
 
 def _key(path: Path) -> str:
-    return f"agent-replay/reserved/{hashlib.sha256(os.fsencode(path)).hexdigest()}"
+    return f"agent-replay/reserved/{sha256(os.fsencode(path)).hexdigest()}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import inspect
 import os
 import re
@@ -14,6 +13,7 @@ import pytest
 
 from .._providers.variables import PLACEHOLDER
 from .._secrets.secrets import Secrets
+from .._support.hashing import sha256
 
 SECRETS = pytest.StashKey[Secrets]()
 """Those that no name may hold."""
@@ -27,7 +27,7 @@ def file_name(name: str, prefix: str = "") -> str:
     if not _PLAIN.fullmatch(name):
         readable = re.sub(r"[^A-Za-z0-9_.\[\]-]+", "_", name.replace("::", "."))[:80]
         readable = re.sub(r"(?i)^(?=\.|(?:con|prn|aux|nul|com\d|lpt\d)\.)", "_", readable)
-        name = f"{readable}~{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:10]}"
+        name = f"{readable}~{sha256(name.encode(errors='replace')).hexdigest()[:10]}"
     return f"{prefix}{name}.jsonl"
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .._providers.meaning import ToolCall
+from .._support.hashing import sha256
 from .._support.model import Response
 from .._wire import mcp
 
@@ -65,7 +65,7 @@ def _content(item: Any) -> str:
         case {"type": "text", "text": str(text)}:
             return text
         case {"data": str(data), "mimeType": str(kind)}:
-            return f"[{kind}, {hashlib.sha256(ascii(data).encode()).hexdigest()[:8]}]"
+            return f"[{kind}, {sha256(ascii(data).encode()).hexdigest()[:8]}]"
     return json.dumps(item, ensure_ascii=False)
 
 

@@ -7,10 +7,11 @@ code relies on: a JWT, a UUID, and a number of so many digits.
 from __future__ import annotations
 
 import base64
-import hashlib
 import json
 import re
 from typing import Any
+
+from .._support.hashing import sha256
 
 REDACTED = "__REDACTED__"
 """The start of a stand-in. Alone, it stands for a secret that need not be told from others."""
@@ -26,7 +27,7 @@ _JWT = re.compile(r"(eyJ[\w-]+)\.(e[\w-]+)\.[\w-]+", re.ASCII)
 
 
 def digest(text: str) -> str:
-    return hashlib.sha256(b"agent-replay:" + text.encode(errors="replace")).hexdigest()
+    return sha256(b"agent-replay:" + text.encode(errors="replace")).hexdigest()
 
 
 def fingerprint(secret: str) -> str:

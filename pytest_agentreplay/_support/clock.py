@@ -11,6 +11,7 @@ from functools import lru_cache, partial
 
 clock = partial(time.monotonic)
 process_time = partial(time.process_time)
+_strftime, _gmtime = partial(time.strftime), partial(time.gmtime)
 
 Span = tuple[int, int, int]
 """A stretch of time: its first second since 1970, its further seconds, and the local zone in
@@ -20,6 +21,7 @@ _EPOCH = datetime(1970, 1, 1)
 _BEFORE_A_STOP = 60
 """Seconds for which a clock that stands still may have been wound on since the test read it."""
 _MOST_SPANS = 8
+_MINUTES_OF_A_DAY = 24 * 60
 
 
 def _zone_at(now: float) -> int:
@@ -48,7 +50,7 @@ def date(seconds: float) -> str:
 
 @lru_cache(maxsize=1)
 def to_the_second(second: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
+    return _strftime("%Y-%m-%dT%H:%M:%S", _gmtime(second))
 
 
 def is_set() -> bool:
@@ -68,8 +70,10 @@ class SeenClock:
     def read(self) -> list[Span]:
         real, seen = real_time(), time.time_ns()
         stands_still = seen == time.time_ns()
-        now = seen / 1e9
+        now = float(seen) / 1e9
         zone = _zone_at(now)
+        if abs(zone) >= _MINUTES_OF_A_DAY:  # A mock of one function has not moved the clock.
+            now, zone = real, _FIRST_ZONE
         reading = int(real), int(now), zone, stands_still
         if reading == self._last:  # A span has whole seconds.
             return self.spans

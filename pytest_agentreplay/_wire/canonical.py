@@ -5,7 +5,6 @@ It loses nothing: two documents that differ never get the same text.
 
 from __future__ import annotations
 
-import hashlib
 import json
 import re
 from functools import lru_cache
@@ -14,6 +13,7 @@ from typing import Any
 import msgspec
 
 from .._support.errors import LimitError
+from .._support.hashing import sha256
 from .._support.limits import MAX_NESTING
 from .._support.model import Content
 
@@ -62,7 +62,7 @@ def parse(text: bytes) -> tuple[Any, bytes]:
 
 
 def content_hash(content: Content, canonical_body: bytes = b"") -> str:
-    digest = hashlib.sha256(canonical_head(content))
+    digest = sha256(canonical_head(content))
     digest.update(canonical_body or canonical(content.body))
     return digest.hexdigest()
 

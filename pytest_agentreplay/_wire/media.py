@@ -5,12 +5,12 @@ An upload is never sent again from a cassette, so nothing more of it is needed.
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Callable
 from typing import Any
 
 from .._support.errors import LimitError
+from .._support.hashing import sha256
 from .._support.limits import MAX_NESTING
 from .canonical import TOO_DEEP
 
@@ -85,7 +85,7 @@ def _size(encoded: str) -> int:
 
 
 def _digest(encoded: str) -> str:
-    digest = hashlib.sha256()
+    digest = sha256()
     for at in range(0, len(encoded), 2**20):  # Without a second copy of it.
         digest.update(encoded[at : at + 2**20].encode())
     return digest.hexdigest()

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import base64
-import hashlib
 from importlib.resources import files
 from pathlib import Path
 from string import Template
 
 import msgspec
 
+from ..._support.hashing import sha256
 from .contents import Contents
 
 _STYLES = "frame.css calls.css".split()
@@ -45,4 +45,4 @@ def _asset(name: str) -> str:
 
 
 def _source(text: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+    return f"'sha256-{base64.b64encode(sha256(text.encode()).digest()).decode()}'"

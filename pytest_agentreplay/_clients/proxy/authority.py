@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
 import os
 import shutil
 import ssl
@@ -18,6 +17,7 @@ from pathlib import Path
 import trustme
 from cryptography.hazmat.primitives import serialization
 
+from ..._support.hashing import sha256
 from .route import Route
 
 
@@ -58,7 +58,7 @@ class Authority:
         return folder
 
     def _file(self, data: bytes, suffix: str = ".pem") -> str:
-        path = self._folder / f"{hashlib.sha256(data).hexdigest()[:16]}{suffix}"
+        path = self._folder / f"{sha256(data).hexdigest()[:16]}{suffix}"
         if not path.exists():
             self._write(path, data)
         return str(path)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 import time
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import pytest
 
 from ..._support.clock import date
+from ..._support.hashing import sha256
 from ..report import Report
 
 _SINCE = "agent_replay_fresh_since"
@@ -109,4 +109,4 @@ class UnfinishedFresh:
 
 
 def _digest(selection: object) -> str:
-    return hashlib.sha256(repr(selection).encode()).hexdigest()[:16]
+    return sha256(repr(selection).encode()).hexdigest()[:16]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
@@ -19,6 +18,7 @@ from ..._matching.matcher import Matcher, Unmatched
 from ..._providers import endpoints
 from ..._support.errors import AgentReplayError, CassetteMiss
 from ..._support.figures import counted
+from ..._support.hashing import sha256
 from ..._support.hosts import HostRule, target_of
 from ..._support.model import Request
 from ..._support.printable import printable
@@ -205,4 +205,4 @@ def _note_if_aside(findings: MoveFindings, unmatched: Unmatched) -> None:
 
 
 def _key(item: pytest.Item) -> str:
-    return f"agent-replay/reserved-vcr/{hashlib.sha256(item.nodeid.encode()).hexdigest()}"
+    return f"agent-replay/reserved-vcr/{sha256(item.nodeid.encode()).hexdigest()}"

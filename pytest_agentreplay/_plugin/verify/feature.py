@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +15,7 @@ from ..._engine.session import Session, Setup
 from ..._review.reading import bytes_of, parsed
 from ..._review.sequence import calls_in
 from ..._support.errors import AgentReplayError
+from ..._support.hashing import sha256
 from ..._support.model import Mode
 from ..._support.printable import printable
 from ..fixtures.turns import shared_folder
@@ -32,7 +32,7 @@ class Throwaway(CassetteFile):
     def __init__(self, path: Path, folder: Path) -> None:
         super().__init__(path)
         # Workers agree on the name, so that a wide fixture is paid for once.
-        self.target = folder / f"{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}.jsonl"
+        self.target = folder / f"{sha256(os.fsencode(path)).hexdigest()[:16]}.jsonl"
 
     @property
     def swept(self) -> Path:

@@ -1,4 +1,4 @@
-"""A test may mock the file system around its calls. We neither trip on that nor show up in it."""
+"""A test may mock files, clocks or hashes around its calls, and we do not trip on that."""
 
 import pytest
 
@@ -116,4 +116,34 @@ def test_a_block_may_be_opened_under_the_mocks(project, provider):
         """,
     )
     project.run(env=NO_LOG).assert_outcomes(passed=1)
+    assert len(provider.requests) == 2
+
+
+@pytest.mark.parametrize(
+    "mock",
+    [
+        '"hashlib.sha256", return_value=hashlib.sha256(b"fixed")',
+        '"time.time_ns", return_value=10**12',
+        '"time.time_ns"',
+        '"time.strftime"',
+        '"time.gmtime"',
+    ],
+)
+def test_each_call_keeps_its_answer_under_a_mock_of_one_function(project, provider, mock):
+    project.write(
+        "test_x.py",
+        f"""
+        import hashlib
+        from unittest import mock
+        from mocks import ask
+
+        def test_mocked(agent_replay):
+            with mock.patch({mock}):
+                for prompt in ["first", "second"]:
+                    assert prompt in ask(prompt).text
+        """,
+    )
+    project.run("--record").assert_outcomes(passed=1)
+    project.edit("test_x.py", '["first", "second"]', '["second", "first"]')
+    project.run_unplugged("--replay").assert_outcomes(passed=1)
     assert len(provider.requests) == 2
