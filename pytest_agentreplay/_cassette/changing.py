@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import enum
-import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -150,7 +149,7 @@ def _attempt(change: Change) -> Applied:
 def _make(change: Change) -> Applied:
     path = change.path
     if isinstance(change, Replacement):
-        files.move(change.new, Path(os.path.realpath(path)))
+        files.move(change.new, disk.followed(path))
         return Applied(change, Effect.WRITTEN)
     if isinstance(change, Move):
         _move(change)

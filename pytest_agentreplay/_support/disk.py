@@ -86,6 +86,11 @@ def absolute(path: AnyPath) -> str:
     return os.path.abspath(path if os.path.isabs(path) else os.path.join(working_folder(), path))
 
 
+def followed(path: Path) -> Path:
+    """Where it leads if it is a link, and otherwise the path itself."""
+    return Path(os.path.realpath(path)) if is_link(path) else path
+
+
 def opened(path: AnyPath, mode: str = "r") -> FileIO:
     """The file, as bytes and without a buffer."""
     return FileIO(os.fspath(path), mode)

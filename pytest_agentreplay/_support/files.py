@@ -49,7 +49,7 @@ def replace(path: Path, data: bytes) -> None:
 
     The caller may hold `locked(path)`. That turn is then over, and its handle is of no more use.
     """
-    target = Path(os.path.realpath(path))
+    target = disk.followed(path)
     # A fixed name, so that the next rewrite reuses what a killed one left behind, and a
     # short one, since the target's may be as long as the file system allows.
     temporary = target.with_name(f".{zlib.crc32(os.fsencode(target.name)):08x}.tmp")

@@ -89,16 +89,16 @@ def append_unlocked(path: Path, data: bytes) -> None:
     That is a seek and then a write here, so a mutex keeps processes apart. It is reentrant, as a
     caller in the garbage collector needs.
     """
-    name = f"agent-replay-{zlib.crc32(os.fsencode(os.path.realpath(path).lower())):08x}"
     with ExitStack() as stack:
-        mutex = _kernel.CreateMutexW(None, False, name)
+        file = stack.enter_context(disk.opened(path, "a"))
+        status = os.fstat(file.fileno())
+        mutex = _kernel.CreateMutexW(None, False, f"agent-replay-{status.st_dev}-{status.st_ino}")
         if not mutex:
             raise ctypes.WinError(ctypes.get_last_error())
         stack.callback(_kernel.CloseHandle, mutex)
         _kernel.WaitForSingleObject(mutex, _FOR_EVER)
         stack.callback(_kernel.ReleaseMutex, mutex)
-        with disk.opened(path, "a") as file:
-            file.write(data)
+        file.write(data)
 
 
 def rename(source: Path, target: Path) -> None:
@@ -111,7 +111,7 @@ def rename(source: Path, target: Path) -> None:
 
 
 def _lock_of(path: Path) -> Path:
-    real = Path(os.path.realpath(path))
+    real = disk.followed(path)
     return real.with_name(f".{zlib.crc32(os.fsencode(real.name.lower())):08x}.lock")
 
 
