@@ -105,8 +105,12 @@ class RunFiles:
                 file.sweep(news, secrets)
             news = [secret for secret in news if secret not in self._swept]
             self._swept.update(news)
-            for number in {number for secret in news for number in self._may_hold(secret)}:
-                self._closed(number).sweep(news, secrets)
+            suspected: dict[int, list[Secret]] = {}
+            for secret in news:
+                for number in self._may_hold(secret):
+                    suspected.setdefault(number, []).append(secret)
+            for number, its_own in suspected.items():
+                self._closed(number).sweep(its_own, secrets)
 
     def _closed(self, number: int) -> SweptFile:
         return SweptFile(Path(self._paths[number]), self._scrubbers[number])

@@ -106,3 +106,21 @@ def test_renamed_tests_take_work_in_step_with_their_number_and_each_finds_its_ca
     result = recorded(RENAMED).run_unplugged("--replay", "--tb=short", env={"NEW": 1})
     assert outgrowing(result) == {}
     assert f"{2 + SMALL + LARGE} tests: a cassette under another name" in result.output
+
+
+def test_many_new_secrets_are_not_each_sought_in_every_closed_cassette(chat_suite):
+    source = """
+@pytest.mark.parametrize("n", range(SIZE))
+def test_a(n):
+    send("Be brief.", f"Question {n}")
+
+def test_keys():
+    keys = [f"Zq8Lw3Rt6Yp1Vn4X{SIZE}s{n}" for n in range(SIZE)]
+    keys.append(f"Ab1c-{SIZE}De2-Gh3i-Jk4l")  # Only this one has no word to look up.
+    send("Be brief.", " ".join(f"api_key: {key}" for key in keys))
+"""
+    for name, size in ("first", 2), ("large", LARGE), ("small", SMALL):
+        suite = chat_suite(f"{CALLS}\nSIZE = {size}\n{source}", f"test_{name}.py")
+    suite.write("conftest.py", COUNTING.replace(str(seams.EXPLAINING), str(seams.SWEEPING)))
+    result = suite.run("--record", "test_first.py", "test_small.py", "test_large.py")
+    assert outgrowing(result.assert_outcomes(passed=5 + SMALL + LARGE)) == {}

@@ -33,6 +33,8 @@ PATIENCE = {
 }
 EXPLAINING = ("_explain", "_plugin", "_providers", "_review", "drift.py")
 """The folders and files whose code says what has changed, and what that costs."""
+SWEEPING = ("sweep.py",)
+"""The file whose code looks for a new secret in what the run has written."""
 MODULES = {"children": "_children.host", "secrets": "_secrets"}
 
 IMPATIENT_WATCHDOG = """
