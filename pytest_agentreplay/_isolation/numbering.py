@@ -24,6 +24,8 @@ from .._support.tasks import is_on_a_loop
 _WITH_WORKERS = {*sys.stdlib_module_names, "anyio", "trio", "pytest_agentreplay"}
 """A thread of these takes whichever job comes next, so its own number would say nothing."""
 _LONGEST_NAME = 60
+_SHUFFLES = "_ALLOW_DETERMINISTIC_SCHEDULING"
+"""The flag by which trio shuffles its tasks. Importing hypothesis sets it."""
 
 
 def patch(patches: Patches) -> None:
@@ -91,6 +93,8 @@ def _patch_trio(patches: Patches, module: Any) -> None:
         return  # Its identical calls are then answered as they come.
 
     def spawn_numbered(runner: Any, *args: Any, **keywords: Any) -> Any:
+        if getattr(module, _SHUFFLES, False) is True:
+            patches.put(module, _SHUFFLES, _OutsideCoveredTests())
         task = spawn(runner, *args, **keywords)
         if batch := _batch(runner, getattr(task.coro, "__qualname__", "")):
             batch.add().follow(task)
@@ -104,6 +108,13 @@ def _patch_trio(patches: Patches, module: Any) -> None:
     patches.set(module.Runner, "task_exited", exited_numbered, when=always)
     # It tosses a coin for the order of tasks that are ready, and so for who takes which item.
     patches.set(coin, "random", lambda: 0.0)
+
+
+class _OutsideCoveredTests:
+    """A flag that is set only for the tests that we leave alone."""
+
+    def __bool__(self) -> bool:
+        return runtime.current() is None
 
 
 def _patch_queue(patches: Patches, module: Any) -> None:

@@ -500,8 +500,7 @@ def test_a_replayed_call_lets_other_tasks_run_under_trio(bench):
 
     ran = []
     bench.record(lambda _: bench.client.get(URL))
-    # trio runs what is ready in a random order, so the other task need only win once.
-    assert any(bench.replay(lambda _: ran.clear() or trio.run(main)) for _ in range(40))
+    assert bench.replay(lambda _: trio.run(main)) == [True]
 
 
 def test_an_answer_that_no_cassette_gave_comes_at_once(bench, pauses):

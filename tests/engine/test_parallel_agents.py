@@ -54,6 +54,36 @@ def test_a_pattern_replays(bench, name):
     assert quickly(bench, lambda _: PATTERNS[name](bench.client)) == recorded
 
 
+@pytest.mark.parametrize("imports_it", [False, True])
+def test_trio_has_one_order_with_hypothesis_or_without(suite, imports_it):
+    suite.write(
+        "test_x.py",
+        """
+        import os, trio
+
+        if "IMPORT" in os.environ:
+            import hypothesis
+
+        def test_order(agent_replay):
+            order = []
+
+            async def work(number):
+                for _ in range(3):
+                    await trio.lowlevel.checkpoint()
+                    order.append(number)
+
+            async def main():
+                async with trio.open_nursery() as nursery:
+                    for number in range(5):
+                        nursery.start_soon(work, number)
+
+            trio.run(main)
+            assert order == [0, 1, 2, 3, 4] * 3
+        """,
+    )
+    suite.run(env={"IMPORT": imports_it or None}).assert_outcomes(passed=1)
+
+
 def in_turns(client, order):
     """Five identical calls from a pool, which are sent one after another in that order."""
 
