@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import seams
+
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 KILLS = 50
 
@@ -31,7 +33,10 @@ def product_in(client, review):
     return answer
 
 def count(frame, event, argument):
-    if "pytest_agentreplay" in frame.f_code.co_filename and next(calls) == limit:
+    file = frame.f_code.co_filename
+    if file.endswith({seams.READING_SOURCES!r}):
+        return  # It writes nothing, and would take most of the kills of a resumed job.
+    if "pytest_agentreplay" in file and next(calls) == limit:
         os.kill(os.getpid(), signal.SIGKILL)
 
 def run(folder, output):
