@@ -6,11 +6,13 @@ A name is only ever a key of the table below: nothing is imported or called by n
 from __future__ import annotations
 
 from collections.abc import Callable
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlunsplit
 
 Pickled = dict[str, Any]
 """PyYAML's long form: `args`, `state` and `dictitems`, each where there is one."""
+STATUS_CLASS = "python/name:http.HTTPStatus"
 
 
 def _argument(pickled: Pickled) -> Any:
@@ -30,11 +32,20 @@ def _case_insensitive_dict(pickled: Pickled) -> Any:
     return dict(pickled.get("state", pickled)["_store"].values())
 
 
+def _status_by_name(pickled: Pickled) -> Any:
+    """The first releases of Python 3.11 pickle a member of an enum as an attribute of its class."""
+    owner, name = pickled["args"]
+    if owner != STATUS_CLASS:
+        raise ValueError
+    return HTTPStatus[name].value
+
+
 _PLAIN: dict[str, Callable[[Pickled], Any]] = {
     "_io.BytesIO": lambda pickled: pickled["state"][0],
     "_io.StringIO": lambda pickled: pickled["state"][0],
     "builtins.bytearray": _bytearray,
     "builtins.frozenset": _argument,
+    "builtins.getattr": _status_by_name,
     "builtins.iter": _argument,
     "collections.OrderedDict": _mapping,
     "http.HTTPStatus": _argument,

@@ -14,7 +14,7 @@ from yaml.resolver import BaseResolver
 
 from .._support.errors import LimitError
 from .._support.limits import MAX_BODY, MAX_ITEMS, MAX_NESTING
-from .python_tags import as_plain_data, unknown_tag
+from .python_tags import STATUS_CLASS, as_plain_data, unknown_tag
 
 TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep"
 _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -36,6 +36,7 @@ _CONSTRUCTORS: dict[str, Any] = {
     "null python/none": lambda _, node: dict.fromkeys(_UNTAGGED["null"].split("|"))[node.value],
     "int python/int python/long": lambda _, node: int(node.value),
     "binary python/bytes": lambda _, node: b64decode("".join(node.value.split()), validate=True),
+    STATUS_CLASS: lambda _, node: STATUS_CLASS,
 }
 _SCALARS = {tag: construct for tags, construct in _CONSTRUCTORS.items() for tag in tags.split()}
 

@@ -5,7 +5,6 @@ import json
 import zlib
 from collections import OrderedDict
 from datetime import datetime, timezone
-from http import HTTPStatus
 
 import brotli
 import pytest
@@ -42,6 +41,10 @@ def response(body=ANSWER, **changes):
 def cassette(asked=None, answered=None):
     entry = {"request": asked or request(), "response": answered or response()}
     return {"version": 1, "interactions": [entry]}
+
+
+def with_code(text):
+    return yaml.dump(cassette()).replace("code: 200", f"code: {text}")
 
 
 @pytest.fixture
@@ -140,7 +143,10 @@ SHAPES = {
     "binary-headers": cassette(request(headers={"content-type": [b"application/json"]})),
     "plain-headers": cassette(None, response(headers={"CONTENT-TYPE": "application/json"})),
     "tornado": cassette(None, response(headers=list(JSON.items()))),
-    "enum": cassette(None, response(status={"code": HTTPStatus.OK, "message": None})),
+    "enum": with_code("!!python/object/apply:http.HTTPStatus [200]"),
+    "enum-by-name": with_code(
+        "!!python/object/apply:builtins.getattr [!!python/name:http.HTTPStatus '', OK]"
+    ),
     "old-httpx": cassette(None, {"status_code": 200, "headers": JSON, "content": ANSWER}),
     "parsed-body": cassette(
         {"method": "POST", "uri": URI, "headers": JSON, "parsed_body": {"ask": "é"}},

@@ -61,6 +61,7 @@ BAD = {
         "gzip data is damaged",
     ),
     "cycle.yaml": ("&a [*a]", "refers to itself"),
+    "attribute.yaml": ("!!python/object/apply:builtins.getattr [text, OK]", "does not hold what"),
     "class.yaml": ("!!python/name:app.Thing ''", "'!!python/name:app.Thing' is not one"),
 }
 
