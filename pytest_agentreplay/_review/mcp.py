@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from .._explain.words import short_hash
 from .._providers.meaning import ToolCall
-from .._support.hashing import sha256
 from .._support.model import Response
 from .._wire import mcp
 
@@ -65,7 +65,7 @@ def _content(item: Any) -> str:
         case {"type": "text", "text": str(text)}:
             return text
         case {"data": str(data), "mimeType": str(kind)}:
-            return f"[{kind}, {sha256(ascii(data).encode()).hexdigest()[:8]}]"
+            return f"[{kind}, {short_hash(ascii(data).encode())}]"
     return json.dumps(item, ensure_ascii=False)
 
 
