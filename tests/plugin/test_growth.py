@@ -10,7 +10,7 @@ SMALL, LARGE = 30, 120
 IN_STEP = 7
 """Work that grows with the square gives 16. It is over 4, as the last calls have few rivals."""
 
-COUNTING = f"""
+COUNTING = """
 import collections, cProfile, pathlib, pytest
 
 work = collections.Counter()
@@ -21,7 +21,7 @@ def pytest_runtest_protocol(item):
         result = yield
     for entry in profile.getstats():
         parts = pathlib.Path(entry.code.co_filename).parts
-        if "pytest_agentreplay" in parts and set(parts) & set({seams.EXPLAINING}):
+        if "pytest_agentreplay" in parts and set(parts) & set(COUNTED):
             work[item.path.stem, "/".join(parts[-2:])] += entry.callcount
     return result
 
@@ -65,14 +65,23 @@ def test_a(n):
 """
 
 
+def in_three_sizes(chat_suite, source):
+    # The first module pays for all that is done only once.
+    for name, size in ("first", 2), ("large", LARGE), ("small", SMALL):
+        suite = chat_suite(f"{CALLS}\nSIZE = {size}\n{source}", f"test_{name}.py")
+    return suite
+
+
+def count_work(suite, files):
+    suite.write("conftest.py", f"COUNTED = {files}\n{COUNTING}")
+
+
 @pytest.fixture
 def recorded(chat_suite):
     def record(source):
-        # The first module pays for all that is done only once.
-        for name, size in ("first", 2), ("large", LARGE), ("small", SMALL):
-            suite = chat_suite(f"{CALLS}\nSIZE = {size}\n{source}", f"test_{name}.py")
+        suite = in_three_sizes(chat_suite, source)
         assert suite.run("--record").exit_code == 0
-        suite.write("conftest.py", COUNTING)
+        count_work(suite, seams.EXPLAINING)
         return suite
 
     return record
@@ -119,8 +128,7 @@ def test_keys():
     keys.append(f"Ab1c-{SIZE}De2-Gh3i-Jk4l")  # Only this one has no word to look up.
     send("Be brief.", " ".join(f"api_key: {key}" for key in keys))
 """
-    for name, size in ("first", 2), ("large", LARGE), ("small", SMALL):
-        suite = chat_suite(f"{CALLS}\nSIZE = {size}\n{source}", f"test_{name}.py")
-    suite.write("conftest.py", COUNTING.replace(str(seams.EXPLAINING), str(seams.SWEEPING)))
+    suite = in_three_sizes(chat_suite, source)
+    count_work(suite, seams.SWEEPING)
     result = suite.run("--record", "test_first.py", "test_small.py", "test_large.py")
     assert outgrowing(result.assert_outcomes(passed=5 + SMALL + LARGE)) == {}
