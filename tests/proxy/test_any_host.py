@@ -152,6 +152,17 @@ def test_a_child_that_hangs_up_on_our_certificate_fails_its_test_on_replay(cover
         python(source)
 
 
+def test_a_child_gets_no_session_ticket_that_could_cross_its_first_request(both):
+    source = """if True:
+        import http.client
+        connection = http.client.HTTPSConnection("api.acme.test")
+        connection.request("GET", "/things")
+        connection.getresponse().read()
+        print(connection.sock.version(), connection.sock.session.has_ticket)
+    """
+    assert both(lambda: python(source)) == "TLSv1.3 False\n"
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_process_leaves_no_folder_behind(suite):
     source = """

@@ -2,7 +2,6 @@ import asyncio
 import contextlib
 import json
 import socket
-import ssl
 import threading
 import uuid
 
@@ -68,10 +67,7 @@ def server(monkeypatch, caplog, authority):
     """On loopback, over TLS, under every host name."""
     monkeypatch.setenv("SSL_CERT_FILE", str(authority.file))
     state = Server()
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.sni_callback = authority.server_context.sni_callback
-    tls.num_tickets = 0  # The sync client may lose its request if it reads one while it writes.
-    options = {"process_request": state.admit, "max_size": None, "ssl": tls}
+    options = {"process_request": state.admit, "max_size": None, "ssl": authority.server_context}
     options["select_subprotocol"] = lambda _, offered: offered[-1] if offered else None
     with serve(state.talk, "127.0.0.1", 0, **options) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -77,6 +77,9 @@ class Authority:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.set_alpn_protocols(["http/1.1", "h2"])  # The second for gRPC, which has no other.
         context.sni_callback = self._take_name
+        # On loopback a ticket comes just as the first request is written. A client that reads in
+        # another thread, as websockets' does, may then lose that request.
+        context.num_tickets = 0
         # `ssl` reads a host's key only from a file, so it is there for a moment, encrypted.
         path = self._folder / "host"
         self._write(path, key + leaf.cert_chain_pems[0].bytes())

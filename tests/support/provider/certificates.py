@@ -16,6 +16,8 @@ class Authority:
 
     def _context_for(self, *names):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        # websockets' sync client may lose its request if it reads a ticket while it writes.
+        context.num_tickets = 0
         self._ca.issue_cert(*names).configure_cert(context)
         return context
 
