@@ -34,8 +34,6 @@ class _Server(Struct):
     """Those of the lines that were replayed in its name."""
     is_app: bool = False
     has_called_a_model: bool = False
-    has_rivals: bool = False
-    """Whether the cassette also has calls to a model server that looks the same."""
 
 
 class Shown(Struct, frozen=True):
@@ -59,6 +57,8 @@ class Apps:
         self._servers: dict[tuple[int, int], _Server] = {}
         """By port and depth."""
         self._apps: dict[int, _Server] = {}
+        self._rivals: dict[int, list[Line]] = {}
+        """By each port that a note has made an app: the calls to model servers that look alike."""
         self._model_ports: set[int] = set()
 
     def depth(self) -> int:
@@ -109,8 +109,8 @@ class Apps:
         # These were answered without a model, before the app had shown itself.
         matcher.mark_used(line for line in lines if _port(line) in ports)
         server.endpoints.add(endpoint)
-        server.is_app, server.has_rivals = True, bool(rivals)
-        self._apps[target.port] = server
+        server.is_app = True
+        self._apps[target.port], self._rivals[target.port] = server, rivals
         return True
 
     def further_note(self, target: Target) -> App | None:
@@ -148,11 +148,15 @@ class Apps:
             return Shown(calls, note if is_new else None, server.depth)
         return None
 
-    def mistaken(self) -> int | None:
-        """A port that was taken for an app's, but seems to be that of a model server."""
-        for port, app in self._apps.items():
-            is_suspect = port in self._model_ports or (app.has_rivals and not self._model_ports)
-            if is_suspect and not app.has_called_a_model:
+    def mistaken(self, matcher: Matcher) -> int | None:
+        """A port that was taken for an app's, but called no model and may be a model server's."""
+        noted = {port for line in matcher.cassette.apps for port in line.app.ports}
+        for port, rivals in self._rivals.items():
+            if self._apps[port].has_called_a_model:
+                continue
+            is_one_too_many = len(self._rivals) > len(noted)
+            has_left_a_line = any(line not in matcher.used for line in rivals)
+            if is_one_too_many or has_left_a_line or port in self._model_ports:
                 return port
         return None
 

@@ -702,7 +702,8 @@ class Session(SessionState):
             self._writer.scrub()
             for name in self._secrets.too_short():
                 self.warn(f"The value of {name} is too short to be redacted.")
-        if passed and (port := self._apps.mistaken()):
+        matcher = self._reading.begun
+        if passed and matcher and (port := self._apps.mistaken(matcher)):
             self.refuse(mistaken_for_an_app(port, self.path, self.advice))
         if passed:
             self.check_sequences()

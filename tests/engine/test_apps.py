@@ -354,6 +354,30 @@ def test_a_changed_call_to_a_model_server_like_the_app_is_a_miss(bench, provider
         script("changed")
 
 
+@pytest.mark.parametrize("today", [["a", "changed"], ["a", "b", "new"]], ids=["changed", "new"])
+def test_so_it_is_when_another_port_has_answered_as_the_model(bench, today):
+    def script(prompts):
+        with contextlib.ExitStack() as servers:
+            post(bench, servers.enter_context(in_http_server(Code(bench))), "by the app")
+            for prompt in prompts:
+                post(bench, servers.enter_context(in_http_server(bytes.decode)), prompt)
+
+    bench.record(lambda _: script(["a", "b"]))
+    bench.replay(lambda _: script(["a", "b"]))
+    with pytest.raises(CassetteMiss, match="called no model"), bench.open("replay"):
+        script(today)
+
+
+def test_an_app_may_stop_calling_its_model_beside_a_model_server_like_it(bench, provider):
+    def script(_):
+        return asking(bench, code, "b")(None), post(bench, provider.port, "a")
+
+    code = Code(bench)
+    _, answer = bench.record(script)
+    code.version = "broken"
+    assert bench.replay(script) == (["broken"], answer)
+
+
 def test_a_server_of_another_process_is_never_taken_for_the_app(bench):
     bench.record(asking(bench, Code(bench), "a"))
     source = "import socket; s = socket.create_server(('127.0.0.1', 0)); print(s.getsockname()[1])"
