@@ -12,19 +12,18 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from .._cassette.lines import Key
-from .._cassette.reading import load
+from .._cassette.lines import Key, Line
+from .._cassette.reading import Row, load, rows
+from .._secrets.index import SecretIndex, word_of
 from .._secrets.secrets import Secrets
 from .._secrets.spellings import spellings
 from .._support import disk
+from .._support.errors import AgentReplayError
 from .._support.locks import native_lock
+from .._wire.rewrite import texts_in
 from .file import new_path
 
 Secret = str | re.Pattern[str]
-_WORD = re.compile(rb"[A-Za-z0-9]{8,}")
-_TAIL = 8
-"""A word is filed by its end, since the letter of an escape may stand before it."""
-_SHELVES = 256
 
 
 class SweptFile(Struct, eq=False):
@@ -37,10 +36,12 @@ class SweptFile(Struct, eq=False):
     """The secrets that were taken out, which its own session may not know of."""
     keys: set[Key] = set()
     """A call that held a secret has another key once that is out. No new call may take it."""
+    joined: dict[int, str] = {}
+    """By the hash of each line, since an open file is searched again for every new secret."""
 
     def sweep(self, news: list[Secret], secrets: Secrets) -> None:
         for path in self.paths:
-            text = _read(path).decode(errors="replace")
+            text = self.text_of(path)
             if found := [secret for secret in news if text and _holds(text, secret)]:
                 from .scrub import scrub
 
@@ -49,6 +50,20 @@ class SweptFile(Struct, eq=False):
                     self.keys.update(load(path).answers)
                     with contextlib.suppress(OSError):  # A journal is no reason to fail a call.
                         self.scrub_journal(secrets)
+
+    def text_of(self, path: Path) -> str:
+        """All of the file in which a secret may stand whole."""
+        try:
+            data = disk.read(path)
+        except OSError:
+            return ""  # It was never written, or has been moved since.
+        texts = [data.decode(errors="replace")]
+        with contextlib.suppress(AgentReplayError):  # That is for its own test to report.
+            for row in rows(data):
+                if (digest := hash(row.data)) not in self.joined:
+                    self.joined[digest] = _joined_pieces(row)
+                texts.append(self.joined[digest])
+        return "\n".join(texts)
 
     @property
     def paths(self) -> tuple[Path, Path]:
@@ -83,8 +98,7 @@ class RunFiles:
         self._paths: list[str] = []
         self._scrubbers: list[Callable[[Secrets], None]] = []
         """These two are all that is kept of each closed file, by its number."""
-        self._words = _WordIndex()
-        self._read = 0
+        self._index = SecretIndex()
         self._swept: set[Secret] = set()
 
     def opened(self, file: SweptFile) -> None:
@@ -116,30 +130,13 @@ class RunFiles:
         return SweptFile(Path(self._paths[number]), self._scrubbers[number])
 
     def _may_hold(self, secret: Secret) -> Iterable[int]:
-        words = _WORD.findall(secret.encode(errors="replace")) if isinstance(secret, str) else []
-        if not words:
+        word = word_of(secret) if isinstance(secret, str) else b""
+        if not word:
             return range(len(self._paths))
-        for number in range(self._read, len(self._paths)):
-            data = b" ".join(map(_read, self._closed(number).paths))
-            self._words.add(_WORD.findall(data), number)
-        self._read = len(self._paths)
-        return self._words.files_with(max(words, key=len))
-
-
-class _WordIndex:
-    """The files that each word is in. It is packed, since it grows with every test of a run."""
-
-    def __init__(self) -> None:
-        self._shelves = [bytearray() for _ in range(_SHELVES)]
-
-    def add(self, words: list[bytes], number: int) -> None:
-        for tail in {word[-_TAIL:] for word in words}:
-            self._shelves[hash(tail) % _SHELVES] += b"%b:%d " % (tail, number)
-
-    def files_with(self, word: bytes) -> list[int]:
-        tail = word[-_TAIL:]
-        _, *entries = self._shelves[hash(tail) % _SHELVES].split(tail + b":")
-        return [int(entry.partition(b" ")[0]) for entry in entries]
+        while self._index.size < len(self._paths):
+            file = self._closed(self._index.size)
+            self._index.add("\n".join(map(file.text_of, file.paths)).encode(errors="replace"))
+        return self._index.files_with(word)
 
 
 def _holds(text: str, secret: Secret) -> bool:
@@ -148,11 +145,16 @@ def _holds(text: str, secret: Secret) -> bool:
     return secret.search(text) is not None
 
 
-def _read(path: Path) -> bytes:
+def _joined_pieces(row: Row) -> str:
+    """The strings of its answer, which a stream may have sent in pieces."""
+    stored = row.line.response if isinstance(row.line, Line) else None
+    if stored is None or bytes(stored.json).startswith(b"{"):
+        return ""
     try:
-        return disk.read(path)
-    except OSError:
-        return b""  # It was never written, or has been moved since.
+        response = stored.restore()
+    except ValueError:
+        return ""
+    return "\n".join(texts_in(response.body, response.header("content-type")))
 
 
 RUN_FILES = RunFiles()

@@ -33,8 +33,8 @@ PATIENCE = {
 }
 EXPLAINING = ("_explain", "_plugin", "_providers", "_review", "drift.py")
 """The folders and files whose code says what has changed, and what that costs."""
-SWEEPING = ("sweep.py",)
-"""The file whose code looks for a new secret in what the run has written."""
+SWEEPING = ("sweep.py", "index.py")
+"""The files whose code looks for a new secret in what the run has written."""
 READING_SOURCES = "project_texts.py"
 """The file whose code reads the project's sources, once, at the first call that is not recorded."""
 MODULES = {"children": "_children.host", "secrets": "_secrets"}
