@@ -23,6 +23,9 @@ from .session import Session
 class Ban(Protocol):
     """A ban on some addresses, for the tests that are left alone."""
 
+    def is_in_force(self) -> bool:
+        """Whether it covers any address for the running test."""
+
     def covers(self, target: Target) -> bool: ...
 
     def refuse(self, target: Target) -> Refusal:
@@ -63,6 +66,14 @@ class Outside:
         """Whether the run is a replay, and no test is running."""
         return self._offline and not self._is_in_a_test()
 
+    @property
+    def has_a_ban(self) -> bool:
+        """Whether a test is running that may not call some address."""
+        return bool(self.ban and self._is_in_a_test() and self.ban.is_in_force())
+
+    def is_banned(self, target: Target) -> bool:
+        return bool(self.ban and self._is_in_a_test() and self.ban.covers(target))
+
     def claims(self, target: Target) -> bool:
         scope = scope_of(target, self.settings)
         if scope is Scope.TELEMETRY:
@@ -74,7 +85,7 @@ class Outside:
         if scope in (Scope.LEAVE, Scope.LIVE):
             return False
         if not self._watches():
-            return self._is_banned(target)
+            return self.is_banned(target)
         if endpoints.is_model_path(target.path) or endpoints.may_be_model_path(target.path):
             return True
         self.hosts.add(target.host)  # A library that fetches something as it is imported.
@@ -97,7 +108,7 @@ class Outside:
         is_for_a_cassette = scope is Scope.CAPTURE or (
             scope is Scope.CAPTURE_IF_MODEL and names_a_model(request)
         )
-        if self.ban and is_for_a_cassette and self._is_banned(target):
+        if self.ban and is_for_a_cassette and self.is_banned(target):
             raise self.ban.refuse(target)
         if not self._watches():
             return None  # It was claimed only because it might have been one of those.
@@ -125,9 +136,6 @@ class Outside:
     def _lenders(self) -> list[Session]:
         """The fixtures that may have given the running test a stand-in."""
         return list(filter(_has_given_a_stand_in, self.fixtures)) if self._is_in_a_test() else []
-
-    def _is_banned(self, target: Target) -> bool:
-        return bool(self.ban and self._is_in_a_test() and self.ban.covers(target))
 
     def _watches(self) -> bool:
         return bool(self._covers_all or self.on_probe) and not self._is_in_a_test()

@@ -104,6 +104,14 @@ class Runtime:
         """The condition of every patch that names none of its own."""
         return not self.is_left_alone()
 
+    def is_under_a_ban(self) -> bool:
+        """Whether a test or fixture with no cassette is running, and may not call some address."""
+        return self.outside is not None and self.current() is None and self.outside.has_a_ban
+
+    def watches_callers(self, /, *args: object, **keywords: object) -> bool:
+        """The condition of the patches that send children and native clients to the proxy."""
+        return self.patches_apply() or self.is_under_a_ban()
+
     @contextlib.contextmanager
     def in_a_test(self, is_in_one: bool) -> Iterator[None]:
         """Around a test. With `False`, around what may serve later tests, as a wide fixture may."""

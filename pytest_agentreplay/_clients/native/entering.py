@@ -28,6 +28,10 @@ def entry_for(url: str, route: Route) -> Entry | None:
         from ..proxy import gateway
 
         return gateway.admit_outside(gateway.Caller(route))
+    if runtime.is_under_a_ban() and ("://" not in url or claim(url)):
+        from ..proxy import gateway
+
+        return gateway.admit_under_a_ban(gateway.Caller(route))
     if session is None or session.mode is Mode.OFF or is_live():
         return None
     if "://" in url and not url.lower().startswith(("http", "ws")):

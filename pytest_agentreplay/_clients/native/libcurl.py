@@ -163,14 +163,14 @@ class _Handles:
         notes = self.notes(handle)
         is_local = notes.get(_Option.UNIX_SOCKET_PATH) or notes.get(_Option.ABSTRACT_UNIX_SOCKET)
         entry = None if is_local else entry_for(notes.get(_Option.URL) or "", _route_of(notes))
-        session = runtime.current()
-        if not (entry and session):
+        if entry is None:
             self._restore(handle)
             return
         ours = {_Option.PROXY: entry.url, _Option.NOPROXY: "", _Option.CAINFO: entry.bundle}
         self._set(handle, {**ours, _Option.PROXYTYPE: 0})
         notes[_IS_STEERED], self._steered[id(handle)] = True, handle
-        session.follow(self)
+        if session := runtime.current():
+            session.follow(self)
 
     def save_as_it_stands(self) -> None:
         """Restore the handles as a cassette closes. We may not see their next transfer."""

@@ -44,7 +44,8 @@ def patch(primp: Any, patches: Patches) -> None:
         rely_on(kind, "proxy", "get_cookies", "set_cookies", "headers", *_BROWSER, *_CHANGING)
         patches.put(kind, "__init__", clients.noting(inspect.signature(kind)))
         for name in _METHODS:
-            patches.set(kind, name, clients.by_twin(kind, name, is_async=kind is primp.AsyncClient))
+            send = clients.by_twin(kind, name, is_async=kind is primp.AsyncClient)
+            patches.set(kind, name, send, runtime.watches_callers)
     for name in _METHODS:
         patches.set(primp, name, _through_the_proxy(getattr(primp, name)), when=always)
 
@@ -136,9 +137,8 @@ class _Clients:
         key = id(client), entry.url
         if key not in self._twins:
             self._twins[key] = kind(**_for_the_proxy(arguments, entry)), client
-            session = runtime.current()
-            assert session
-            session.follow(self)
+            if session := runtime.current():
+                session.follow(self)
         twin = self._twins[key][0]
         for name in _CHANGING:
             if getattr(twin, name) != getattr(client, name):

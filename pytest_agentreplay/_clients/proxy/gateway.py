@@ -54,7 +54,7 @@ class _Gateway:
 
     def __init__(self) -> None:
         self.issuers: dict[object, Issuer] = {}
-        """By their session, the URL of their `Proxy`, or the run's `Outside`."""
+        """By their session, the URL of their `Proxy`, or the run's `Outside` or its ban."""
         self._lock = threading.RLock()
         self._passes: dict[str, Pass] = {}
         self._server: Server | None = None
@@ -142,6 +142,14 @@ def admit(session: AnySession, caller: Caller) -> Entry:
 def admit_outside(caller: Caller) -> Entry:
     """Give a pass in an offline run, while no cassette is open."""
     issuer = _gateway.issuers.setdefault(runtime.outside, Issuer.of_hooks())
+    return _gateway.admit(issuer, caller)
+
+
+def admit_under_a_ban(caller: Caller) -> Entry:
+    """Give a pass in a test that is left alone, but may not call some address."""
+    outside = runtime.outside
+    assert outside
+    issuer = _gateway.issuers.setdefault(outside.ban, Issuer.of_a_ban(outside))
     return _gateway.admit(issuer, caller)
 
 

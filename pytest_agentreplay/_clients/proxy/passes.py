@@ -22,6 +22,7 @@ from .traffic import Traffic
 from .upstreams import Upstream
 
 if TYPE_CHECKING:
+    from ..._engine.outside import Outside
     from ..._engine.session import Session
     from .incoming import Incoming
 
@@ -49,6 +50,8 @@ class Issuer:
     """By all that a pass is made from. Clients keep a connection only while theirs stays."""
     lasts_the_run: bool = False
     """Whether its children go on after its session has closed."""
+    reads_only: Callable[[Target], bool] | None = None
+    """If set, a tunnel to any other host passes by unread."""
 
     @classmethod
     def of_session(cls, session: Session) -> Issuer:
@@ -72,6 +75,16 @@ class Issuer:
         """The issuer for what an offline run starts while no cassette is open."""
         settings = runtime.outside.settings if runtime.outside else Settings()
         return cls("a hook", settings, _session_for_a_hooks_child, is_shared=True)
+
+    @classmethod
+    def of_a_ban(cls, outside: Outside) -> Issuer:
+        """The issuer for tests that are left alone, but for the addresses that are banned."""
+
+        async def no_session(incoming: Incoming, address: str) -> None:
+            return None
+
+        name = "a test with no cassette"
+        return cls(name, outside.settings, no_session, is_shared=True, reads_only=outside.is_banned)
 
     def end(self) -> None:
         """From now on its children's calls are refused, and it holds on to no session."""

@@ -42,9 +42,9 @@ def patch(patches: Patches) -> None:
     patches.on_import("uvloop", functools.partial(_patch_uvloop, patches))
     for name in "posix_spawn", "posix_spawnp", "execve":
         if hasattr(os, name):
-            patches.set(os, name, _with_env(getattr(os, name), 2))
+            patches.set(os, name, _with_env(getattr(os, name), 2), runtime.watches_callers)
     for name in "system", "execv":
-        patches.set(os, name, _inheriting(getattr(os, name)))
+        patches.set(os, name, _inheriting(getattr(os, name)), runtime.watches_callers)
 
 
 @contextlib.contextmanager
@@ -74,7 +74,8 @@ def _export(names: Iterable[str]) -> None:
 
 def _patch_subprocess(patches: Patches, module: Any) -> None:
     if isinstance(vars(module)["Popen"], type):  # A test may have put a mock there.
-        patches.set(module.Popen, "__init__", _with_env(module.Popen.__init__, _ENV_OF_POPEN))
+        start = _with_env(module.Popen.__init__, _ENV_OF_POPEN)
+        patches.set(module.Popen, "__init__", start, runtime.watches_callers)
 
 
 def _patch_uvloop(patches: Patches, module: Any) -> None:
@@ -85,7 +86,9 @@ def _patch_uvloop(patches: Patches, module: Any) -> None:
         return start_with_env
 
     for name in "subprocess_exec", "subprocess_shell":
-        patches.set(module.Loop, name, with_env(getattr(module.Loop, name)))
+        patches.set(
+            module.Loop, name, with_env(getattr(module.Loop, name)), runtime.watches_callers
+        )
 
 
 def _with_env(start: Callable[..., Any], place: int) -> Callable[..., Any]:
@@ -140,7 +143,10 @@ def _changes(env: Mapping[str, str]) -> dict[str, str]:
     session = runtime.current()
     is_covered = session is not None and session.mode is not Mode.OFF
     is_held = is_a_proof() or _is_of_a_replays_hook()
-    if not (is_covered or proxies.ports or is_held) or _starter() in _ASKING_THE_SYSTEM:
+    is_banned = runtime.is_under_a_ban()
+    if not (is_covered or proxies.ports or is_held or is_banned):
+        return {}
+    if _starter() in _ASKING_THE_SYSTEM:
         return {}
     with context.holding(_is_starting, True):  # What we import may start a child itself.
         from . import gateway
@@ -154,4 +160,6 @@ def _changes(env: Mapping[str, str]) -> dict[str, str]:
             entry = gateway.admit(session, caller)
         if entry is None and is_held:
             entry = gateway.admit_outside(caller)
+        if entry is None and is_banned:
+            entry = gateway.admit_under_a_ban(caller)
     return changes_for(env, entry) if entry else {}

@@ -42,6 +42,8 @@ class Unread:
         settings, address = its_pass.issuer.settings, (target.host, target.port)
         if its_pass.route.browser:
             return False  # It may have left it to us to pass for one.
+        if its_pass.issuer.reads_only and not its_pass.issuer.reads_only(target):
+            return True
         listed = *settings.record_hosts, *settings.telemetry_hosts
         if any(rule.covers_host(*address) for rule in listed):
             return False

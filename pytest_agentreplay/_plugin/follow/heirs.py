@@ -89,7 +89,8 @@ class Heirs:
 class _DistantHeirs:
     """The feature that refuses the calls of an uncovered test to the hosts of a stray.
 
-    The whole project must be searched for that, so it waits until such a test makes a call.
+    The whole project must be searched for that, so it waits until such a test makes a call or
+    starts a child.
     """
 
     def __init__(self, coverage: Coverage, finder: StrayFinder) -> None:
@@ -113,10 +114,13 @@ class _DistantHeirs:
             report.outcome, report.longrepr = "failed", str(refusal)
         return report
 
-    def covers(self, target: Target) -> bool:
+    def is_in_force(self) -> bool:
         if not (self._running and self._coverage.plan(self._running, is_recorded=True)):
             return False  # It would be live with a cassette too.
-        return target.host in self._strays or target.path in self._strays
+        return bool(self._strays)
+
+    def covers(self, target: Target) -> bool:
+        return self.is_in_force() and (target.host in self._strays or target.path in self._strays)
 
     def refuse(self, target: Target) -> Refusal:
         stray = self._strays.get(target.host) or self._strays[target.path]

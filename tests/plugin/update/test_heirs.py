@@ -1,5 +1,6 @@
 """Renamed tests whose cassettes have not followed yet, and cassettes that are unfinished."""
 
+import shutil
 import textwrap
 
 import pytest
@@ -60,6 +61,67 @@ def test_nor_is_a_test_whose_file_and_function_were_both_renamed(shop, name):
     assert "has lost its test" in result.output
     shop.update(NO_PROOF, pays=0).assert_outcomes(passed=4)
     shop.offline().assert_outcomes(passed=4)
+
+
+CALLERS = {
+    "child": "subprocess.run([sys.executable, '-c', FETCH, url], check=True)",
+    "shell": "os.system(f'curl -qsS {url}')",
+    "primp": "import primp; primp.get(url)",
+    "primp's client": "import primp; primp.Client().get(url)",
+    "curl_cffi": "import curl_cffi; curl_cffi.get(url)",
+}
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+@pytest.mark.parametrize("caller", CALLERS)
+def test_nor_is_one_that_calls_by_a_child_or_a_native_client(project, provider, caller):
+    pytest.importorskip("primp")
+    pytest.importorskip("curl_cffi")
+    it = project(f"""
+        import subprocess, sys
+        FETCH = "import sys, urllib.request as it; it.urlopen(sys.argv[1])"
+
+        def test_old():
+            url = word("url", "https://api.acme.test/a")
+            {CALLERS[caller]}
+        """)
+    it.update(NO_PROOF, pays=1)
+    it.suite.edit("test_x.py", "test_old", "test_new")
+    rename_file(it, "test_y.py")
+    assert "has lost its test" in it.run(pays=0).assert_outcomes(failed=1).output
+    it.run(pays=1, url=f"{provider.url}/a").assert_outcomes(passed=1)
+    it.update(NO_PROOF, pays=0).assert_outcomes(passed=1)
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_nor_is_the_child_of_a_wide_fixture(project):
+    it = project("""
+        @pytest.fixture(scope="module")
+        def old_page():
+            os.system("curl -qsS https://api.acme.test/a")
+
+        def test_old(old_page): pass
+        """)
+    it.update(NO_PROOF, pays=1)
+    it.suite.edit("test_x.py", "old", "new")
+    rename_file(it, "test_y.py")
+    assert "has lost its test" in it.run(pays=0).output
+
+
+def test_a_child_meets_the_own_certificate_of_a_host_that_no_stray_calls(shop):
+    live = """
+        import subprocess, sys
+        FETCH = (
+            "import ssl; pem = ssl.get_server_certificate(('other.test', 443));"
+            "from cryptography import x509;"
+            "print(x509.load_pem_x509_certificate(pem.encode()).issuer)"
+        )
+        def test_pinned():
+            assert b"agent-replay" not in subprocess.check_output([sys.executable, "-c", FETCH])
+        """
+    beside(shop, "test_live.py", live)
+    (shop.suite.root / "test_x.py").unlink()
+    shop.run(pays=0).assert_outcomes(passed=1)
 
 
 def test_nor_is_one_that_has_left_its_folder_without_tests(project):
