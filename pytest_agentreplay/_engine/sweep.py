@@ -146,7 +146,7 @@ def _holds(text: str, secret: Secret) -> bool:
 
 
 def _joined_pieces(row: Row) -> str:
-    """The strings of its answer, which a stream may have sent in pieces."""
+    """The strings of its answer, joined if they came in pieces. One JSON object has none such."""
     stored = row.line.response if isinstance(row.line, Line) else None
     if stored is None or bytes(stored.json).startswith(b"{"):
         return ""

@@ -7,14 +7,16 @@ import re
 import string
 from collections.abc import Iterator
 
-_WINDOW, _STEP = 8, 4
+_WINDOW, _STEP = 6, 3
 _SHORTEST = _WINDOW + _STEP - 1
 """Wherever a word of this length stands in a run, it covers a window that was filed."""
-_WORD = re.compile(rb"[\w-]{%d,}" % _SHORTEST)
+_ENOUGH = 24
+"""So much of a word tells it from others."""
+_WORD = re.compile(rb"[\w.-]{%d,}" % _SHORTEST)
 """A part of a secret that no escape changes."""
-_RUN = re.compile(rb"[\w+/-]{%d,}" % _SHORTEST)
-_LONGEST = 1024
-"""A longer run is an image, or other base64. What it decodes to is filed, and only its own end."""
+_RUN = re.compile(rb"[\w.+/-]{%d,}" % _SHORTEST)
+_END = 1024
+"""Of a long run, such as an image in base64, only its ends and what it decodes to are filed."""
 _SHELVES = 256
 
 _DIGITS = (string.ascii_letters + string.digits + "+/").encode()
@@ -31,17 +33,25 @@ class SecretIndex:
         """How many files it has. They are numbered from 0."""
 
     def add(self, data: bytes) -> None:
-        runs = {run[-_LONGEST:] for text in (data, *_decoded(data)) for run in _RUN.findall(text)}
-        for window in {each for run in runs for each in _windows(run, _STEP)}:
+        runs = {run for text in (data, *_decoded(data)) for run in _RUN.findall(text)}
+        ends = {end for run in runs for end in (run[:_END], run[-_END:])}
+        for window in {each for end in ends for each in _windows(end)}:
             self._shelves[hash(window) % _SHELVES] += b"%b:%d " % (window, self.size)
         self.size += 1
 
     def files_with(self, word: bytes) -> set[int]:
+        """Those with all windows of its start or of its end, however they are in step."""
         found: set[int] = set()
-        for window in _windows(word[-_SHORTEST:], 1):
-            _, *entries = self._shelves[hash(window) % _SHELVES].split(window + b":")
-            found.update(int(entry.partition(b" ")[0]) for entry in entries)
+        for piece in {word[:_ENOUGH], word[-_ENOUGH:]}:
+            for skipped in range(_STEP):
+                first, *others = _windows(piece[skipped:])
+                if files := self._filed_under(first):
+                    found |= files.intersection(*map(self._filed_under, others))
         return found
+
+    def _filed_under(self, window: bytes) -> set[int]:
+        _, *entries = self._shelves[hash(window) % _SHELVES].split(window + b":")
+        return {int(entry.partition(b" ")[0]) for entry in entries}
 
 
 def word_of(secret: str) -> bytes:
@@ -49,8 +59,8 @@ def word_of(secret: str) -> bytes:
     return max(_WORD.findall(secret.encode(errors="replace")), key=len, default=b"")
 
 
-def _windows(run: bytes, step: int) -> Iterator[bytes]:
-    return (run[end - _WINDOW : end] for end in range(len(run), _WINDOW - 1, -step))
+def _windows(run: bytes) -> list[bytes]:
+    return [run[start : start + _WINDOW] for start in range(0, len(run) - _WINDOW + 1, _STEP)]
 
 
 def _decoded(data: bytes) -> Iterator[bytes]:

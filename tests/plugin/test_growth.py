@@ -125,7 +125,7 @@ def test_a(n):
 
 def test_keys():
     keys = [f"Zq8Lw3Rt6Yp1Vn4X{SIZE}s{n}" for n in range(SIZE)]
-    keys.append(f"Ab1c.{SIZE}De2.Gh3i.Jk4l")  # Only this one has no word to look up.
+    keys.append(f"Ab1c/{SIZE}De2/Gh3i/Jk4l")  # Only this one has no word to look up.
     send("Be brief.", " ".join(f"api_key: {key}" for key in keys))
 """
     suite = in_three_sizes(chat_suite, source)
