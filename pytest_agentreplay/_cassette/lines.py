@@ -53,6 +53,8 @@ class Volatile(Struct, omit_defaults=True, gc=False):
     """The variables that the URL came from."""
     secrets: list[str] = []
     """The stand-ins in the request whose secrets may differ."""
+    spellings: dict[str, str] = {}
+    """Those of `secrets` that were escaped or in base64, by the stand-in of that spelling."""
     parameters: dict[str, str] = {}
     """The stand-ins of the query that are keys of the recording machine, by parameter."""
     unveiled: dict[str, str] = {}

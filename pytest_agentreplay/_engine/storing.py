@@ -26,7 +26,7 @@ from .._secrets.names import (
 )
 from .._secrets.secrets import Author, Certainty, Secrets
 from .._secrets.spellings import has_logprobs
-from .._secrets.stand_ins import has_stand_in
+from .._secrets.stand_ins import has_stand_in, stand_in_for
 from .._support.generated import Ids
 from .._support.model import Content, Edit, Editor, Ending, Headers, Response, apply_edits, as_text
 from .._wire import eventstream, mcp, sse
@@ -124,6 +124,8 @@ def note_secrets(
             not is_guessed or any(mentions(secret, generated))
         ):
             volatile.secrets.append(stand_in)
+        if not is_guessed and secrets.secret_of(stand_in) not in (secret, None):
+            volatile.spellings[stand_in_for(secret)] = stand_in
     for name, value in ambiguous_parameters(stored.content):
         if secrets.certainty_of(value) is Certainty.OWN:
             volatile.parameters[name] = value

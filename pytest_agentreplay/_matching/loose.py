@@ -47,6 +47,8 @@ class LooseMatcher:
         """The values that each run declared, by their order."""
         self._may_differ: set[str] = set()
         """The recorded stand-ins whose secrets may be others today."""
+        self._spellings: dict[str, str] = {}
+        """By the stand-in that a text such as base64 would have, that of the secret in it."""
         self.folders = RecordedFolders()
         self.temporary: dict[str, str] = {}
         self.locations = Locations(machine.aws_profile)
@@ -71,6 +73,7 @@ class LooseMatcher:
         for line in lines:
             if line.volatile:
                 self._may_differ.update(line.volatile.secrets)
+                self._spellings.update(line.volatile.spellings)
                 for digits in line.volatile.ids:
                     if digits not in self.ids.all:
                         self.ids_of[line.run].append(digits)
@@ -278,7 +281,9 @@ class LooseMatcher:
         for old, new in unknown:
             is_generated = any(mentions(new, self._machine.generated.generations))
             is_known = is_generated or is_in_a_secrets_variable(new) or is_a_dummy(new)
-            if stand_in_for(new) != old and not (is_known and old in self._may_differ):
+            own = stand_in_for(new)
+            is_the_same = old in (own, self._spellings.get(own))
+            if not is_the_same and not (is_known and old in self._may_differ):
                 return False
         version = self._secrets.version
         for old, new in unknown:

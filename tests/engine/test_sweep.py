@@ -25,6 +25,9 @@ SPELLINGS = {
     "base64 for URLs": in_base64("??>", base64.urlsafe_b64encode),
     "base64 after a prefix": lambda ticket: "v1_" + in_base64("")(ticket),
     "long base64": lambda ticket: base64.b64encode(ticket.join(["x" * 999] * 2).encode()).decode(),
+    "base64 of a long word": lambda ticket: in_base64("x" * 50)(ticket + "y" * 3000),
+    "before a long word": lambda ticket: f"/d/{ticket}/{'ab12' * 900}",
+    "after a long word": lambda ticket: f"/d/{'ab12' * 900}/{ticket}",
     "in a URL": lambda ticket: quote(f"a b={ticket}&c", safe=""),
     "within a word": lambda ticket: f"id{ticket}v2",
 }
@@ -37,7 +40,7 @@ def ticket(request):
     return {
         "one word": f"Zq8X{name.hex[:20]}",
         "many words": f"Zq8X{name.hex[:5]}.{name.hex[5:17]}/{name.hex[17:22]}",
-        "no word": f"Zq8X.{name.hex[:6]}.{name.hex[6:12]}",
+        "no word": f"Zq8X/{name.hex[:6]}/{name.hex[6:12]}",
         "short": f"Zq8X{name.hex[:8]}",
     }[request.param]
 
@@ -58,6 +61,19 @@ def test_a_secret_leaves_a_closed_cassette_in_any_spelling(bench, provider, tick
     give_away(bench, ticket)
     assert live not in bench.text()
     assert stand_in(ticket) in bench.replay(fetch)
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_request_that_has_lost_a_secret_so_still_replays(bench, provider, ticket, spelling):
+    def send(ticket):
+        return lambda _: bench.client.post(URL, json={"note": SPELLINGS[spelling](ticket)}).text
+
+    provider.routes["/things"] = Raw(body="Thanks.")
+    bench.record(send(ticket))
+    give_away(bench, ticket)
+    assert stand_in(ticket) in bench.text()
+    assert bench.replay(send(ticket)) == "Thanks."
+    assert "note" in bench.misses(send(ticket.replace("8X", "9Y")))
 
 
 @pytest.mark.parametrize("is_closed", [True, False], ids=["closed", "open"])
