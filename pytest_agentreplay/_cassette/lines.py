@@ -182,6 +182,8 @@ class Line(_Tagged, kw_only=True):
     phase: str = ""
     depth: Count = 0
     """How many apps the call was made within."""
+    relayed: bool = False
+    """A child process or a native client made the call."""
     sequence: Place | None = None
     """Only for a call to a service, which may have state."""
     fingerprints: dict[str, str] = {}

@@ -46,6 +46,8 @@ is_from_an_app: ContextVar[bool] = ContextVar("agent_replay_is_from_an_app", def
 """Whether the call has come through the shared proxy."""
 proxy: ContextVar[str] = ContextVar("agent_replay_proxy", default="")
 """The name of the proxy that the call has come through, if it is one whose traffic is watched."""
+is_relayed: ContextVar[bool] = ContextVar("agent_replay_is_relayed", default=False)
+"""Whether the call has come through any of our proxies."""
 is_let_out: ContextVar[bool] = ContextVar("agent_replay_is_let_out", default=False)
 """Whether the call that is being made here has been decided on, and goes out live."""
 

@@ -23,8 +23,8 @@ from .session import Session
 class Ban(Protocol):
     """A ban on some addresses, for the tests that are left alone."""
 
-    def is_in_force(self) -> bool:
-        """Whether it covers any address for the running test."""
+    reaches_children: bool
+    """Whether the children and native clients of the running test must be watched for it."""
 
     def covers(self, target: Target) -> bool: ...
 
@@ -65,11 +65,6 @@ class Outside:
     def refuses_models(self) -> bool:
         """Whether the run is a replay, and no test is running."""
         return self._offline and not self._is_in_a_test()
-
-    @property
-    def has_a_ban(self) -> bool:
-        """Whether a test is running that may not call some address."""
-        return bool(self.ban and self._is_in_a_test() and self.ban.is_in_force())
 
     def is_banned(self, target: Target) -> bool:
         return bool(self.ban and self._is_in_a_test() and self.ban.covers(target))

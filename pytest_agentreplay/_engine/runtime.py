@@ -102,15 +102,12 @@ class Runtime:
 
     def patches_apply(self, /, *args: object, **keywords: object) -> bool:
         """The condition of every patch that names none of its own."""
-        return not self.is_left_alone()
+        return not self.is_left_alone() or self.is_under_a_ban()
 
     def is_under_a_ban(self) -> bool:
-        """Whether a test or fixture with no cassette is running, and may not call some address."""
-        return self.outside is not None and self.current() is None and self.outside.has_a_ban
-
-    def watches_callers(self, /, *args: object, **keywords: object) -> bool:
-        """The condition of the patches that send children and native clients to the proxy."""
-        return self.patches_apply() or self.is_under_a_ban()
+        """Whether no cassette is open here, and children may not call some address."""
+        ban = self.outside.ban if self.outside else None
+        return ban is not None and ban.reaches_children and self.current() is None
 
     @contextlib.contextmanager
     def in_a_test(self, is_in_one: bool) -> Iterator[None]:

@@ -98,6 +98,7 @@ class LineWriter:
         line.clock = self._matcher.around.clock.spans
         line.fingerprints = unmatched.sent.fingerprints
         line.phase = secrets.redact(context.phase.get())
+        line.relayed = context.is_relayed.get() or context.child.get() is not None
         return line
 
     def write(self, reservation: Reservation, outcome: Answer | Result, at: str | None) -> None:

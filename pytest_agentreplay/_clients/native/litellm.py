@@ -26,8 +26,8 @@ _LOCAL_ROUTES = ("token_counter", "tokenizer")
 def patch(module: Any, patches: Patches) -> None:
     routes = (getattr(module, name, None) for name in ("run", "arun"))
     if all(run and "native" in inspect.signature(run).parameters for run in routes):
-        patches.set(module, "run", _steering(module.run, _call), runtime.watches_callers)
-        patches.set(module, "arun", _steering(module.arun, _acall), runtime.watches_callers)
+        patches.set(module, "run", _steering(module.run, _call))
+        patches.set(module, "arun", _steering(module.arun, _acall))
         return
     patches.put(runtime, "client_checks", (*runtime.client_checks, _warn))
     if session := runtime.current():

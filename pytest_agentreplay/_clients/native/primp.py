@@ -44,8 +44,7 @@ def patch(primp: Any, patches: Patches) -> None:
         rely_on(kind, "proxy", "get_cookies", "set_cookies", "headers", *_BROWSER, *_CHANGING)
         patches.put(kind, "__init__", clients.noting(inspect.signature(kind)))
         for name in _METHODS:
-            send = clients.by_twin(kind, name, is_async=kind is primp.AsyncClient)
-            patches.set(kind, name, send, runtime.watches_callers)
+            patches.set(kind, name, clients.by_twin(kind, name, is_async=kind is primp.AsyncClient))
     for name in _METHODS:
         patches.set(primp, name, _through_the_proxy(getattr(primp, name)), when=always)
 

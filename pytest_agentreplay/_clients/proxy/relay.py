@@ -111,8 +111,9 @@ class Relay:
         await self._forwarders.close()
 
     async def _answer(self, incoming: Incoming, request: Request, session: Session) -> None:
+        context.is_relayed.set(True)  # Each request has a task, and so a context.
         if self._traffic:
-            context.proxy.set(self._traffic.name)  # Each request has a task, and so a context.
+            context.proxy.set(self._traffic.name)
             self._traffic.requests.append(replace(request, body=b""))
         outcome = await Handler(session).asend(request)
         if isinstance(outcome, Playback):

@@ -42,9 +42,9 @@ def patch(patches: Patches) -> None:
     patches.on_import("uvloop", functools.partial(_patch_uvloop, patches))
     for name in "posix_spawn", "posix_spawnp", "execve":
         if hasattr(os, name):
-            patches.set(os, name, _with_env(getattr(os, name), 2), runtime.watches_callers)
+            patches.set(os, name, _with_env(getattr(os, name), 2))
     for name in "system", "execv":
-        patches.set(os, name, _inheriting(getattr(os, name)), runtime.watches_callers)
+        patches.set(os, name, _inheriting(getattr(os, name)))
 
 
 @contextlib.contextmanager
@@ -74,8 +74,7 @@ def _export(names: Iterable[str]) -> None:
 
 def _patch_subprocess(patches: Patches, module: Any) -> None:
     if isinstance(vars(module)["Popen"], type):  # A test may have put a mock there.
-        start = _with_env(module.Popen.__init__, _ENV_OF_POPEN)
-        patches.set(module.Popen, "__init__", start, runtime.watches_callers)
+        patches.set(module.Popen, "__init__", _with_env(module.Popen.__init__, _ENV_OF_POPEN))
 
 
 def _patch_uvloop(patches: Patches, module: Any) -> None:
@@ -86,9 +85,7 @@ def _patch_uvloop(patches: Patches, module: Any) -> None:
         return start_with_env
 
     for name in "subprocess_exec", "subprocess_shell":
-        patches.set(
-            module.Loop, name, with_env(getattr(module.Loop, name)), runtime.watches_callers
-        )
+        patches.set(module.Loop, name, with_env(getattr(module.Loop, name)))
 
 
 def _with_env(start: Callable[..., Any], place: int) -> Callable[..., Any]:

@@ -8,13 +8,14 @@ the stray's name or place. Any other test with no cassette may not call the stra
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from ..._cassette.lines import Line
 from ..._cassette.reading import load
 from ..._engine.runtime import runtime
 from ..._engine.session import Session
@@ -48,7 +49,7 @@ class Heirs:
             if strays := finder.nearby():
                 self._folders = self._heirs(uncovered, found, strays)
                 self._coverage.heirs.update(self._folders)
-            self._config.pluginmanager.register(_DistantHeirs(self._coverage, finder))
+            self._config.pluginmanager.register(_DistantHeirs(self._coverage, finder, strays))
         return (yield)
 
     def _is_uncovered(self, item: pytest.Item) -> bool:
@@ -89,22 +90,31 @@ class Heirs:
 class _DistantHeirs:
     """The feature that refuses the calls of an uncovered test to the hosts of a stray.
 
-    The whole project must be searched for that, so it waits until such a test makes a call or
-    starts a child.
+    The whole project must be searched for that, so it waits until such a test makes a call.
+    To watch a child changes its environment, so that is done only if a `nearby` stray has calls
+    of one.
     """
 
-    def __init__(self, coverage: Coverage, finder: StrayFinder) -> None:
+    def __init__(self, coverage: Coverage, finder: StrayFinder, nearby: Iterable[Path]) -> None:
+        self.reaches_children = False
         self._coverage = coverage
         self._finder = finder
         self._running: pytest.Item | None = None
         self._refusal: Refusal | None = None
+        relayed = any(line.relayed for stray in nearby for line in _calls_in(stray))
+        # The search is made now, since a test may mock the file system around a child's start.
+        self._watches_children = relayed and bool(self._strays)
         if runtime.outside:
             runtime.outside.ban = self
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         self._running = item
-        return (yield)
+        self.reaches_children = self._watches_children and self._may_be_an_heir()
+        try:
+            return (yield)
+        finally:
+            self.reaches_children = False
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
@@ -114,13 +124,10 @@ class _DistantHeirs:
             report.outcome, report.longrepr = "failed", str(refusal)
         return report
 
-    def is_in_force(self) -> bool:
-        if not (self._running and self._coverage.plan(self._running, is_recorded=True)):
-            return False  # It would be live with a cassette too.
-        return bool(self._strays)
-
     def covers(self, target: Target) -> bool:
-        return self.is_in_force() and (target.host in self._strays or target.path in self._strays)
+        if not self._may_be_an_heir():
+            return False
+        return target.host in self._strays or target.path in self._strays
 
     def refuse(self, target: Target) -> Refusal:
         stray = self._strays.get(target.host) or self._strays[target.path]
@@ -132,18 +139,31 @@ class _DistantHeirs:
         )
         return self._refusal
 
+    def _may_be_an_heir(self) -> bool:
+        """A test that would be live with a cassette too is none."""
+        with contextlib.suppress(AgentReplayError):  # A bad marker fails its own test.
+            return bool(self._running and self._coverage.plan(self._running, is_recorded=True))
+        return False
+
     @cached_property
     def _strays(self) -> dict[str, Path]:
         """By the hosts that they call, or by the path where a variable named the host."""
         found: dict[str, Path] = {}
         for stray in self._finder.of_lost_functions():
-            with contextlib.suppress(AgentReplayError, ValueError):
-                for line in load(stray).calls:
+            with contextlib.suppress(ValueError):
+                for line in _calls_in(stray):
                     target = target_of(line.address.url)
                     found.setdefault(target.host, stray)
                     if line.volatile and line.volatile.env:
                         found.setdefault(target.path, stray)
         return found
+
+
+def _calls_in(stray: Path) -> list[Line]:
+    try:
+        return load(stray).calls
+    except AgentReplayError:
+        return []
 
 
 def _function_of(item: pytest.Item) -> str:

@@ -66,6 +66,8 @@ def test_nor_is_a_test_whose_file_and_function_were_both_renamed(shop, name):
 CALLERS = {
     "child": "subprocess.run([sys.executable, '-c', FETCH, url], check=True)",
     "shell": "os.system(f'curl -qsS {url}')",
+    "spawned": "in_a_child(url, 'spawn')",
+    "forked": "in_a_child(url, 'fork')",
     "primp": "import primp; primp.get(url)",
     "primp's client": "import primp; primp.Client().get(url)",
     "curl_cffi": "import curl_cffi; curl_cffi.get(url)",
@@ -78,8 +80,14 @@ def test_nor_is_one_that_calls_by_a_child_or_a_native_client(project, provider, 
     pytest.importorskip("primp")
     pytest.importorskip("curl_cffi")
     it = project(f"""
-        import subprocess, sys
+        import multiprocessing, subprocess, sys, urllib.request
         FETCH = "import sys, urllib.request as it; it.urlopen(sys.argv[1])"
+
+        def in_a_child(url, way):
+            context = multiprocessing.get_context(way)
+            child = context.Process(target=urllib.request.urlopen, args=[url])
+            child.start()
+            child.join()
 
         def test_old():
             url = word("url", "https://api.acme.test/a")
@@ -108,20 +116,32 @@ def test_nor_is_the_child_of_a_wide_fixture(project):
     assert "has lost its test" in it.run(pays=0).output
 
 
-def test_a_child_meets_the_own_certificate_of_a_host_that_no_stray_calls(shop):
-    live = """
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+@pytest.mark.parametrize("by_a_child", [True, False])
+def test_other_children_are_watched_only_for_a_stray_that_has_calls_of_one(project, by_a_child):
+    call = "os.system('curl -qsS https://api.acme.test/a')" if by_a_child else "chat('One')"
+    it = project(f"def test_old(): {call}")
+    it.update(NO_PROOF, pays=1)
+    (it.suite.root / "test_x.py").unlink()
+    live = f"""
         import subprocess, sys
-        FETCH = (
+        from unittest import mock
+
+        ISSUER = (
             "import ssl; pem = ssl.get_server_certificate(('other.test', 443));"
             "from cryptography import x509;"
             "print(x509.load_pem_x509_certificate(pem.encode()).issuer)"
         )
-        def test_pinned():
-            assert b"agent-replay" not in subprocess.check_output([sys.executable, "-c", FETCH])
+
+        def test_nothing_is_searched_under_its_mocks():
+            with mock.patch("os.scandir", side_effect=RuntimeError):
+                assert (b"AGENT_REPLAY_PROXY" in subprocess.check_output("env")) is {by_a_child}
+
+        def test_another_host_shows_its_own_certificate():
+            assert b"agent-replay" not in subprocess.check_output([sys.executable, "-c", ISSUER])
         """
-    beside(shop, "test_live.py", live)
-    (shop.suite.root / "test_x.py").unlink()
-    shop.run(pays=0).assert_outcomes(passed=1)
+    it.suite.write("test_live.py", live)
+    it.run(pays=0).assert_outcomes(passed=2)
 
 
 def test_nor_is_one_that_has_left_its_folder_without_tests(project):
