@@ -5,7 +5,10 @@ below, and hold what version 2 did not. Never record them again or edit them, or
 functions here.
 """
 
+import base64
 import json
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timezone
 from pathlib import Path
@@ -84,7 +87,15 @@ def jobs():
         return [answer.split()[1] for answer in pool.map(ask, ["Vote"] * 3)]
 
 
+def spelt_by_a_child(ticket="Zq8Xw2Lp9Rt4Vb7Nm3Kd6Hs1"):
+    """The recording knew the ticket to be a secret, and a replay does not."""
+    url = f"https://store.example.com/{base64.b64encode(ticket.encode()).decode()}/note"
+    source = f"import urllib.request as it; print(it.urlopen({url!r}).status)"
+    return subprocess.run([sys.executable, "-c", source], capture_output=True).stdout.strip()
+
+
 EXPECTED = {
+    spelt_by_a_child: b"200",
     clock_and_home: "answer 1 to: the prompt",
     service: "GET",
     jobs: ["2", "1", "3"],
@@ -117,6 +128,7 @@ def test_a_released_cassette_still_replays(script, network):
         (functions, {"version": "2"}),
         (clock_and_home, {"due": "2020-02-03"}),
         (service, {"writes": False}),
+        (spelt_by_a_child, {"ticket": "Ab3Xw2Lp9Rt4Vb7Nm3Kd6Hs1"}),
     ],
 )
 def test_a_released_cassette_still_tells_a_change(script, change, network):
