@@ -16,7 +16,7 @@ from .._cassette.lines import Key, Line
 from .._cassette.reading import Row, load, rows
 from .._secrets.index import SecretIndex, word_of
 from .._secrets.secrets import Secrets
-from .._secrets.spellings import spellings
+from .._secrets.spellings import spellings, unwrapped
 from .._support import disk
 from .._support.errors import AgentReplayError
 from .._support.locks import native_lock
@@ -63,7 +63,9 @@ class SweptFile(Struct, eq=False):
                 if (digest := hash(row.data)) not in self.joined:
                     self.joined[digest] = _joined_pieces(row)
                 texts.append(self.joined[digest])
-        return "\n".join(texts)
+        text = "\n".join(texts)
+        joined = unwrapped(text.replace('\\n","', "\\n"))  # A part holds a text line by line.
+        return text if joined == text else f"{text}\n{joined}"
 
     @property
     def paths(self) -> tuple[Path, Path]:

@@ -22,7 +22,7 @@ from .._support.model import Edit, Response, apply_edits
 from . import names
 from .looks import could_be_credential, is_an_example, is_credential, looks_generated
 from .shapes import compiled, is_guessed, secrets_in, vendor_keys_in
-from .spellings import Spellings, credentials_in, spellings
+from .spellings import Spellings, credentials_in, spellings, unwrapped
 from .stand_ins import REDACTED, claims_of, has_stand_in, stand_in_for, stand_ins_in
 
 SHORTEST = 4
@@ -106,7 +106,11 @@ class Secrets:
     def has_news(self, version: int, text: str) -> bool:
         """Whether what has been learnt since that version may be in the text."""
         news = self._learnt[version:]
-        return any(each is None or any(map(text.__contains__, spellings(each))) for each in news)
+        texts = {text, unwrapped(text)}
+        return any(
+            each is None or any(spelling in it for spelling in spellings(each) for it in texts)
+            for each in news
+        )
 
     # Learning
 

@@ -18,6 +18,10 @@ from .stand_ins import has_stand_in
 
 _LOGPROBS = re.compile(rb'"(?:logprobs|logprobsResult)"\s*:\s*(?:\{|\[\s*\{)')
 _FEW, _WINDOW = 64, 8
+_LINE_ENDS = r"\r\n", r"\n", r"\\r\\n", r"\\n", r"\\\\r\\\\n", r"\\\\n"
+"""Patterns for one as it is, in JSON, and in JSON within JSON."""
+_WRAP = re.compile("|".join(f"{end}(?<=[A-Za-z0-9+/]{{60}}{end})" for end in _LINE_ENDS))
+"""The end of a line of base64, which mail and PEM break after 60 to 76 characters."""
 
 
 @lru_cache(maxsize=256)
@@ -33,6 +37,11 @@ def spellings(secret: str) -> tuple[str, ...]:
     for encode in (base64.b64encode, base64.urlsafe_b64encode) if len(data) >= 12 else ():
         forms.update(encode(piece).decode() for piece in (data, *whole_groups))
     return tuple(forms)
+
+
+def unwrapped(text: str) -> str:
+    """The text, with each block of base64 on one line."""
+    return _WRAP.sub("", text)
 
 
 class Spellings:
@@ -54,7 +63,15 @@ class Spellings:
                     self._by_window.setdefault(spelling[at : at + _WINDOW], []).append(spelling)
 
     def found_in(self, text: str) -> dict[str, str]:
-        """The secrets, by the spellings that the text has."""
+        """The secrets, by the spellings that the text has, with any line breaks within them."""
+        found = self._whole_in(text)
+        if (joined := unwrapped(text)) != text:
+            for spelling, secret in self._whole_in(joined).items():
+                wrapped = f"(?:{'|'.join(_LINE_ENDS)})?".join(map(re.escape, spelling))
+                found.update(dict.fromkeys(re.findall(wrapped, text), secret))
+        return found
+
+    def _whole_in(self, text: str) -> dict[str, str]:
         likely = self._unindexed
         if self._by_window:
             windows = {text[at : at + _WINDOW] for at in range(0, len(text), _WINDOW)}

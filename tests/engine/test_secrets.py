@@ -83,6 +83,20 @@ def test_a_secret_from_the_environment_is_not_written_in_any_form(bench, provide
     assert not any(form in bench.text() for form in forms)
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_secret_in_lines_of_base64_is_not_written_wherever_they_break(
+    bench, echo, monkeypatch, end
+):
+    monkeypatch.setenv("ACME_TOKEN", SECRET)
+    with bench.open("record"):
+        for before in range(30, 60):
+            mail = base64.encodebytes(f"{'x' * before}{SECRET}{'y' * 99}".encode()).decode()
+            echo(mail=mail.replace("\n", end), nested=json.dumps(mail.replace("\n", end)))
+    texts = [*bench.bodies(), *(line["response"]["json"] for line in bench.lines())]
+    assert len(texts) == 60
+    assert all(stand_in(SECRET) in text for each in texts for text in each.values())
+
+
 def test_a_secret_that_a_stream_splits_is_not_written(bench, provider, monkeypatch):
     monkeypatch.setenv("ACME_TOKEN", SECRET)
     provider.queue(f"It is {SECRET}, I think.")

@@ -18,7 +18,17 @@ def in_base64(before, encode=base64.b64encode):
     return lambda ticket: encode(f"{before}{ticket}?>~".encode()).decode()
 
 
+def in_lines(lines_before, end="\n"):
+    """As in mail, where a line of base64 holds 57 bytes. One ends within the ticket."""
+    before = "x" * (57 * lines_before + 50)
+    return lambda ticket: (
+        base64.encodebytes(f"{before}{ticket}".encode()).decode().replace("\n", end)
+    )
+
+
 SPELLINGS = {
+    "base64 in lines": in_lines(0),
+    "base64 in many lines with CRLF": in_lines(200, "\r\n"),
     "base64": lambda ticket: base64.b64encode(ticket.encode()).decode(),
     "base64, one byte in": in_base64("a"),
     "base64, two bytes in": in_base64("ab"),
@@ -57,9 +67,10 @@ def test_a_secret_leaves_a_closed_cassette_in_any_spelling(bench, provider, tick
 
     provider.routes["/things"] = Raw(body={"note": SPELLINGS[spelling](ticket)})
     live = bench.record(fetch)
-    assert live in bench.text()
+    written = json.dumps(live)[1:-1]
+    assert written in bench.text()
     give_away(bench, ticket)
-    assert live not in bench.text()
+    assert written not in bench.text()
     assert stand_in(ticket) in bench.replay(fetch)
 
 
